@@ -1,0 +1,46 @@
+import {
+  DescribeTrainingJobCommand,
+  type DescribeTrainingJobResponse,
+  StopTrainingJobCommand,
+} from "@aws-sdk/client-sagemaker";
+import { hasCode } from "../job/errors.ts";
+import type { Clock } from "../settings/clock.ts";
+import { JobLogs, type LogLine } from "./job-logs.ts";
+import type { AwsClients } from "./region.ts";
+
+export type JobDescription = DescribeTrainingJobResponse;
+
+export interface Follower {
+  clock: Clock;
+  pollMs: number;
+  signal: AbortSignal;
+  onLine(line: LogLine): void;
+  onDescription(description: JobDescription): Promise<void>;
+}
+
+const isOver = ({ TrainingJobStatus: status }: JobDescription) =>
+  status === "Completed" || status === "Failed" || status === "Stopped";
+
+/** Streams a job's logs and statuses until it ends. Rejects with the signal's reason if that aborts first. */
+export async function followJob(clients: AwsClients, name: string, follower: Follower): Promise<JobDescription> {
+  const logs = new JobLogs(clients.logs, name);
+  for (;;) {
+    const description = await clients.sagemaker.send(new DescribeTrainingJobCommand({ TrainingJobName: name }));
+    await follower.onDescription(description);
+    await logs.readNew(follower.onLine);
+    if (isOver(description)) {
+      // CloudWatch delivers the last lines after the job has ended.
+      await follower.clock.sleep(follower.pollMs);
+      await logs.readNew(follower.onLine);
+      return description;
+    }
+    await follower.clock.sleep(follower.pollMs, follower.signal);
+  }
+}
+
+/** A job that has ended, or was never created, needs no stopping. */
+export async function stopJob({ sagemaker }: AwsClients, name: string): Promise<void> {
+  await sagemaker.send(new StopTrainingJobCommand({ TrainingJobName: name })).catch((error) => {
+    if (!hasCode(error, "ValidationException", "ResourceNotFound")) throw error;
+  });
+}

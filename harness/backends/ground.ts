@@ -1,0 +1,28 @@
+import { chooseHosts, type Machine, prepareMachine } from "../hosts/machine.ts";
+import type { Settings } from "../settings/settings.ts";
+import { type S3Address, startS3Server } from "../storage/s3-server.ts";
+
+/** What is set up once for a whole run and shared by its sessions. Plain data, so it crosses to test workers. */
+export interface Ground {
+  settings: Settings;
+  machine: Machine;
+  s3: S3Address;
+}
+
+export type Progress = (message: string) => void;
+
+export const printProgress: Progress = (message) => void process.stderr.write(`spotcheck: ${message}\n`);
+
+export async function prepareGround(
+  settings: Settings,
+  progress: Progress,
+): Promise<{ ground: Ground; stop(): Promise<void> }> {
+  const context = { cacheDir: settings.cacheDir, progress };
+  const machine = await prepareMachine(settings, context);
+  const hosts = chooseHosts(machine, settings.hosts).name;
+  const whyNotSandbox = "unavailable" in machine.sandbox ? `, because ${machine.sandbox.unavailable}` : "";
+  progress(hosts === "sandbox" ? "Hosts are bubblewrap sandboxes" : `Hosts are plain processes${whyNotSandbox}`);
+  const server = await startS3Server(settings, context);
+  progress(`S3 is ${server.description}`);
+  return { ground: { settings, machine, s3: server.address }, stop: server.stop };
+}

@@ -1,0 +1,53 @@
+import { z } from "zod";
+import type { HistoryEvent } from "../history/events.ts";
+import { SpotcheckError } from "../job/errors.ts";
+import { type Fault, faultSchema } from "../job/faults.ts";
+import type { Credentials } from "../storage/s3-client.ts";
+import { parseRequest } from "./constraints.ts";
+import type { Operations } from "./json-service.ts";
+import { signedHeaders } from "./signature.ts";
+import type { TrainingService } from "./training-service.ts";
+
+// The route for what AWS cannot be asked: to break a job, and to tell what happened on its hosts.
+export const CONTROL_TARGET = "Spotcheck";
+
+const arming = z.object({ job: z.string(), faults: z.array(faultSchema) });
+const reading = z.object({ job: z.string(), from: z.int() });
+
+export function controlOperations(training: TrainingService): Operations {
+  return {
+    ArmFaults(body, region) {
+      const { job, faults } = parseRequest(arming, body);
+      training.arm(region, job, faults);
+      return {};
+    },
+    GetHostEvents(body, region) {
+      const { job, from } = parseRequest(reading, body);
+      return training.find(region, job).hostEvents.slice(from);
+    },
+  };
+}
+
+export class ControlClient {
+  constructor(private readonly cloud: { endpoint: string; credentials: Credentials; region: string }) {}
+
+  async arm(job: string, faults: Fault[]): Promise<void> {
+    await this.#call("ArmFaults", { job, faults });
+  }
+
+  hostEvents(job: string, from: number): Promise<HistoryEvent[]> {
+    return this.#call("GetHostEvents", { job, from }) as Promise<HistoryEvent[]>;
+  }
+
+  async #call(operation: string, input: unknown): Promise<unknown> {
+    const { endpoint, credentials, region } = this.cloud;
+    const body = JSON.stringify(input);
+    const headers = await signedHeaders({ "x-amz-target": `${CONTROL_TARGET}.${operation}` }, body, credentials, {
+      region,
+      service: "spotcheck",
+    });
+    const answer = await fetch(endpoint, { method: "POST", headers, body });
+    if (!answer.ok) throw new SpotcheckError(`The local cloud refused ${operation}: ${await answer.text()}`);
+    return answer.json();
+  }
+}

@@ -1,0 +1,31 @@
+import { InputError, messageOf } from "../job/errors.ts";
+import type { SpotInterruption } from "../job/faults.ts";
+import { after } from "../settings/clock.ts";
+import { Attempt, ClientError } from "./attempt.ts";
+import type { JobRecord } from "./job-record.ts";
+import type { Platform } from "./platform.ts";
+
+/** Takes a job from `Starting` to its last status, through any number of spot restarts. Never rejects. */
+export async function runJob(job: JobRecord, faults: SpotInterruption[], platform: Platform): Promise<void> {
+  const { MaxRuntimeInSeconds, MaxWaitTimeInSeconds } = job.request.StoppingCondition;
+  const timers = [after(platform.clock, MaxRuntimeInSeconds * 1000, () => job.stop("MaxRuntimeExceeded"))];
+  if (MaxWaitTimeInSeconds)
+    timers.push(after(platform.clock, MaxWaitTimeInSeconds * 1000, () => job.stop("MaxWaitTimeExceeded")));
+  try {
+    job.end(await runAttempts(job, [...faults], platform));
+  } catch (error) {
+    const byClient = error instanceof ClientError || error instanceof InputError;
+    job.end(`${byClient ? "ClientError" : "InternalServerError"}: ${messageOf(error)}`);
+  } finally {
+    for (const cancel of timers) cancel();
+  }
+}
+
+async function runAttempts(job: JobRecord, armed: SpotInterruption[], platform: Platform): Promise<string | undefined> {
+  for (let number = 1; !job.stopRequested.aborted; number++) {
+    job.enter("Starting");
+    const end = await new Attempt(job, number, armed, platform).run();
+    if (!end.interrupted) return end.failureReason;
+    job.enter("Interrupted");
+  }
+}

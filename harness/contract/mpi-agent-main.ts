@@ -1,0 +1,5 @@
+// Stands in for `ssh HOST COMMAND...` when mpirun starts its daemons: see mpi.ts.
+import { send, socketOf } from "./mpi.ts";
+
+const [cluster = "", host = "", ...command] = process.argv.slice(2);
+await send(socketOf(cluster, host), command.join(" "));

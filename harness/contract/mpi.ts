@@ -1,0 +1,93 @@
+import { once } from "node:events";
+import { mkdtemp, writeFile } from "node:fs/promises";
+import { connect, createServer, type Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { quote, split } from "shlex";
+import { findProgram } from "../hosts/find-program.ts";
+import { systemClock } from "../settings/clock.ts";
+import { compiledScript } from "../settings/package-files.ts";
+import { runScript, type Workspace } from "./script.ts";
+import type { TrainingEnvironment } from "./training-environment.ts";
+
+// On AWS, mpirun starts its daemon on the other hosts through sshd. Here each of those hosts takes that one command on
+// a socket in a folder that only the job's hosts share.
+const WORKER_WAIT_MS = 3_600_000;
+const DONE = "done";
+
+/** `cluster` is the shared folder. Hosts that lack names of their own all run on the leader. */
+export async function runUnderMpi(
+  command: string[],
+  environment: TrainingEnvironment,
+  workspace: Workspace,
+  { cluster, perHost, customOptions }: { cluster: string; perHost: number; customOptions: string },
+): Promise<void> {
+  const { host, leader, peers, setting } = environment;
+  if (host !== leader) return serveLeader(socketOf(cluster, host), workspace);
+  if (!findProgram("mpirun", workspace.env.PATH)) {
+    throw new Error("mpirun is not on PATH. Add openmpi and mpi4py to the Python environment that jobs use.");
+  }
+
+  const workers = peers.filter((peer) => peer !== leader);
+  for (const worker of workers) await send(socketOf(cluster, worker), "");
+  const relocated = Boolean(workspace.env.SAGEMAKER_BASE_DIR);
+  const slots = relocated ? [`localhost:${perHost * peers.length}`] : peers.map((peer) => `${peer}:${perHost}`);
+  const mpirun = [
+    [
+      "mpirun",
+      "--host",
+      slots.join(","),
+      "-np",
+      setting("sagemaker_mpi_num_processes") ?? String(perHost * peers.length),
+    ],
+    ["--allow-run-as-root", "--tag-output", "--bind-to", "none", "--map-by", "slot"],
+    ["--mca", "plm_rsh_agent", await writeAgent(cluster), "--mca", "plm_rsh_no_tree_spawn", "1"],
+    ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", environment.networkInterface],
+    ["--mca", "oob_tcp_if_include", environment.networkInterface],
+    Object.keys(environment.variables).flatMap((name) => (name.startsWith("SM_") ? ["-x", name] : [])),
+    // The toolkit takes this option for itself.
+    split(customOptions.replace(/--NCCL_DEBUG[ =]/, "-x NCCL_DEBUG=")),
+  ].flat();
+  // Hosts share the machine's cores, which a rank that spins while it waits would take from the others.
+  const env = { OMPI_MCA_mpi_yield_when_idle: "1", ...workspace.env };
+  await runScript([...mpirun, ...command], { ...workspace, env });
+  for (const worker of workers) await send(socketOf(cluster, worker), DONE);
+}
+
+export const socketOf = (cluster: string, host: string): string => join(cluster, `${host}.sock`);
+
+/** Waits until the worker listens. */
+export async function send(path: string, message: string): Promise<void> {
+  const deadline = Date.now() + WORKER_WAIT_MS;
+  for (;;) {
+    try {
+      await once(connect(path).end(message).resume(), "close");
+      return;
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+      await systemClock.sleep(20);
+    }
+  }
+}
+
+function serveLeader(path: string, workspace: Workspace): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const obey = async (socket: Socket) => {
+      const message = await text(socket);
+      if (message === DONE) resolve();
+      // The leader reports a failed rank, and that report must be the job's failure reason.
+      else if (message) await runScript(["/bin/sh", "-c", message], workspace).catch(() => {});
+    };
+    createServer((socket) => obey(socket).catch(reject))
+      .on("error", reject)
+      .listen(path);
+  });
+}
+
+async function writeAgent(cluster: string): Promise<string> {
+  const path = join(await mkdtemp(join(tmpdir(), "mpi-")), "agent");
+  const command = [process.execPath, compiledScript("contract/mpi-agent-main.js"), cluster].map(quote).join(" ");
+  await writeFile(path, `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
+  return path;
+}

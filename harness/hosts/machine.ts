@@ -1,0 +1,70 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, dirname, join, sep } from "node:path";
+import { messageOf, SetupError } from "../job/errors.ts";
+import { packageRoot } from "../settings/package-files.ts";
+import type { Settings } from "../settings/settings.ts";
+import { findProgram } from "./find-program.ts";
+import type { HostKind } from "./host.ts";
+import { findConda, type InstallContext, installFromConda } from "./installs.ts";
+import { processHosts } from "./process-host.ts";
+import { type Python, preparePython } from "./python.ts";
+import { probeSandbox, sandboxHosts } from "./sandbox-host.ts";
+
+/** What this machine offers to jobs. Plain data, so that it is found once and handed to each test worker. */
+export interface Machine {
+  python: Python;
+  sandbox: { bwrap: string } | { unavailable: string };
+}
+
+export async function prepareMachine(settings: Settings, context: InstallContext): Promise<Machine> {
+  const python = await preparePython(settings.python, context);
+  const sandbox = await findSandbox(context).then(
+    (bwrap) => ({ bwrap }),
+    (error) => ({ unavailable: messageOf(error) }),
+  );
+  return { python, sandbox };
+}
+
+async function findSandbox(context: InstallContext): Promise<string> {
+  if (process.platform !== "linux") throw new SetupError("sandboxes need Linux");
+  let bwrap = findProgram("bwrap");
+  if (!bwrap && !findConda()) throw new SetupError("bwrap is not on PATH; install the bubblewrap package");
+  bwrap ??= join(await installFromConda("bubblewrap", ["bubblewrap"], context), "bwrap");
+  await probeSandbox(bwrap);
+  return bwrap;
+}
+
+export function chooseHosts({ python, sandbox }: Machine, wanted: Settings["hosts"]): HostKind {
+  if (wanted === "process") return processHosts;
+  // Where spotcheck is a dependency, its own dependencies lie beside it.
+  const installRoot = packageRoot.split(`${sep}node_modules${sep}`)[0] as string;
+  const ownFolder = installRoot === packageRoot ? packageRoot : join(installRoot, "node_modules");
+  if ("bwrap" in sandbox) return sandboxHosts(sandbox.bwrap, [ownFolder, process.execPath, ...python.prefixes]);
+  if (wanted === "auto") return processHosts;
+  throw new SetupError(
+    `The hosts setting asks for sandboxes, but ${sandbox.unavailable}. Or set SPOTCHECK_HOSTS=process.`,
+  );
+}
+
+// What a job needs to find programs, libraries, GPUs and packages. Credentials are not on the list.
+const INHERITED =
+  /^(LANG|LC_\w+|TZ|LD_LIBRARY_PATH|CUDA_\w+|OPENBLAS_\w+|PIP_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(HTTPS?|NO)_PROXY)$/i;
+
+/** The variables that a job's image would set. */
+export function imageEnvironment({ python }: Machine): Record<string, string> {
+  const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
+  // A job has its own home, so it would miss the pip settings in the user's.
+  const pipConfig = [".config/pip/pip.conf", ".pip/pip.conf"].map((path) => join(homedir(), path)).find(existsSync);
+  const noProxy = ["127.0.0.1", "localhost", process.env.no_proxy ?? process.env.NO_PROXY].filter(Boolean).join(",");
+  return {
+    ...(pipConfig && { PIP_CONFIG_FILE: pipConfig }),
+    ...(Object.fromEntries(inherited) as Record<string, string>),
+    no_proxy: noProxy,
+    NO_PROXY: noProxy,
+    PATH: [dirname(python.executable), process.env.PATH, dirname(process.execPath)].join(delimiter),
+    PYTHONUSERBASE: python.userBase,
+    PYTHONUNBUFFERED: "1",
+    SPOTCHECK_PYTHON: python.executable,
+  };
+}

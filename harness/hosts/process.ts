@@ -1,0 +1,118 @@
+import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process";
+import { once } from "node:events";
+import { constants } from "node:os";
+import type { Readable } from "node:stream";
+import { messageOf, SetupError } from "../job/errors.ts";
+import { systemClock, within } from "../settings/clock.ts";
+import { readLines, Tail } from "./lines.ts";
+import { LABEL_VARIABLE, processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
+import { newProcessLabel } from "./reaper.ts";
+
+export interface ProcessOptions {
+  cwd?: string;
+  /** The whole environment. By default, this process's. */
+  env?: NodeJS.ProcessEnv;
+  onLine?: (line: string, stream: "stdout" | "stderr") => void;
+}
+
+/** A program together with everything that it starts. */
+export interface Running {
+  /** The exit code, or minus the number of the fatal signal. Settles after the last line of output. */
+  exited: Promise<number>;
+  /** Signals the first process only, as `docker kill` does. */
+  signal(signal: NodeJS.Signals): Promise<void>;
+  freeze(): Promise<void>;
+  thaw(): Promise<void>;
+  kill(): Promise<void>;
+}
+
+export interface RunningProcess extends Running {
+  pid: number;
+  /** The processes that the first one started itself. */
+  children(): number[];
+}
+
+/** Starts a program under the reaper's care. When its first process ends, the rest are killed. */
+export async function startProcess(command: readonly string[], options: ProcessOptions = {}): Promise<RunningProcess> {
+  const label = newProcessLabel();
+  const env = { ...(options.env ?? process.env), [LABEL_VARIABLE]: label };
+  const child = await spawned(command, { cwd: options.cwd, env, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  const pid = child.pid as number;
+  let over = false;
+  // Once it is over, its process id may be someone else's.
+  const members = () => (over ? [] : processesLabelled(label, pid));
+  const exited = watch(child, options, async () => {
+    await signalAll(members, "SIGKILL");
+    over = true;
+  });
+  return {
+    pid,
+    exited,
+    children: () => members().flatMap((entry) => (entry.parent === pid ? [entry.pid] : [])),
+    signal: async (signal) => void child.kill(signal),
+    freeze: () => signalAll(() => members().filter((entry) => !entry.stopped), "SIGSTOP"),
+    async thaw() {
+      for (const member of members()) signalIfAlive(member.pid, "SIGCONT");
+    },
+    async kill() {
+      await signalAll(members, "SIGKILL");
+      await exited;
+    },
+  };
+}
+
+/** For code that runs inside a host: the child keeps the host's label, and so dies with the host. */
+export async function startChild(
+  command: readonly string[],
+  options: ProcessOptions,
+): Promise<Pick<Running, "exited" | "signal">> {
+  const stdio: SpawnOptions["stdio"] = ["ignore", "pipe", "pipe"];
+  const child = await spawned(command, { cwd: options.cwd, env: options.env, stdio });
+  return { exited: watch(child, options), signal: async (signal) => void child.kill(signal) };
+}
+
+/** Runs a tool to its end and returns its standard output. */
+export async function runTool(command: readonly string[], options: ProcessOptions = {}): Promise<string> {
+  const tail = new Tail();
+  const output: string[] = [];
+  const tool = await startProcess(command, {
+    ...options,
+    onLine(line, stream) {
+      tail.add(line);
+      if (stream === "stdout") output.push(line);
+      options.onLine?.(line, stream);
+    },
+  });
+  const code = await tool.exited;
+  if (code !== 0) throw new SetupError(`${command.join(" ").slice(0, 200)} exited with ${code}:\n${tail}`);
+  return output.join("\n");
+}
+
+async function spawned([program = "", ...args]: readonly string[], options: SpawnOptions): Promise<ChildProcess> {
+  const child = spawn(program, args, options);
+  await once(child, "spawn").catch((error) => {
+    throw new SetupError(`Cannot start ${program}: ${messageOf(error)}. Check that it is installed and executable.`, {
+      cause: error,
+    });
+  });
+  return child;
+}
+
+async function watch(
+  child: ChildProcess,
+  { onLine }: ProcessOptions,
+  afterExit?: () => Promise<void>,
+): Promise<number> {
+  const streams = ["stdout", "stderr"] as const;
+  const drained = Promise.all(
+    streams.map((name) => readLines(child[name] as Readable, (line) => onLine?.(line, name))),
+  );
+  const [code, signal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
+  await afterExit?.();
+  // A daemon that escaped could hold the pipes open for ever.
+  if (!(await within(systemClock, 2000, drained))) {
+    for (const name of streams) child[name]?.destroy();
+    await drained;
+  }
+  return code ?? -constants.signals[signal];
+}

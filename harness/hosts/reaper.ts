@@ -1,0 +1,57 @@
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
+import type { Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { compiledScript } from "../settings/package-files.ts";
+import { LABEL_VARIABLE } from "./process-table.ts";
+
+export const CONTAINER_LABEL = "spotcheck.run";
+
+interface Reaper {
+  label: string;
+  scratch: string;
+  pipe: Socket;
+}
+
+let reaper: Reaper | undefined;
+let processCount = 0;
+
+/**
+ * The reaper is a detached process that holds a pipe from this one. However this process ends, SIGKILL included,
+ * the pipe closes, and the reaper removes every process, container and scratch folder that carries the label.
+ */
+function ensureReaper(): Reaper {
+  if (reaper) return reaper;
+  const label = randomBytes(6).toString("hex");
+  const scratch = join(realpathSync(tmpdir()), `spotcheck-${label}`);
+  const child = spawn(process.execPath, [compiledScript("hosts/reaper-main.js"), label, scratch], {
+    detached: true,
+    cwd: "/",
+    stdio: ["pipe", "ignore", "ignore"],
+    env: { ...process.env, [LABEL_VARIABLE]: undefined, NODE_OPTIONS: undefined },
+  });
+  const pipe = child.stdin as Socket;
+  pipe.on("error", () => {});
+  pipe.unref();
+  child.unref();
+  mkdirSync(scratch, { mode: 0o700 });
+  reaper = { label, scratch, pipe };
+  return reaper;
+}
+
+export function newProcessLabel(): string {
+  return `${ensureReaper().label}.${++processCount}.`;
+}
+
+export function containerLabels(): Record<string, string> {
+  const { label, pipe } = ensureReaper();
+  pipe.write("containers\n");
+  return { [CONTAINER_LABEL]: label };
+}
+
+/** A new folder that lasts no longer than this process. */
+export function scratchFolder(purpose: string): string {
+  return mkdtempSync(join(ensureReaper().scratch, `${purpose}-`));
+}

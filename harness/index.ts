@@ -1,0 +1,12 @@
+export type { Estimator, FitOptions } from "./backends/estimator.ts";
+export { JobFailedError, JobTimeoutError, type Run } from "./backends/run.ts";
+export { openSession, type Session } from "./backends/session.ts";
+export { checkResumesLike, type ResumeOptions } from "./checkers/resumes-like.ts";
+export type { Verdict } from "./checkers/verdict.ts";
+export { eventsOf, type History, type HistoryEvent } from "./history/events.ts";
+export { readHistory } from "./history/history-file.ts";
+export { FaultNotFiredError, InputError, SetupError, SpotcheckError, StorageError } from "./job/errors.ts";
+export { type Fault, faults } from "./job/faults.ts";
+export type { EstimatorOptions, Inputs } from "./job/training-job.ts";
+export { formatTimeline } from "./report/timeline.ts";
+export type { SettingsInput as Settings } from "./settings/settings.ts";

@@ -1,0 +1,36 @@
+/** The base of every error that spotcheck throws on purpose. */
+export class SpotcheckError extends Error {
+  constructor(message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.name = new.target.name;
+  }
+}
+
+/** An option, setting or file is wrong. The message names the cause and the remedy. */
+export class InputError extends SpotcheckError {}
+
+/** This machine lacks a part, or installing it failed. */
+export class SetupError extends SpotcheckError {}
+
+/** A store could not be read or written. A missing object is not this error. */
+export class StorageError extends SpotcheckError {}
+
+/** A fault was armed but its moment never came, so the run proves nothing. */
+export class FaultNotFiredError extends SpotcheckError {}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Whether a system error's `code`, or an AWS error's `name`, is one of these. */
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  const { code, name } = (error ?? {}) as { code?: unknown; name?: unknown };
+  return codes.some((candidate) => candidate === code || candidate === name);
+}
+
+/** For `.catch`: a file that is not there gives `undefined`, and any other failure stays one. */
+export function undefinedIfMissing(error: unknown): undefined {
+  if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
+  throw error;
+}

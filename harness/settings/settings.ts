@@ -1,0 +1,59 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import { validate } from "../job/validate.ts";
+
+// Environment variables arrive as text, so each kind of value also accepts its spelling.
+const text = z.string().trim().min(1);
+const flag = z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], "expected true or false");
+const seconds = z.coerce.number<number>().nonnegative();
+const folder = text.transform((path) => resolve(path));
+const oneOf = <const Word extends string>(...words: [Word, ...Word[]]) =>
+  z.preprocess((word: Word) => String(word).trim().toLowerCase(), z.enum(words));
+
+const pythonPackages = z.strictObject({ conda: z.array(text).optional(), pip: z.array(text) });
+export type PythonPackages = z.infer<typeof pythonPackages>;
+
+const schema = z.strictObject({
+  /** The interpreter that jobs use, or the packages of a cached environment to build for them. */
+  python: z.union([text, pythonPackages]).default("python3"),
+  hosts: oneOf("auto", "sandbox", "process").default("auto"),
+  s3Source: oneOf("auto", "endpoint", "container", "path", "conda", "moto").default("auto"),
+  s3Endpoint: z.url({ protocol: /^https?$/, error: "expected a URL such as http://127.0.0.1:9000" }).optional(),
+  s3AccessKey: text.optional(),
+  s3SecretKey: text.optional(),
+  minioImage: text.optional(),
+  region: text.default("us-west-2"),
+  role: text.default("SageMakerRole"),
+  image: text.optional(),
+  instanceType: text.default("ml.c5.xlarge"),
+  timeoutSeconds: seconds.positive().default(40 * 60),
+  stopGraceSeconds: seconds.default(120),
+  checkpointSyncSeconds: seconds.positive().default(0.1),
+  forwardSigterm: flag.default(false),
+  evidenceDir: folder.prefault(".spotcheck"),
+  cacheDir: folder.prefault(() => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "spotcheck")),
+});
+
+export type SettingsInput = z.input<typeof schema>;
+export type Settings = z.output<typeof schema>;
+
+/** `stopGraceSeconds` is `SPOTCHECK_STOP_GRACE_SECONDS`. */
+export function variableFor(setting: string): string {
+  return `SPOTCHECK_${setting.replace(/[A-Z]/g, "_$&").toUpperCase()}`;
+}
+
+/** Defaults, overlaid by the configured values, overlaid by `SPOTCHECK_*` variables. */
+export function readSettings(configured: SettingsInput = {}, env: NodeJS.ProcessEnv = process.env): Settings {
+  const merged: Record<string, unknown> = { ...configured };
+  for (const [name, field] of Object.entries(schema.shape)) {
+    const value = env[variableFor(name)];
+    if (value?.trim()) merged[name] = validate(field as z.ZodType, value, `the variable ${variableFor(name)}`);
+  }
+  return validate(schema, merged, "these spotcheck settings");
+}
+
+/** Changes some settings for one session, whatever the variables say. */
+export function overrideSettings(settings: Settings, overrides: SettingsInput): Settings {
+  return readSettings({ ...settings, ...overrides }, {});
+}

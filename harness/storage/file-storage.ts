@@ -1,0 +1,101 @@
+import { randomUUID } from "node:crypto";
+import { constants } from "node:fs";
+import { copyFile, link, mkdir, readFile, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
+import pMap from "p-map";
+import { hasCode, messageOf, StorageError, undefinedIfMissing } from "../job/errors.ts";
+import { pathInside, type Storage, type StoredObject } from "./storage.ts";
+import { versionOf, walk } from "./walk.ts";
+
+const PARTIAL = ".spotcheck-partial";
+
+export class FileStorage implements Storage {
+  readonly uri: string;
+
+  constructor(readonly root: string) {
+    this.uri = pathToFileURL(root).href;
+  }
+
+  at(folder: string): Storage {
+    return new FileStorage(pathInside(this.root, folder));
+  }
+
+  async *list(prefix = ""): AsyncIterable<StoredObject> {
+    const folder = prefix.slice(0, prefix.lastIndexOf("/") + 1);
+    for await (const { key, stats } of walk(pathInside(this.root, folder), folder)) {
+      if (key.startsWith(prefix) && !key.endsWith(PARTIAL))
+        yield { key, size: Number(stats.size), version: versionOf(stats) };
+    }
+  }
+
+  stat(key: string): Promise<StoredObject | undefined> {
+    return this.#on("read", key, async (path) => {
+      const stats = await stat(path, { bigint: true }).catch(undefinedIfMissing);
+      return stats?.isFile() ? { key, size: Number(stats.size), version: versionOf(stats) } : undefined;
+    });
+  }
+
+  read(key: string): Promise<Buffer | undefined> {
+    return this.#on("read", key, (path) => readFile(path).catch(undefinedIfMissing));
+  }
+
+  write(key: string, content: string | Buffer): Promise<void> {
+    return this.#publish(key, (partial) => writeFile(partial, content), rename);
+  }
+
+  create(key: string, content: string | Buffer): Promise<boolean> {
+    // Unlike a rename, a link fails if the name is taken.
+    const linkIfFree = (partial: string, path: string) =>
+      link(partial, path).then(
+        () => true,
+        (error) => (hasCode(error, "EEXIST") ? false : Promise.reject(error)),
+      );
+    return this.#publish(key, (partial) => writeFile(partial, content), linkIfFree);
+  }
+
+  upload(file: string, key: string): Promise<void> {
+    return this.#publish(key, (partial) => copyFile(file, partial, constants.COPYFILE_FICLONE), rename);
+  }
+
+  download({ key, version }: StoredObject, file: string): Promise<void> {
+    return this.#on("read", key, async (path) => {
+      await copyFile(path, file, constants.COPYFILE_FICLONE);
+      if ((await this.stat(key))?.version !== version) throw new Error("it was replaced while being read");
+    });
+  }
+
+  async delete(keys: readonly string[]): Promise<void> {
+    await pMap(keys, (key) => this.#on("delete", key, (path) => rm(path, { force: true })), { concurrency: 16 });
+    // S3 has no empty folders, so none are left here either.
+    for (const start of new Set(keys.map((key) => dirname(pathInside(this.root, key))))) {
+      try {
+        for (let folder = start; folder !== this.root; folder = dirname(folder)) await rmdir(folder);
+      } catch {}
+    }
+  }
+
+  #publish<T>(
+    key: string,
+    fill: (partial: string) => Promise<void>,
+    place: (partial: string, path: string) => Promise<T>,
+  ): Promise<T> {
+    return this.#on("write", key, async (path) => {
+      await mkdir(dirname(path), { recursive: true });
+      const partial = join(dirname(path), randomUUID() + PARTIAL);
+      try {
+        await fill(partial);
+        return await place(partial, path);
+      } finally {
+        await rm(partial, { force: true });
+      }
+    });
+  }
+
+  async #on<T>(verb: string, key: string, action: (path: string) => Promise<T>): Promise<T> {
+    const path = pathInside(this.root, key);
+    return action(path).catch((error) => {
+      throw new StorageError(`Cannot ${verb} ${path}: ${messageOf(error)}`, { cause: error });
+    });
+  }
+}

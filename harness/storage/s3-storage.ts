@@ -1,0 +1,125 @@
+import {
+  DeleteObjectsCommand,
+  GetObjectCommand,
+  HeadObjectCommand,
+  PutObjectCommand,
+  paginateListObjectsV2,
+  type S3Client,
+} from "@aws-sdk/client-s3";
+import pRetry from "p-retry";
+import { hasCode, messageOf, StorageError } from "../job/errors.ts";
+import { downloadFile, retryingBody, uploadFile } from "./s3-transfer.ts";
+import type { Storage, StoredObject } from "./storage.ts";
+
+const DELETE_BATCH = 1000;
+
+export class S3Storage implements Storage {
+  readonly uri: string;
+  readonly #prefix: string;
+
+  constructor(
+    private readonly client: S3Client,
+    private readonly bucket: string,
+    folder: string,
+  ) {
+    const trimmed = folder.replace(/\/+$/, "");
+    this.#prefix = trimmed && `${trimmed}/`;
+    this.uri = `s3://${bucket}${trimmed && `/${trimmed}`}`;
+  }
+
+  at(folder: string): Storage {
+    return new S3Storage(this.client, this.bucket, this.#prefix + folder);
+  }
+
+  async *list(prefix = ""): AsyncIterable<StoredObject> {
+    try {
+      for await (const page of paginateListObjectsV2(
+        { client: this.client },
+        { Bucket: this.bucket, Prefix: this.#prefix + prefix },
+      )) {
+        for (const { Key = "", Size = 0, ETag = "" } of page.Contents ?? []) {
+          // The console makes "folders" as empty objects whose key ends in a slash.
+          if (!Key.endsWith("/")) yield { key: Key.slice(this.#prefix.length), size: Size, version: ETag };
+        }
+      }
+    } catch (error) {
+      throw this.#failure("list", prefix, error);
+    }
+  }
+
+  async stat(key: string): Promise<StoredObject | undefined> {
+    try {
+      const { ContentLength = 0, ETag = "" } = await this.client.send(new HeadObjectCommand(this.#address(key)));
+      return { key, size: ContentLength, version: ETag };
+    } catch (error) {
+      if (hasCode(error, "NotFound")) return undefined;
+      throw this.#failure("read", key, error);
+    }
+  }
+
+  async read(key: string): Promise<Buffer | undefined> {
+    try {
+      return await retryingBody(async () => {
+        const { Body } = await this.client.send(new GetObjectCommand(this.#address(key)));
+        return Buffer.from((await Body?.transformToByteArray()) ?? []);
+      });
+    } catch (error) {
+      if (hasCode(error, "NoSuchKey")) return undefined;
+      throw this.#failure("read", key, error);
+    }
+  }
+
+  async write(key: string, content: string | Buffer): Promise<void> {
+    await this.#on("write", key, this.client.send(new PutObjectCommand({ ...this.#address(key), Body: content })));
+  }
+
+  async create(key: string, content: string | Buffer): Promise<boolean> {
+    const put = () =>
+      this.client.send(new PutObjectCommand({ ...this.#address(key), Body: content, IfNoneMatch: "*" }));
+    try {
+      await pRetry(put, {
+        retries: 4,
+        minTimeout: 50,
+        shouldRetry: ({ error }) => hasCode(error, "ConditionalRequestConflict"),
+      });
+      return true;
+    } catch (error) {
+      if (!hasCode(error, "PreconditionFailed")) throw this.#failure("write", key, error);
+      // After a lost reply the SDK sends the request again, and collides with its own first try.
+      const retried = ((error as { $metadata?: { attempts?: number } }).$metadata?.attempts ?? 1) > 1;
+      return retried && ((await this.read(key))?.equals(Buffer.from(content)) ?? false);
+    }
+  }
+
+  upload(file: string, key: string): Promise<void> {
+    return this.#on("write", key, uploadFile(this.client, file, this.#address(key)));
+  }
+
+  download(object: StoredObject, file: string): Promise<void> {
+    return this.#on("read", object.key, downloadFile(this.client, this.#address(object.key), object, file));
+  }
+
+  async delete(keys: readonly string[]): Promise<void> {
+    for (let start = 0; start < keys.length; start += DELETE_BATCH) {
+      const Objects = keys.slice(start, start + DELETE_BATCH).map((key) => ({ Key: this.#prefix + key }));
+      const request = new DeleteObjectsCommand({ Bucket: this.bucket, Delete: { Objects, Quiet: true } });
+      const [refused] = (await this.#on("delete", keys[start] ?? "", this.client.send(request))).Errors ?? [];
+      if (refused)
+        throw new StorageError(`Cannot delete s3://${this.bucket}/${refused.Key}: ${refused.Code}: ${refused.Message}`);
+    }
+  }
+
+  #address(key: string) {
+    return { Bucket: this.bucket, Key: this.#prefix + key };
+  }
+
+  #on<T>(verb: string, key: string, work: Promise<T>): Promise<T> {
+    return work.catch((error) => Promise.reject(this.#failure(verb, key, error)));
+  }
+
+  #failure(verb: string, key: string, cause: unknown): StorageError {
+    const status = (cause as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+    const answer = status ? `${(cause as Error).name} (HTTP ${status}): ` : "";
+    return new StorageError(`Cannot ${verb} ${this.uri}/${key}: ${answer}${messageOf(cause)}`, { cause });
+  }
+}

@@ -1,0 +1,137 @@
+import { type FileHandle, open } from "node:fs/promises";
+import type { Readable } from "node:stream";
+import {
+  AbortMultipartUploadCommand,
+  CompleteMultipartUploadCommand,
+  CreateMultipartUploadCommand,
+  GetObjectCommand,
+  PutObjectCommand,
+  type S3Client,
+  UploadPartCommand,
+} from "@aws-sdk/client-s3";
+import pLimit from "p-limit";
+import pRetry from "p-retry";
+import { hasCode } from "../job/errors.ts";
+import type { StoredObject } from "./storage.ts";
+
+interface Address {
+  Bucket: string;
+  Key: string;
+}
+
+interface Part {
+  number: number;
+  start: number;
+  length: number;
+}
+
+const PART_BYTES = 8 * 2 ** 20;
+const MOST_PARTS = 10_000;
+const SMALL_BYTES = 2 ** 18;
+// Shared by all transfers of the process, so memory depends neither on a file's size nor on how many there are.
+const inFlight = pLimit(8);
+const spareBuffers: Buffer[] = [];
+
+export async function uploadFile(client: S3Client, path: string, address: Address): Promise<void> {
+  const file = await open(path);
+  try {
+    const { size } = await file.stat();
+    if (size > PART_BYTES) return await uploadParts(client, file, size, address);
+    await withBytes(file, { number: 1, start: 0, length: size }, (Body) =>
+      client.send(new PutObjectCommand({ ...address, Body })),
+    );
+  } finally {
+    await file.close();
+  }
+}
+
+async function uploadParts(client: S3Client, file: FileHandle, size: number, address: Address): Promise<void> {
+  const upload = { ...address, UploadId: (await client.send(new CreateMultipartUploadCommand(address))).UploadId };
+  try {
+    const Parts = await eachPart(size, async (part) => {
+      const { ETag } = await withBytes(file, part, (Body) =>
+        client.send(new UploadPartCommand({ ...upload, PartNumber: part.number, Body })),
+      );
+      return { ETag, PartNumber: part.number };
+    });
+    await client.send(new CompleteMultipartUploadCommand({ ...upload, MultipartUpload: { Parts } }));
+  } catch (error) {
+    await client.send(new AbortMultipartUploadCommand(upload)).catch(() => {});
+    throw error;
+  }
+}
+
+export async function downloadFile(
+  client: S3Client,
+  address: Address,
+  { size, version }: StoredObject,
+  path: string,
+): Promise<void> {
+  const file = await open(path, "w");
+  try {
+    await eachPart(size, ({ start, length }) =>
+      retryingBody(async () => {
+        const Range = length === size ? undefined : `bytes=${start}-${start + length - 1}`;
+        const { Body } = await client.send(new GetObjectCommand({ ...address, Range, IfMatch: version }));
+        let position = start;
+        for await (const chunk of Body as Readable) {
+          for (let done = 0; done < chunk.length; )
+            done += (await file.write(chunk, done, chunk.length - done, position + done)).bytesWritten;
+          position += chunk.length;
+        }
+      }),
+    );
+  } finally {
+    await file.close();
+  }
+}
+
+/** The SDK retries a request, but not a body that breaks off after its headers arrived. */
+export function retryingBody<T>(fetchBody: () => Promise<T>): Promise<T> {
+  return pRetry(fetchBody, {
+    retries: 3,
+    minTimeout: 50,
+    shouldRetry: ({ error }) => !("$metadata" in error) && hasCode(error, "ECONNRESET", "ETIMEDOUT", "TimeoutError"),
+  });
+}
+
+/** Runs parts side by side. After a failure no new one starts, and those running end before the file is closed. */
+async function eachPart<T>(size: number, transfer: (part: Part) => Promise<T>): Promise<T[]> {
+  const partBytes = Math.max(PART_BYTES, Math.ceil(size / MOST_PARTS));
+  const count = Math.ceil(size / partBytes);
+  const results: T[] = [];
+  const failures: unknown[] = [];
+  let next = 0;
+  const lane = async () => {
+    while (next < count && failures.length === 0) {
+      const index = next++;
+      const start = index * partBytes;
+      try {
+        results[index] = await transfer({ number: index + 1, start, length: Math.min(partBytes, size - start) });
+      } catch (error) {
+        failures.push(error);
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(count, inFlight.concurrency) }, lane));
+  if (failures.length > 0) throw failures[0];
+  return results;
+}
+
+/** A part is sent from a buffer, because the SDK signs and retries those but not streams. */
+function withBytes<T>(file: FileHandle, { start, length }: Part, send: (bytes: Buffer) => Promise<T>): Promise<T> {
+  const fillAndSend = async (buffer: Buffer) => {
+    const { bytesRead } = await file.read(buffer, 0, length, start);
+    if (bytesRead < length) throw new Error("the file shrank while it was being read");
+    return send(buffer.subarray(0, length));
+  };
+  if (length <= SMALL_BYTES) return fillAndSend(Buffer.allocUnsafe(length));
+  return inFlight(async () => {
+    const spare = spareBuffers.pop();
+    const buffer = spare && spare.length >= length ? spare : Buffer.allocUnsafeSlow(Math.max(length, PART_BYTES));
+    const result = await fillAndSend(buffer);
+    // After a failure a socket may still be reading the buffer, so only a success gives it back.
+    spareBuffers.push(buffer);
+    return result;
+  });
+}

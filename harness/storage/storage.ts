@@ -1,0 +1,46 @@
+import { isAbsolute, relative, resolve, sep } from "node:path";
+import { StorageError } from "../job/errors.ts";
+
+export interface StoredObject {
+  /** Relative to the storage's root, with `/` between parts. */
+  key: string;
+  size: number;
+  /** Changes whenever the object is replaced. */
+  version: string;
+}
+
+/** A folder on disk or a prefix in S3. An object appears whole or not at all. */
+export interface Storage {
+  /** Without a closing slash. */
+  readonly uri: string;
+  at(folder: string): Storage;
+  /** Every object whose key starts with `prefix`, at any depth. */
+  list(prefix?: string): AsyncIterable<StoredObject>;
+  stat(key: string): Promise<StoredObject | undefined>;
+  /** For small objects. Large ones go through `download`. */
+  read(key: string): Promise<Buffer | undefined>;
+  write(key: string, content: string | Buffer): Promise<void>;
+  /** Writes only if the key is free, and says whether it was. */
+  create(key: string, content: string | Buffer): Promise<boolean>;
+  upload(file: string, key: string): Promise<void>;
+  /** Fails if the object is no longer that version. The file's folder must exist. */
+  download(object: StoredObject, file: string): Promise<void>;
+  /** A missing key counts as deleted. */
+  delete(keys: readonly string[]): Promise<void>;
+}
+
+export async function listAll(storage: Storage, prefix?: string): Promise<StoredObject[]> {
+  const objects: StoredObject[] = [];
+  for await (const object of storage.list(prefix)) objects.push(object);
+  return objects;
+}
+
+/** S3 allows `..` in a key, so every key that becomes a path passes through here. */
+export function pathInside(folder: string, key: string): string {
+  const path = resolve(folder, key.replace(/^\/+/, ""));
+  const route = relative(folder, path);
+  if (route === ".." || route.startsWith(`..${sep}`) || isAbsolute(route)) {
+    throw new StorageError(`The key ${JSON.stringify(key)} points outside its folder. Rename that object.`);
+  }
+  return path;
+}

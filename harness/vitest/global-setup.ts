@@ -1,0 +1,11 @@
+import type { TestProject } from "vitest/node";
+import { prepareGround, printProgress } from "../backends/ground.ts";
+import { readSettings, type SettingsInput } from "../settings/settings.ts";
+
+/** Once for each vitest run: the Python environment, the kind of host and the S3 server. */
+export default async function setup(project: TestProject): Promise<() => Promise<void>> {
+  const { spotcheckSettings } = project.getProvidedContext() as { spotcheckSettings?: SettingsInput };
+  const { ground, stop } = await prepareGround(readSettings(spotcheckSettings), printProgress);
+  (project.provide as (key: string, value: unknown) => void)("spotcheck", ground);
+  return stop;
+}

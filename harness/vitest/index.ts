@@ -1,0 +1,16 @@
+import { expect } from "vitest";
+import { matchers, type SpotcheckMatchers } from "./matchers.ts";
+
+declare module "vitest" {
+  // biome-ignore lint/suspicious/noExplicitAny: must repeat vitest's own type parameter
+  interface Matchers<T = any> extends SpotcheckMatchers {}
+}
+
+expect.extend(matchers);
+
+// When vitest is killed, a worker that is waiting for a job would carry on, and so would the job.
+if (process.connected) process.once("disconnect", () => process.kill(process.pid, "SIGKILL"));
+
+export { describe, expect } from "vitest";
+export { faults } from "../job/faults.ts";
+export { test } from "./fixtures.ts";

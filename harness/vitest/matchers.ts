@@ -1,0 +1,40 @@
+import { checkResumesLike, type ResumeOptions } from "../checkers/resumes-like.ts";
+import type { Verdict } from "../checkers/verdict.ts";
+import type { History } from "../history/events.ts";
+import { InputError } from "../job/errors.ts";
+import { formatTimeline } from "../report/timeline.ts";
+
+/** A run, or a history that was read back from its file. */
+export type Evidence = History | { history: History };
+
+export interface SpotcheckMatchers {
+  /**
+   * The run was restarted, picked up from a checkpoint, and then printed what the steady run printed.
+   * @example expect(shaken).toResumeLike(steady, { metrics: ["loss"], tolerance: { relative: 1e-6 } })
+   */
+  toResumeLike(steady: Evidence, options?: ResumeOptions): void;
+}
+
+export const matchers = {
+  toResumeLike(received: unknown, steady: unknown, options?: ResumeOptions) {
+    const [resumed, reference] = [historyOf(received), historyOf(steady)];
+    return judged(checkResumesLike(resumed, reference, options), resumed, { Steady: reference });
+  },
+};
+
+function judged(verdict: Verdict, subject: History, others: Record<string, History> = {}) {
+  const files = Object.entries({ Evidence: subject, ...others }).map(([title, { path }]) => `${title}: ${path}`);
+  const explain = (heading: string) =>
+    [`${heading}: ${verdict.message}`, "", formatTimeline(subject), "", ...files].join("\n");
+  // Thrown, so that `.not` cannot turn missing evidence into a pass.
+  if (verdict.outcome === "inconclusive") throw new Error(explain("inconclusive"));
+  const heading = verdict.outcome === "pass" ? "expected this check to fail" : (verdict.kind ?? "failed");
+  return { pass: verdict.outcome === "pass", message: () => explain(heading) };
+}
+
+function historyOf(value: unknown): History {
+  const history = ((value as { history?: unknown } | undefined)?.history ?? value) as History | undefined;
+  if (Array.isArray(history?.events)) return history;
+  const hint = value instanceof Promise ? "a promise: await it first" : typeof value;
+  throw new InputError(`This matcher needs a run or a history, but got ${hint}.`);
+}
