@@ -6,11 +6,13 @@ export default defineConfig({
   plugins: [spotcheck({ python: pythonPackages })],
   test: {
     include: ["harness/**/*.test.ts", "suites/**/*.test.ts"],
+    // These need a container engine and the images of containers/.
+    exclude: process.env.WITH_CONTAINERS ? [] : ["suites/containers/**"],
     globalSetup: ["scripts/build-first.ts"],
     server: { deps: { external: [/\/dist\//] } },
-    env: { AWS_EC2_METADATA_DISABLED: "true", AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
+    env: { AWS_EC2_METADATA_DISABLED: "true" },
     maxWorkers: 2,
-    testTimeout: 600_000,
+    testTimeout: 300_000,
     expect: { poll: { timeout: 60_000 } },
   },
 });

@@ -1,12 +1,11 @@
 // ruff on all Python, and mypy against the libraries that the suites really use. `--write` formats instead.
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { pythonPackages } from "../fixtures/python-packages.ts";
-import { installFromPip } from "../harness/hosts/installs.ts";
 import { preparePython } from "../harness/hosts/python.ts";
-import { toolCache } from "./tools.ts";
+import { toolCache, toolPython } from "./tools.ts";
 
-const bin = await installFromPip("linters", ["ruff", "mypy"], toolCache);
+const bin = dirname(await toolPython("linters"));
 const listed = await execa("git", ["ls-files", "--cached", "--others", "--exclude-standard", "*.py"]);
 const files = listed.stdout.split("\n");
 const write = process.argv.includes("--write");

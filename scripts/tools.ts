@@ -1,5 +1,17 @@
+import { join } from "node:path";
 import { printProgress } from "../harness/backends/ground.ts";
+import { installFromPip } from "../harness/hosts/installs.ts";
 import { readSettings } from "../harness/settings/settings.ts";
 
 /** For the tools that only this repository's checks and benchmarks need. They share spotcheck's cache. */
 export const toolCache = { cacheDir: readSettings().cacheDir, progress: printProgress };
+
+const PACKAGES = {
+  linters: ["ruff", "mypy"],
+  "real-toolkit": ["sagemaker-training==5.1.*"],
+};
+
+/** The interpreter of a cached environment that holds one of those tools. */
+export async function toolPython(name: keyof typeof PACKAGES): Promise<string> {
+  return join(await installFromPip(name, PACKAGES[name], toolCache), "python");
+}

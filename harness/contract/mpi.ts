@@ -1,12 +1,11 @@
 import { once } from "node:events";
-import { mkdtemp, writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { connect, createServer, type Socket } from "node:net";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { quote, split } from "shlex";
 import { findProgram } from "../hosts/find-program.ts";
-import { systemClock } from "../settings/clock.ts";
+import { after, systemClock } from "../settings/clock.ts";
 import { compiledScript } from "../settings/package-files.ts";
 import { runScript, type Workspace } from "./script.ts";
 import type { TrainingEnvironment } from "./training-environment.ts";
@@ -14,9 +13,10 @@ import type { TrainingEnvironment } from "./training-environment.ts";
 // On AWS, mpirun starts its daemon on the other hosts through sshd. Here each of those hosts takes that one command on
 // a socket in a folder that only the job's hosts share.
 const WORKER_WAIT_MS = 3_600_000;
+const LEADER_HEAD_START_MS = 15_000;
 const DONE = "done";
 
-/** `cluster` is the shared folder. Hosts that lack names of their own all run on the leader. */
+/** `cluster` is the shared folder. Where hosts lack names or a network, all ranks run on the leader. */
 export async function runUnderMpi(
   command: string[],
   environment: TrainingEnvironment,
@@ -31,8 +31,8 @@ export async function runUnderMpi(
 
   const workers = peers.filter((peer) => peer !== leader);
   for (const worker of workers) await send(socketOf(cluster, worker), "");
-  const relocated = Boolean(workspace.env.SAGEMAKER_BASE_DIR);
-  const slots = relocated ? [`localhost:${perHost * peers.length}`] : peers.map((peer) => `${peer}:${perHost}`);
+  const allOnLeader = Boolean(workspace.env.SAGEMAKER_BASE_DIR) || !(await hasNetworkInterface());
+  const slots = allOnLeader ? [`localhost:${perHost * peers.length}`] : peers.map((peer) => `${peer}:${perHost}`);
   const mpirun = [
     [
       "mpirun",
@@ -41,10 +41,10 @@ export async function runUnderMpi(
       "-np",
       setting("sagemaker_mpi_num_processes") ?? String(perHost * peers.length),
     ],
-    ["--allow-run-as-root", "--tag-output", "--bind-to", "none", "--map-by", "slot"],
-    ["--mca", "plm_rsh_agent", await writeAgent(cluster), "--mca", "plm_rsh_no_tree_spawn", "1"],
+    ["--allow-run-as-root", "--tag-output", "--leave-session-attached", "--bind-to", "none", "--map-by", "slot"],
+    ["--mca", "plm_rsh_agent", await writeAgent(cluster, leader), "--mca", "plm_rsh_no_tree_spawn", "1"],
     ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "btl_tcp_if_include", environment.networkInterface],
-    ["--mca", "oob_tcp_if_include", environment.networkInterface],
+
     Object.keys(environment.variables).flatMap((name) => (name.startsWith("SM_") ? ["-x", name] : [])),
     // The toolkit takes this option for itself.
     split(customOptions.replace(/--NCCL_DEBUG[ =]/, "-x NCCL_DEBUG=")),
@@ -76,18 +76,25 @@ function serveLeader(path: string, workspace: Workspace): Promise<void> {
     const obey = async (socket: Socket) => {
       const message = await text(socket);
       if (message === DONE) resolve();
-      // The leader reports a failed rank, and that report must be the job's failure reason.
-      else if (message) await runScript(["/bin/sh", "-c", message], workspace).catch(() => {});
+      else if (message) await runScript(["/bin/sh", "-c", message], workspace);
     };
-    createServer((socket) => obey(socket).catch(reject))
+    // The leader reports a failed rank, and that report should be the job's failure reason, so it gets a head start.
+    const failLate = (error: unknown) => after(systemClock, LEADER_HEAD_START_MS, () => reject(error));
+    createServer((socket) => obey(socket).catch(failLate))
       .on("error", reject)
       .listen(path);
   });
 }
 
-async function writeAgent(cluster: string): Promise<string> {
-  const path = join(await mkdtemp(join(tmpdir(), "mpi-")), "agent");
+async function writeAgent(cluster: string, leader: string): Promise<string> {
+  // Each daemon checks that the agent exists, so it lies where all hosts see it.
+  const path = join(cluster, `${leader}-agent`);
   const command = [process.execPath, compiledScript("contract/mpi-agent-main.js"), cluster].map(quote).join(" ");
   await writeFile(path, `#!/bin/sh\nexec ${command} "$@"\n`, { mode: 0o755 });
   return path;
+}
+
+/** Open MPI 5's daemons will not talk over loopback. The routing table has a heading, then rows for the others. */
+async function hasNetworkInterface(): Promise<boolean> {
+  return (await readFile("/proc/net/route", "utf8")).trim().includes("\n");
 }

@@ -52,5 +52,5 @@ export async function runScript(
     lines.push('ExtraInfo "The process was killed with SIGKILL, which often means that it ran out of memory."');
   else if (compilerFailed)
     lines.push('ExtraInfo "SMTrainingCompiler Error: the trace runs through the training compiler."');
-  throw new UserError([...lines, `Command "${command.join(" ")}"`].join("\n"));
+  throw new UserError([...lines, `Command "${command.join(" ").replace(/( -x SM_\S+)+/, " -x SM_*")}"`].join("\n"));
 }

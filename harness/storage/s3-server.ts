@@ -33,6 +33,10 @@ type SourceName = Exclude<Settings["s3Source"], "auto">;
 const START_LIMIT_MS = 60_000;
 const MINIO_READY = "/minio/health/cluster";
 
+export const installMinio = (context: InstallContext) => installFromConda("minio", ["minio-server"], context);
+export const installMoto = (context: InstallContext) =>
+  installFromPip("moto", ["moto[s3]>=5.1", "flask", "flask-cors"], context);
+
 const SOURCES: Record<
   SourceName,
   { title: string; start(settings: Settings, context: InstallContext): Promise<Started> }
@@ -42,7 +46,7 @@ const SOURCES: Record<
   path: { title: "minio on PATH", start: () => startMinio(findProgram("minio")) },
   conda: {
     title: "MinIO from conda-forge",
-    start: async (_, context) => startMinio(join(await installFromConda("minio", ["minio-server"], context), "minio")),
+    start: async (_, context) => startMinio(join(await installMinio(context), "minio")),
   },
   moto: { title: "moto from pip", start: (_, context) => startMoto(context) },
 };
@@ -120,7 +124,7 @@ async function startMinio(program: string | undefined): Promise<Started> {
 }
 
 async function startMoto(context: InstallContext): Promise<Started> {
-  const program = join(await installFromPip("moto", ["moto[s3]>=5.1", "flask", "flask-cors"], context), "moto_server");
+  const program = join(await installMoto(context), "moto_server");
   return startOnLoopback("/", (port) => [program, "--host", "127.0.0.1", "--port", String(port)]);
 }
 

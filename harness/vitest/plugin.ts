@@ -15,6 +15,7 @@ export function spotcheck(settings: SettingsInput = {}): Plugin {
     config: ({ test }) => ({
       test: {
         globalSetup: [compiledScript("vitest/global-setup.js")],
+        env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
         provide: { spotcheckSettings: settings },
         testTimeout: test?.testTimeout ?? (readSettings(settings).timeoutSeconds + WIND_DOWN_SECONDS) * 1000,
       },

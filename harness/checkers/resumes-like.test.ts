@@ -1,0 +1,98 @@
+import { expect, test } from "vitest";
+import type { EventBody, History, Metrics } from "../history/events.ts";
+import { checkResumesLike } from "./resumes-like.ts";
+
+/** One list of steps for each attempt. */
+function run(
+  attempts: number[][],
+  metrics = (step: number, _attempt: number): Metrics => ({ loss: step }),
+  status: "Completed" | "Failed" = "Completed",
+): History {
+  const events = attempts.flatMap((steps, index): EventBody[] => [
+    { type: "attempt-started", attempt: index + 1, hosts: ["a"], restoredFiles: index },
+    ...steps.map(
+      (step) => ({ type: "step", attempt: index + 1, host: "a", step, metrics: metrics(step, index + 1) }) as const,
+    ),
+  ]);
+  events.push({ type: "run-ended", status });
+  return { path: "", events: events.map((event, at) => ({ ...event, at })) };
+}
+
+const steady = run([[1, 2, 3, 4, 5]]);
+const sound = [
+  [1, 2, 3],
+  [3, 4, 5],
+];
+const offBy = (amount: number) =>
+  run(sound, (step, attempt) => ({ loss: step + (attempt > 1 && step > 3 ? amount : 0) }));
+
+test.for([
+  ["steps since the last save run twice", run(sound), "pass", "Picked up at step 3, and 3 steps agree on loss"],
+  [
+    "a saved step's line is lost to the kill",
+    run([
+      [1, 2],
+      [4, 5],
+    ]),
+    "pass",
+    "Picked up at step 4",
+  ],
+  ["a value differs", offBy(0.5), "diverged", "loss differs at step 4 on a: steady 4, resumed 4.5"],
+  ["a value becomes NaN", offBy(Number.NaN), "diverged", "resumed NaN"],
+  [
+    "a metric disappears",
+    run(sound, (step, attempt): Metrics => (attempt > 1 ? { other: 1 } : { loss: step })),
+    "diverged",
+    "loss is missing at step 4",
+  ],
+  [
+    "it starts over",
+    run([
+      [1, 2, 3],
+      [1, 2, 3, 4, 5],
+    ]),
+    "lost-work",
+    "started over",
+  ],
+  ["a later restart goes further back", run([[1, 2, 3], [4], [2, 3, 4, 5]]), "lost-work", "picked up at step 2"],
+  ["steps are skipped", run([[1], [4, 5]]), "wrong-steps", "skipped step 2"],
+  [
+    "it runs too far",
+    run([
+      [1, 2],
+      [3, 4, 5, 6],
+    ]),
+    "wrong-steps",
+    "ended at step 6",
+  ],
+  ["it stops early", run([[1, 2, 3], []]), "wrong-steps", "ended at step 3"],
+  ["the restart fails", run([[1, 2], []], undefined, "Failed"), "restart-failed", "ended Failed"],
+  ["it was never restarted", steady, "inconclusive", "never restarted"],
+  ["nothing was left to resume", run([[1, 2, 3, 4, 5], []]), "inconclusive", "Place the fault earlier"],
+  ["it is not deterministic", run(sound, () => ({ loss: 9 })), "inconclusive", "before any restart"],
+] as const)("%s", ([, resumed, result, message]) => {
+  const verdict = checkResumesLike(resumed, steady);
+  expect(verdict.outcome === "fail" ? verdict.kind : verdict.outcome).toBe(result);
+  expect(verdict.message).toContain(message);
+});
+
+test("tolerances are bounds, and both kinds count", () => {
+  const outcome = (tolerance: object) => checkResumesLike(offBy(0.5), steady, { tolerance }).outcome;
+  expect([{ absolute: 0.5 }, { absolute: 0.49 }, { relative: 0.125 }, { relative: 0.12 }].map(outcome)).toEqual([
+    "pass",
+    "fail",
+    "pass",
+    "fail",
+  ]);
+});
+
+test("clocks are left out unless asked for, and leaving out everything is no pass", () => {
+  const timed = (attempts: number[][]) => run(attempts, (step, attempt) => ({ loss: step, time: attempt }));
+  const outcome = (options: object) => checkResumesLike(timed(sound), timed([[1, 2, 3, 4, 5]]), options).outcome;
+  expect([{}, { metrics: ["time"] }, { ignore: ["loss"] }, { metrics: ["los"] }].map(outcome)).toEqual([
+    "pass",
+    "fail",
+    "inconclusive",
+    "inconclusive",
+  ]);
+});

@@ -1,0 +1,41 @@
+import { eventsOf } from "spotcheck";
+import { expect, faults } from "spotcheck/vitest";
+import { test } from "../fixtures/mnist/test.ts";
+
+const midEpoch = { faults: [faults.spotInterruption({ afterStep: 120 })] };
+
+test("two-host MNIST survives a spot interruption, and its forgetful twin does not", async ({ mnist }) => {
+  const steady = await mnist().fit();
+  const shaken = await mnist().fit(midEpoch);
+
+  expect(shaken).toResumeLike(steady);
+  expect(shaken.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
+  expect(shaken.metrics).toEqual(steady.metrics);
+
+  // The first resumed loss comes from restored weights. The missing momentum shows one update later.
+  const forgetful = await mnist({ entryPoint: "forgets_optimizer.py" }).fit(midEpoch);
+  const pickUp = eventsOf(forgetful.history, "step").find(({ attempt }) => attempt === 2)?.step ?? 0;
+  const compare = () => expect(forgetful).toResumeLike(steady);
+  expect(pickUp).toBeGreaterThan(100);
+  expect(compare).toThrow(
+    new RegExp(`^diverged: loss differs at step ${pickUp + 1} on algo-\\d: steady 0\\.\\d+, resumed 0\\.\\d+`),
+  );
+  expect(compare).toThrow(`Evidence: ${forgetful.history.path}`);
+  expect(forgetful).toResumeLike(steady, { metrics: ["lr"] });
+});
+
+test("NCCL, in any letter case, trains under MPI across an instance group", async ({ mnist }) => {
+  const instanceGroups = [{ name: "train_group", instanceType: "ml.p4d.24xlarge", instanceCount: 2 }];
+  const run = await mnist({ backend: "NCCL", instanceGroups, frameworkVersion: "2.8" }).fit();
+
+  expect(run.description.HyperParameters).toHaveProperty("sagemaker_distributed_dataparallel_enabled", "true");
+  expect(run.logs).toContainEqual(expect.stringMatching(/<stdout>: ?Rank 1 of 2/));
+  expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
+});
+
+test("inductor compiles the network", async ({ mnist }) => {
+  const run = await mnist({ inductor: 1, instanceCount: 1, environment: { TORCH_LOGS: "output_code" } }).fit();
+
+  expect(run.logs.some((line) => line.includes("Output code written to"))).toBe(true);
+  expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
+});
