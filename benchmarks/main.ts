@@ -6,8 +6,10 @@ import { scratchFolder } from "../harness/hosts/reaper.ts";
 import { toolCache } from "../scripts/tools.ts";
 import { jobOverhead } from "./job-overhead.ts";
 import type { Bench } from "./measure.ts";
+import { retries } from "./retries.ts";
+import { transfer } from "./transfer.ts";
 
-const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = { overhead: jobOverhead };
+const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = { overhead: jobOverhead, retries, transfer };
 
 Object.assign(process.env, {
   AWS_EC2_METADATA_DISABLED: "true",

@@ -1,12 +1,13 @@
 import { join } from "node:path";
-import { printProgress } from "../harness/backends/ground.ts";
 import { installFromPip } from "../harness/hosts/installs.ts";
+import { printProgress } from "../harness/settings/progress.ts";
 import { readSettings } from "../harness/settings/settings.ts";
 
 /** For the tools that only this repository's checks and benchmarks need. They share spotcheck's cache. */
 export const toolCache = { cacheDir: readSettings().cacheDir, progress: printProgress };
 
 const PACKAGES = {
+  ray: ["ray[train]"],
   linters: ["ruff", "mypy"],
   "real-toolkit": ["sagemaker-training==5.1.*"],
 };

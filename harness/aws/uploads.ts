@@ -1,12 +1,13 @@
 import { stat } from "node:fs/promises";
-import { basename, dirname, isAbsolute, join, posix, relative, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { InputError, undefinedIfMissing } from "../job/errors.ts";
 import type { TrainingJob } from "../job/training-job.ts";
-import { pack } from "../storage/archives.ts";
+import { isNeverCode, pack } from "../storage/archives.ts";
 import { uploadFolder } from "../storage/folders.ts";
 import { joinUri } from "../storage/locations.ts";
+import { locateCode } from "../storage/source-code.ts";
 import type { Storage } from "../storage/storage.ts";
 
 /** Uploads a folder and returns the prefix's URI, or one file and returns its own. */
@@ -28,29 +29,18 @@ export interface SubmittedCode {
   program: string;
 }
 
-// Earlier runs' evidence and version control would otherwise travel with a `sourceDir` of ".".
-const NEVER_PACKED = /(^|\/)(\.git|\.spotcheck|__pycache__)(\/|$)/;
-
 export async function submitCode(
   { entryPoint, sourceDir }: Pick<TrainingJob, "entryPoint" | "sourceDir">,
   destination: Storage,
 ): Promise<SubmittedCode> {
   if (sourceDir?.startsWith("s3://")) return { uri: sourceDir, program: entryPoint };
-  const folder = resolve(sourceDir ?? dirname(entryPoint));
-  const program = sourceDir
-    ? posix.normalize(isAbsolute(entryPoint) ? relative(folder, entryPoint) : entryPoint)
-    : basename(entryPoint);
-  if (program.startsWith("../") || !(await stat(join(folder, program)).catch(undefinedIfMissing))?.isFile()) {
-    throw new InputError(
-      `The entry point ${program} is not a file in ${folder}. With sourceDir, give its path inside that folder.`,
-    );
-  }
+  const { folder, program, entries } = await locateCode(entryPoint, sourceDir);
   const archive = join(scratchFolder("code"), "sourcedir.tar.gz");
   try {
     await pack(folder, archive, {
-      entries: sourceDir ? undefined : [program],
+      entries,
       follow: true,
-      skip: (path) => NEVER_PACKED.test(path),
+      skip: isNeverCode,
     });
     await destination.upload(archive, basename(archive));
   } finally {

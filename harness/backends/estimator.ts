@@ -1,12 +1,13 @@
 import { parse } from "node:path";
 import { z } from "zod";
 import { uniqueJobName } from "../aws/job-names.ts";
+import type { AwsRegion } from "../aws/region.ts";
 import { trainingRequest } from "../aws/training-request.ts";
 import { submitCode } from "../aws/uploads.ts";
 import { checkFaultsFired } from "../checkers/faults-fired.ts";
 import type { HistoryEvent } from "../history/events.ts";
 import { FaultNotFiredError, InputError } from "../job/errors.ts";
-import { faultSchema } from "../job/faults.ts";
+import { faultSchema, isSpotInterruption, isWorkerFault } from "../job/faults.ts";
 import { partitionOf } from "../job/regions.ts";
 import {
   type Channel,
@@ -21,7 +22,8 @@ import { after } from "../settings/clock.ts";
 import type { Settings } from "../settings/settings.ts";
 import { joinUri } from "../storage/locations.ts";
 import { JobFailedError, JobTimeoutError, type Run } from "./run.ts";
-import { runOnSageMaker, type Venue } from "./sagemaker.ts";
+import { runOnSageMaker } from "./sagemaker.ts";
+import type { Site } from "./site.ts";
 
 const fitSchema = z.strictObject({
   faults: z.array(faultSchema).default([]),
@@ -40,17 +42,10 @@ export interface Estimator {
   fit(inputs?: Inputs, options?: FitOptions): Promise<Run>;
 }
 
-export interface EstimatorContext {
-  settings: Settings;
-  venue: Venue;
-  /** Runs work that the session must wait for before it closes. The signal aborts when it closes. */
-  track<T>(work: (closing: AbortSignal) => Promise<T>): Promise<T>;
-}
-
-export function createEstimator(options: EstimatorOptions, context: EstimatorContext): Estimator {
+export function createEstimator(options: EstimatorOptions, site: Site): Estimator {
   const job = validate(trainingJobSchema, options, "these estimator options");
   return {
-    fit: (inputs = {}, fitOptions = {}) => context.track((closing) => fit(job, inputs, fitOptions, context, closing)),
+    fit: (inputs = {}, fitOptions = {}) => site.track((closing) => fit(job, inputs, fitOptions, site, closing)),
   };
 }
 
@@ -58,10 +53,10 @@ async function fit(
   job: TrainingJob,
   inputs: Inputs,
   options: FitOptions,
-  context: EstimatorContext,
+  site: Site,
   closing: AbortSignal,
 ): Promise<Run> {
-  const { settings, venue } = context;
+  const [{ settings }, venue] = [site, await site.venue()];
   const channels = validate(inputsSchema, inputs, "these inputs");
   const {
     faults,
@@ -69,12 +64,14 @@ async function fit(
     signal,
     timeoutSeconds = settings.timeoutSeconds,
   } = validate(fitSchema, options, "these fit options");
-  if (faults.length > 0 && !job.spot)
+  if (faults.some(isWorkerFault))
+    throw new InputError("Worker faults strike inside `report`, so they need a trainer, not an estimator.");
+  if (faults.some(isSpotInterruption) && !job.spot)
     throw new InputError("Only a spot job can be interrupted. Give the estimator `spot: true`.");
 
-  const request = await prepareRequest(job, channels, context);
+  const request = await prepareRequest(job, channels, settings, venue.aws);
   const timeout = new AbortController();
-  const cancelTimeout = after(venue.clock, timeoutSeconds * 1000, () =>
+  const cancelTimeout = after(site.clock, timeoutSeconds * 1000, () =>
     timeout.abort(
       new JobTimeoutError(
         `${request.TrainingJobName} did not end within ${timeoutSeconds} s, and was told to stop. Raise timeoutSeconds if it needs longer.`,
@@ -82,7 +79,7 @@ async function fit(
     ),
   );
   const anyAbort = AbortSignal.any([closing, timeout.signal, ...(signal ? [signal] : [])]);
-  const run = await runOnSageMaker(request, venue, { faults, onEvent, signal: anyAbort }).finally(cancelTimeout);
+  const run = await runOnSageMaker(request, site, venue, { faults, onEvent, signal: anyAbort }).finally(cancelTimeout);
 
   const evidence = `Evidence: ${run.history.path}`;
   if (run.status !== "Completed") {
@@ -98,10 +95,11 @@ async function fit(
   return run;
 }
 
-async function prepareRequest(
+export async function prepareRequest(
   job: TrainingJob,
   inputs: Record<string, Channel>,
-  { settings, venue: { aws } }: EstimatorContext,
+  settings: Settings,
+  aws: AwsRegion,
 ) {
   const name = job.request.TrainingJobName ?? uniqueJobName(job.baseName ?? parse(job.entryPoint).name);
   const outputUri = job.outputUri ?? `s3://${await aws.defaultBucket()}/`;

@@ -1,4 +1,5 @@
 import { chooseHosts, type Machine, prepareMachine } from "../hosts/machine.ts";
+import type { Progress } from "../settings/progress.ts";
 import type { Settings } from "../settings/settings.ts";
 import { type S3Address, startS3Server } from "../storage/s3-server.ts";
 
@@ -6,12 +7,9 @@ import { type S3Address, startS3Server } from "../storage/s3-server.ts";
 export interface Ground {
   settings: Settings;
   machine: Machine;
-  s3: S3Address;
+  /** None when the target is AWS. */
+  s3?: S3Address;
 }
-
-export type Progress = (message: string) => void;
-
-export const printProgress: Progress = (message) => void process.stderr.write(`spotcheck: ${message}\n`);
 
 export async function prepareGround(
   settings: Settings,
@@ -19,6 +17,7 @@ export async function prepareGround(
 ): Promise<{ ground: Ground; stop(): Promise<void> }> {
   const context = { cacheDir: settings.cacheDir, progress };
   const machine = await prepareMachine(settings, context);
+  if (settings.target === "aws") return { ground: { settings, machine }, stop: async () => {} };
   const hosts = chooseHosts(machine, settings.hosts).name;
   const whyNotSandbox = "unavailable" in machine.sandbox ? `, because ${machine.sandbox.unavailable}` : "";
   progress(hosts === "sandbox" ? "Hosts are bubblewrap sandboxes" : `Hosts are plain processes${whyNotSandbox}`);

@@ -2,26 +2,16 @@ import { join } from "node:path";
 import { CreateTrainingJobCommand, type CreateTrainingJobRequest } from "@aws-sdk/client-sagemaker";
 import { followJob, type JobDescription, stopJob } from "../aws/follow-job.ts";
 import type { LogLine } from "../aws/job-logs.ts";
-import type { AwsRegion } from "../aws/region.ts";
 import type { ControlClient } from "../cloud/control.ts";
 import { eventsOf, type HistoryEvent } from "../history/events.ts";
 import { HistoryWriter } from "../history/history-file.ts";
 import { readStepLine } from "../history/step-line.ts";
 import type { Fault } from "../job/faults.ts";
 import { mask, secretsIn } from "../job/secrets.ts";
-import type { Clock } from "../settings/clock.ts";
+import { topLevelNames } from "../storage/storage.ts";
 import type { Run } from "./run.ts";
-
-/** A region to run jobs in, on AWS or in the local cloud. */
-export interface Venue {
-  aws: AwsRegion;
-  /** Only the local cloud has one. */
-  control?: ControlClient;
-  clock: Clock;
-  pollMs: number;
-  evidenceDir: string;
-  secrets: string[];
-}
+import type { Site, Venue } from "./site.ts";
+import { withStorageFaults } from "./storage-faults.ts";
 
 export interface Watch {
   faults: Fault[];
@@ -32,22 +22,29 @@ export interface Watch {
 /** Creates the job and records it to its end. If that is cut short for any reason, the job is stopped. */
 export async function runOnSageMaker(
   request: CreateTrainingJobRequest,
+  site: Site,
   venue: Venue,
   { faults, signal, onEvent }: Watch,
 ): Promise<Run> {
-  const { aws, control, clock, pollMs } = venue;
+  const [{ aws, control, pollMs }, { clock }] = [venue, site];
   const name = request.TrainingJobName as string;
-  const secrets = [...venue.secrets, ...secretsOf(request)];
+  const secrets = [...site.secrets, ...secretsOf(request)];
   signal.throwIfAborted();
-  await control?.arm(name, faults);
+  if (faults.length > 0) await control?.arm(name, faults);
   const started = clock.now();
   await aws.clients.sagemaker.send(new CreateTrainingJobCommand(request));
 
-  const writer = new HistoryWriter(join(venue.evidenceDir, name, "history.jsonl"), secrets, onEvent);
+  const writer = new HistoryWriter(join(site.settings.evidenceDir, name, "history.jsonl"), secrets, onEvent);
   let description: JobDescription;
   try {
     writer.record({ type: "run-started", at: started, name, faults });
-    description = await followJob(aws.clients, name, { clock, pollMs, signal, ...recorder(name, writer, control) });
+    description = await withStorageFaults(faults, site, writer, () =>
+      followJob(aws.clients, name, { clock, pollMs, signal, ...recorder(name, writer, control) }),
+    );
+    const checkpoints = request.CheckpointConfig?.S3Uri;
+    // The job's role may be able to list what the caller cannot. The matcher then says that the evidence is missing.
+    const names = checkpoints && (await topLevelNames(await aws.storage(checkpoints)).catch(() => undefined));
+    if (names) writer.record({ type: "checkpoints-found", at: clock.now(), names });
   } catch (error) {
     await stopJob(aws.clients, name).finally(() => writer.close());
     throw error;

@@ -1,27 +1,30 @@
 import { randomBytes } from "node:crypto";
 import { basename } from "node:path";
-import { type AwsClients, AwsRegion } from "../aws/region.ts";
+import type { AwsClients, AwsRegion } from "../aws/region.ts";
 import { uploadData } from "../aws/uploads.ts";
-import { ControlClient } from "../cloud/control.ts";
 import { startLocalCloud } from "../cloud/local-cloud.ts";
-import { InputError, SpotcheckError } from "../job/errors.ts";
+import { InputError } from "../job/errors.ts";
 import type { EstimatorOptions } from "../job/training-job.ts";
 import { systemClock } from "../settings/clock.ts";
+import { printProgress } from "../settings/progress.ts";
 import { readSettings, type SettingsInput } from "../settings/settings.ts";
 import { downloadObjects } from "../storage/folders.ts";
 import { joinUri, parseS3Uri } from "../storage/locations.ts";
 import { listAll } from "../storage/storage.ts";
-import { createEstimator, type Estimator, type EstimatorContext } from "./estimator.ts";
-import { type Ground, prepareGround, printProgress } from "./ground.ts";
-
-const LOCAL_POLL_MS = 50;
+import { createEstimator, type Estimator } from "./estimator.ts";
+import { type Ground, prepareGround } from "./ground.ts";
+import { Site } from "./site.ts";
 
 /** One local cloud with its own account, and the means to run jobs in it. */
 export interface Session {
   region: string;
   /** Real AWS SDK clients that point at this session's cloud. */
   clients: AwsClients;
+  /** The variables that point another process's AWS clients at this session's cloud. */
+  environment: Record<string, string>;
   estimator(options: EstimatorOptions): Estimator;
+  /** The name of `sagemaker-<region>-<account>`, which is created if it is missing. */
+  defaultBucket(): Promise<string>;
   /** Uploads a file or folder to the default bucket, by default under a new prefix, and returns its URI. */
   upload(path: string, keyPrefix?: string): Promise<string>;
   /** Downloads one object, or all under a prefix, into a folder. Returns their paths inside it. */
@@ -39,36 +42,20 @@ export interface Session {
 export async function openSession(settings: SettingsInput = {}): Promise<Session> {
   const { ground, stop } = await prepareGround(readSettings(settings), printProgress);
   const session = await sessionOn(ground);
-  return { ...session, close: () => session.close().finally(stop) };
+  const { close } = session;
+  return Object.assign(session, { close: () => close().finally(stop) });
 }
 
-export async function sessionOn(ground: Ground): Promise<Session> {
-  const { settings } = ground;
-  const cloud = await startLocalCloud({ ...ground, clock: systemClock });
-  const aws = new AwsRegion(settings.region, cloud);
-  const closing = new AbortController();
-  const unfinished = new Set<Promise<unknown>>();
-  const context: EstimatorContext = {
-    settings,
-    venue: {
-      aws,
-      control: new ControlClient({ ...cloud, region: aws.name }),
-      clock: systemClock,
-      pollMs: LOCAL_POLL_MS,
-      evidenceDir: settings.evidenceDir,
-      secrets: [cloud.credentials.secretAccessKey],
-    },
-    track(work) {
-      const running = work(closing.signal).finally(() => unfinished.delete(running));
-      unfinished.add(running);
-      return running;
-    },
-  };
-
-  return {
+export async function sessionOn({ settings, machine, s3 }: Ground, clock = systemClock): Promise<Session> {
+  const cloud = s3 && settings.target === "local" ? await startLocalCloud({ settings, machine, s3, clock }) : undefined;
+  const site = new Site(settings, clock, cloud, machine.python);
+  const { aws } = await site.venue();
+  const session: Session = {
     region: aws.name,
     clients: aws.clients,
-    estimator: (options) => createEstimator(options, context),
+    environment: cloud?.clientEnvironment(aws.name) ?? {},
+    estimator: (options) => createEstimator(options, site),
+    defaultBucket: aws.defaultBucket,
     async upload(path, keyPrefix = `data/${randomBytes(4).toString("hex")}`) {
       return uploadData(
         path,
@@ -76,13 +63,10 @@ export async function sessionOn(ground: Ground): Promise<Session> {
       );
     },
     download: (uri, folder) => download(aws, uri, folder),
-    async close() {
-      closing.abort(new SpotcheckError("The session was closed while the job ran."));
-      await Promise.allSettled(unfinished);
-      aws.close();
-      await cloud.close();
-    },
+    close: () => site.close().finally(cloud?.close),
   };
+  site.serve(session);
+  return session;
 }
 
 async function download(aws: AwsRegion, uri: string, folder: string): Promise<string[]> {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { eventsOf, type History } from "../history/events.ts";
-import { describeFault } from "../job/faults.ts";
+import { describeFault, isStorageFault } from "../job/faults.ts";
 import { fail, pass, type Verdict } from "./verdict.ts";
 
 /** Every armed fault must have fired, or the run was not the test that it claims to be. */
@@ -11,10 +11,12 @@ export function checkFaultsFired(history: History): Verdict {
     if (index >= 0) waiting.splice(index, 1);
   }
   if (waiting.length === 0) return pass("Every fault fired.");
+  const neverFired = `Never fired: ${waiting.map(describeFault).join("; ")}.`;
+  if (waiting.every(isStorageFault)) return fail(`${neverFired} No request matched; check its operation and key.`);
   const lastStep = eventsOf(history, "step").at(-1)?.step;
   const remedy =
     lastStep === undefined
       ? 'No step was seen. Print lines such as "step=12 loss=0.31".'
       : `The last step seen was ${lastStep}. Choose an earlier moment, or train for longer.`;
-  return fail(`Never fired: ${waiting.map(describeFault).join("; ")}. ${remedy}`);
+  return fail(`${neverFired} ${remedy}`);
 }

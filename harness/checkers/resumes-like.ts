@@ -2,6 +2,7 @@ import { z } from "zod";
 import { type EventOf, eventsOf, type History } from "../history/events.ts";
 import { isClockMetric } from "../history/step-line.ts";
 import { validate } from "../job/validate.ts";
+import { attemptsOf } from "./counts.ts";
 import { fail, inconclusive, pass, type Verdict } from "./verdict.ts";
 
 const optionsSchema = z.strictObject({
@@ -40,7 +41,7 @@ function checkEvidence(resumed: History, steady: History, options: Options): Ver
   const unknown = options.metrics?.find((name) => !printed.has(name));
   if (unknown)
     return inconclusive(`The steady run never printed "${unknown}". It printed: ${[...printed].join(", ")}.`);
-  if (!resumed.events.some((event) => "attempt" in event && event.attempt > 1)) {
+  if (attemptsOf(resumed) < 2) {
     return inconclusive("The run was never restarted. Give fit a fault, and pass the steady run as the argument.");
   }
   const end = eventsOf(resumed, "run-ended")[0];

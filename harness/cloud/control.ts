@@ -1,11 +1,13 @@
+import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import type { HistoryEvent } from "../history/events.ts";
 import { SpotcheckError } from "../job/errors.ts";
-import { type Fault, faultSchema } from "../job/faults.ts";
+import { type Fault, faultSchema, isSpotInterruption, type StorageFault, storageFaultSchema } from "../job/faults.ts";
 import type { Credentials } from "../storage/s3-client.ts";
 import { parseRequest } from "./constraints.ts";
 import type { Operations } from "./json-service.ts";
 import { signedHeaders } from "./signature.ts";
+import type { FiredStorageFault, StorageFaults } from "./storage-faults.ts";
 import type { TrainingService } from "./training-service.ts";
 
 // The route for what AWS cannot be asked: to break a job, and to tell what happened on its hosts.
@@ -14,11 +16,19 @@ export const CONTROL_TARGET = "Spotcheck";
 const arming = z.object({ job: z.string(), faults: z.array(faultSchema) });
 const reading = z.object({ job: z.string(), from: z.int() });
 
-export function controlOperations(training: TrainingService): Operations {
+const storageSet = z.object({ set: z.string(), faults: z.array(storageFaultSchema).default([]) });
+
+export function controlOperations(training: TrainingService, storage: StorageFaults): Operations {
   return {
+    ArmStorageFaults(body) {
+      const { set, faults } = parseRequest(storageSet, body);
+      storage.arm(set, faults);
+      return {};
+    },
+    DisarmStorageFaults: (body) => storage.disarm(parseRequest(storageSet, body).set),
     ArmFaults(body, region) {
       const { job, faults } = parseRequest(arming, body);
-      training.arm(region, job, faults);
+      training.arm(region, job, faults.filter(isSpotInterruption));
       return {};
     },
     GetHostEvents(body, region) {
@@ -33,6 +43,13 @@ export class ControlClient {
 
   async arm(job: string, faults: Fault[]): Promise<void> {
     await this.#call("ArmFaults", { job, faults });
+  }
+
+  /** Returns the function that disarms them again and says which fired. */
+  async armStorage(faults: StorageFault[]): Promise<() => Promise<FiredStorageFault[]>> {
+    const set = randomUUID();
+    await this.#call("ArmStorageFaults", { set, faults });
+    return () => this.#call("DisarmStorageFaults", { set }) as Promise<FiredStorageFault[]>;
   }
 
   hostEvents(job: string, from: number): Promise<HistoryEvent[]> {

@@ -62,7 +62,7 @@ export class Instance {
   start(platform: Platform, rendezvousPort: number, onLine: (line: string) => void): Promise<Running> {
     const { request, region, arn, name } = this.job;
     const env = {
-      ...imageEnvironment(platform.machine),
+      ...imageEnvironment(platform.machine.python),
       ...(/pytorch/i.test(request.AlgorithmSpecification.TrainingImage) && {
         SAGEMAKER_TRAINING_MODULE: PYTORCH_MODULE,
       }),

@@ -18,6 +18,7 @@ import type { Platform } from "./platform.ts";
 import { S3Gateway } from "./s3-gateway.ts";
 import { serveHandlers } from "./serve-handlers.ts";
 import { scopeOf } from "./signature.ts";
+import { StorageFaults } from "./storage-faults.ts";
 import { TrainingService } from "./training-service.ts";
 
 export interface LocalCloud {
@@ -59,11 +60,12 @@ export async function startLocalCloud({ settings, machine, s3, clock }: CloudPar
     clientEnvironment: (region) => clientEnvironment(endpoint, credentials, region),
   };
   const training = new TrainingService(platform);
-  const gateway = new S3Gateway(s3, credentials);
+  const storageFaults = new StorageFaults();
+  const gateway = new S3Gateway(s3, credentials, storageFaults);
   const handlers = [
     jsonService("SageMaker", "SageMaker", training.operations),
     jsonService("CloudWatch Logs", "Logs_20140328", logsOperations(platform.logs)),
-    jsonService("control", CONTROL_TARGET, controlOperations(training)),
+    jsonService("control", CONTROL_TARGET, controlOperations(training, storageFaults)),
     identityService(account),
   ];
   server.on("request", (request, response) => {

@@ -1,11 +1,14 @@
+import { once } from "node:events";
 import { Agent, type IncomingMessage, request as plainRequest, type ServerResponse } from "node:http";
 import { request as secureRequest } from "node:https";
-import { pipeline } from "node:stream";
+import { pipeline, type Writable } from "node:stream";
 import { messageOf } from "../job/errors.ts";
+import { systemClock, within } from "../settings/clock.ts";
 import type { Credentials } from "../storage/s3-client.ts";
 import type { S3Address } from "../storage/s3-server.ts";
 import { ApiError } from "./api-error.ts";
 import { authenticate, scopeOf, signatureFor } from "./signature.ts";
+import type { StorageFaults } from "./storage-faults.ts";
 import { errorElement, xml } from "./xml.ts";
 
 /**
@@ -20,12 +23,22 @@ export class S3Gateway {
   constructor(
     private readonly upstream: S3Address,
     private readonly credentials: Credentials,
+    private readonly faults: StorageFaults,
   ) {}
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     try {
       if (!this.upstream.ours) await this.#signAgain(request);
-      this.#forward(request, response);
+      const fault = this.faults.strike(request);
+      if (fault?.kind === "s3-failure")
+        throw new ApiError("InternalError", "We encountered an internal error. Please try again.", 500);
+      if (fault?.kind === "s3-throttle") throw new ApiError("SlowDown", "Please reduce your request rate.", 503);
+      if (
+        fault?.kind === "s3-stall" &&
+        (await within(systemClock, (fault.seconds ?? 1) * 1000, once(response, "close")))
+      )
+        return;
+      this.#forward(request, response, fault?.kind === "s3-cut");
     } catch (error) {
       refuse(request, response, error as ApiError);
     }
@@ -42,7 +55,7 @@ export class S3Gateway {
     request.headers.authorization = await signatureFor(request, this.upstream.credentials, scope);
   }
 
-  #forward(request: IncomingMessage, response: ServerResponse): void {
+  #forward(request: IncomingMessage, response: ServerResponse, cut: boolean): void {
     const target = new URL(this.upstream.endpoint);
     const options = { method: request.method, path: request.url, headers: request.headers };
     const outgoing =
@@ -52,6 +65,7 @@ export class S3Gateway {
     outgoing.on("response", (answer) => {
       if (answer.statusCode === 200) this.#noteNewBucket(request);
       response.writeHead(answer.statusCode ?? 502, answer.rawHeaders);
+      if (cut) return void passHalf(answer, response, () => response.destroy());
       pipeline(answer, response, () => {});
     });
     outgoing.on("error", (error) => {
@@ -67,7 +81,8 @@ export class S3Gateway {
       );
     });
     response.on("close", () => response.writableFinished || outgoing.destroy());
-    request.pipe(outgoing);
+    if (cut && Number(request.headers["content-length"]) > 0) passHalf(request, outgoing, () => response.destroy());
+    else request.pipe(outgoing);
   }
 
   #noteNewBucket({ method, url = "", headers }: IncomingMessage): void {
@@ -79,4 +94,16 @@ export class S3Gateway {
 function refuse(request: IncomingMessage, response: ServerResponse, error: ApiError): void {
   request.unpipe().resume();
   response.writeHead(error.status, { "content-type": "application/xml" }).end(xml(errorElement(error)));
+}
+
+async function passHalf(from: IncomingMessage, to: Writable, drop: () => void): Promise<void> {
+  let left = Math.floor(Number(from.headers["content-length"] ?? 0) / 2);
+  try {
+    for await (const chunk of from.iterator({ destroyOnReturn: false })) {
+      await new Promise((written) => to.write(chunk.subarray(0, left), written));
+      left -= chunk.length;
+      if (left <= 0) break;
+    }
+  } catch {}
+  drop();
 }

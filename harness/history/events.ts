@@ -16,7 +16,12 @@ export type EventBody =
   | ({ type: "step"; step: number; metrics: Metrics } & OnHost)
   | ({ type: "file-synced"; path: string; change: "uploaded" | "deleted" } & OnHost)
   | ({ type: "host-exited"; code: number } & OnHost)
-  | { type: "fault-fired"; attempt: number; fault: Fault; step?: number }
+  | { type: "iteration"; attempt: number; iteration: number; sinceRestore: number }
+  | { type: "checkpoint"; attempt: number; iteration: number; change: "committed" | "deleted" }
+  | { type: "attempt-failed"; attempt: number; error: string }
+  /** What the store really holds at the end: the names directly under the checkpoint folder. */
+  | { type: "checkpoints-found"; names: string[] }
+  | { type: "fault-fired"; attempt?: number; fault: Fault; step?: number }
   | { type: "run-ended"; status: "Completed" | "Failed" | "Stopped"; reason?: string };
 
 /** `at` is in epoch milliseconds. */

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
 import { homedir } from "node:os";
 import { delimiter, dirname, join, sep } from "node:path";
 import { messageOf, SetupError } from "../job/errors.ts";
@@ -52,7 +53,7 @@ const INHERITED =
   /^(LANG|LC_\w+|TZ|LD_LIBRARY_PATH|CUDA_\w+|OPENBLAS_\w+|PIP_\w+|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|(HTTPS?|NO)_PROXY)$/i;
 
 /** The variables that a job's image would set. */
-export function imageEnvironment({ python }: Machine): Record<string, string> {
+export function imageEnvironment(python: Python | undefined): Record<string, string> {
   const inherited = Object.entries(process.env).filter(([name]) => INHERITED.test(name));
   // A job has its own home, so it would miss the pip settings in the user's.
   const pipConfig = [".config/pip/pip.conf", ".pip/pip.conf"].map((path) => join(homedir(), path)).find(existsSync);
@@ -62,9 +63,15 @@ export function imageEnvironment({ python }: Machine): Record<string, string> {
     ...(Object.fromEntries(inherited) as Record<string, string>),
     no_proxy: noProxy,
     NO_PROXY: noProxy,
-    PATH: [dirname(python.executable), process.env.PATH, dirname(process.execPath)].join(delimiter),
-    PYTHONUSERBASE: python.userBase,
+    PATH: [python && dirname(python.executable), process.env.PATH, dirname(process.execPath)]
+      .filter(Boolean)
+      .join(delimiter),
+    // A Node loop finds the S3 SDK here, as it would among an image's global packages.
+    NODE_PATH:
+      createRequire(import.meta.url)
+        .resolve.paths("@aws-sdk/client-s3")
+        ?.join(delimiter) ?? "",
+    ...(python && { PYTHONUSERBASE: python.userBase, SPOTCHECK_PYTHON: python.executable }),
     PYTHONUNBUFFERED: "1",
-    SPOTCHECK_PYTHON: python.executable,
   };
 }

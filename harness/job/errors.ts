@@ -18,6 +18,12 @@ export class StorageError extends SpotcheckError {}
 /** A fault was armed but its moment never came, so the run proves nothing. */
 export class FaultNotFiredError extends SpotcheckError {}
 
+/** Only the local cloud can make this fault. Under vitest the test is skipped with this reason. */
+export class FaultUnavailableError extends SpotcheckError {}
+
+/** A newer trainer took the run over, so this one may no longer write to it. */
+export class FencedError extends SpotcheckError {}
+
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
   return error instanceof Error ? error.message : String(error);

@@ -35,6 +35,10 @@ function describe(event: HistoryEvent): string | undefined {
     }
     case "fault-fired":
       return `FAULT ${describeFault(event.fault)}${event.step === undefined ? "" : `, fired at step ${event.step}`}`;
+    case "attempt-failed":
+      return `attempt ${event.attempt} failed: ${event.error.split("\n")[0]}`;
+    case "checkpoints-found":
+      return `checkpoints kept: ${event.names.length > 5 ? "…, " : ""}${event.names.slice(-5).join(", ") || "none"}`;
     case "run-ended":
       return event.reason ? `${event.status}: ${event.reason.replaceAll("\n", " ")}` : event.status;
   }

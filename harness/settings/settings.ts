@@ -7,6 +7,7 @@ import { validate } from "../job/validate.ts";
 const text = z.string().trim().min(1);
 const flag = z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], "expected true or false");
 const seconds = z.coerce.number<number>().nonnegative();
+const words = z.union([z.array(text), text.transform((list) => list.split(/[\s,]+/).filter(Boolean))]);
 const folder = text.transform((path) => resolve(path));
 const oneOf = <const Word extends string>(...words: [Word, ...Word[]]) =>
   z.preprocess((word: Word) => String(word).trim().toLowerCase(), z.enum(words));
@@ -17,6 +18,8 @@ export type PythonPackages = z.infer<typeof pythonPackages>;
 const schema = z.strictObject({
   /** The interpreter that jobs use, or the packages of a cached environment to build for them. */
   python: z.union([text, pythonPackages]).default("python3"),
+  /** `aws` costs money, so it is only ever chosen here. */
+  target: oneOf("local", "aws").default("local"),
   hosts: oneOf("auto", "sandbox", "process").default("auto"),
   s3Source: oneOf("auto", "endpoint", "container", "path", "conda", "moto").default("auto"),
   s3Endpoint: z.url({ protocol: /^https?$/, error: "expected a URL such as http://127.0.0.1:9000" }).optional(),
@@ -31,6 +34,10 @@ const schema = z.strictObject({
   stopGraceSeconds: seconds.default(120),
   checkpointSyncSeconds: seconds.positive().default(0.1),
   forwardSigterm: flag.default(false),
+  /** Where fetched checkpoints go when `SAGEMAKER=enabled`. */
+  scratchRoot: folder.prefault("/tmp/spotcheck-scratch"),
+  /** The folders of a resume set. The first one names the set, and `?` marks an optional one. */
+  resumeParts: words.default(["model", "optim", "scheduler", "trainer", "extra?"]),
   evidenceDir: folder.prefault(".spotcheck"),
   cacheDir: folder.prefault(() => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "spotcheck")),
 });

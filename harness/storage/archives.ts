@@ -2,6 +2,9 @@ import { readdir } from "node:fs/promises";
 import { create, extract } from "tar";
 import { messageOf, StorageError } from "../job/errors.ts";
 
+// Earlier runs' evidence and version control would otherwise travel with a source folder of ".".
+export const isNeverCode = (path: string): boolean => /(^|\/)(\.git|\.spotcheck|__pycache__)(\/|$)/.test(path);
+
 /** Packs a folder's entries, or the named ones, at the root of a `.tar.gz`. */
 export async function pack(
   folder: string,

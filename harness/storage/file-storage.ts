@@ -23,9 +23,8 @@ export class FileStorage implements Storage {
 
   async *list(prefix = ""): AsyncIterable<StoredObject> {
     const folder = prefix.slice(0, prefix.lastIndexOf("/") + 1);
-    for await (const { key, stats } of walk(pathInside(this.root, folder), folder)) {
-      if (key.startsWith(prefix) && !key.endsWith(PARTIAL))
-        yield { key, size: Number(stats.size), version: versionOf(stats) };
+    for await (const { key, stats } of walk(pathInside(this.root, folder), folder, [], prefix.slice(folder.length))) {
+      if (!key.endsWith(PARTIAL)) yield { key, size: Number(stats.size), version: versionOf(stats) };
     }
   }
 
@@ -63,6 +62,10 @@ export class FileStorage implements Storage {
       await copyFile(path, file, constants.COPYFILE_FICLONE);
       if ((await this.stat(key))?.version !== version) throw new Error("it was replaced while being read");
     });
+  }
+
+  deleteFolder(folder: string): Promise<void> {
+    return this.#on("delete", folder, (path) => rm(path, { recursive: true, force: true, maxRetries: 3 }));
   }
 
   async delete(keys: readonly string[]): Promise<void> {

@@ -9,7 +9,7 @@ import {
 import pRetry from "p-retry";
 import { hasCode, messageOf, StorageError } from "../job/errors.ts";
 import { downloadFile, retryingBody, uploadFile } from "./s3-transfer.ts";
-import type { Storage, StoredObject } from "./storage.ts";
+import { listAll, type Storage, type StoredObject } from "./storage.ts";
 
 const DELETE_BATCH = 1000;
 
@@ -97,6 +97,10 @@ export class S3Storage implements Storage {
 
   download(object: StoredObject, file: string): Promise<void> {
     return this.#on("read", object.key, downloadFile(this.client, this.#address(object.key), object, file));
+  }
+
+  async deleteFolder(folder: string): Promise<void> {
+    await this.delete((await listAll(this, folder && `${folder}/`)).map(({ key }) => key));
   }
 
   async delete(keys: readonly string[]): Promise<void> {

@@ -25,6 +25,8 @@ export interface Storage {
   upload(file: string, key: string): Promise<void>;
   /** Fails if the object is no longer that version. The file's folder must exist. */
   download(object: StoredObject, file: string): Promise<void>;
+  /** Removes a folder with all that is in it. `""` is this storage itself. */
+  deleteFolder(folder: string): Promise<void>;
   /** A missing key counts as deleted. */
   delete(keys: readonly string[]): Promise<void>;
 }
@@ -33,6 +35,12 @@ export async function listAll(storage: Storage, prefix?: string): Promise<Stored
   const objects: StoredObject[] = [];
   for await (const object of storage.list(prefix)) objects.push(object);
   return objects;
+}
+
+/** The distinct names directly under a storage, with numbers in their order. */
+export async function topLevelNames(storage: Storage, prefix?: string): Promise<string[]> {
+  const names = new Set((await listAll(storage, prefix)).map(({ key }) => key.split("/")[0] as string));
+  return [...names].sort(new Intl.Collator("en", { numeric: true }).compare);
 }
 
 /** S3 allows `..` in a key, so every key that becomes a path passes through here. */

@@ -9,8 +9,14 @@ export interface LocalFile {
 }
 
 /** The files under a folder, links followed. Files may vanish meanwhile, and a missing folder is empty. */
-export async function* walk(folder: string, prefix = "", ancestors: bigint[] = []): AsyncGenerator<LocalFile> {
-  const names = (await readdir(folder).catch(undefinedIfMissing))?.sort() ?? [];
+export async function* walk(
+  folder: string,
+  prefix = "",
+  ancestors: bigint[] = [],
+  nameStart = "",
+): AsyncGenerator<LocalFile> {
+  const names =
+    (await readdir(folder).catch(undefinedIfMissing))?.filter((name) => name.startsWith(nameStart)).sort() ?? [];
   const statted = await Promise.all(
     names.map((name) => stat(join(folder, name), { bigint: true }).catch(undefinedIfBroken)),
   );

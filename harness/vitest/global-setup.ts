@@ -1,5 +1,6 @@
 import type { TestProject } from "vitest/node";
-import { prepareGround, printProgress } from "../backends/ground.ts";
+import { prepareGround } from "../backends/ground.ts";
+import { printProgress } from "../settings/progress.ts";
 import { readSettings, type SettingsInput } from "../settings/settings.ts";
 
 /** Once for each vitest run: the Python environment, the kind of host and the S3 server. */

@@ -1,3 +1,4 @@
+import { checkAttempts, checkIterations, checkRetention, type Iterations } from "../checkers/counts.ts";
 import { checkResumesLike, type ResumeOptions } from "../checkers/resumes-like.ts";
 import type { Verdict } from "../checkers/verdict.ts";
 import type { History } from "../history/events.ts";
@@ -13,6 +14,12 @@ export interface SpotcheckMatchers {
    * @example expect(shaken).toResumeLike(steady, { metrics: ["loss"], tolerance: { relative: 1e-6 } })
    */
   toResumeLike(steady: Evidence, options?: ResumeOptions): void;
+  /** @example expect(result).toHaveIterations({ total: 5, sinceRestore: 3 }) */
+  toHaveIterations(expected: Iterations): void;
+  /** The first start counts, so two failures and a success are three attempts. */
+  toHaveAttempts(expected: number): void;
+  /** The store holds this many checkpoints, or exactly those of these iterations. */
+  toKeepCheckpoints(expected: number | readonly number[]): void;
 }
 
 export const matchers = {
@@ -20,7 +27,14 @@ export const matchers = {
     const [resumed, reference] = [historyOf(received), historyOf(steady)];
     return judged(checkResumesLike(resumed, reference, options), resumed, { Steady: reference });
   },
+  toHaveIterations: matcherFor(checkIterations),
+  toHaveAttempts: matcherFor(checkAttempts),
+  toKeepCheckpoints: matcherFor(checkRetention),
 };
+
+function matcherFor<Expected>(check: (history: History, expected: Expected) => Verdict) {
+  return (received: unknown, expected: Expected) => judged(check(historyOf(received), expected), historyOf(received));
+}
 
 function judged(verdict: Verdict, subject: History, others: Record<string, History> = {}) {
   const files = Object.entries({ Evidence: subject, ...others }).map(([title, { path }]) => `${title}: ${path}`);

@@ -1,0 +1,61 @@
+import { createHash, randomUUID } from "node:crypto";
+import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { lock } from "proper-lockfile";
+import { StorageError, undefinedIfMissing } from "../job/errors.ts";
+import { downloadObjects } from "../storage/folders.ts";
+import { pathInside, type Storage, type StoredObject } from "../storage/storage.ts";
+
+// The Python client uses the same names and the same lock, so the two share a cache.
+const STALE_LOCK_MS = 5000;
+
+/**
+ * Returns a folder that holds these objects under their keys. Its name is a digest of where they come from and of
+ * their versions, so no two sources share one and a replaced object gets a new one. It appears by a rename, whole.
+ */
+export async function cached(storage: Storage, objects: StoredObject[], cacheRoot: string): Promise<string> {
+  const lines = objects
+    .map(({ key, size, version }) => Buffer.from(`${key}\0${size}\0${version}\n`))
+    .sort(Buffer.compare);
+  const name = lines
+    .reduce((hash, line) => hash.update(line), createHash("sha256").update(`${storage.uri}\n`))
+    .digest("hex")
+    .slice(0, 32);
+  const parent = join(cacheRoot, "checkpoints-v1");
+  const entry = join(parent, name);
+  if (await isWhole(entry, objects)) return entry;
+
+  await mkdir(parent, { recursive: true });
+  const waiting = { forever: true, factor: 1, minTimeout: 100 };
+  // Losing the lock costs only a second download, since each goes to a folder of its own.
+  const release = await lock(entry, {
+    realpath: false,
+    stale: STALE_LOCK_MS,
+    update: 1000,
+    retries: waiting,
+    onCompromised() {},
+  });
+  const partial = `${entry}.partial-${randomUUID()}`;
+  try {
+    if (await isWhole(entry, objects)) return entry;
+    for (const left of await readdir(parent)) {
+      if (left === name || left.startsWith(`${name}.partial-`))
+        await rm(join(parent, left), { recursive: true, force: true });
+    }
+    await downloadObjects(storage, objects, partial);
+    if (!(await isWhole(partial, objects)))
+      throw new StorageError(`The download from ${storage.uri} is incomplete. Try again.`);
+    await rename(partial, entry).catch(async (error) => (await isWhole(entry, objects)) || Promise.reject(error));
+    return entry;
+  } finally {
+    await rm(partial, { recursive: true, force: true });
+    await release().catch(() => {});
+  }
+}
+
+async function isWhole(folder: string, objects: StoredObject[]): Promise<boolean> {
+  for (const { key, size } of objects) {
+    if ((await stat(pathInside(folder, key)).catch(undefinedIfMissing))?.size !== size) return false;
+  }
+  return true;
+}

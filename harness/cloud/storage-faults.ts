@@ -1,0 +1,57 @@
+import type { IncomingMessage } from "node:http";
+import type { StorageFault } from "../job/faults.ts";
+
+interface Armed {
+  fault: StorageFault;
+  matched: number;
+  firstFiredAt?: number;
+}
+
+export interface FiredStorageFault {
+  fault: StorageFault;
+  at: number;
+}
+
+/** The S3 faults that are armed now, in sets that are armed and disarmed together. */
+export class StorageFaults {
+  readonly #sets = new Map<string, Armed[]>();
+
+  arm(set: string, faults: StorageFault[]): void {
+    this.#sets.set(
+      set,
+      faults.map((fault) => ({ fault, matched: 0 })),
+    );
+  }
+
+  disarm(set: string): FiredStorageFault[] {
+    const armed = this.#sets.get(set) ?? [];
+    this.#sets.delete(set);
+    return armed.flatMap(({ fault, firstFiredAt: at }) => (at ? [{ fault, at }] : []));
+  }
+
+  /** The fault that strikes this request, if any. */
+  strike(request: IncomingMessage): StorageFault | undefined {
+    for (const armed of [...this.#sets.values()].flat()) {
+      const { operation, key = "", after = 0, times = 1 } = armed.fault;
+      if ((operation && operation !== operationOf(request)) || !decoded(request.url ?? "").includes(key)) continue;
+      const place = ++armed.matched - after;
+      if (place < 1 || (times !== "always" && place > times)) continue;
+      armed.firstFiredAt ??= Date.now();
+      return armed.fault;
+    }
+  }
+}
+
+function operationOf({ method, url = "" }: IncomingMessage): StorageFault["operation"] {
+  if (method === "DELETE" || /[?&]delete\b/.test(url)) return "delete";
+  if (method === "PUT" || method === "POST") return "put";
+  return /^\/[^/?]*\/?(\?|$)/.test(url) ? "list" : "get";
+}
+
+function decoded(url: string): string {
+  try {
+    return decodeURIComponent(url);
+  } catch {
+    return url;
+  }
+}

@@ -1,0 +1,199 @@
+import type { WorkerBackend } from "../backends/workers.ts";
+import type { Report, RunLog } from "../checkpoints/run-log.ts";
+import type { HistoryWriter } from "../history/history-file.ts";
+import { InputError } from "../job/errors.ts";
+import type { WorkerFault } from "../job/faults.ts";
+import { decodeJson, encodeJson } from "../job/json.ts";
+import { mask } from "../job/secrets.ts";
+import type { SourceCode } from "../storage/source-code.ts";
+import type { Storage } from "../storage/storage.ts";
+import type { Message } from "../worker/protocol.ts";
+import type { Checkpoint, TrainingMetrics } from "./callbacks.ts";
+import { Mailbox } from "./mailbox.ts";
+import type { Placement, RunSpec } from "./options.ts";
+import { checkpointsOf, WorkerError } from "./result.ts";
+
+/** What all the attempts of one `fit` share. */
+export interface Fit {
+  name: string;
+  spec: RunSpec;
+  log: RunLog<RunSpec>;
+  placement: Placement;
+  code: SourceCode;
+  backend: WorkerBackend;
+  /** Each attempt makes its mailbox in here. */
+  mail: Storage;
+  env: Record<string, string>;
+  secrets: string[];
+  /** The faults yet to fire. One that fires is taken out. */
+  armed: WorkerFault[];
+  history: HistoryWriter;
+  timeoutSeconds: number;
+  signal: AbortSignal;
+}
+
+type ReportMessage = Extract<Message, { type: "report" }>;
+
+/** One life of the workers, from the newest checkpoint to their end. */
+export class Attempt {
+  sinceRestore = 0;
+  readonly #mailbox: Mailbox;
+  #iteration = 0;
+  /** A checkpoint that the frequency passed over. It is committed only if it turns out to be the last. */
+  #spare?: Report;
+
+  constructor(
+    private readonly fit: Fit,
+    private readonly attempt: number,
+  ) {
+    this.#mailbox = new Mailbox(fit.mail.at(`mail${fit.log.folderSuffix}`), fit.spec.numWorkers);
+  }
+
+  async run(): Promise<void> {
+    const { fit, attempt } = this;
+    await this.#assign();
+    const [giveUp, exited] = [new AbortController(), new AbortController()];
+    const workers = fit
+      .backend({
+        runName: fit.name,
+        count: fit.spec.numWorkers,
+        code: fit.code,
+        mailbox: this.#mailbox.storage,
+        env: fit.env,
+        signal: AbortSignal.any([fit.signal, giveUp.signal]),
+        onLine: (rank, line) => fit.history.record({ type: "output", attempt, host: hostOf(rank), line }),
+      })
+      .then(
+        (failure) =>
+          new WorkerError({ name: "WorkerDied", message: failure ?? "A worker exited before its loop ended." }),
+        (error) => error,
+      )
+      .then((reason) => exited.abort(reason));
+
+    try {
+      await this.#converse(exited.signal);
+      await workers;
+    } catch (error) {
+      giveUp.abort();
+      await workers;
+      throw await this.#explain(error);
+    } finally {
+      await this.#mailbox.remove().catch(() => {});
+    }
+  }
+
+  async #assign(): Promise<void> {
+    const { spec, log, placement, armed, history } = this.fit;
+    const restored = await log.latest();
+    const files = Object.keys(restored?.files ?? {});
+    this.#iteration = restored?.iteration ?? 0;
+    const hosts = Array.from({ length: spec.numWorkers }, (_, rank) => hostOf(rank));
+    history.record({ type: "attempt-started", attempt: this.attempt, hosts, restoredFiles: files.length });
+    history.record({ type: "iteration", attempt: this.attempt, iteration: this.#iteration, sinceRestore: 0 });
+    const assignment = {
+      worldSize: spec.numWorkers,
+      config: spec.config,
+      datasets: spec.datasets,
+      runUri: log.storage.uri,
+      iteration: this.#iteration,
+      checkpoint: restored && { folder: restored.folder, files },
+      folderSuffix: log.folderSuffix,
+      // Any iteration may turn out to be the last.
+      uploadEvery: spec.checkpoints.atEnd ? 1 : spec.checkpoints.frequency,
+      faults: armed,
+    };
+    await this.#mailbox.assign(assignment, placement.datasets);
+  }
+
+  async #converse(exited: AbortSignal): Promise<void> {
+    const { spec, timeoutSeconds } = this.fit;
+    await this.#mailbox.receive(timeoutSeconds, exited);
+    for (;;) {
+      const messages = await this.#mailbox.receive(spec.hangSeconds ?? timeoutSeconds, exited);
+      const types = messages.map(({ type }) => type);
+      if (new Set(types).size > 1) {
+        throw new InputError(
+          `After iteration ${this.#iteration} the ranks did different things (${types.join(", ")}). Every rank must call report equally often.`,
+        );
+      }
+      if (types[0] === "done") return this.#spare && this.#commit(this.#spare, true);
+      if (types[0] === "report") await this.#onReports(messages as ReportMessage[]);
+      await this.#mailbox.answer({
+        values: messages.map((message) => (message.type === "gather" ? message.value : null)),
+      });
+    }
+  }
+
+  async #onReports(messages: ReportMessage[]): Promise<void> {
+    const { attempt, fit } = this;
+    const iteration = this.#iteration + 1;
+    const byRank = decodeJson<Record<string, unknown>[]>(
+      mask(encodeJson(messages.map(({ metrics }) => metrics)), fit.secrets),
+    );
+    const metrics: TrainingMetrics = {
+      ...byRank[0],
+      trainingIteration: iteration,
+      iterationsSinceRestore: this.sinceRestore + 1,
+    };
+    for (const callback of fit.placement.callbacks) await callback.onReport?.(structuredClone(metrics), byRank);
+
+    const uploaded = messages.some((message) => message.uploaded);
+    const isDue = iteration % fit.spec.checkpoints.frequency === 0;
+    await this.#commit({ iteration, metrics }, uploaded && isDue, () => {
+      [this.#iteration, this.sinceRestore] = [iteration, this.sinceRestore + 1];
+      fit.history.record({ type: "iteration", attempt, iteration, sinceRestore: this.sinceRestore });
+      for (const [rank, own] of byRank.entries()) {
+        const numbers = Object.entries(own).filter((entry): entry is [string, number] => typeof entry[1] === "number");
+        fit.history.record({
+          type: "step",
+          attempt,
+          host: hostOf(rank),
+          step: iteration,
+          metrics: Object.fromEntries(numbers),
+        });
+      }
+    });
+    if (this.#spare) await fit.log.discard(fit.log.folderFor(this.#spare.iteration));
+    this.#spare = uploaded && !isDue ? { iteration, metrics } : undefined;
+  }
+
+  async #commit(report: Report, withCheckpoint: boolean, onCommitted?: () => void): Promise<void> {
+    const { log, spec, history, placement } = this.fit;
+    const { bestBy } = spec.checkpoints;
+    if (withCheckpoint && bestBy && typeof report.metrics[bestBy.metric] !== "number") {
+      throw new InputError(
+        `checkpoints.bestBy needs the number "${bestBy.metric}", but rank 0 reported: ${Object.keys(report.metrics).join(", ")}.`,
+      );
+    }
+    const dropped = await log.commit(report, withCheckpoint, spec.checkpoints);
+    onCommitted?.();
+    if (!withCheckpoint) return;
+    history.record({ type: "checkpoint", attempt: this.attempt, iteration: report.iteration, change: "committed" });
+    for (const { iteration } of dropped)
+      history.record({ type: "checkpoint", attempt: this.attempt, iteration, change: "deleted" });
+    for (const callback of placement.callbacks) await callback.onCheckpoint?.(checkpointsOf(log).at(-1) as Checkpoint);
+  }
+
+  /** Records the faults that fired, and prefers a worker's own exception to the bare fact that it died. */
+  async #explain(error: unknown): Promise<unknown> {
+    const { armed, history } = this.fit;
+    const notes = await this.#mailbox.notes().catch(() => []);
+    const given = [...armed];
+    for (const note of notes) {
+      const fault = note.type === "fault" && given[note.index];
+      if (!fault) continue;
+      armed.splice(armed.indexOf(fault), 1);
+      history.record({
+        type: "fault-fired",
+        attempt: this.attempt,
+        fault,
+        step: fault.atIteration,
+        at: Math.min(note.at, Date.now()),
+      });
+    }
+    const raised = notes.find((note) => note.type === "error");
+    return raised?.type === "error" && error instanceof WorkerError ? new WorkerError(raised) : error;
+  }
+}
+
+const hostOf = (rank: number) => `rank-${rank}`;

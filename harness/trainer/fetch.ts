@@ -1,0 +1,30 @@
+import { resolve } from "node:path";
+import type { Session } from "../backends/session.ts";
+import { Site } from "../backends/site.ts";
+import { type Fetcher, fetchPath, fetchSet } from "../checkpoints/fetch.ts";
+
+export interface FetchOptions {
+  /** By default the `cacheDir` setting. With `SAGEMAKER=enabled`, the `scratchRoot` setting beats both. */
+  cacheDir?: string;
+  session?: Session;
+}
+
+/** The local path of a file or folder in S3, downloaded once for each host. A local path passes through. */
+export function fetchCheckpoint(uri: string | undefined, options: FetchOptions = {}): Promise<string | undefined> {
+  return fetchPath(uri, fetcherFor(options));
+}
+
+/** Fetches `run/model/it_100.pt` with `run/optim/it_100.pt` and the rest, and returns the named member's path. */
+export function fetchResumeSet(
+  uri: string | undefined,
+  options: FetchOptions & { parts?: string[] } = {},
+): Promise<string | undefined> {
+  return fetchSet(uri, fetcherFor(options));
+}
+
+function fetcherFor({ cacheDir, session, parts }: FetchOptions & { parts?: string[] }): Fetcher {
+  const site = Site.of(session);
+  const onSageMaker = process.env.SAGEMAKER?.trim().toLowerCase() === "enabled";
+  const cacheRoot = resolve(onSageMaker ? site.settings.scratchRoot : cacheDir || site.settings.cacheDir);
+  return { storage: (uri) => site.storage(uri), cacheRoot, parts: parts ?? site.settings.resumeParts };
+}

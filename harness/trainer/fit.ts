@@ -1,0 +1,119 @@
+import { randomBytes } from "node:crypto";
+import { join } from "node:path";
+import { localWorkers } from "../backends/local-workers.ts";
+import type { Site } from "../backends/site.ts";
+import { withStorageFaults } from "../backends/storage-faults.ts";
+import { checkFaultsFired } from "../checkers/faults-fired.ts";
+import type { RunLog } from "../checkpoints/run-log.ts";
+import { HistoryWriter } from "../history/history-file.ts";
+import { scratchFolder } from "../hosts/reaper.ts";
+import { removeFolder } from "../hosts/remove-folder.ts";
+import { FaultNotFiredError, FencedError, InputError, messageOf } from "../job/errors.ts";
+import { type Fault, isSpotInterruption, isWorkerFault } from "../job/faults.ts";
+import { mask, secretsIn } from "../job/secrets.ts";
+import { FileStorage } from "../storage/file-storage.ts";
+import type { SourceCode } from "../storage/source-code.ts";
+import { Attempt, type Fit } from "./attempt.ts";
+import type { Placement, RunSpec } from "./options.ts";
+import { type Result, resultOf, TrainingFailedError } from "./result.ts";
+import { loadLoop } from "./stored-loop.ts";
+
+/** A run that exists in storage, and what this process adds to it. */
+export interface OpenRun {
+  name: string;
+  spec: RunSpec;
+  log: RunLog<RunSpec>;
+  placement: Placement;
+  /** The loop where it lies on this machine. Without it, the stored one is used. */
+  code?: SourceCode;
+  secretVariables: Record<string, string>;
+}
+
+interface Ending {
+  sinceRestore: number;
+  attempts: number;
+  /** Boxed, because a callback can throw anything, `undefined` included. */
+  failure?: { cause: unknown };
+}
+
+export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: AbortSignal): Promise<Result> {
+  const { name, log, placement } = run;
+  if (faults.some(isSpotInterruption))
+    throw new InputError("A spot interruption needs an estimator. For a trainer, use faults.killWorker.");
+  const remote = placement.backend === "sagemaker";
+  const secrets = [...site.secrets, ...secretsIn(placement.environment), ...Object.values(run.secretVariables)];
+  const evidence = join(site.settings.evidenceDir, `${name}-fit-${randomBytes(3).toString("hex")}`, "history.jsonl");
+  const [scratch, history] = [scratchFolder("fit"), new HistoryWriter(evidence, secrets)];
+
+  let ending: Ending;
+  try {
+    history.record({ type: "run-started", name, faults });
+    const fit: Fit = {
+      ...run,
+      code: run.code ?? (await loadLoop(run.spec.loop, log.storage, scratch)),
+      backend: remote
+        ? (await import("../backends/sagemaker-workers.ts")).sagemakerWorkers(site, placement.job)
+        : localWorkers(site),
+      mail: remote ? log.storage : new FileStorage(scratch),
+      env: { ...placement.environment, ...run.secretVariables },
+      armed: faults.filter(isWorkerFault),
+      timeoutSeconds: site.settings.timeoutSeconds,
+      secrets,
+      history,
+      signal,
+    };
+    ending = await withStorageFaults(faults, site, history, () => retry(fit));
+    // The store may be what failed, and then that failure is the one to report.
+    await tidy(fit, ending).catch((error) => ending.failure || Promise.reject(error));
+    history.record({
+      type: "run-ended",
+      status: ending.failure ? "Failed" : "Completed",
+      reason: ending.failure && describe(ending.failure.cause),
+    });
+  } catch (error) {
+    await history.close();
+    throw error;
+  } finally {
+    await removeFolder(scratch);
+  }
+
+  const result = resultOf(log, await history.close(), ending.sinceRestore);
+  if (ending.failure) {
+    const summary = `Training failed on attempt ${ending.attempts}: ${mask(describe(ending.failure.cause), secrets)}`;
+    throw new TrainingFailedError(
+      `${summary}\nRestore it from ${result.path}\nEvidence: ${evidence}`,
+      ending.failure.cause,
+      result,
+    );
+  }
+  const fired = checkFaultsFired(result.history);
+  if (fired.outcome !== "pass") throw new FaultNotFiredError(`${fired.message}\nEvidence: ${evidence}`);
+  return result;
+}
+
+async function retry(fit: Fit): Promise<Ending> {
+  const allowed = fit.spec.maxFailures === "unlimited" ? Infinity : fit.spec.maxFailures;
+  for (let attempts = 1; ; attempts++) {
+    let attempt: Attempt | undefined;
+    try {
+      await fit.log.claim(attempts === 1 ? fit.spec : undefined);
+      attempt = new Attempt(fit, attempts);
+      await attempt.run();
+      return { attempts, sinceRestore: attempt.sinceRestore };
+    } catch (cause) {
+      fit.signal.throwIfAborted();
+      fit.history.record({ type: "attempt-failed", attempt: attempts, error: describe(cause) });
+      // Another try would meet the same fence, or the same mistake.
+      const isFinal = attempts > allowed || cause instanceof FencedError || cause instanceof InputError;
+      if (isFinal) return { attempts, sinceRestore: attempt?.sinceRestore ?? 0, failure: { cause } };
+    }
+  }
+}
+
+/** Removes what a failed attempt left, unless the run is another trainer's by now, and records what remains. */
+async function tidy({ log, history }: Fit, { failure }: Ending): Promise<void> {
+  if (failure) await log.claim();
+  history.record({ type: "checkpoints-found", names: await log.folders() });
+}
+
+const describe = (error: unknown) => (error instanceof Error ? `${error.name}: ${messageOf(error)}` : String(error));

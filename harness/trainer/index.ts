@@ -1,0 +1,13 @@
+export { FencedError } from "../job/errors.ts";
+export { faults } from "../job/faults.ts";
+export {
+  type Callback,
+  type Checkpoint,
+  failAfterIteration,
+  InjectedFailure,
+  type TrainingMetrics,
+} from "./callbacks.ts";
+export { type FetchOptions, fetchCheckpoint, fetchResumeSet } from "./fetch.ts";
+export type { BoostedOptions, DataParallelOptions, RestoreOptions, TrainerFitOptions } from "./options.ts";
+export { type Result, TrainingFailedError, WorkerError } from "./result.ts";
+export { canRestore, dataParallelTrainer, lightgbmTrainer, restore, type Trainer, xgboostTrainer } from "./trainer.ts";

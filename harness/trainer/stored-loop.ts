@@ -1,0 +1,52 @@
+import { createHash } from "node:crypto";
+import { createReadStream } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { scratchFolder } from "../hosts/reaper.ts";
+import { removeFolder } from "../hosts/remove-folder.ts";
+import { InputError } from "../job/errors.ts";
+import { shippedFile } from "../settings/package-files.ts";
+import { isNeverCode, pack, unpack } from "../storage/archives.ts";
+import { FileStorage } from "../storage/file-storage.ts";
+import type { SourceCode } from "../storage/source-code.ts";
+import type { Storage } from "../storage/storage.ts";
+import type { RunSpec } from "./options.ts";
+
+const SECRET_FILES = /(^|\/)(\.env(\.[^/]*)?|\.netrc|\.npmrc|\.aws)(\/|$)/;
+
+/** Keeps the loop's code in the run's folder, so that a restore needs nothing else. */
+export async function storeLoop({ folder, program, entries }: SourceCode, run: Storage): Promise<RunSpec["loop"]> {
+  const file = join(scratchFolder("loop"), "loop.tar.gz");
+  // The runs' folder may lie inside the source folder, and must not be packed into itself.
+  const runs = run instanceof FileStorage ? dirname(run.root) : undefined;
+  const isRun = (path: string) => path === runs || (run instanceof FileStorage && path === run.root);
+  try {
+    await pack(folder, file, {
+      entries,
+      follow: true,
+      skip: (path) => isNeverCode(path) || SECRET_FILES.test(path) || isRun(join(folder, path)),
+    });
+    const hash = createHash("sha256");
+    await pipeline(createReadStream(file), hash);
+    const archive = `code/${hash.digest("hex").slice(0, 16)}.tar.gz`;
+    await run.upload(file, archive);
+    return { archive, program };
+  } finally {
+    await removeFolder(dirname(file));
+  }
+}
+
+/** The code that a stored spec names, unpacked under `scratch` if it is the user's. */
+export async function loadLoop(loop: RunSpec["loop"], run: Storage, scratch: string): Promise<SourceCode> {
+  if ("library" in loop) return { folder: shippedFile("trainer/loops"), program: `${loop.library}_loop.py` };
+  const stored = await run.stat(loop.archive);
+  if (!stored)
+    throw new InputError(
+      `The run's stored loop, ${run.uri}/${loop.archive}, is gone. Give restore the \`loop\` again.`,
+    );
+  const [file, folder] = [join(scratch, "loop.tar.gz"), join(scratch, "loop")];
+  await Promise.all([run.download(stored, file), mkdir(folder)]);
+  await unpack(file, folder);
+  return { folder, program: loop.program };
+}

@@ -1,0 +1,205 @@
+import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { basename } from "node:path";
+import type { Session } from "../backends/session.ts";
+import { Site } from "../backends/site.ts";
+import { RunLog } from "../checkpoints/run-log.ts";
+import { InputError, messageOf } from "../job/errors.ts";
+import { validate } from "../job/validate.ts";
+import { parseLocation } from "../storage/locations.ts";
+import { locateCode } from "../storage/source-code.ts";
+import type { Storage } from "../storage/storage.ts";
+import { sealConfig, sealedPaths } from "./config-secrets.ts";
+import { fitRun, type OpenRun } from "./fit.ts";
+import {
+  type BoostedOptions,
+  boostedSchema,
+  type DataParallelOptions,
+  dataParallelSchema,
+  fitSchema,
+  type Placement,
+  type RestoreOptions,
+  type RunOptions,
+  type RunSpec,
+  restoreSchema,
+  type TrainerFitOptions,
+} from "./options.ts";
+import type { Result } from "./result.ts";
+import { storeLoop } from "./stored-loop.ts";
+
+export interface Trainer {
+  /** Stores the run without training it, and returns the URI that `restore` takes. */
+  save(): Promise<string>;
+  /** Trains from the newest checkpoint. Throws `TrainingFailedError` once the retries are spent. */
+  fit(options?: TrainerFitOptions): Promise<Result>;
+}
+
+/**
+ * Runs a Python or Node loop on several workers.
+ * @example await dataParallelTrainer({ loop: "loop.py", numWorkers: 2, storagePath: "runs", maxFailures: 2 }).fit()
+ */
+export function dataParallelTrainer(given: DataParallelOptions): Trainer {
+  const { loop, sourceDir, config, ...options } = validate(dataParallelSchema, given, "these trainer options");
+  return newTrainer(options, config, async (run) => {
+    const code = await locateCode(loop, sourceDir);
+    return { code, loop: await storeLoop(code, run) };
+  });
+}
+
+/** Trains one XGBoost model across the workers, on the dataset named `train`. Any others are evaluated. */
+export const xgboostTrainer = (options: BoostedOptions): Trainer => boostedTrainer("xgboost", options);
+
+/** Trains one LightGBM model across the workers, on the dataset named `train`. Any others are evaluated. */
+export const lightgbmTrainer = (options: BoostedOptions): Trainer => boostedTrainer("lightgbm", options);
+
+/** Opens a stored run. The datasets must be given again, and the loop and config may be. */
+export async function restore(uri: string, given: RestoreOptions = {}): Promise<Trainer> {
+  const { loop, sourceDir, config, maxFailures, ...placement } = validate(
+    restoreSchema,
+    given,
+    "these restore options",
+  );
+  const site = siteFor(placement, uri);
+  const log = new RunLog<RunSpec>(await site.storage(uri));
+  if (!(await RunLog.existsAt(log.storage))) throw await notARun(log.storage);
+  await log.load();
+  const stored = log.spec as RunSpec;
+  checkDatasets(Object.keys(placement.datasets), stored.datasets);
+  const lost = config ? [] : sealedPaths(stored.config);
+  if (lost.length > 0)
+    throw new InputError(
+      `Secrets are not stored, and this run had some at ${lost.join(", ")}. Give restore the \`config\` again.`,
+    );
+  if ("library" in stored.loop && loop)
+    throw new InputError(`This is a run of the ${stored.loop.library} trainer, whose loop cannot be replaced.`);
+  if (sourceDir && !loop) throw new InputError("`sourceDir` needs `loop`: the path of the loop inside it.");
+
+  const code = loop ? await locateCode(loop, sourceDir) : undefined;
+  const sealed = config
+    ? sealConfig("library" in stored.loop ? { ...(stored.config as object), ...config } : config)
+    : { config: stored.config, secrets: {} };
+  return trainerOn(site, async () => {
+    const spec = {
+      ...stored,
+      loop: code ? await storeLoop(code, log.storage) : stored.loop,
+      config: sealed.config,
+      maxFailures: maxFailures ?? stored.maxFailures,
+    };
+    return { name: basename(log.storage.uri), spec, log, placement, code, secretVariables: sealed.secrets };
+  });
+}
+
+/** Whether this is exactly a run's folder. A store that is unreachable or forbidden throws. */
+export async function canRestore(uri: string, { session }: { session?: Session } = {}): Promise<boolean> {
+  return RunLog.existsAt(await Site.of(session).storage(uri));
+}
+
+function boostedTrainer(library: "xgboost" | "lightgbm", given: BoostedOptions): Trainer {
+  const { labelColumn, params, numBoostRound, ...options } = validate(boostedSchema, given, "these trainer options");
+  const config = {
+    labelColumn,
+    params,
+    numBoostRound,
+    datasets: Object.keys(options.datasets),
+    checkpoints: options.checkpoints,
+  };
+  return newTrainer(options, config, async () => ({ loop: { library } }));
+}
+
+function newTrainer(
+  options: Placement & RunOptions,
+  config: unknown,
+  prepareLoop: (run: Storage) => Promise<Pick<OpenRun, "code"> & Pick<RunSpec, "loop">>,
+): Trainer {
+  const {
+    name = generatedName(),
+    storagePath,
+    numWorkers,
+    checkpoints,
+    maxFailures,
+    hangSeconds,
+    ...placement
+  } = options;
+  const site = siteFor(placement, storagePath);
+  return trainerOn(site, async () => {
+    const log = new RunLog<RunSpec>((await site.storage(storagePath)).at(name));
+    const taken = new InputError(
+      `There is already a run at ${log.storage.uri}. Continue it with restore, or choose another name.`,
+    );
+    if (await RunLog.existsAt(log.storage)) throw taken;
+    const [{ code, loop }, sealed] = [await prepareLoop(log.storage), sealConfig(config)];
+    const spec = {
+      loop,
+      config: sealed.config,
+      datasets: Object.keys(placement.datasets),
+      numWorkers,
+      checkpoints,
+      maxFailures,
+      hangSeconds,
+    };
+    if (!(await log.create(spec))) throw taken;
+    return { name, spec, log, placement, code, secretVariables: sealed.secrets };
+  });
+}
+
+function trainerOn(site: Site, open: () => Promise<OpenRun>): Trainer {
+  let opening: Promise<OpenRun> | undefined;
+  let isFitting = false;
+  const opened = () => {
+    opening ??= open().catch((error) => {
+      opening = undefined;
+      throw error;
+    });
+    return opening;
+  };
+  return {
+    save: async () => (await opened()).log.storage.uri,
+    fit: (options = {}) =>
+      site.track(async (closing) => {
+        const { faults, signal } = validate(fitSchema, options, "these fit options");
+        if (isFitting) throw new InputError("This trainer is fitting already. Wait for that fit to end.");
+        isFitting = true;
+        try {
+          return await fitRun(await opened(), site, faults, signal ? AbortSignal.any([closing, signal]) : closing);
+        } finally {
+          isFitting = false;
+        }
+      }),
+  };
+}
+
+function siteFor({ backend, session }: Placement, uri: string): Site {
+  if (parseLocation(uri).scheme !== "s3" && backend === "sagemaker") {
+    throw new InputError(`SageMaker's workers cannot reach ${uri}. Use an s3:// storage path.`);
+  }
+  return Site.of(session);
+}
+
+function checkDatasets(given: string[], stored: string[]): void {
+  const [missing, unexpected] = [
+    stored.filter((key) => !given.includes(key)),
+    given.filter((key) => !stored.includes(key)),
+  ];
+  const problems = Object.entries({ Missing: missing, Unexpected: unexpected }).flatMap(([title, keys]) =>
+    keys.length ? [`${title}: ${keys.join(", ")}.`] : [],
+  );
+  if (problems.length > 0)
+    throw new InputError(`Datasets are not stored, so restore needs the same keys again. ${problems.join(" ")}`);
+}
+
+async function notARun(storage: Storage): Promise<InputError> {
+  const location = parseLocation(storage.uri);
+  let cause = location.scheme === "file" && !existsSync(location.path) ? "it does not exist" : "it is empty";
+  try {
+    for await (const _ of storage.list()) {
+      cause = "it holds files, but no run. Give the run's own folder, as in `result.path`";
+      break;
+    }
+  } catch (error) {
+    cause = messageOf(error);
+  }
+  return new InputError(`Cannot restore ${storage.uri}: ${cause}.`);
+}
+
+const generatedName = () =>
+  `run-${new Date().toISOString().slice(0, 19).replace(/\D/g, "")}-${randomBytes(3).toString("hex")}`;

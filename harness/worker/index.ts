@@ -1,0 +1,2 @@
+export { type FailureBudget, FailureBudgetError, withFailureBudget } from "./failure-budget.ts";
+export type { Worker } from "./worker.ts";

@@ -1,0 +1,166 @@
+import { mkdir, mkdtemp, readdir, readFile, stat } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Answer, type Assignment, type Message, type Note, pauseAfter } from "./protocol.ts";
+import { openStore, type Store } from "./store.ts";
+
+/** What a Node train loop is given: `export default async function (worker) { … }`. */
+export interface Worker {
+  readonly rank: number;
+  readonly worldSize: number;
+  // biome-ignore lint/suspicious/noExplicitAny: the loop knows the shape of its own config
+  readonly config: any;
+  /** Ends an iteration. Returns once every rank has called it, the callbacks have run and the checkpoint is committed. */
+  report(metrics: Record<string, unknown>, checkpointFolder?: string): Promise<void>;
+  /** A local copy of the checkpoint that this attempt restores, or nothing on a fresh start. */
+  getCheckpoint(): Promise<string | undefined>;
+  /** This rank's share of a dataset's rows. */
+  getDatasetShard<Row = Record<string, unknown>>(name: string): Promise<Row[]>;
+  /** Every rank's value, in order of rank. All ranks must call it. */
+  allGather<Value>(value: Value): Promise<Value[]>;
+}
+
+class InjectedFault extends Error {
+  override name = "InjectedFault";
+}
+
+const encode = (value: unknown) =>
+  JSON.stringify(value, (_key, inner) =>
+    typeof inner === "number" && !Number.isFinite(inner) ? { $float: String(inner) } : inner,
+  );
+
+export class ConnectedWorker implements Worker {
+  readonly rank = Number(process.env.RANK ?? Number(process.env.SM_CURRENT_HOST?.replace("algo-", "")) - 1);
+  readonly #mailbox = openStore(process.env.SPOTCHECK_MAILBOX ?? "");
+  readonly #secrets: string[] = [];
+  #assignment!: Assignment;
+  #run!: Store;
+  #iteration = 0;
+  #turn = 0;
+
+  get worldSize(): number {
+    return this.#assignment.worldSize;
+  }
+
+  get config(): unknown {
+    return this.#assignment.config;
+  }
+
+  async run(loop: () => Promise<(worker: Worker) => unknown>): Promise<number> {
+    try {
+      this.#assignment = await this.#await("assignment.json");
+      [this.#run, this.#iteration] = [openStore(this.#assignment.runUri), this.#assignment.iteration];
+      await this.#send({ type: "ready" });
+      await (await loop())(this);
+      await this.#send({ type: "done" });
+      return 0;
+    } catch (thrown) {
+      const { name, message, stack = "" } = thrown instanceof Error ? thrown : new Error(String(thrown));
+      const hide = (text: string) => this.#secrets.reduce((masked, secret) => masked.replaceAll(secret, "***"), text);
+      await this.#note(`error-${this.rank}`, {
+        type: "error",
+        at: Date.now(),
+        rank: this.rank,
+        name,
+        message: hide(message),
+        trace: hide(stack),
+      });
+      console.error(hide(stack));
+      return 1;
+    }
+  }
+
+  report = async (metrics: Record<string, unknown>, checkpointFolder?: string): Promise<void> => {
+    const iteration = ++this.#iteration;
+    const { uploadEvery, folderSuffix } = this.#assignment;
+    const uploaded = checkpointFolder !== undefined && iteration % uploadEvery === 0;
+    await this.#strike(false);
+    if (uploaded)
+      await this.#upload(checkpointFolder, `checkpoint_${String(iteration).padStart(6, "0")}${folderSuffix}`);
+    await this.#await(`down/${await this.#send({ type: "report", metrics, uploaded })}.json`);
+  };
+
+  getCheckpoint = async (): Promise<string | undefined> => {
+    const { checkpoint } = this.#assignment;
+    if (!checkpoint) return undefined;
+    const copy = await mkdtemp(join(tmpdir(), "checkpoint-"));
+    for (const name of checkpoint.files) {
+      if (name.split("/").includes("..")) throw new Error(`The checkpoint file ${name} points outside its folder.`);
+      await mkdir(dirname(join(copy, name)), { recursive: true });
+      await this.#run.download(`${checkpoint.folder}/${name}`, join(copy, name));
+    }
+    return copy;
+  };
+
+  getDatasetShard = async <Row>(name: string): Promise<Row[]> => {
+    const { datasets } = this.#assignment;
+    if (!datasets.includes(name))
+      throw new Error(`There is no dataset "${name}". The trainer has: ${datasets.join(", ") || "none"}.`);
+    return this.#await(`shards/${datasets.indexOf(name)}-${this.rank}.json`);
+  };
+
+  allGather = async <Value>(value: Value): Promise<Value[]> => {
+    const answer = await this.#await<Answer>(`down/${await this.#send({ type: "gather", value })}.json`);
+    return answer.values as Value[];
+  };
+
+  async #upload(folder: string, destination: string): Promise<void> {
+    const names: string[] = [];
+    for (const name of (await readdir(folder, { recursive: true })).sort())
+      if ((await stat(join(folder, name))).isFile()) names.push(name);
+    if (names.length === 0) throw new Error(`The checkpoint folder ${folder} holds no file.`);
+    for (const [index, name] of names.entries()) {
+      const [file, key] = [join(folder, name), `${destination}/${name}`];
+      if (index === names.length >> 1) {
+        await this.#strike(true, () =>
+          readFile(file).then((bytes) => this.#run.write(key, bytes.subarray(0, bytes.length >> 1))),
+        );
+      }
+      await this.#run.upload(file, key);
+    }
+  }
+
+  async #strike(midSave: boolean, tear?: () => Promise<void>): Promise<void> {
+    const { faults } = this.#assignment;
+    const index = faults.findIndex(
+      (fault) =>
+        (fault.rank ?? 0) === this.rank && fault.atIteration === this.#iteration && Boolean(fault.midSave) === midSave,
+    );
+    if (index < 0) return;
+    await tear?.();
+    await this.#note(`fault-${index}`, { type: "fault", at: Date.now(), index });
+    if (faults[index]?.kind === "worker-kill") process.kill(process.pid, "SIGKILL");
+    while (faults[index]?.kind !== "worker-throw") await sleep(60_000);
+    throw new InjectedFault(`injected at iteration ${this.#iteration}`);
+  }
+
+  async #send(message: Message): Promise<number> {
+    const turn = this.#turn++;
+    await this.#mailbox.write(`up/${this.rank}-${turn}.json`, encode(message));
+    return turn;
+  }
+
+  #note(name: string, note: Note): Promise<void> {
+    return this.#mailbox.write(`notes/${name}.json`, encode(note));
+  }
+
+  async #await<T>(key: string): Promise<T> {
+    const start = Date.now();
+    for (let looks = 1; ; looks++) {
+      const text = await this.#mailbox.read(key);
+      if (text !== undefined) return JSON.parse(text, (_key, inner) => this.#revive(inner));
+      // The driver removes the mailbox when it gives an attempt up.
+      if (looks % 20 === 0 && (await this.#mailbox.read("assignment.json")) === undefined) process.exit(1);
+      await sleep(pauseAfter(Date.now() - start, this.#mailbox.remote));
+    }
+  }
+
+  #revive(value: { $float?: unknown; $secret?: unknown } | null): unknown {
+    if (typeof value?.$float === "string") return Number(value.$float);
+    if (typeof value?.$secret !== "string") return value;
+    const secret = process.env[value.$secret] ?? "";
+    if (secret) this.#secrets.push(secret);
+    return secret;
+  }
+}
