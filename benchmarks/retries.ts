@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { runTool } from "../harness/hosts/process.ts";
 import { toolPython } from "../scripts/tools.ts";
@@ -39,7 +39,12 @@ export async function retries({ scratch }: Bench): Promise<void> {
 
   const version = (await execa(python, ["-c", "import ray; print(ray.__version__)"])).stdout;
   for (const api of [1, 2]) {
-    const env = { RAY_TRAIN_V2_ENABLED: String(api - 1), RAY_USAGE_STATS_ENABLED: "0", RAY_TMPDIR: scratch };
+    const env = {
+      RAY_TRAIN_V2_ENABLED: String(api - 1),
+      RAY_USAGE_STATS_ENABLED: "0",
+      RAY_TMPDIR: dirname(scratch),
+      HOME: scratch,
+    };
     const seconds = await time([python, peerFile("ray_retries.py"), loop, scratch, JSON.stringify(config)], env);
     console.log(
       `Ray ${version}, Train API ${api}: ${seconds.toFixed(1)} s; spotcheck is ${(seconds / median(samples)).toFixed(1)} times as fast (target: 10)`,

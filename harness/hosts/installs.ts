@@ -16,12 +16,17 @@ export interface InstallContext {
 export const findConda = (): string | undefined =>
   ["micromamba", "mamba", "conda"].map((name) => findProgram(name)).find(Boolean);
 
-/** A cached conda-forge environment. Returns its `bin` folder. */
-export async function installFromConda(name: string, packages: string[], context: InstallContext): Promise<string> {
+/** A cached conda-forge environment, with any PyPI packages added on top. Returns its `bin` folder. */
+export async function installFromConda(
+  name: string,
+  packages: string[],
+  context: InstallContext,
+  fromPip: string[] = [],
+): Promise<string> {
   const conda = findConda();
   if (!conda) throw new SetupError("micromamba, mamba and conda are not on PATH");
-  const folder = await installOnce(name, ["conda-forge", ...packages], context, (prefix) =>
-    runTool([
+  const folder = await installOnce(name, ["conda-forge", ...packages, ...fromPip], context, async (prefix) => {
+    await runTool([
       conda,
       "create",
       "--yes",
@@ -31,16 +36,20 @@ export async function installFromConda(name: string, packages: string[], context
       "--channel",
       "conda-forge",
       ...packages,
-    ]),
-  );
+    ]);
+    if (fromPip.length > 0) await pipInstall(prefix, fromPip);
+  });
   return join(folder, "bin");
 }
+
+const pipInstall = (prefix: string, packages: string[]) =>
+  runTool([join(prefix, "bin", "python"), "-m", "pip", "install", "--no-input", ...packages]);
 
 /** A cached virtual environment. Returns its `bin` folder. */
 export async function installFromPip(name: string, packages: string[], context: InstallContext): Promise<string> {
   const folder = await installOnce(name, ["pip", ...packages], context, async (prefix) => {
     await runTool(["python3", "-m", "venv", prefix]);
-    await runTool([join(prefix, "bin", "python"), "-m", "pip", "install", "--no-input", ...packages]);
+    await pipInstall(prefix, packages);
   });
   return join(folder, "bin");
 }

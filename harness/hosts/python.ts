@@ -28,10 +28,10 @@ export async function preparePython(setting: Settings["python"], context: Instal
 }
 
 function installPackages(
-  { conda, pip }: Exclude<Settings["python"], string>,
+  { conda, pip, alsoPip = [] }: Exclude<Settings["python"], string>,
   context: InstallContext,
 ): Promise<string> {
   return conda && findConda()
-    ? installFromConda("python", ["python", "pip", ...conda], context)
-    : installFromPip("python", pip, context);
+    ? installFromConda("python", ["python", "pip", ...conda], context, alsoPip)
+    : installFromPip("python", [...pip, ...alsoPip], context);
 }

@@ -12,7 +12,11 @@ const folder = text.transform((path) => resolve(path));
 const oneOf = <const Word extends string>(...words: [Word, ...Word[]]) =>
   z.preprocess((word: Word) => String(word).trim().toLowerCase(), z.enum(words));
 
-const pythonPackages = z.strictObject({ conda: z.array(text).optional(), pip: z.array(text) });
+const pythonPackages = z.strictObject({
+  conda: z.array(text).optional(),
+  pip: z.array(text),
+  alsoPip: z.array(text).optional(),
+});
 export type PythonPackages = z.infer<typeof pythonPackages>;
 
 const schema = z.strictObject({
