@@ -4,12 +4,18 @@ import { pythonPackages } from "../fixtures/python-packages.ts";
 import { preparePython } from "../harness/hosts/python.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
 import { toolCache } from "../scripts/tools.ts";
+import { imageCopy } from "./image-copy.ts";
 import { jobOverhead } from "./job-overhead.ts";
 import type { Bench } from "./measure.ts";
 import { retries } from "./retries.ts";
 import { transfer } from "./transfer.ts";
 
-const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = { overhead: jobOverhead, retries, transfer };
+const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
+  overhead: jobOverhead,
+  retries,
+  transfer,
+  image: imageCopy,
+};
 
 Object.assign(process.env, {
   AWS_EC2_METADATA_DISABLED: "true",

@@ -47,12 +47,13 @@ for (const [test, file, sound, broken] of BREAKAGES) {
   if (!source.includes(sound)) throw new Error(`${file} no longer has: ${sound}`);
   await writeFile(path, source.replace(sound, broken));
   const args = ["vitest", "run", "suites/restore", "-t", test, "--reporter=json", "--outputFile=report.json"];
-  await execa("npx", args, { cwd: copy, reject: false });
+  const { all } = await execa("npx", args, { cwd: copy, reject: false, all: true });
   await writeFile(path, source);
 
   const { numFailedTests: failed, numPassedTests: passed } = JSON.parse(
     await readFile(join(copy, "report.json"), "utf8"),
   );
+  if (failed + passed === 0) throw new Error(`No test ran for "${test}":\n${all}`);
   const caught = failed > 0 && passed === 0;
   console.log(`${caught ? "caught" : "MISSED"}: ${test} (${failed} failed, ${passed} passed)`);
   if (!caught) process.exitCode = 1;

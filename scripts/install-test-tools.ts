@@ -1,11 +1,21 @@
-// Installs all that the tests would install on first use, so that CI can run them with no network. Prints MinIO's path.
-import { join } from "node:path";
+// Installs all that the tests would install on first use, so that CI can run them with no network.
+// Prints the paths that the images are built from.
+import { dirname, join } from "node:path";
 import { pythonPackages } from "../fixtures/python-packages.ts";
+import { installFromConda } from "../harness/hosts/installs.ts";
 import { prepareMachine } from "../harness/hosts/machine.ts";
 import { readSettings } from "../harness/settings/settings.ts";
 import { installMinio, installMoto } from "../harness/storage/s3-server.ts";
-import { toolCache, toolPython } from "./tools.ts";
+import { findStrace, toolCache, toolPython } from "./tools.ts";
 
 await prepareMachine(readSettings({ python: pythonPackages }), toolCache);
-await Promise.all([installMoto(toolCache), toolPython("real-toolkit")]);
+await Promise.all([
+  installMoto(toolCache),
+  findStrace(),
+  ...(["real-toolkit", "sdk2", "sdk3"] as const).map(toolPython),
+]);
+const imageBase = await installFromConda("image-base", ["python=3.12", "pip"], toolCache, [
+  "sagemaker-training==5.1.*",
+]);
 console.log(join(await installMinio(toolCache), "minio"));
+console.log(dirname(imageBase));

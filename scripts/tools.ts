@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import { installFromPip } from "../harness/hosts/installs.ts";
+import { findProgram } from "../harness/hosts/find-program.ts";
+import { installFromConda, installFromPip } from "../harness/hosts/installs.ts";
 import { printProgress } from "../harness/settings/progress.ts";
 import { readSettings } from "../harness/settings/settings.ts";
 
@@ -8,6 +9,8 @@ export const toolCache = { cacheDir: readSettings().cacheDir, progress: printPro
 
 const PACKAGES = {
   ray: ["ray[train]"],
+  sdk2: ["sagemaker>=2.257,<3", "awscli"],
+  sdk3: ["sagemaker-train"],
   linters: ["ruff", "mypy"],
   "real-toolkit": ["sagemaker-training==5.1.*"],
 };
@@ -15,4 +18,8 @@ const PACKAGES = {
 /** The interpreter of a cached environment that holds one of those tools. */
 export async function toolPython(name: keyof typeof PACKAGES): Promise<string> {
   return join(await installFromPip(name, PACKAGES[name], toolCache), "python");
+}
+
+export async function findStrace(): Promise<string> {
+  return findProgram("strace") ?? join(await installFromConda("strace", ["strace"], toolCache), "strace");
 }

@@ -131,7 +131,7 @@ test("logs are paged in both directions, and filtered", async ({ session: { clie
   const read = (query: object) =>
     clients.logs.send(new GetLogEventsCommand({ logGroupName, logStreamName: stream?.logStreamName, ...query }));
 
-  expect(run.logs).toHaveLength(12_001);
+  expect(run.logs).toHaveLength(12_002);
   expect(stream?.logStreamName).toMatch(new RegExp(`^${run.name}/algo-1-\\d{10}$`));
   expect((await read({ startFromHead: true })).events).toHaveLength(10_000);
   const last = await read({ limit: 2 });

@@ -20,7 +20,7 @@ def main(direction: str, folder: Path, uri: str) -> None:
         else:
             folder.mkdir()
             pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=f"{prefix}/")
-            keys = [item["Key"] for page in pages for item in page["Contents"]]
+            keys = [item["Key"] for page in pages for item in page.get("Contents", [])]
             moves = [manager.download(bucket, key, str(folder / Path(key).name)) for key in keys]
         for move in moves:
             move.result()

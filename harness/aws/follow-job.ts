@@ -4,16 +4,13 @@ import {
   StopTrainingJobCommand,
 } from "@aws-sdk/client-sagemaker";
 import { hasCode } from "../job/errors.ts";
-import type { Clock } from "../settings/clock.ts";
 import { JobLogs, type LogLine } from "./job-logs.ts";
+import { type Patience, patiently } from "./patience.ts";
 import type { AwsClients } from "./region.ts";
 
 export type JobDescription = DescribeTrainingJobResponse;
 
-export interface Follower {
-  clock: Clock;
-  pollMs: number;
-  signal: AbortSignal;
+export interface Follower extends Required<Patience> {
   onLine(line: LogLine): void;
   onDescription(description: JobDescription): Promise<void>;
 }
@@ -24,14 +21,18 @@ const isOver = ({ TrainingJobStatus: status }: JobDescription) =>
 /** Streams a job's logs and statuses until it ends. Rejects with the signal's reason if that aborts first. */
 export async function followJob(clients: AwsClients, name: string, follower: Follower): Promise<JobDescription> {
   const logs = new JobLogs(clients.logs, name);
+  const readLogs = () => patiently(() => logs.readNew(follower.onLine), follower);
   for (;;) {
-    const description = await clients.sagemaker.send(new DescribeTrainingJobCommand({ TrainingJobName: name }));
+    const description = await patiently(
+      () => clients.sagemaker.send(new DescribeTrainingJobCommand({ TrainingJobName: name })),
+      follower,
+    );
     await follower.onDescription(description);
-    await logs.readNew(follower.onLine);
+    await readLogs();
     if (isOver(description)) {
       // CloudWatch delivers the last lines after the job has ended.
       await follower.clock.sleep(follower.pollMs);
-      await logs.readNew(follower.onLine);
+      await readLogs();
       return description;
     }
     await follower.clock.sleep(follower.pollMs, follower.signal);
@@ -39,8 +40,10 @@ export async function followJob(clients: AwsClients, name: string, follower: Fol
 }
 
 /** A job that has ended, or was never created, needs no stopping. */
-export async function stopJob({ sagemaker }: AwsClients, name: string): Promise<void> {
-  await sagemaker.send(new StopTrainingJobCommand({ TrainingJobName: name })).catch((error) => {
-    if (!hasCode(error, "ValidationException", "ResourceNotFound")) throw error;
-  });
+export async function stopJob({ sagemaker }: AwsClients, name: string, { clock, pollMs }: Patience): Promise<void> {
+  await patiently(() => sagemaker.send(new StopTrainingJobCommand({ TrainingJobName: name })), { clock, pollMs }).catch(
+    (error) => {
+      if (!hasCode(error, "ValidationException", "ResourceNotFound")) throw error;
+    },
+  );
 }

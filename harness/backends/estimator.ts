@@ -6,9 +6,10 @@ import { trainingRequest } from "../aws/training-request.ts";
 import { submitCode } from "../aws/uploads.ts";
 import { checkFaultsFired } from "../checkers/faults-fired.ts";
 import type { HistoryEvent } from "../history/events.ts";
+import { formatEcrUri } from "../job/ecr-uri.ts";
 import { FaultNotFiredError, InputError } from "../job/errors.ts";
 import { faultSchema, isSpotInterruption, isWorkerFault } from "../job/faults.ts";
-import { partitionOf } from "../job/regions.ts";
+import { secretsIn } from "../job/secrets.ts";
 import {
   type Channel,
   type EstimatorOptions,
@@ -18,14 +19,15 @@ import {
   trainingJobSchema,
 } from "../job/training-job.ts";
 import { validate } from "../job/validate.ts";
-import { after } from "../settings/clock.ts";
 import type { Settings } from "../settings/settings.ts";
 import { joinUri } from "../storage/locations.ts";
-import { JobFailedError, JobTimeoutError, type Run } from "./run.ts";
-import { runOnSageMaker } from "./sagemaker.ts";
+import { type Ended, recorded } from "./recording.ts";
+import { JobFailedError, type Run } from "./run.ts";
+import { type JobContext, runOnSageMaker } from "./sagemaker.ts";
 import type { Site } from "./site.ts";
+import { classified, UnavailableError } from "./unavailable.ts";
 
-const fitSchema = z.strictObject({
+export const fitSchema = z.strictObject({
   faults: z.array(faultSchema).default([]),
   /** After this long the job is stopped and `fit` throws. 40 minutes by default. */
   timeoutSeconds: z.number().positive().optional(),
@@ -45,41 +47,53 @@ export interface Estimator {
 export function createEstimator(options: EstimatorOptions, site: Site): Estimator {
   const job = validate(trainingJobSchema, options, "these estimator options");
   return {
-    fit: (inputs = {}, fitOptions = {}) => site.track((closing) => fit(job, inputs, fitOptions, site, closing)),
+    async fit(inputs = {}, fitOptions = {}) {
+      const channels = validate(inputsSchema, inputs, "these inputs");
+      const name = nameFor(job);
+      return fitJob(job, name, validate(fitSchema, fitOptions, "these fit options"), site, async (context) => {
+        const venue = await site.venue();
+        return runOnSageMaker(await prepareRequest(job, name, channels, context, venue.aws), { ...context, venue });
+      });
+    },
   };
 }
 
-async function fit(
+export type FitContext = Omit<JobContext, "venue">;
+
+/** Records the training jobs that `launch` runs for this job, and turns any end but success into an error. */
+export async function fitJob(
   job: TrainingJob,
-  inputs: Inputs,
-  options: FitOptions,
+  name: string,
+  options: z.output<typeof fitSchema>,
   site: Site,
-  closing: AbortSignal,
+  launch: (context: FitContext) => Promise<Ended>,
 ): Promise<Run> {
-  const [{ settings }, venue] = [site, await site.venue()];
-  const channels = validate(inputsSchema, inputs, "these inputs");
-  const {
-    faults,
-    onEvent,
-    signal,
-    timeoutSeconds = settings.timeoutSeconds,
-  } = validate(fitSchema, options, "these fit options");
+  const { faults, onEvent, signal, timeoutSeconds = site.settings.timeoutSeconds } = options;
   if (faults.some(isWorkerFault))
     throw new InputError("Worker faults strike inside `report`, so they need a trainer, not an estimator.");
   if (faults.some(isSpotInterruption) && !job.spot)
     throw new InputError("Only a spot job can be interrupted. Give the estimator `spot: true`.");
 
-  const request = await prepareRequest(job, channels, settings, venue.aws);
-  const timeout = new AbortController();
-  const cancelTimeout = after(site.clock, timeoutSeconds * 1000, () =>
-    timeout.abort(
-      new JobTimeoutError(
-        `${request.TrainingJobName} did not end within ${timeoutSeconds} s, and was told to stop. Raise timeoutSeconds if it needs longer.`,
+  const secrets = secretsIn([
+    job.environment,
+    job.hyperparameters,
+    job.request.Environment,
+    job.request.HyperParameters,
+  ]);
+  const run = await site
+    .track((closing) =>
+      recorded(name, site, { faults, onEvent, secrets }, (recording) =>
+        launch({ site, recording, timeoutSeconds, signal: signal ? AbortSignal.any([closing, signal]) : closing }),
       ),
-    ),
-  );
-  const anyAbort = AbortSignal.any([closing, timeout.signal, ...(signal ? [signal] : [])]);
-  const run = await runOnSageMaker(request, site, venue, { faults, onEvent, signal: anyAbort }).finally(cancelTimeout);
+    )
+    .catch((thrown) => {
+      const error = classified(thrown);
+      const scarce = scarceTypeOf(job, site.settings);
+      if (error instanceof UnavailableError && scarce && site.settings.skipScarce !== "never") {
+        error.skipReason = `${scarce} is scarce and could not be had. ${error.name}: ${error.message}`;
+      }
+      throw error;
+    });
 
   const evidence = `Evidence: ${run.history.path}`;
   if (run.status !== "Completed") {
@@ -95,25 +109,46 @@ async function fit(
   return run;
 }
 
+export function scarceTypeOf(
+  { instanceGroups, instanceType, request }: TrainingJob,
+  settings: Settings,
+): string | undefined {
+  const requested = request.ResourceConfig?.InstanceGroups?.map((group) => group.InstanceType as string);
+  const types = requested ??
+    instanceGroups?.map((group) => group.instanceType) ?? [
+      request.ResourceConfig?.InstanceType ?? instanceType ?? settings.instanceType,
+    ];
+  return types.find((type) => settings.scarceInstanceTypes.some((scarce) => scarce.toLowerCase() === type));
+}
+
+export const baseNameOf = (job: TrainingJob): string => job.baseName ?? parse(job.entryPoint).name;
+export const nameFor = (job: TrainingJob): string => job.request.TrainingJobName ?? uniqueJobName(baseNameOf(job));
+
 export async function prepareRequest(
   job: TrainingJob,
+  name: string,
   inputs: Record<string, Channel>,
-  settings: Settings,
+  { site: { settings }, timeoutSeconds }: Pick<FitContext, "site" | "timeoutSeconds">,
   aws: AwsRegion,
 ) {
-  const name = job.request.TrainingJobName ?? uniqueJobName(job.baseName ?? parse(job.entryPoint).name);
   const outputUri = job.outputUri ?? `s3://${await aws.defaultBucket()}/`;
-  const standInImage = async () =>
-    `${await aws.account()}.dkr.ecr.${aws.name}.${partitionOf(aws.name).suffix}/pytorch-training:latest`;
-  return trainingRequest(job, {
-    name,
-    inputs,
-    outputUri,
-    region: aws.name,
-    image: job.image ?? settings.image ?? (await standInImage()),
-    roleArn: await aws.roleArn(job.role ?? settings.role),
-    instanceType: job.instanceType ?? settings.instanceType,
-    code: await submitCode(job, await aws.storage(joinUri(job.codeUri ?? outputUri, name, "source"))),
-    checkpointUri: job.checkpointUri ?? (job.spot ? joinUri(outputUri, name, "checkpoints") : undefined),
-  });
+  const image = job.image ?? settings.image;
+  // If this process dies, the runtime limit is what ends the job.
+  const maxRunSeconds = job.maxRunSeconds ?? Math.min(Math.ceil(timeoutSeconds), job.maxWaitSeconds ?? Infinity);
+  return trainingRequest(
+    { ...job, maxRunSeconds },
+    {
+      name,
+      inputs,
+      outputUri,
+      region: aws.name,
+      image:
+        image ??
+        formatEcrUri({ account: await aws.account(), region: aws.name, repository: "pytorch-training", tag: "latest" }),
+      roleArn: await aws.roleArn(job.role ?? settings.role),
+      instanceType: job.instanceType ?? settings.instanceType,
+      code: await submitCode(job, await aws.storage(joinUri(job.codeUri ?? outputUri, name, "source"))),
+      checkpointUri: job.checkpointUri ?? (job.spot ? joinUri(outputUri, name, "checkpoints") : undefined),
+    },
+  );
 }

@@ -1,14 +1,17 @@
 import { cp, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { quote } from "shlex";
+import type { HistoryEvent } from "../history/events.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
+import { secretsIn } from "../job/secrets.ts";
 import { type EstimatorOptions, trainingJobSchema } from "../job/training-job.ts";
 import { validate } from "../job/validate.ts";
 import { compiledScript, shippedFile } from "../settings/package-files.ts";
 import { isNeverCode } from "../storage/archives.ts";
 import type { SourceCode } from "../storage/source-code.ts";
-import { prepareRequest } from "./estimator.ts";
+import { nameFor, prepareRequest } from "./estimator.ts";
+import { recorded } from "./recording.ts";
 import { runOnSageMaker } from "./sagemaker.ts";
 import type { Site } from "./site.ts";
 import { isPython, type WorkerBackend } from "./workers.ts";
@@ -33,11 +36,13 @@ export function sagemakerWorkers(site: Site, jobOptions: WorkerJobOptions): Work
         { ...options, environment: { ...env, SPOTCHECK_MAILBOX: mailbox.uri } },
         "these job options",
       );
-      const run = await runOnSageMaker(await prepareRequest(job, {}, site.settings, venue.aws), site, venue, {
-        faults: [],
-        signal,
-        onEvent: (event) => event.type === "output" && onLine(Number(event.host.replace("algo-", "")) - 1, event.line),
-      });
+      const [name, { timeoutSeconds }] = [nameFor(job), site.settings];
+      const onEvent = (event: HistoryEvent) =>
+        event.type === "output" && onLine(Number(event.host.replace("algo-", "")) - 1, event.line);
+      const request = await prepareRequest(job, name, {}, { site, timeoutSeconds }, venue.aws);
+      const run = await recorded(name, site, { faults: [], onEvent, secrets: secretsIn(env) }, (recording) =>
+        runOnSageMaker(request, { site, venue, recording, timeoutSeconds, signal }),
+      );
       return run.status === "Completed"
         ? undefined
         : `${run.name} ended ${run.status}: ${run.description.FailureReason ?? run.description.SecondaryStatus}`;

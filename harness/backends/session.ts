@@ -3,16 +3,20 @@ import { basename } from "node:path";
 import type { AwsClients, AwsRegion } from "../aws/region.ts";
 import { uploadData } from "../aws/uploads.ts";
 import { startLocalCloud } from "../cloud/local-cloud.ts";
-import { InputError } from "../job/errors.ts";
+import { FaultUnavailableError, InputError } from "../job/errors.ts";
+import { type Scenario, scenarioSchema } from "../job/scenario.ts";
 import type { EstimatorOptions } from "../job/training-job.ts";
+import { validate } from "../job/validate.ts";
 import { systemClock } from "../settings/clock.ts";
 import { printProgress } from "../settings/progress.ts";
-import { readSettings, type SettingsInput } from "../settings/settings.ts";
+import { readSettings, type Settings, type SettingsInput } from "../settings/settings.ts";
 import { downloadObjects } from "../storage/folders.ts";
 import { joinUri, parseS3Uri } from "../storage/locations.ts";
 import { listAll } from "../storage/storage.ts";
 import { createEstimator, type Estimator } from "./estimator.ts";
 import { type Ground, prepareGround } from "./ground.ts";
+import { imageFor, type LaunchOptions, launch } from "./launcher.ts";
+import type { Run } from "./run.ts";
 import { Site } from "./site.ts";
 
 /** One local cloud with its own account, and the means to run jobs in it. */
@@ -23,6 +27,13 @@ export interface Session {
   /** The variables that point another process's AWS clients at this session's cloud. */
   environment: Record<string, string>;
   estimator(options: EstimatorOptions): Estimator;
+  /** Runs a job in the first of several regions that has room for it. */
+  launch(job: EstimatorOptions, options?: LaunchOptions): Promise<Run>;
+  /** The image's URI for jobs in that region. Outside its home region it is copied there first. */
+  imageFor(uri: string, region: string): Promise<string>;
+  clientsIn(region: string): Promise<AwsClients>;
+  /** How often callers have used each IAM action in the local cloud. Jobs' own calls are left out. */
+  calls(): Record<string, number>;
   /** The name of `sagemaker-<region>-<account>`, which is created if it is missing. */
   defaultBucket(): Promise<string>;
   /** Uploads a file or folder to the default bucket, by default under a new prefix, and returns its URI. */
@@ -39,15 +50,24 @@ export interface Session {
  * const session = await openSession();
  * await session.estimator({ entryPoint: "train.py" }).fit().finally(session.close);
  */
-export async function openSession(settings: SettingsInput = {}): Promise<Session> {
-  const { ground, stop } = await prepareGround(readSettings(settings), printProgress);
-  const session = await sessionOn(ground);
+export async function openSession(settings: SettingsInput = {}, scenario: Scenario = {}): Promise<Session> {
+  return openSessionWith(readSettings(settings), scenario);
+}
+
+export async function openSessionWith(settings: Settings, scenario: Scenario): Promise<Session> {
+  const { ground, stop } = await prepareGround(settings, printProgress);
+  const session = await sessionOn(ground, scenario).catch((error) => stop().then(() => Promise.reject(error)));
   const { close } = session;
   return Object.assign(session, { close: () => close().finally(stop) });
 }
 
-export async function sessionOn({ settings, machine, s3 }: Ground, clock = systemClock): Promise<Session> {
-  const cloud = s3 && settings.target === "local" ? await startLocalCloud({ settings, machine, s3, clock }) : undefined;
+export async function sessionOn({ settings, machine, s3 }: Ground, given: Scenario): Promise<Session> {
+  const [scenario, clock] = [validate(scenarioSchema, given, "this scenario"), systemClock];
+  if (settings.target === "aws" && Object.values(scenario).some((rules) => Array.isArray(rules) && rules.length > 0)) {
+    throw new FaultUnavailableError("AWS cannot be asked to play a scenario.");
+  }
+  const cloud =
+    s3 && settings.target === "local" ? await startLocalCloud({ settings, machine, s3, clock, scenario }) : undefined;
   const site = new Site(settings, clock, cloud, machine.python);
   const { aws } = await site.venue();
   const session: Session = {
@@ -55,6 +75,10 @@ export async function sessionOn({ settings, machine, s3 }: Ground, clock = syste
     clients: aws.clients,
     environment: cloud?.clientEnvironment(aws.name) ?? {},
     estimator: (options) => createEstimator(options, site),
+    launch: (job, options = {}) => launch(job, options, site),
+    imageFor: async (uri, region) => imageFor(uri, (await site.venue(region)).aws, site),
+    clientsIn: async (region) => (await site.venue(region)).aws.clients,
+    calls: () => Object.fromEntries([...(cloud?.calls ?? [])].sort()),
     defaultBucket: aws.defaultBucket,
     async upload(path, keyPrefix = `data/${randomBytes(4).toString("hex")}`) {
       return uploadData(

@@ -4,6 +4,7 @@ export class ApiError extends Error {
     readonly type: string,
     message: string,
     readonly status = 400,
+    readonly fields: object = {},
   ) {
     super(message);
   }

@@ -1,12 +1,11 @@
 import { readStepLine } from "../history/step-line.ts";
-import { chooseHosts } from "../hosts/machine.ts";
 import { freePort } from "../hosts/ports.ts";
 import type { Running } from "../hosts/process.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { messageOf } from "../job/errors.ts";
 import type { SpotInterruption } from "../job/faults.ts";
-import { within } from "../settings/clock.ts";
+import { after, within } from "../settings/clock.ts";
 import { FolderSync } from "../storage/folder-sync.ts";
 import { downloadObjects } from "../storage/folders.ts";
 import { listAll } from "../storage/storage.ts";
@@ -15,6 +14,7 @@ import { downloadChannel } from "./channels.ts";
 import { planHosts, receives } from "./cluster.ts";
 import { Instance } from "./instance.ts";
 import type { JobRecord } from "./job-record.ts";
+import { type LaunchPlan, planLaunch } from "./launch-plan.ts";
 import type { Platform } from "./platform.ts";
 
 export type AttemptEnd = { interrupted: true } | { interrupted: false; failureReason?: string };
@@ -22,7 +22,7 @@ export type AttemptEnd = { interrupted: true } | { interrupted: false; failureRe
 type Turn =
   | { because: "finished" | "stopped" | "closing" }
   | { because: "failed"; instance: Instance; code: number }
-  | { because: "fault"; fault: SpotInterruption; step: number; frozen: Promise<unknown> };
+  | { because: "fault"; fault: SpotInterruption; step?: number; frozen: Promise<unknown> };
 
 /** The job's data, permissions or network are at fault, in SageMaker's words. */
 export class ClientError extends Error {}
@@ -36,6 +36,8 @@ export class Attempt {
   readonly #hosts: Running[] = [];
   readonly #syncs: FolderSync[] = [];
   #instances: Instance[] = [];
+  #launch?: LaunchPlan;
+  #cancelTimer?: () => void;
   #turned = false;
   #turn: (turn: Turn) => void = () => {};
   /** The first thing that ends normal training. */
@@ -71,15 +73,17 @@ export class Attempt {
       this.job.stopRequested.removeEventListener("abort", onStop);
       this.platform.closing.removeEventListener("abort", onClose);
       await Promise.all([this.#each((host) => host.kill()), ...this.#syncs.map((sync) => sync.stop())]);
-      await removeFolder(this.#folder);
+      this.#cancelTimer?.();
+      await Promise.all([removeFolder(this.#folder), this.#launch?.kind.close?.()]);
     }
   }
 
   async #prepare(): Promise<void> {
     const { job, platform, attempt } = this;
     const plans = planHosts(job.request);
-    const kind = chooseHosts(platform.machine, platform.settings.hosts);
-    this.#instances = plans.map((plan) => new Instance(plan, plans, job, kind, this.#folder));
+    const launch = await planLaunch(job.request, platform);
+    this.#launch = launch;
+    this.#instances = plans.map((plan) => new Instance(plan, plans, job, launch, this.#folder));
     await Promise.all(this.#instances.map((instance) => instance.format()));
 
     job.enter("Downloading");
@@ -122,6 +126,7 @@ export class Attempt {
       const rendezvous = distributesAsOne ?? group;
       ports.set(rendezvous, ports.get(rendezvous) ?? (await freePort()));
       const log = platform.logs.newStream(job.region, job.name, name);
+      if (this.#launch?.notice) log(this.#launch.notice);
       const host = await instance.start(platform, ports.get(rendezvous) as number, (line) => {
         log(line);
         job.matchMetrics(line);
@@ -137,14 +142,20 @@ export class Attempt {
       );
     }
     void Promise.all(exits).then(() => this.#turn({ because: "finished" }));
+    const timed = this.armed.find((fault) => fault.afterSeconds !== undefined);
+    if (timed) this.#cancelTimer = after(platform.clock, Number(timed.afterSeconds) * 1000, () => this.#fire(timed));
   }
 
   #fireFaultsAt(line: string): void {
     if (this.#turned || this.armed.length === 0) return;
     const step = readStepLine(line)?.step ?? -1;
-    const index = this.armed.findIndex((fault) => step >= fault.afterStep);
-    const [fault] = index < 0 ? [] : this.armed.splice(index, 1);
-    if (!fault) return;
+    const due = this.armed.find((fault) => step >= (fault.afterStep ?? Infinity));
+    if (due) this.#fire(due, step);
+  }
+
+  #fire(fault: SpotInterruption, step?: number): void {
+    if (this.#turned) return;
+    this.armed.splice(this.armed.indexOf(fault), 1);
     // Frozen here and now: a fast program would be many steps further by the next turn of the event loop.
     this.#turn({ because: "fault", fault, step, frozen: this.#each((host) => host.freeze()) });
   }

@@ -5,6 +5,7 @@ import { integer, list, map, oneOf, parseRequest, text } from "./constraints.ts"
 const DAY = 86_400;
 
 export const jobName = text(1, 63, "[a-zA-Z0-9](-*[a-zA-Z0-9]){0,62}");
+export const tags = list(z.object({ Key: text(1, 128), Value: text(0, 256) }), 0, 50).optional();
 const s3Uri = text(0, 1024, "(https|s3)://([^/]+)/?(.*)");
 const inputMode = oneOf("Pipe", "File", "FastFile");
 const instanceType = z
@@ -60,7 +61,7 @@ const schema = z.looseObject({
   CheckpointConfig: z.object({ S3Uri: s3Uri, LocalPath: text(0, 4096).optional() }).optional(),
   EnableManagedSpotTraining: z.boolean().default(false),
   RetryStrategy: z.object({ MaximumRetryAttempts: integer(1, 30) }).optional(),
-  Tags: list(z.object({ Key: text(1, 128), Value: text(0, 256) }), 0, 50).optional(),
+  Tags: tags,
 });
 
 export type CreateRequest = z.output<typeof schema>;

@@ -1,18 +1,16 @@
 import { mkdir, readFile } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { PYTORCH_MODULE } from "../contract/framework-module.ts";
-import { TOOLKIT_COMMAND } from "../contract/start-toolkit.ts";
 import { type ConfigFiles, type Tree, treeAt, writeTree } from "../contract/tree.ts";
-import { type HostKind, ML_ROOT, type Mount } from "../hosts/host.ts";
-import { imageEnvironment } from "../hosts/machine.ts";
+import { ML_ROOT, type Mount } from "../hosts/host.ts";
 import type { Running } from "../hosts/process.ts";
 import { InputError, undefinedIfMissing } from "../job/errors.ts";
+import { JOB_APP_ID } from "./call-log.ts";
 import { configFilesFor, type HostPlan } from "./cluster.ts";
 import type { JobRecord } from "./job-record.ts";
+import type { LaunchPlan } from "./launch-plan.ts";
 import type { Platform } from "./platform.ts";
 
 const CLUSTER_DIR = "/opt/cluster";
-const LOOPBACK = process.platform === "darwin" ? "lo0" : "lo";
 
 /** One host of one attempt: its disk, and how it is started. */
 export class Instance {
@@ -27,12 +25,12 @@ export class Instance {
     readonly plan: HostPlan,
     plans: HostPlan[],
     private readonly job: JobRecord,
-    private readonly kind: HostKind,
+    private readonly launch: LaunchPlan,
     private readonly folder: string,
   ) {
     this.#disk = join(folder, plan.name);
     this.tree = treeAt(join(this.#disk, "ml"));
-    this.#config = configFilesFor(plan, plans, job.request, LOOPBACK);
+    this.#config = configFilesFor(plan, plans, job.request, launch.kind.networkInterface);
     this.#mounts = [{ source: join(folder, "cluster"), target: CLUSTER_DIR }];
     for (const [name, { TrainingInputMode }] of Object.entries(this.#config.inputdataconfig)) {
       if (TrainingInputMode === "FastFile")
@@ -43,7 +41,7 @@ export class Instance {
     if (localPath.startsWith(`${ML_ROOT}/`)) {
       this.checkpoints = join(this.tree.base, localPath.slice(ML_ROOT.length));
     } else {
-      if (!kind.isolated)
+      if (!launch.kind.isolated)
         throw new InputError(
           `Plain-process hosts cannot mount ${localPath}. Keep LocalPath under ${ML_ROOT}, or install bubblewrap.`,
         );
@@ -61,26 +59,26 @@ export class Instance {
 
   start(platform: Platform, rendezvousPort: number, onLine: (line: string) => void): Promise<Running> {
     const { request, region, arn, name } = this.job;
+    const { kind, entrypoint, args } = this.launch;
     const env = {
-      ...imageEnvironment(platform.machine.python),
-      ...(/pytorch/i.test(request.AlgorithmSpecification.TrainingImage) && {
-        SAGEMAKER_TRAINING_MODULE: PYTORCH_MODULE,
-      }),
+      ...this.launch.env,
+      AWS_SDK_UA_APP_ID: JOB_APP_ID,
       ...platform.clientEnvironment(region),
       ...this.#relocated(request.Environment ?? {}),
       TRAINING_JOB_NAME: name,
       TRAINING_JOB_ARN: arn,
       SPOTCHECK_RENDEZVOUS_PORT: String(rendezvousPort),
-      SPOTCHECK_CLUSTER_DIR: this.kind.isolated ? CLUSTER_DIR : join(this.folder, "cluster"),
+      SPOTCHECK_CLUSTER_DIR: kind.isolated ? CLUSTER_DIR : join(this.folder, "cluster"),
       SPOTCHECK_FORWARD_SIGTERM: String(platform.settings.forwardSigterm),
     };
     const peers = this.#config.resourceconfig.hosts;
-    return this.kind.start({
+    return kind.start({
       name: this.plan.name,
       peers,
       disk: this.#disk,
       mounts: this.#mounts,
-      command: TOOLKIT_COMMAND,
+      entrypoint,
+      args,
       env,
       onLine,
     });
@@ -92,7 +90,7 @@ export class Instance {
 
   /** No variable names the checkpoint folder, so jobs pass its path as a value. Where the tree moves, that must follow. */
   #relocated(values: Record<string, string>): Record<string, string> {
-    if (this.kind.isolated) return values;
+    if (this.launch.kind.isolated) return values;
     const move = (value: string) => value.replace(/^("?)\/opt\/ml(?=[/"]|$)/, (_, quote) => quote + this.tree.base);
     return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, move(value)]));
   }

@@ -31,6 +31,7 @@ export class JobRecord {
   /** What AWS would not tell: fired faults, restarts and synced files. The control route serves these. */
   readonly hostEvents: HistoryEvent[] = [];
   readonly created: number;
+  readonly tags: Map<string, string>;
   readonly #stop = new AbortController();
   readonly #transitions: { Status: SecondaryStatus; StartTime: number; EndTime?: number; StatusMessage: string }[] = [];
   readonly #metrics = new Map<string, { MetricName: string; Value: number; Timestamp: number }>();
@@ -48,6 +49,7 @@ export class JobRecord {
       Name,
       new RegExp(Regex),
     ]);
+    this.tags = new Map(request.Tags?.map(({ Key, Value }) => [Key, Value]));
     this.#append("Starting");
   }
 
@@ -61,6 +63,11 @@ export class JobRecord {
 
   get isOver(): boolean {
     return this.status !== "InProgress" && this.status !== "Stopping";
+  }
+
+  /** Time spent waiting for instances is not runtime. */
+  get isPending(): boolean {
+    return this.#transitions.at(-1)?.Status === "Pending";
   }
 
   get outputUri(): string {

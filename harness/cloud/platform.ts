@@ -3,11 +3,18 @@ import type { Clock } from "../settings/clock.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { LogStore } from "./log-store.ts";
+import type { Mishaps } from "./mishaps.ts";
+import type { RegistryService } from "./registry-service.ts";
 
 /** What the local cloud lends to the jobs that it runs. */
 export interface Platform {
   account: string;
+  endpoint: string;
   settings: Settings;
+  mishaps: Mishaps;
+  /** Only buckets that were created through this cloud have a known one. */
+  regionOfBucket(bucket: string): string | undefined;
+  registry: RegistryService;
   machine: Machine;
   clock: Clock;
   logs: LogStore;

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { InputError, messageOf } from "../job/errors.ts";
 import type { SpotInterruption } from "../job/faults.ts";
 import { after } from "../settings/clock.ts";
@@ -5,10 +6,15 @@ import { Attempt, ClientError } from "./attempt.ts";
 import type { JobRecord } from "./job-record.ts";
 import type { Platform } from "./platform.ts";
 
+const NO_CAPACITY =
+  "CapacityError: Unable to provision requested ML compute capacity. Please retry using a different ML instance type.";
+
 /** Takes a job from `Starting` to its last status, through any number of spot restarts. Never rejects. */
 export async function runJob(job: JobRecord, faults: SpotInterruption[], platform: Platform): Promise<void> {
   const { MaxRuntimeInSeconds, MaxWaitTimeInSeconds } = job.request.StoppingCondition;
-  const timers = [after(platform.clock, MaxRuntimeInSeconds * 1000, () => job.stop("MaxRuntimeExceeded"))];
+  const timers = [
+    after(platform.clock, MaxRuntimeInSeconds * 1000, () => job.isPending || job.stop("MaxRuntimeExceeded")),
+  ];
   if (MaxWaitTimeInSeconds)
     timers.push(after(platform.clock, MaxWaitTimeInSeconds * 1000, () => job.stop("MaxWaitTimeExceeded")));
   try {
@@ -24,6 +30,13 @@ export async function runJob(job: JobRecord, faults: SpotInterruption[], platfor
 async function runAttempts(job: JobRecord, armed: SpotInterruption[], platform: Platform): Promise<string | undefined> {
   for (let number = 1; !job.stopRequested.aborted; number++) {
     job.enter("Starting");
+    const shortage = platform.mishaps.shortage(job);
+    if (shortage === "fail") return NO_CAPACITY;
+    if (shortage === "pending") {
+      job.enter("Pending");
+      await once(job.stopRequested, "abort");
+      return undefined;
+    }
     const end = await new Attempt(job, number, armed, platform).run();
     if (!end.interrupted) return end.failureReason;
     job.enter("Interrupted");

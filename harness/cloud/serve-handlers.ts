@@ -21,6 +21,7 @@ export async function serveHandlers(
     const known = error instanceof ApiError ? error : new ApiError("InternalFailure", messageOf(error), 500);
     return speaksQueryProtocol(request.headers["content-type"]) ? queryError(known) : jsonError(known);
   });
+  if (answer.type === "error") return void response.destroy();
   response.writeHead(answer.status, Object.fromEntries(answer.headers)).end(Buffer.from(await answer.arrayBuffer()));
 }
 

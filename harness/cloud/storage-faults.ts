@@ -1,9 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import type { StorageFault } from "../job/faults.ts";
+import { Tries } from "./tries.ts";
 
 interface Armed {
   fault: StorageFault;
-  matched: number;
   firstFiredAt?: number;
 }
 
@@ -16,10 +16,12 @@ export interface FiredStorageFault {
 export class StorageFaults {
   readonly #sets = new Map<string, Armed[]>();
 
+  readonly #tries = new Tries();
+
   arm(set: string, faults: StorageFault[]): void {
     this.#sets.set(
       set,
-      faults.map((fault) => ({ fault, matched: 0 })),
+      faults.map((fault) => ({ fault })),
     );
   }
 
@@ -32,10 +34,9 @@ export class StorageFaults {
   /** The fault that strikes this request, if any. */
   strike(request: IncomingMessage): StorageFault | undefined {
     for (const armed of [...this.#sets.values()].flat()) {
-      const { operation, key = "", after = 0, times = 1 } = armed.fault;
+      const { operation, key = "" } = armed.fault;
       if ((operation && operation !== operationOf(request)) || !decoded(request.url ?? "").includes(key)) continue;
-      const place = ++armed.matched - after;
-      if (place < 1 || (times !== "always" && place > times)) continue;
+      if (!this.#tries.strikes(armed.fault)) continue;
       armed.firstFiredAt ??= Date.now();
       return armed.fault;
     }

@@ -1,17 +1,20 @@
 import { z } from "zod";
+import { parseEcrUri } from "../job/ecr-uri.ts";
 import { messageOf } from "../job/errors.ts";
 import type { SpotInterruption } from "../job/faults.ts";
 import { partitionOf } from "../job/regions.ts";
 import { ApiError, invalid } from "./api-error.ts";
 import { hasObjects } from "./channels.ts";
 import { integer, oneOf, parseRequest, text } from "./constraints.ts";
-import { type CreateRequest, jobName, parseCreateRequest } from "./create-request.ts";
+import { type CreateRequest, jobName, parseCreateRequest, tags } from "./create-request.ts";
 import { JobRecord } from "./job-record.ts";
 import type { Operations } from "./json-service.ts";
 import type { Platform } from "./platform.ts";
 import { runJob } from "./run-job.ts";
 
 const named = z.object({ TrainingJobName: jobName });
+
+const tagging = z.object({ ResourceArn: text(1, 256), Tags: tags });
 
 const listing = z.object({
   MaxResults: integer(1, 100).default(10),
@@ -43,6 +46,14 @@ export class TrainingService {
       job.stop("Stopped");
       return {};
     },
+    ListTags: (body) => ({
+      Tags: [...this.#withArn(parseRequest(tagging, body).ResourceArn).tags].map(([Key, Value]) => ({ Key, Value })),
+    }),
+    AddTags: (body) => {
+      const { ResourceArn, Tags = [] } = parseRequest(tagging, body);
+      for (const { Key, Value } of Tags) this.#withArn(ResourceArn).tags.set(Key, Value);
+      return { Tags };
+    },
     ListTrainingJobs: (body, region) => this.#list(parseRequest(listing, body), region),
   };
 
@@ -52,7 +63,11 @@ export class TrainingService {
   }
 
   find(region: string, name: string): JobRecord {
-    const job = this.#jobs.get(this.#arn(region, name));
+    return this.#withArn(this.#arn(region, name));
+  }
+
+  #withArn(arn: string): JobRecord {
+    const job = this.#jobs.get(arn);
     if (!job) throw invalid("Requested resource not found.");
     return job;
   }
@@ -63,6 +78,7 @@ export class TrainingService {
   }
 
   async #create(request: CreateRequest, region: string) {
+    this.#checkRegions(request, region);
     await this.#checkInputs(request);
     this.platform.closing.throwIfAborted();
     const arn = this.#arn(region, request.TrainingJobName);
@@ -70,12 +86,38 @@ export class TrainingService {
       const rule = "Training job names must be unique within an AWS account and region";
       throw new ApiError("ResourceInUse", `${rule}, and a training job with this name already exists (${arn})`);
     }
+    this.platform.mishaps.checkQuotas(
+      { request, region },
+      [...this.#jobs.values()].filter((job) => !job.isOver),
+    );
     const job = new JobRecord(request, region, arn, this.platform.clock);
     this.#jobs.set(arn, job);
-    const running = runJob(job, this.#armed.get(arn) ?? [], this.platform).finally(() => this.#running.delete(running));
+    const faults = [...(this.#armed.get(arn) ?? []), ...this.platform.mishaps.interruptionsOf(job)];
+    const running = runJob(job, faults, this.platform).finally(() => this.#running.delete(running));
     this.#running.add(running);
     this.#armed.delete(arn);
     return { TrainingJobArn: arn };
+  }
+
+  #checkRegions(
+    { AlgorithmSpecification, InputDataConfig = [], OutputDataConfig, CheckpointConfig }: CreateRequest,
+    region: string,
+  ): void {
+    const image = imageOf(AlgorithmSpecification.TrainingImage);
+    if (image && image.region !== region) {
+      throw invalid(
+        `Invalid image URI ${AlgorithmSpecification.TrainingImage}. Please provide a valid Amazon ECR image in the region ${region}.`,
+      );
+    }
+    if (image && this.platform.registry.lacks(image))
+      throw invalid(`Cannot find the requested image: ${AlgorithmSpecification.TrainingImage}.`);
+    const inputs = InputDataConfig.map((channel) => channel.DataSource.S3DataSource.S3Uri);
+    for (const uri of [...inputs, OutputDataConfig.S3OutputPath, CheckpointConfig?.S3Uri ?? ""]) {
+      const bucket = uri.split("/")[2] ?? "";
+      const home = this.platform.regionOfBucket(bucket) ?? region;
+      if (home !== region)
+        throw invalid(`The bucket ${bucket} is in ${home}. It must be in the job's region, ${region}.`);
+    }
   }
 
   async #checkInputs({ InputDataConfig = [] }: CreateRequest): Promise<void> {
@@ -116,5 +158,13 @@ export class TrainingService {
 
   #arn(region: string, name: string): string {
     return `arn:${partitionOf(region).name}:sagemaker:${region}:${this.platform.account}:training-job/${name}`;
+  }
+}
+
+function imageOf(uri: string) {
+  try {
+    return parseEcrUri(uri);
+  } catch (error) {
+    throw invalid(messageOf(error));
   }
 }

@@ -2,11 +2,17 @@ import type { GenericContainer } from "testcontainers";
 import { SetupError } from "../job/errors.ts";
 import { containerLabels } from "./reaper.ts";
 
-/** A container that the reaper will remove, ready to be configured and started. */
-export async function newContainer(image: string): Promise<GenericContainer> {
-  const { GenericContainer, getContainerRuntimeClient } = await import("testcontainers");
-  await getContainerRuntimeClient().catch((error) => {
+/** testcontainers takes a second to load, so only a run that wants containers pays for it. */
+export async function containerEngine() {
+  const { getContainerRuntimeClient } = await import("testcontainers");
+  return getContainerRuntimeClient().catch((error) => {
     throw new SetupError("no container engine answers; start Docker or Podman, or set DOCKER_HOST", { cause: error });
   });
+}
+
+/** A container that the reaper will remove, ready to be configured and started. */
+export async function newContainer(image: string): Promise<GenericContainer> {
+  await containerEngine();
+  const { GenericContainer } = await import("testcontainers");
   return new GenericContainer(image).withLabels(containerLabels());
 }

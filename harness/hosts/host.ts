@@ -2,6 +2,8 @@ import type { Running } from "./process.ts";
 
 export const ML_ROOT = "/opt/ml";
 
+export const LOOPBACK = process.platform === "darwin" ? "lo0" : "lo";
+
 export interface Mount {
   /** On this machine. */
   source: string;
@@ -17,15 +19,20 @@ export interface HostSpec {
   /** A fresh folder with `ml`, `tmp` and `home` in it. */
   disk: string;
   mounts: Mount[];
-  command: string[];
+  /** Only a container has one of its own to fall back on. */
+  entrypoint?: string[];
+  args: string[];
   env: Record<string, string>;
   onLine: (line: string) => void;
 }
 
 /** A way to give a job a machine. */
 export interface HostKind {
-  name: "sandbox" | "process";
+  name: "container" | "sandbox" | "process";
   /** Whether hosts have their own names and a real `/opt/ml`. */
   isolated: boolean;
+  networkInterface: string;
   start(spec: HostSpec): Promise<Running>;
+  /** Called once all its hosts have exited. */
+  close?(): Promise<void>;
 }

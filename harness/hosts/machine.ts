@@ -42,7 +42,7 @@ export function chooseHosts({ python, sandbox }: Machine, wanted: Settings["host
   const installRoot = packageRoot.split(`${sep}node_modules${sep}`)[0] as string;
   const ownFolder = installRoot === packageRoot ? packageRoot : join(installRoot, "node_modules");
   if ("bwrap" in sandbox) return sandboxHosts(sandbox.bwrap, [ownFolder, process.execPath, ...python.prefixes]);
-  if (wanted === "auto") return processHosts;
+  if (wanted !== "sandbox") return processHosts;
   throw new SetupError(
     `The hosts setting asks for sandboxes, but ${sandbox.unavailable}. Or set SPOTCHECK_HOSTS=process.`,
   );

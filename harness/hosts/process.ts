@@ -71,6 +71,18 @@ export async function startChild(
   return { exited: watch(child, options), signal: async (signal) => void child.kill(signal) };
 }
 
+/** Runs the user's command on this terminal, passes termination signals on, and returns its exit code as a shell would. */
+export async function runAttached(command: readonly string[], env: NodeJS.ProcessEnv): Promise<number> {
+  const child = await spawned(command, { env: { ...env, [LABEL_VARIABLE]: newProcessLabel() }, stdio: "inherit" });
+  // A terminal sends Ctrl-C to both processes, and a second SIGINT would cut the command's own clean-up short.
+  const passOn = (signal: NodeJS.Signals) => (signal === "SIGINT" && process.stdin.isTTY) || child.kill(signal);
+  const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+  for (const signal of signals) process.on(signal, passOn);
+  const [code, fatal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
+  for (const signal of signals) process.off(signal, passOn);
+  return code ?? 128 + constants.signals[fatal];
+}
+
 /** Runs a tool to its end and returns its standard output. */
 export async function runTool(command: readonly string[], options: ProcessOptions = {}): Promise<string> {
   const tail = new Tail();

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -9,9 +9,13 @@ import { LABEL_VARIABLE } from "./process-table.ts";
 
 export const CONTAINER_LABEL = "spotcheck.run";
 
+export const CONTAINERS_MARK = "used-containers";
+export const OWNER_FILE = "owner-pid";
+
 interface Reaper {
   label: string;
   scratch: string;
+  /** Held, so that it is not closed early. */
   pipe: Socket;
 }
 
@@ -37,6 +41,7 @@ function ensureReaper(): Reaper {
   pipe.unref();
   child.unref();
   mkdirSync(scratch, { mode: 0o700 });
+  writeFileSync(join(scratch, OWNER_FILE), String(process.pid));
   reaper = { label, scratch, pipe };
   return reaper;
 }
@@ -46,8 +51,8 @@ export function newProcessLabel(): string {
 }
 
 export function containerLabels(): Record<string, string> {
-  const { label, pipe } = ensureReaper();
-  pipe.write("containers\n");
+  const { label, scratch } = ensureReaper();
+  writeFileSync(join(scratch, CONTAINERS_MARK), "");
   return { [CONTAINER_LABEL]: label };
 }
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readlinkSync, realpathSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
-import { type HostKind, type HostSpec, ML_ROOT, type Mount } from "./host.ts";
+import { type HostKind, type HostSpec, LOOPBACK, ML_ROOT, type Mount } from "./host.ts";
 import { runTool, startProcess } from "./process.ts";
 import { signalIfAlive } from "./process-table.ts";
 
@@ -17,9 +17,10 @@ export function sandboxHosts(bwrap: string, runtime: string[]): HostKind {
   return {
     name: "sandbox",
     isolated: true,
+    networkInterface: LOOPBACK,
     async start(spec) {
       const args = [...ISOLATION, "--hostname", spec.name, ...fileSystem(spec, runtime), "--chdir", ML_ROOT];
-      const sandbox = await startProcess([bwrap, ...args, "--", ...spec.command], {
+      const sandbox = await startProcess([bwrap, ...args, "--", ...(spec.entrypoint ?? []), ...spec.args], {
         env: { HOME, ...spec.env },
         onLine: spec.onLine,
       });

@@ -1,15 +1,23 @@
 import { z } from "zod";
 import { validate } from "./validate.ts";
 
-const spotInterruption = z.strictObject({
-  kind: z.literal("spot-interruption"),
+export const spotInterruptionFields = {
   /** The hosts freeze when one of them prints this step or a later one. */
-  afterStep: z.int().nonnegative(),
+  afterStep: z.int().nonnegative().optional(),
+  /** Or this long after they started, for a program that prints no steps. */
+  afterSeconds: z.number().nonnegative().optional(),
   /** Send SIGTERM this long before the kill. Without it the hosts just vanish. */
   noticeSeconds: z.number().positive().optional(),
   /** What becomes of checkpoint files that the sync has not reached. `upload`, the default, is repeatable. */
   unsynced: z.enum(["upload", "lose"]).optional(),
-});
+};
+
+const spotInterruption = z
+  .strictObject({ kind: z.literal("spot-interruption"), ...spotInterruptionFields })
+  .refine(
+    (fault) => fault.afterStep !== undefined || fault.afterSeconds !== undefined,
+    "give afterStep or afterSeconds",
+  );
 
 const workerFault = z.strictObject({
   kind: z.enum(["worker-throw", "worker-kill", "worker-hang"]),
@@ -80,5 +88,5 @@ export function describeFault(fault: Fault): string {
   if (isStorageFault(fault))
     return `${fault.kind} on ${fault.operation ?? "any request"}${fault.key ? ` of "${fault.key}"` : ""}`;
   const notice = fault.noticeSeconds === undefined ? "" : `, with ${fault.noticeSeconds} s notice`;
-  return `spot interruption after step ${fault.afterStep}${notice}`;
+  return `spot interruption after ${fault.afterStep === undefined ? `${fault.afterSeconds} s` : `step ${fault.afterStep}`}${notice}`;
 }

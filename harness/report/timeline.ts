@@ -28,10 +28,11 @@ function describe(event: HistoryEvent): string | undefined {
     case "run-started":
       return `${event.name} created`;
     case "status":
+      if (event.status === "Unavailable") return event.message;
       return TELLING_STATUSES.includes(event.status) ? `status ${event.status}` : undefined;
     case "attempt-started": {
       const restored = event.restoredFiles > 0 ? `, ${count(event.restoredFiles, "checkpoint file")} restored` : "";
-      return `attempt ${event.attempt} starts on ${event.hosts.join(", ")}${restored}`;
+      return `attempt ${event.attempt} starts${event.hosts.length > 0 ? " on " : ""}${event.hosts.join(", ")}${restored}`;
     }
     case "fault-fired":
       return `FAULT ${describeFault(event.fault)}${event.step === undefined ? "" : `, fired at step ${event.step}`}`;

@@ -10,14 +10,17 @@ export interface Connection {
   region?: string;
   endpoint?: string;
   credentials?: Credentials;
+  /** Goes into the `User-Agent` header. */
+  appId?: string;
 }
 
 /** The options for any SDK client on this connection. */
-export function clientConfig({ region, endpoint, credentials }: Connection) {
+export function clientConfig({ region, endpoint, credentials, appId }: Connection) {
   return {
     region,
     endpoint,
     credentials: credentials && { ...credentials },
+    userAgentAppId: appId,
     requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
     // A user's AWS profile could otherwise reject this endpoint, or ask the metadata service for defaults.
     ...(endpoint && { defaultsMode: "standard" as const, useFipsEndpoint: false, useDualstackEndpoint: false }),

@@ -1,5 +1,6 @@
 import { type FileHandle, open } from "node:fs/promises";
 import type { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
 import {
   AbortMultipartUploadCommand,
   CompleteMultipartUploadCommand,
@@ -70,15 +71,21 @@ export async function downloadFile(
   const file = await open(path, "w");
   try {
     await eachPart(size, ({ start, length }) =>
-      retryingBody(async () => {
-        const Range = length === size ? undefined : `bytes=${start}-${start + length - 1}`;
-        const { Body } = await client.send(new GetObjectCommand({ ...address, Range, IfMatch: version }));
-        let position = start;
-        for await (const chunk of Body as Readable) {
-          for (let done = 0; done < chunk.length; )
-            done += (await file.write(chunk, done, chunk.length - done, position + done)).bytesWritten;
-          position += chunk.length;
-        }
+      withBuffer(length, async (bytes) => {
+        await retryingBody(async () => {
+          const Range = length === size ? undefined : `bytes=${start}-${start + length - 1}`;
+          const { Body } = await client.send(new GetObjectCommand({ ...address, Range, IfMatch: version }));
+          let filled = 0;
+          await finished(
+            (Body as Readable).on("data", (chunk: Buffer) => {
+              filled += chunk.copy(bytes, filled);
+            }),
+          );
+          if (filled < length) throw new Error(`only ${filled} of ${length} bytes arrived`);
+        });
+        // One large write costs far less than one for each of the socket's small chunks.
+        for (let done = 0; done < length; )
+          done += (await file.write(bytes, done, length - done, start + done)).bytesWritten;
       }),
     );
   } finally {
@@ -120,17 +127,20 @@ async function eachPart<T>(size: number, transfer: (part: Part) => Promise<T>): 
 
 /** A part is sent from a buffer, because the SDK signs and retries those but not streams. */
 function withBytes<T>(file: FileHandle, { start, length }: Part, send: (bytes: Buffer) => Promise<T>): Promise<T> {
-  const fillAndSend = async (buffer: Buffer) => {
-    const { bytesRead } = await file.read(buffer, 0, length, start);
+  return withBuffer(length, async (bytes) => {
+    const { bytesRead } = await file.read(bytes, 0, length, start);
     if (bytesRead < length) throw new Error("the file shrank while it was being read");
-    return send(buffer.subarray(0, length));
-  };
-  if (length <= SMALL_BYTES) return fillAndSend(Buffer.allocUnsafe(length));
+    return send(bytes);
+  });
+}
+
+function withBuffer<T>(length: number, use: (bytes: Buffer) => Promise<T>): Promise<T> {
+  if (length <= SMALL_BYTES) return use(Buffer.allocUnsafe(length));
   return inFlight(async () => {
     const spare = spareBuffers.pop();
     const buffer = spare && spare.length >= length ? spare : Buffer.allocUnsafeSlow(Math.max(length, PART_BYTES));
-    const result = await fillAndSend(buffer);
-    // After a failure a socket may still be reading the buffer, so only a success gives it back.
+    const result = await use(buffer.subarray(0, length));
+    // After a failure a socket may still be using the buffer, so only a success gives it back.
     spareBuffers.push(buffer);
     return result;
   });

@@ -7,16 +7,22 @@ import { chooseHosts } from "../hosts/machine.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { SetupError } from "../job/errors.ts";
+import type { Scenario } from "../job/scenario.ts";
 import { overrideSettings, type SettingsInput } from "../settings/settings.ts";
+import { skipIfUnavailable } from "./skipping.ts";
 
 export interface SpotcheckFixtures {
   /** Settings for the tests in scope: `test.override({ settings: { hosts: "process" } })`. */
   settings: SettingsInput;
+  /** What goes wrong in the test's cloud: the same data as in a scenario file. */
+  scenario: Scenario;
   /** The interpreter that jobs use, and the kind of host that they get. */
   machine: { python: string; hosts: string };
   /** A local cloud for this test alone. */
   session: Session;
   estimator: Session["estimator"];
+  launch: Session["launch"];
+  imageFor: Session["imageFor"];
   upload: Session["upload"];
   /** An empty folder that is removed after the test. */
   scratch: string;
@@ -33,20 +39,31 @@ function groundWith(overrides: SettingsInput): Ground {
 
 export const test = base.extend<SpotcheckFixtures>({
   settings: {},
+  scenario: {},
   async machine({ settings }, use) {
     const { machine, settings: merged } = groundWith(settings);
     await use({ python: machine.python.executable, hosts: chooseHosts(machine, merged.hosts).name });
   },
-  async session({ settings, task }, use) {
+  async session({ settings, scenario, task, annotate, skip }, use) {
     const ground = groundWith(settings);
     const slug = task.name.replace(/[^a-zA-Z0-9]+/g, "-").slice(0, 60);
     const evidenceDir = join(ground.settings.evidenceDir, `${slug}-${randomBytes(3).toString("hex")}`);
-    const session = await sessionOn({ ...ground, settings: { ...ground.settings, evidenceDir } });
+    // A job must not outlive its test, even if this process dies.
+    const timeoutSeconds = Math.min(ground.settings.timeoutSeconds, task.timeout / 1000 || Infinity);
+    const opening = sessionOn({ ...ground, settings: { ...ground.settings, evidenceDir, timeoutSeconds } }, scenario);
+    const session = await skipIfUnavailable(opening, { task, annotate, skip });
     await use(session);
     await session.close();
     if (task.result?.state !== "fail") await removeFolder(evidenceDir);
   },
-  estimator: ({ session }, use) => use(session.estimator),
+  estimator: ({ session, task, annotate, skip }, use) =>
+    use((options) => {
+      const { fit } = session.estimator(options);
+      return { fit: (...args) => skipIfUnavailable(fit(...args), { task, annotate, skip }) };
+    }),
+  launch: ({ session, task, annotate, skip }, use) =>
+    use((...args) => skipIfUnavailable(session.launch(...args), { task, annotate, skip })),
+  imageFor: ({ session }, use) => use(session.imageFor),
   upload: ({ session }, use) => use(session.upload),
   async scratch({}, use) {
     const folder = scratchFolder("test");

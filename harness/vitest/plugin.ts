@@ -1,6 +1,6 @@
 import type { Plugin } from "vitest/config";
 import { compiledScript } from "../settings/package-files.ts";
-import { readSettings, type SettingsInput } from "../settings/settings.ts";
+import { longestLaunchSeconds, readSettings, type SettingsInput } from "../settings/settings.ts";
 
 /** Time for a test to stop its job and say why, after the job's own timeout. */
 const WIND_DOWN_SECONDS = 60;
@@ -17,7 +17,7 @@ export function spotcheck(settings: SettingsInput = {}): Plugin {
         globalSetup: [compiledScript("vitest/global-setup.js")],
         env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
         provide: { spotcheckSettings: settings },
-        testTimeout: test?.testTimeout ?? (readSettings(settings).timeoutSeconds + WIND_DOWN_SECONDS) * 1000,
+        testTimeout: test?.testTimeout ?? (longestLaunchSeconds(readSettings(settings)) + WIND_DOWN_SECONDS) * 1000,
       },
     }),
   };

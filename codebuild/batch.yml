@@ -1,0 +1,52 @@
+# Runs every stage suite on SageMaker, split over the builds of a batch.
+version: 0.2
+
+batch:
+  fast-fail: false
+  build-list:
+    - identifier: shard_1
+      env: { variables: { SHARD: "1" } }
+    - identifier: shard_2
+      env: { variables: { SHARD: "2" } }
+
+env:
+  variables:
+    REPORTS: reports
+    SPOTCHECK_REQUIRE_IMAGE: "true"
+    # Set SPOTCHECK_IMAGE, and SPOTCHECK_ROLE if it is not SageMakerRole, on the CodeBuild project.
+    SPOTCHECK_TARGET: aws
+    SPOTCHECK_PYTHON: python3
+    SPOTCHECK_REGIONS: us-west-2,us-east-1,eu-west-1
+    SPOTCHECK_CREATE_REPOSITORIES: "true"
+    SPOTCHECK_RETRY_SECONDS: "1200"
+    SPOTCHECK_RETRY_PAUSE_SECONDS: "60"
+    SPOTCHECK_PENDING_SECONDS: "600"
+    SPOTCHECK_TIMEOUT_SECONDS: "2400"
+    TEST_MINUTES: "140"
+    # A stopped job trains on for two minutes, and must still have steps left after that.
+    STEP_SECONDS: "10"
+    SHARDS: "2"
+
+phases:
+  install:
+    runtime-versions:
+      nodejs: 22
+    commands:
+      - npm ci
+  build:
+    commands:
+      # Ends before CodeBuild's own timeout, which would skip `finally`.
+      - >-
+        timeout "${TEST_MINUTES}m" npx vitest run suites/stages --shard="$SHARD/$SHARDS"
+        --reporter=default --reporter=junit --outputFile.junit="$REPORTS/shard-$SHARD.xml"
+    finally:
+      - npx spotcheck clean --run "$CODEBUILD_BUILD_ID"
+
+reports:
+  shard:
+    base-directory: reports
+    files: ["*.xml"]
+    file-format: JUNITXML
+
+artifacts:
+  files: [".spotcheck/**/*", "reports/*"]

@@ -1,0 +1,43 @@
+# Tests an image on SageMaker's CPU instances.
+version: 0.2
+
+env:
+  variables:
+    REPORTS: reports
+    SPOTCHECK_REQUIRE_IMAGE: "true"
+    # Set SPOTCHECK_IMAGE, and SPOTCHECK_ROLE if it is not SageMakerRole, on the CodeBuild project.
+    SPOTCHECK_TARGET: aws
+    SPOTCHECK_PYTHON: python3
+    SPOTCHECK_REGIONS: us-west-2,us-east-1,eu-west-1
+    SPOTCHECK_CREATE_REPOSITORIES: "true"
+    SPOTCHECK_RETRY_SECONDS: "1200"
+    SPOTCHECK_RETRY_PAUSE_SECONDS: "60"
+    SPOTCHECK_PENDING_SECONDS: "600"
+    SPOTCHECK_TIMEOUT_SECONDS: "2400"
+    TEST_MINUTES: "140"
+    # A stopped job trains on for two minutes, and must still have steps left after that.
+    STEP_SECONDS: "10"
+
+phases:
+  install:
+    runtime-versions:
+      nodejs: 22
+    commands:
+      - npm ci
+  build:
+    commands:
+      # Ends before CodeBuild's own timeout, which would skip `finally`.
+      - >-
+        timeout "${TEST_MINUTES}m" npx vitest run suites/stages/resume
+        --reporter=default --reporter=junit --outputFile.junit="$REPORTS/sagemaker.xml"
+    finally:
+      - npx spotcheck clean --run "$CODEBUILD_BUILD_ID"
+
+reports:
+  sagemaker:
+    base-directory: reports
+    files: ["*.xml"]
+    file-format: JUNITXML
+
+artifacts:
+  files: [".spotcheck/**/*", "reports/*"]

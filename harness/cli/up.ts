@@ -1,0 +1,61 @@
+import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { quote } from "shlex";
+import { runAttached } from "../hosts/process.ts";
+import { scratchFolder } from "../hosts/reaper.ts";
+import { scenarioSchema } from "../job/scenario.ts";
+import { loadDataFile } from "../settings/data-file.ts";
+import { printProgress } from "../settings/progress.ts";
+import { overrideSettings, readSettings } from "../settings/settings.ts";
+
+export interface UpOptions {
+  scenario?: string;
+  calls?: string;
+}
+
+// Left set, these would send a client to other credentials or another endpoint.
+const OTHER_AWS_SETTINGS = /^AWS_(?!CA_BUNDLE$|MAX_ATTEMPTS$|RETRY_MODE$|PAGER$|DEFAULT_OUTPUT$|SDK_JS_)/;
+
+export async function up(command: string[], options: UpOptions): Promise<number> {
+  const scenario = options.scenario === undefined ? {} : await loadDataFile(options.scenario, scenarioSchema);
+  const { openSessionWith } = await import("../backends/session.ts");
+  const session = await openSessionWith(overrideSettings(readSettings(), { target: "local" }), scenario);
+  try {
+    const variables = {
+      ...session.environment,
+      SAGEMAKER_USER_CONFIG_OVERRIDE: await writeSdkConfig(await session.defaultBucket()),
+    };
+    const stale = Object.keys(process.env).filter(
+      (name) => OTHER_AWS_SETTINGS.test(name) && /^\w+$/.test(name) && !(name in variables),
+    );
+    if (command.length > 0) {
+      return await runAttached(command, {
+        ...process.env,
+        ...Object.fromEntries(stale.map((name) => [name, undefined])),
+        ...variables,
+      });
+    }
+    const stopped = Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal)));
+    console.log(
+      [
+        ...stale.map((name) => `unset ${name}`),
+        ...Object.entries(variables).map(([name, value]) => `export ${name}=${quote(value)}`),
+      ].join("\n"),
+    );
+    printProgress("The local cloud is up. Paste the lines above into another shell, and press Ctrl-C here to stop it.");
+    await stopped;
+    return 0;
+  } finally {
+    if (options.calls) await writeFile(options.calls, `${JSON.stringify(session.calls(), null, 2)}\n`);
+    await session.close();
+  }
+}
+
+/** The SageMaker Python SDK ignores the endpoint variables for telemetry and for finding its default bucket. */
+async function writeSdkConfig(bucket: string): Promise<string> {
+  const path = join(scratchFolder("sdk"), "config.yaml");
+  const Modules = { TelemetryOptOut: true, Session: { DefaultS3Bucket: bucket } };
+  await writeFile(path, JSON.stringify({ SchemaVersion: "1.0", SageMaker: { PythonSDK: { Modules } } }));
+  return path;
+}

@@ -1,0 +1,47 @@
+import { readdir, readFile, stat } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { hasCode } from "../job/errors.ts";
+import { processesLabelled, signalAll } from "./process-table.ts";
+import { CONTAINER_LABEL, CONTAINERS_MARK, OWNER_FILE } from "./reaper.ts";
+import { removeFolder } from "./remove-folder.ts";
+
+/** Removes the processes, containers, networks and scratch folder that carry a run's label. */
+export async function removeRun(label: string, scratch: string): Promise<void> {
+  await signalAll(() => processesLabelled(`${label}.`), "SIGKILL");
+  try {
+    if (await stat(join(scratch, CONTAINERS_MARK)).catch(() => false)) await removeContainers(label);
+  } finally {
+    await removeFolder(scratch);
+  }
+}
+
+/** For runs whose reaper died with them, as in a reboot. Returns their scratch folders. */
+export async function removeDeadRuns(): Promise<string[]> {
+  const removed: string[] = [];
+  for (const name of await readdir(tmpdir())) {
+    const [label, scratch] = [/^spotcheck-([0-9a-f]{12})$/.exec(name)?.[1], join(tmpdir(), name)];
+    const owner = label && Number(await readFile(join(scratch, OWNER_FILE), "utf8").catch(() => ""));
+    if (!label || !owner || isAlive(owner)) continue;
+    await removeRun(label, scratch);
+    removed.push(scratch);
+  }
+  return removed;
+}
+
+function isAlive(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return !hasCode(error, "ESRCH");
+  }
+}
+
+async function removeContainers(label: string): Promise<void> {
+  const { containerEngine } = await import("./container.ts");
+  const docker = (await containerEngine()).container.dockerode;
+  const filters = { label: [`${CONTAINER_LABEL}=${label}`] };
+  const containers = await docker.listContainers({ all: true, filters });
+  await Promise.allSettled(containers.map(({ Id }) => docker.getContainer(Id).remove({ force: true, v: true })));
+  await Promise.allSettled((await docker.listNetworks({ filters })).map(({ Id }) => docker.getNetwork(Id).remove()));
+}
