@@ -1,6 +1,10 @@
+import { execFileSync } from "node:child_process";
 import { defineConfig } from "vitest/config";
 import { pythonPackages } from "./fixtures/python-packages.ts";
 import { spotcheck } from "./harness/vitest/plugin.ts";
+
+// The suites import the compiled package, as its users do.
+execFileSync("npm", ["run", "--silent", "build"], { stdio: "inherit" });
 
 export default defineConfig({
   plugins: [spotcheck({ python: pythonPackages })],
@@ -8,7 +12,7 @@ export default defineConfig({
     include: ["harness/**/*.test.ts", "suites/**/*.test.ts"],
     // These need a container engine and the images of containers/.
     exclude: process.env.WITH_CONTAINERS ? [] : ["suites/containers/**"],
-    globalSetup: ["scripts/build-first.ts"],
+
     server: { deps: { external: [/\/dist\//] } },
     env: { AWS_EC2_METADATA_DISABLED: "true" },
     maxWorkers: 2,
