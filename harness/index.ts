@@ -20,3 +20,5 @@ export type { Scenario } from "./job/scenario.ts";
 export type { EstimatorOptions, Inputs } from "./job/training-job.ts";
 export { formatTimeline } from "./report/timeline.ts";
 export type { SettingsInput as Settings } from "./settings/settings.ts";
+export type { VerifyOptions } from "./sweep/options.ts";
+export type { Finding, SweepReport } from "./sweep/report.ts";

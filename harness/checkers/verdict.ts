@@ -1,4 +1,4 @@
-export type FindingKind = "restart-failed" | "lost-work" | "diverged" | "wrong-steps";
+export type FindingKind = "restart-failed" | "hang" | "ranks-disagree" | "lost-work" | "diverged" | "wrong-steps";
 
 /** Missing evidence is `inconclusive`, never `pass`. */
 export type Verdict =

@@ -47,8 +47,8 @@ export async function up(command: string[], options: UpOptions): Promise<number>
     await stopped;
     return 0;
   } finally {
-    if (options.calls) await writeFile(options.calls, `${JSON.stringify(session.calls(), null, 2)}\n`);
     await session.close();
+    if (options.calls) await writeFile(options.calls, `${JSON.stringify(session.calls(), null, 2)}\n`);
   }
 }
 

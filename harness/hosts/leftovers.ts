@@ -5,11 +5,13 @@ import { hasCode } from "../job/errors.ts";
 import { processesLabelled, signalAll } from "./process-table.ts";
 import { CONTAINER_LABEL, CONTAINERS_MARK, OWNER_FILE } from "./reaper.ts";
 import { removeFolder } from "./remove-folder.ts";
+import { putBackNoted } from "./set-aside.ts";
 
 /** Removes the processes, containers, networks and scratch folder that carry a run's label. */
 export async function removeRun(label: string, scratch: string): Promise<void> {
   await signalAll(() => processesLabelled(`${label}.`), "SIGKILL");
   try {
+    for (const name of await readdir(scratch).catch(() => [])) await putBackNoted(join(scratch, name));
     if (await stat(join(scratch, CONTAINERS_MARK)).catch(() => false)) await removeContainers(label);
   } finally {
     await removeFolder(scratch);

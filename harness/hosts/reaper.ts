@@ -57,6 +57,6 @@ export function containerLabels(): Record<string, string> {
 }
 
 /** A new folder that lasts no longer than this process. */
-export function scratchFolder(purpose: string): string {
-  return mkdtempSync(join(ensureReaper().scratch, `${purpose}-`));
+export function scratchFolder(purpose: string, parent = ensureReaper().scratch): string {
+  return mkdtempSync(join(parent, `${purpose}-`));
 }

@@ -1,14 +1,16 @@
 import { randomBytes } from "node:crypto";
-import { join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { test as base, inject } from "vitest";
 import type { Ground } from "../backends/ground.ts";
-import { type Session, sessionOn } from "../backends/session.ts";
+import type { Session } from "../backends/session.ts";
 import { chooseHosts } from "../hosts/machine.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { SetupError } from "../job/errors.ts";
 import type { Scenario } from "../job/scenario.ts";
 import { overrideSettings, type SettingsInput } from "../settings/settings.ts";
+import type { VerifyOptions } from "../sweep/options.ts";
+import type { SweepReport } from "../sweep/report.ts";
 import { skipIfUnavailable } from "./skipping.ts";
 
 export interface SpotcheckFixtures {
@@ -24,6 +26,10 @@ export interface SpotcheckFixtures {
   launch: Session["launch"];
   imageFor: Session["imageFor"];
   upload: Session["upload"];
+  /** The crash sweep. `python` in its command is the jobs' interpreter. */
+  verify(options: VerifyOptions): Promise<SweepReport>;
+  /** Where this test's histories and reports go. It is kept if the test fails. */
+  evidenceDir: string;
   /** An empty folder that is removed after the test. */
   scratch: string;
 }
@@ -44,18 +50,39 @@ export const test = base.extend<SpotcheckFixtures>({
     const { machine, settings: merged } = groundWith(settings);
     await use({ python: machine.python.executable, hosts: chooseHosts(machine, merged.hosts).name });
   },
-  async session({ settings, scenario, task, annotate, skip }, use) {
-    const ground = groundWith(settings);
+  async evidenceDir({ settings, task }, use) {
     const slug = task.name.replace(/[^a-zA-Z0-9]+/g, "-").slice(0, 60);
-    const evidenceDir = join(ground.settings.evidenceDir, `${slug}-${randomBytes(3).toString("hex")}`);
+    const folder = join(groundWith(settings).settings.evidenceDir, `${slug}-${randomBytes(3).toString("hex")}`);
+    await use(folder);
+    if (task.result?.state !== "fail") await removeFolder(folder);
+  },
+  async session({ settings, scenario, evidenceDir, task, annotate, skip }, use) {
+    const ground = groundWith(settings);
     // A job must not outlive its test, even if this process dies.
     const timeoutSeconds = Math.min(ground.settings.timeoutSeconds, task.timeout / 1000 || Infinity);
+    const { sessionOn } = await import("../backends/session.ts");
     const opening = sessionOn({ ...ground, settings: { ...ground.settings, evidenceDir, timeoutSeconds } }, scenario);
     const session = await skipIfUnavailable(opening, { task, annotate, skip });
     await use(session);
     await session.close();
-    if (task.result?.state !== "fail") await removeFolder(evidenceDir);
   },
+  verify: ({ settings, evidenceDir, signal }, use) =>
+    use(async (options) => {
+      const { machine, settings: merged } = groundWith(settings);
+      const [{ verify }, { writeSweepFiles }] = await Promise.all([
+        import("../sweep/verify.ts"),
+        import("../report/sweep-files.ts"),
+      ]);
+      const env = { PATH: `${dirname(machine.python.executable)}${delimiter}${process.env.PATH}`, ...options.env };
+      const observer = { say() {}, progress() {}, signal };
+      const report = await verify(
+        { ...options, env },
+        { ...merged, evidenceDir, python: machine.python.executable },
+        observer,
+      );
+      await writeSweepFiles(report);
+      return report;
+    }),
   estimator: ({ session, task, annotate, skip }, use) =>
     use((options) => {
       const { fit } = session.estimator(options);

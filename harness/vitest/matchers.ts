@@ -1,9 +1,14 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { checkAttempts, checkIterations, checkRetention, type Iterations } from "../checkers/counts.ts";
 import { checkResumesLike, type ResumeOptions } from "../checkers/resumes-like.ts";
 import type { Verdict } from "../checkers/verdict.ts";
 import type { History } from "../history/events.ts";
 import { InputError } from "../job/errors.ts";
+import { runPage } from "../report/run-page.ts";
+import { sweepText } from "../report/sweep-text.ts";
 import { formatTimeline } from "../report/timeline.ts";
+import type { SweepReport } from "../sweep/report.ts";
 
 /** A run, or a history that was read back from its file. */
 export type Evidence = History | { history: History };
@@ -16,6 +21,8 @@ export interface SpotcheckMatchers {
   toResumeLike(steady: Evidence, options?: ResumeOptions): void;
   /** @example expect(result).toHaveIterations({ total: 5, sinceRestore: 3 }) */
   toHaveIterations(expected: Iterations): void;
+  /** @example expect(await verify({ command: ["python", "train.py", "{checkpoint_dir}"] })).toSurviveEveryCrash() */
+  toSurviveEveryCrash(): void;
   /** The first start counts, so two failures and a success are three attempts. */
   toHaveAttempts(expected: number): void;
   /** The store holds this many checkpoints, or exactly those of these iterations. */
@@ -26,6 +33,13 @@ export const matchers = {
   toResumeLike(received: unknown, steady: unknown, options?: ResumeOptions) {
     const [resumed, reference] = [historyOf(received), historyOf(steady)];
     return judged(checkResumesLike(resumed, reference, options), resumed, { Steady: reference });
+  },
+  toSurviveEveryCrash(report: SweepReport) {
+    if (!Array.isArray(report?.findings))
+      throw new InputError("This matcher needs what the `verify` fixture returns. Await it first.");
+    const message = () => `${sweepText(report)}\nReport: ${join(report.evidence, "report.html")}`;
+    if (report.verdict === "inconclusive") throw new Error(message());
+    return { pass: report.verdict === "pass", message };
   },
   toHaveIterations: matcherFor(checkIterations),
   toHaveAttempts: matcherFor(checkAttempts),
@@ -38,8 +52,12 @@ function matcherFor<Expected>(check: (history: History, expected: Expected) => V
 
 function judged(verdict: Verdict, subject: History, others: Record<string, History> = {}) {
   const files = Object.entries({ Evidence: subject, ...others }).map(([title, { path }]) => `${title}: ${path}`);
-  const explain = (heading: string) =>
-    [`${heading}: ${verdict.message}`, "", formatTimeline(subject), "", ...files].join("\n");
+  const explain = (heading: string) => {
+    const page = join(dirname(subject.path), "report.html");
+    mkdirSync(dirname(page), { recursive: true });
+    writeFileSync(page, runPage(verdict, subject, others.Steady));
+    return [`${heading}: ${verdict.message}`, "", formatTimeline(subject), "", ...files, `Report: ${page}`].join("\n");
+  };
   // Thrown, so that `.not` cannot turn missing evidence into a pass.
   if (verdict.outcome === "inconclusive") throw new Error(explain("inconclusive"));
   const heading = verdict.outcome === "pass" ? "expected this check to fail" : (verdict.kind ?? "failed");

@@ -1,0 +1,100 @@
+"""Starts a sweep's runs, one for each connection: server.py SOCKET [SCRIPT_TO_WARM]
+
+Each run has a supervisor process, which talks to runner.ts in JSON lines, and below it the program itself.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import sys
+from typing import Any, NoReturn
+
+import isolation
+import tracer
+import warm
+
+
+def start_program(request: dict[str, Any], report: socket.socket) -> NoReturn:
+    os.setsid()
+    output = os.open(request["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    for source, target in (os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2):
+        os.dup2(source, target)
+    try:
+        if request.get("mount"):
+            isolation.mount(**request["mount"])
+        os.chdir(request["cwd"])
+        if request.get("trace"):
+            socket.send_fds(report, [b"."], [tracer.trap(request["trace"])])
+        report.close()
+        if request.get("warm"):
+            warm.run(request["warm"], request["env"])
+        for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execvpe(request["command"][0], request["command"], request["env"])
+    except OSError as error:
+        print(f"Cannot start {request['command'][0]}: {error}", file=sys.stderr, flush=True)
+    os._exit(127)
+
+
+def supervise(connection: socket.socket, request: dict[str, Any]) -> None:
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    isolation.adopt_orphans()
+    ours, theirs = socket.socketpair()
+    pid = os.fork()
+    if pid == 0:
+        connection.close()
+        start_program(request, theirs)
+    theirs.close()
+
+    def tell(**message: Any) -> None:
+        connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def pause(**call: Any) -> None:
+        tell(type="call", **call)
+        connection.recv(1)
+
+    tell(type="started", supervisor=os.getpid(), pid=pid)
+    listeners = socket.recv_fds(ours, 1, 1)[1]
+    seen = tracer.Tracer(listeners[0], request["trace"], pause).follow(pid) if listeners else {}
+    tell(type="exited", code=os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), **seen)
+    # Whatever the program left behind is found through this process, so it stays until it is killed with them.
+    connection.recv(1)
+
+
+def read_request(connection: socket.socket) -> Any:
+    with connection.makefile("rb") as lines:
+        return json.loads(lines.readline())
+
+
+def main(path: str, script: str | None = None) -> None:
+    abilities = {
+        "traces": isolation.works_in_child(tracer.probe),
+        "isolates": isolation.works_in_child(isolation.probe),
+    }
+    warm.forget_own_modules(os.path.dirname(__file__))
+    if script:
+        warm.preload(script)
+    server = socket.socket(socket.AF_UNIX)
+    server.bind(path)
+    server.listen()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    print("\nREADY", json.dumps(abilities), flush=True)
+    while True:
+        with server.accept()[0] as connection:
+            request = read_request(connection)
+            if "learn" in request:
+                warm.learn(request["learn"])
+            elif os.fork() == 0:
+                server.close()
+                try:
+                    supervise(connection, request)
+                finally:
+                    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,177 @@
+"""Holds a program just before each system call that would change its checkpoint folder.
+
+A seccomp filter hands the chosen calls to the supervisor, and lets the rest run at full speed. Unlike ptrace, it can be
+put on a process that was forked warm.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import select
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from isolation import checked, libc
+
+# Name: the numbers on x86-64 and on Arm64, what it does, and which arguments say to what.
+# A pair is a folder descriptor and a path; a lone number is a file descriptor. None stands for the working folder.
+CALLS: dict[str, tuple[int, int | None, str, Any]] = {
+    "open": (2, None, "open", (None, 0)),
+    "openat": (257, 56, "open", (0, 1)),
+    "openat2": (437, 437, "open", (0, 1)),
+    "creat": (85, None, "create", (None, 0)),
+    "write": (1, 64, "write", 0),
+    "pwrite64": (18, 68, "write", 0),
+    "writev": (20, 66, "write", 0),
+    "pwritev": (296, 70, "write", 0),
+    "pwritev2": (328, 287, "write", 0),
+    "sendfile": (40, 71, "write", 0),
+    "splice": (275, 76, "write", 2),
+    "copy_file_range": (326, 285, "write", 2),
+    "ftruncate": (77, 46, "write", 0),
+    "fallocate": (285, 47, "write", 0),
+    "truncate": (76, 45, "write", (None, 0)),
+    "rename": (82, None, "rename", (None, 1)),
+    "renameat": (264, 38, "rename", (2, 3)),
+    "renameat2": (316, 276, "rename", (2, 3)),
+    "link": (86, None, "link", (None, 1)),
+    "linkat": (265, 37, "link", (2, 3)),
+    "symlink": (88, None, "link", (None, 1)),
+    "symlinkat": (266, 36, "link", (1, 2)),
+    "unlink": (87, None, "delete", (None, 0)),
+    "unlinkat": (263, 35, "delete", (0, 1)),
+    "rmdir": (84, None, "delete", (None, 0)),
+    "mkdir": (83, None, "create", (None, 0)),
+    "mkdirat": (258, 34, "create", (0, 1)),
+    "mmap": (9, 222, "map", 4),
+    "bind": (49, 200, "bind", None),
+}
+# The column of CALLS, the audit architecture and the number of `seccomp` itself.
+MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
+IO_URING_SETUP, PIDFD_OPEN = 425, 434
+LOAD, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
+ALLOW, NOTIFY, NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | 38
+NEW_LISTENER, WAIT_KILLABLE = 8, 32
+RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
+PR_SET_NO_NEW_PRIVS, AT_FDCWD, MAP_SHARED, PROT_WRITE = 38, -100, 1, 2
+
+
+def numbered_calls() -> dict[int, tuple[str, str, Any]]:
+    column = MACHINES[os.uname().machine][0]
+    numbered = {call[:2][column]: (name, call[2], call[3]) for name, call in CALLS.items()}
+    return {number: call for number, call in numbered.items() if number is not None}
+
+
+def trap(settings: dict[str, Any]) -> int:
+    """Filter this process and all that it starts. Returns the descriptor on which their calls arrive."""
+    _, architecture, seccomp = MACHINES[os.uname().machine]
+    program = [(LOAD, 0, 0, 4), (JUMP_IF_EQUAL, 1, 0, architecture), (RETURN, 0, 0, ALLOW), (LOAD, 0, 0, 0)]
+    # Writes through io_uring would go unseen, and its users fall back to plain calls.
+    program += [(JUMP_IF_EQUAL, 0, 1, IO_URING_SETUP), (RETURN, 0, 0, NO_SUCH_CALL)]
+    for number, (_, kind, _) in numbered_calls().items():
+        if kind == "map":
+            flags = (LOAD, 0, 0, 16 + 8 * 3), (JUMP_IF_SET, 0, 1, MAP_SHARED)
+            program += [(JUMP_IF_EQUAL, 0, 4, number), *flags, (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)]
+        elif settings["pauses"] or kind == "open":
+            program += [(JUMP_IF_EQUAL, 0, 1, number), (RETURN, 0, 0, NOTIFY)]
+    program.append((RETURN, 0, 0, ALLOW))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    header = struct.pack("HP", len(program), ctypes.addressof(code))
+    checked(libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+    # WAIT_KILLABLE keeps signals from interrupting a held call. Kernels before 5.19 refuse it.
+    listener = libc.syscall(seccomp, 1, NEW_LISTENER | WAIT_KILLABLE, header)
+    return checked(listener if listener >= 0 else libc.syscall(seccomp, 1, NEW_LISTENER, header))
+
+
+def watch_exit(pid: int) -> int:
+    """`os.pidfd_open`, which conda-forge's Python is built without."""
+    return checked(libc.syscall(PIDFD_OPEN, pid, 0))
+
+
+def probe() -> None:
+    os.close(watch_exit(os.getpid()))
+    with open("/proc/self/mem", "rb"):
+        if tuple(int(part) for part in os.uname().release.split(".")[:2]) < (5, 5):
+            raise OSError("a held call cannot be continued before Linux 5.5")
+        trap({"pauses": False})
+
+
+class Tracer:
+    def __init__(self, listener: int, settings: dict[str, Any], pause: Callable[..., None]) -> None:
+        self.listener, self.settings, self.pause = listener, settings, pause
+        self.calls = numbered_calls()
+        self.seen: dict[str, set[Any]] = {"reads": set(), "writesElsewhere": set(), "mapped": set(), "ports": set()}
+
+    def follow(self, pid: int) -> dict[str, list[Any]]:
+        """Serve calls until the program exits, and return what it was seen to do."""
+        exited = watch_exit(pid)
+        poller = select.poll()
+        for descriptor in self.listener, exited:
+            poller.register(descriptor, select.POLLIN)
+        while exited not in dict(poller.poll()):
+            notice = bytearray(80)
+            # The caller may be killed at any point of this.
+            with contextlib.suppress(OSError):
+                fcntl.ioctl(self.listener, RECEIVE, notice)
+                identity, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
+                with contextlib.suppress(OSError, ValueError, OverflowError):
+                    self.inspect(thread, number, arguments)
+                fcntl.ioctl(self.listener, SEND, struct.pack("QqiI", identity, 0, 0, CONTINUE))
+        return {name: sorted(values)[:1000] for name, values in self.seen.items()}
+
+    def inspect(self, thread: int, number: int, arguments: list[int]) -> None:
+        name, kind, subject = self.calls[number]
+        if kind == "bind":
+            family, high, low = struct.unpack("HBB", memory(thread, arguments[1], 4))
+            if family in (2, 10) and (high or low):
+                self.seen["ports"].add(high * 256 + low)
+            return
+        path = path_of(thread, subject, arguments)
+        if kind == "open":
+            flags = arguments[subject[1] + 1]
+            flags = struct.unpack("Q", memory(thread, flags, 8))[0] if name == "openat2" else flags
+            is_write = flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            kind = "create" if is_write else "read"
+        if path == self.settings["output"]:
+            if self.settings["pauses"] == "output":
+                self.pause(kind="output", path="", background=False)
+        elif (path + "/").startswith(self.settings["folder"] + "/"):
+            self.inside(thread, kind, path[len(self.settings["folder"]) + 1 :], arguments)
+        elif kind not in ("read", "map") and path.startswith("/"):
+            self.seen["writesElsewhere"].add(path)
+            # A file that is renamed out of the folder is a change, too.
+            if kind == "rename" and self.settings["pauses"] == "changes":
+                self.pause(kind="delete", path="", background=False)
+
+    def inside(self, thread: int, kind: str, path: str, arguments: list[int]) -> None:
+        if kind == "read":
+            self.seen["reads"].add(path)
+        elif kind == "map":
+            if arguments[2] & PROT_WRITE:
+                self.seen["mapped"].add(path)
+        elif self.settings["pauses"] == "changes":
+            with open(f"/proc/{thread}/status") as status:
+                self.pause(kind=kind, path=path, background=f"Tgid:\t{thread}\n" not in status.read())
+
+
+def memory(thread: int, address: int, size: int) -> bytes:
+    descriptor = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
+    try:
+        return os.pread(descriptor, size, address)
+    finally:
+        os.close(descriptor)
+
+
+def path_of(thread: int, subject: Any, arguments: list[int]) -> str:
+    def opened(index: int | None) -> str:
+        descriptor = AT_FDCWD if index is None else ctypes.c_int(arguments[index]).value
+        return os.readlink(f"/proc/{thread}/cwd" if descriptor == AT_FDCWD else f"/proc/{thread}/fd/{descriptor}")
+
+    if isinstance(subject, int):
+        return opened(subject)
+    path = os.fsdecode(memory(thread, arguments[subject[1]], 4096).partition(b"\0")[0])
+    return os.path.normpath(path if path.startswith("/") else os.path.join(opened(subject[0]), path))

@@ -1,0 +1,51 @@
+import type { Finding, PointReport, SweepReport } from "../sweep/report.ts";
+import { formatBytes, formatSeconds } from "../sweep/wording.ts";
+import { markup } from "./markup.ts";
+import { figure, page } from "./page.ts";
+
+const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };
+
+export function sweepPage(report: SweepReport): string {
+  const numbered = [...report.points.entries()];
+  const rowOf = ({ circumstance }: PointReport) =>
+    circumstance === "any kill" || circumstance === "a kill during a save"
+      ? "One kill, in order of time"
+      : `After ${circumstance}`;
+  const rows = [...new Set(report.points.map(rowOf))];
+  const body = markup`<pre>${report.command}</pre>
+<p class="soft">Recognised ${report.recognised}. Took ${formatSeconds(report.seconds)}.</p>
+${report.notes.length > 0 && markup`<ul>${report.notes.map((note) => markup`<li>${note}</li>`)}</ul>`}
+${report.findings.map(findingCard)}
+<h2>Crash points</h2>
+<p class="soft">Squares are moments inside a save, and circles lie between saves. Choose one to see its files.</p>
+${rows.map((row) => markup`<div>${row}</div><div class="map">${numbered.filter(([, point]) => rowOf(point) === row).map(tile)}</div>`)}
+${numbered.map(pointCard)}
+${report.chart && markup`<h2>A sound restart</h2>${figure(report.chart)}`}`;
+  return page(report.verdict, report.summary, body);
+}
+
+function findingCard(finding: Finding) {
+  return markup`<article><h3 class="${finding.accepted ? "soft" : "fail"}">${finding.id}${finding.accepted && " (accepted)"}</h3>
+<dl><dt>Killed</dt><dd>${finding.crashPoint}${finding.crashPoints > 1 && markup` <span class="soft">and at ${finding.crashPoints - 1} more</span>`}</dd>
+<dt>Evidence</dt><dd>${finding.evidence}</dd>
+${finding.likelyCause && markup`<dt>Likely cause</dt><dd>${finding.likelyCause}</dd>`}
+<dt>Replay</dt><dd><pre>${finding.replay}</pre></dd></dl>
+${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
+}
+
+function tile([index, { result, circumstance, description }]: [number, PointReport]) {
+  const [classes, label] = [
+    `${result.replace(" ", "-")}${circumstance === "any kill" ? " settled" : ""}`,
+    `${result}: ${description}`,
+  ];
+  return markup`<a href="#point-${index}" class="${classes}" title="${label}" aria-label="${label}">${MARKS[result] ?? "✕"}</a>`;
+}
+
+function pointCard([index, { result, description, evidence, files }]: [number, PointReport]) {
+  const rows = files.map(
+    ({ path, size }) =>
+      markup`<tr><td><code>${path}</code></td><td class="soft">${size !== undefined && formatBytes(size)}</td></tr>`,
+  );
+  return markup`<section class="point" id="point-${index}"><h3>${result}: killed ${description}</h3><p>${evidence}</p>
+${files.length > 0 ? markup`<table>${rows}</table>` : "The folder is empty."}</section>`;
+}

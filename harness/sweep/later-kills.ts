@@ -1,0 +1,81 @@
+import { inspectRestart, type Reference } from "../checkers/restart.ts";
+import type { Point } from "../history/curve.ts";
+import { type CrashPoint, crashPointsOf, whenOf } from "./crash-points.ts";
+import { type FirstRuns, outcomeOf } from "./first-runs.ts";
+import type { Program } from "./program.ts";
+import { Recorder, Terminator } from "./watchers.ts";
+
+const SECOND_KILLS = 4;
+
+/** For an offset in a run's output, the index in the reference of the last step printed by then. */
+export function stepsByOffset(aligned: Iterable<[number, Point]>, before = -1): (offset: number) => number {
+  const steps = [...aligned];
+  return (offset) =>
+    steps.reduce((last, [index, point]) => (point.offset <= offset ? Math.max(last, index) : last), before);
+}
+
+/** Records a restart from a mid-run checkpoint, and returns the states that its own saves leave. */
+export async function secondKills(
+  from: CrashPoint,
+  program: Program,
+  first: FirstRuns,
+  reference: Reference,
+): Promise<CrashPoint[]> {
+  const recorder = new Recorder(program.store, from.snapshot, program.isTraced);
+  const ran = await program.run(from.snapshot, first.start, [recorder, first.watchdog()]);
+  const { aligned } = inspectRestart(outcomeOf(ran, first.dialect), reference, false);
+  const life = { start: from, changes: recorder.changes, stepAt: stepsByOffset(aligned, from.after) };
+  return crashPointsOf(life, reference, program.store)
+    .filter(({ circumstance, after }) => circumstance === "any kill" && after > from.after)
+    .slice(0, SECOND_KILLS)
+    .map((point) =>
+      Object.assign(point, {
+        circumstance: "a second kill",
+        description: `${point.description}, in a run that had resumed${whenOf(from.after, reference).replace(/[()]/g, "")}`,
+      }),
+    );
+}
+
+/** The state that SIGTERM and its grace period leave, at the step that lies furthest from a save. */
+export async function afterSigterm(
+  settled: CrashPoint[],
+  program: Program,
+  first: FirstRuns,
+  reference: Reference,
+): Promise<CrashPoint[]> {
+  const { graceSeconds, requireLastSave, sagemaker } = program.options;
+  const sinceSave = (index: number) =>
+    index - (settled.findLast(({ after }) => after < index && after >= 0)?.after ?? index);
+  const [index] = [...reference.points.keys()]
+    .slice(1, -2)
+    .filter((each) => !settled.some(({ after }) => after === each))
+    .sort((a, b) => sinceSave(b) - sinceSave(a));
+  const position = reference.points[index ?? reference.points.length >> 1]?.position;
+  if (position === undefined || (sagemaker && !requireLastSave)) return [];
+
+  const terminator = new Terminator(
+    program.store,
+    first.dialect,
+    position,
+    sagemaker ? undefined : graceSeconds,
+    program.isTraced,
+  );
+  const ran = await program.run(new Map(), first.start, [terminator, first.watchdog()]);
+  const after = reference.points.findIndex((point) => point.position === terminator.signalledAt);
+  if (!terminator.left || after < 0) return [];
+  const reached = outcomeOf(ran, first.dialect).points.length;
+  const earlier = settled.filter((point) => point.after < after);
+  const point: CrashPoint = {
+    description: `after SIGTERM${sagemaker ? ", which the toolkit withholds," : ""} and its grace period${whenOf(after, reference)}`,
+    circumstance: "SIGTERM",
+    snapshot: terminator.left,
+    isFinished: reached >= reference.points.length - 1,
+    // A program that ignored the signal and finished may have tidied up.
+    isCleanUp: reached >= reference.points.length,
+    mustReach: requireLastSave ? after : undefined,
+    saves: [],
+    after,
+    earlier,
+  };
+  return [point];
+}
