@@ -8,6 +8,7 @@ import { imageCopy } from "./image-copy.ts";
 import { jobOverhead } from "./job-overhead.ts";
 import type { Bench } from "./measure.ts";
 import { retries } from "./retries.ts";
+import { sweepOf } from "./sweep.ts";
 import { transfer } from "./transfer.ts";
 
 const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
@@ -15,6 +16,8 @@ const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   retries,
   transfer,
   image: imageCopy,
+  "sweep-torch": sweepOf("torch_loop.py"),
+  "sweep-hf": sweepOf("hf_trainer.py"),
 };
 
 Object.assign(process.env, {

@@ -11,6 +11,7 @@ const PACKAGES = {
   ray: ["ray[train]"],
   sdk2: ["sagemaker>=2.257,<3", "awscli"],
   sdk3: ["sagemaker-train"],
+  "ckpt-chaos": ["ckpt-chaos"],
   linters: ["ruff", "mypy"],
   "real-toolkit": ["sagemaker-training==5.1.*"],
 };

@@ -147,7 +147,9 @@ export function distinct(points: CrashPoint[]): CrashPoint[] {
   );
   const chosen = new Map<string | undefined, CrashPoint>();
   for (const [index, point] of points.entries()) {
-    if (!chosen.has(identities[index]) || point.circumstance === "any kill") chosen.set(identities[index], point);
+    const known = chosen.get(identities[index]);
+    const demandsMore = point.circumstance === "any kill" && !(point.isFinished && known?.circumstance === "any kill");
+    if (!known || demandsMore) chosen.set(identities[index], point);
   }
   for (const [index, point] of points.entries()) point.servedBy = chosen.get(identities[index]);
   return points.filter((point) => point.servedBy === point);

@@ -72,10 +72,13 @@ export class Workspace {
     const source = this.canShare ? join(this.scratch, `slot-${++this.#slots}`) : this.root;
     const folder = this.options.checkpointDir ? this.folder : join(source, "checkpoints");
     await mkdir(folder, { recursive: true });
+    // A rename cannot cross into the run's own mount, so temporary files lie inside it. On SageMaker they really are apart.
+    const temporary = !this.options.checkpointDir && !this.options.sagemaker && { TMPDIR: join(this.root, "tmp") };
+    if (temporary) await mkdir(join(source, "tmp"), { recursive: true });
     return {
       folder,
       mount: this.canShare ? { source, target: this.root } : undefined,
-      env: this.options.sagemaker ? await this.#contract(source) : {},
+      env: this.options.sagemaker ? await this.#contract(source) : temporary || {},
       release: () => removeFolder(this.options.checkpointDir ? folder : source),
     };
   }

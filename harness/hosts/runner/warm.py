@@ -34,6 +34,10 @@ def forget_own_modules(folder: str) -> None:
 def preload(script: str) -> None:
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     _import_libraries_of(script, set())
+    # Every torch optimizer imports this on first use. Now, it overlaps with the cold run instead of following it.
+    if "torch" in sys.modules:
+        with contextlib.suppress(Exception):
+            importlib.import_module("torch._dynamo")
     gc.freeze()
 
 
