@@ -12,6 +12,7 @@ const PACKAGES = {
   sdk2: ["sagemaker>=2.257,<3", "awscli"],
   sdk3: ["sagemaker-train"],
   "ckpt-chaos": ["ckpt-chaos"],
+  wandb: ["wandb"],
   linters: ["ruff", "mypy"],
   "real-toolkit": ["sagemaker-training==5.1.*"],
 };

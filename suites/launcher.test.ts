@@ -222,6 +222,7 @@ test("a p4de that cannot be had skips its test, with the reason, unless a releas
   expect(junit).toMatch(
     /<property name="skipped" value="ml.p4de.24xlarge is scarce[^"]*round 1, us-west-2[^"]*CapacityError: Unable/,
   );
+  expect(all).toContain("spotcheck skipped:\n  scarce <group>: ml.p4de.24xlarge is scarce");
   expect(junit).not.toContain("round 2");
   expect((await run({ SPOTCHECK_SKIP_SCARCE: "never", SPOTCHECK_RETRY_SECONDS: "0" })).junit).toMatch(
     /<testsuite .*failures="3" errors="0" skipped="0"/,

@@ -6,7 +6,7 @@ import type { LogLine } from "../aws/job-logs.ts";
 import { ownershipTags, renewLease } from "../aws/job-tags.ts";
 import type { Patience } from "../aws/patience.ts";
 import type { HistoryEvent } from "../history/events.ts";
-import { readStepLine } from "../history/step-line.ts";
+import { readStepLine, untangle } from "../history/step-line.ts";
 import { FaultUnavailableError } from "../job/errors.ts";
 import type { SpotInterruption } from "../job/faults.ts";
 import { after } from "../settings/clock.ts";
@@ -120,10 +120,10 @@ class WatchedJob {
 
   #onLine({ line, ...place }: LogLine): void {
     this.#record({ type: "output", ...place, line });
-    const step = readStepLine(line);
-    if (!step) return;
-    this.#record({ type: "step", ...place, ...step });
-    this.#seen.step = step.step;
+    for (const step of untangle(line).flatMap((part) => readStepLine(part) ?? [])) {
+      this.#record({ type: "step", ...place, ...step });
+      this.#seen.step = step.step;
+    }
   }
 
   async #onDescription(description: JobDescription, restoredFiles: number | undefined): Promise<void> {

@@ -13,6 +13,10 @@ const program = new Command("spotcheck")
   .description("Kill a real training job on purpose, restore it, and check that it came back right.")
   .version(createRequire(import.meta.url)("../../package.json").version)
   .showHelpAfterError("Run spotcheck --help for the commands.")
+  .addHelpText(
+    "after",
+    "\nExamples:\n  spotcheck verify -- python train.py --output_dir {checkpoint_dir}\n  spotcheck up -- python launch.py\n  spotcheck run --dry-run",
+  )
   .enablePositionalOptions()
   .exitOverride();
 
@@ -68,6 +72,34 @@ program
   });
 
 program
+  .command("run")
+  .description("check all that a spec file's jobs need, and then run them")
+  .argument(
+    "[files-or-jobs...]",
+    "spec files (default: spotcheck.yml), and the names of the jobs to run (default: all)",
+  )
+  .option("--job <name>", "run this job", repeated)
+  .option("--env <NAME=VALUE>", "set a variable for every job", repeated)
+  .option("--dry-run", "do the preflight, and print each command and folder")
+  .option("--slurm", "submit each job with sbatch, and wait")
+  .option("--json <file>", "write the results as JSON")
+  .option("--junit <file>", "write them as JUnit XML")
+  .addHelpText("after", "\nExample:\n  spotcheck run jobs.yml resnet --env HOSTS=a,b --dry-run")
+  .action(async (words, flags) => {
+    process.exitCode = await (await import("./run.ts")).runCommand(words, flags);
+  });
+
+program
+  .command("init")
+  .description("write a first vitest config, a test and a small program for it")
+  .action(async () => (await import("./init.ts")).init());
+
+program
+  .command("doctor")
+  .description("say what this machine can do, and how to add the rest")
+  .action(async () => (await import("./doctor.ts")).doctor());
+
+program
   .command("up")
   .description("start a local SageMaker, ECR, CloudWatch Logs, STS and S3 for clients in any language")
   .argument(
@@ -102,6 +134,9 @@ program
     ]);
     console.log(formatTimeline(await readHistory(path)));
   });
+
+// A reader such as `head` may leave early, and the work should still end in order.
+process.stdout.on("error", () => {});
 
 try {
   await program.parseAsync();

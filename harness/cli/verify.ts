@@ -6,9 +6,8 @@ import { readSettings } from "../settings/settings.ts";
 import { writeBaseline } from "../sweep/baseline.ts";
 import type { VerifyOptions } from "../sweep/options.ts";
 import { replay } from "../sweep/replay.ts";
-import { type Observer, verify } from "../sweep/verify.ts";
-
-const EXIT_CODES = { pass: 0, fail: 1, inconclusive: 3 };
+import { verify } from "../sweep/verify.ts";
+import { EXIT_CODES, pairsOf, terminalObserver } from "./terminal.ts";
 
 type Flags = ReportPaths &
   Omit<VerifyOptions, "command" | "resume"> & {
@@ -21,15 +20,12 @@ type Flags = ReportPaths &
 
 export async function verifyCommand(command: string[], flags: Flags): Promise<number> {
   const { json, junit, html, resume, artifact, channel = [], grace, writeBaseline: newBaseline, ...rest } = flags;
-  const channels = channel.map(
-    (pair) => /^([^=]+)=(.+)$/.exec(pair)?.slice(1) ?? refuse(`--channel ${pair} must be NAME=PATH.`),
-  );
   const options = {
     ...rest,
     command,
     resume: resume === undefined ? undefined : wordsOf(resume),
     artifacts: artifact,
-    channels: Object.fromEntries(channels),
+    channels: pairsOf("--channel", channel),
     graceSeconds: grace,
   };
   const report = await verify(options, readSettings(), terminalObserver());
@@ -50,30 +46,10 @@ export async function replayCommand(folder: string): Promise<number> {
   return problem ? EXIT_CODES.fail : EXIT_CODES.pass;
 }
 
-/** A terminal gets one line that is redrawn, and a log gets a line every ten seconds. */
-export function terminalObserver(): Observer {
-  const { stderr } = process;
-  const clear = stderr.isTTY ? "\r\u001b[K" : "";
-  let lastLine = Date.now();
-  return {
-    say: (message) => void stderr.write(`${clear}${message}\n`),
-    progress(done, total) {
-      if (stderr.isTTY) return void stderr.write(done < total ? `${clear}  ${done} of ${total} restarts` : clear);
-      if (Date.now() - lastLine < 10_000) return;
-      lastLine = Date.now();
-      stderr.write(`  ${done} of ${total} restarts\n`);
-    },
-  };
-}
-
 function wordsOf(command: string): string[] {
   try {
     return split(command);
   } catch {
-    return refuse("--resume has a quote that is never closed.");
+    throw new InputError("--resume has a quote that is never closed.");
   }
-}
-
-function refuse(message: string): never {
-  throw new InputError(message);
 }

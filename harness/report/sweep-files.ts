@@ -16,15 +16,10 @@ export async function writeSweepFiles(
   report: SweepReport,
   { json, junit, html = join(report.evidence, "report.html") }: ReportPaths = {},
 ): Promise<string> {
-  const write = async (path: string | undefined, content: (report: SweepReport) => string) => {
-    if (!path) return;
-    await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, content(report));
-  };
   await Promise.all([
-    write(html, sweepPage),
-    write(junit, sweepJunit),
-    write(json, () => `${JSON.stringify(report, null, 2)}\n`),
+    writeReport(html, sweepPage(report)),
+    writeReport(junit, sweepJunit(report)),
+    writeReport(json, `${JSON.stringify(report, null, 2)}\n`),
   ]);
   return html;
 }
@@ -44,4 +39,11 @@ function sweepJunit({ command, findings, verdict, summary, seconds }: SweepRepor
 <testcase classname="${command}" name="the sweep is conclusive" time="${seconds}">${doubt}<system-out>${summary}</system-out></testcase>
 ${cases}</testsuite></testsuites>
 `.text;
+}
+
+/** Does nothing without a path. */
+export async function writeReport(path: string | undefined, content: string): Promise<void> {
+  if (!path) return;
+  await mkdir(dirname(path), { recursive: true });
+  await writeFile(path, content);
 }

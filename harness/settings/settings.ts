@@ -111,3 +111,11 @@ export function longestLaunchSeconds({
 }: Settings): number {
   return retrySeconds + retryPauseSeconds + pendingSeconds * regions.length + 2 * timeoutSeconds;
 }
+
+/** A new path under `evidenceDir`, which sorts by time. */
+export function newEvidenceFolder({ evidenceDir }: Settings, command: string): string {
+  return join(
+    evidenceDir,
+    `${command}-${new Date().toISOString().slice(0, 19).replace(/\D/g, "")}-${randomUUID().slice(0, 4)}`,
+  );
+}

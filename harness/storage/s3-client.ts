@@ -10,16 +10,18 @@ export interface Connection {
   region?: string;
   endpoint?: string;
   credentials?: Credentials;
+  profile?: string;
   /** Goes into the `User-Agent` header. */
   appId?: string;
 }
 
 /** The options for any SDK client on this connection. */
-export function clientConfig({ region, endpoint, credentials, appId }: Connection) {
+export function clientConfig({ region, endpoint, credentials, profile, appId }: Connection) {
   return {
     region,
     endpoint,
     credentials: credentials && { ...credentials },
+    profile,
     userAgentAppId: appId,
     requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
     // A user's AWS profile could otherwise reject this endpoint, or ask the metadata service for defaults.

@@ -4,8 +4,8 @@ import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { glob } from "tinyglobby";
+import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
 import { isLog } from "./file-names.ts";
-import { FOLDER_PLACEHOLDER } from "./options.ts";
 
 const IN_FOLDER = `${FOLDER_PLACEHOLDER}/`;
 

@@ -1,7 +1,8 @@
 import { basename, join } from "node:path";
+import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
 import { isSecretName, secretsIn } from "../job/secrets.ts";
 import { latestCheckpoint } from "./file-names.ts";
-import { FOLDER_PLACEHOLDER, type SweepOptions } from "./options.ts";
+import type { SweepOptions } from "./options.ts";
 import type { Snapshot } from "./snapshots.ts";
 
 const LATEST = /\{latest(?:_checkpoint|:([^}]+))\}/g;

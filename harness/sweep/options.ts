@@ -3,9 +3,8 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { patternReader } from "../history/curve.ts";
 import { InputError } from "../job/errors.ts";
+import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
 import { validate } from "../job/validate.ts";
-
-export const FOLDER_PLACEHOLDER = "{checkpoint_dir}";
 
 const text = z.string().min(1);
 const words = z.array(z.string()).min(1, "give the training command after --");

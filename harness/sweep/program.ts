@@ -16,11 +16,12 @@ import {
   startRunner,
 } from "../hosts/runner.ts";
 import { InputError, SetupError } from "../job/errors.ts";
+import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
 import { mask } from "../job/secrets.ts";
 import { systemClock } from "../settings/clock.ts";
 import { digestArtifacts } from "./artifacts.ts";
 import { commandFor, pythonArgv, secretsOf } from "./command.ts";
-import { FOLDER_PLACEHOLDER, type SweepOptions } from "./options.ts";
+import type { SweepOptions } from "./options.ts";
 import { type Snapshot, SnapshotStore } from "./snapshots.ts";
 import { Workspace } from "./workspace.ts";
 

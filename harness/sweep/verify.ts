@@ -1,10 +1,10 @@
-import { randomBytes } from "node:crypto";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
+import pMap from "p-map";
 import { quote } from "shlex";
 import { agreementOf } from "../checkers/reference.ts";
 import { mask } from "../job/secrets.ts";
-import type { Settings } from "../settings/settings.ts";
+import { newEvidenceFolder, type Settings } from "../settings/settings.ts";
 import { readBaseline } from "./baseline.ts";
 import { conclude, describeReference } from "./conclusion.ts";
 import {
@@ -63,10 +63,7 @@ export async function verify(given: VerifyOptions, settings: Settings, observer:
       observer.say(`Confirming ${id}, cold and alone`),
     );
 
-    const evidence = join(
-      settings.evidenceDir,
-      `verify-${new Date().toISOString().slice(0, 19).replace(/\D/g, "")}-${randomBytes(2).toString("hex")}`,
-    );
+    const evidence = newEvidenceFolder(settings, "verify");
     const conclusion = await conclude({
       program,
       restarts,
@@ -159,10 +156,11 @@ async function restartEverywhere(
       (point) => !point.isFinished && judged.get(point)?.pickUp && !judged.get(point)?.problem,
     );
     const known = new Set(points.map(({ snapshot }) => identityOf(snapshot)));
-    const later = [
-      ...(midRun ? await secondKills(midRun, program, first, reference) : []),
-      ...(await afterSigterm(settled, program, first, reference)),
+    const runs = [
+      async () => (midRun ? secondKills(midRun, program, first, reference) : []),
+      () => afterSigterm(settled, program, first, reference),
     ];
+    const later = (await pMap(runs, (run) => run(), { concurrency: first.local.jobs })).flat();
     const fresh = later.filter(
       ({ snapshot, mustReach }) => mustReach !== undefined || !known.has(identityOf(snapshot)),
     );

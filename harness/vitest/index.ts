@@ -13,4 +13,6 @@ if (process.connected) process.once("disconnect", () => process.kill(process.pid
 
 export { describe, expect } from "vitest";
 export { faults } from "../job/faults.ts";
+export { preflight } from "../spec/preflight.ts";
 export { test } from "./fixtures.ts";
+export { specTests } from "./spec-tests.ts";

@@ -2,6 +2,15 @@ import type { Plugin } from "vitest/config";
 import { compiledScript } from "../settings/package-files.ts";
 import { longestLaunchSeconds, readSettings, type SettingsInput } from "../settings/settings.ts";
 
+import { skipReporter } from "./skip-reporter.ts";
+
+/** vitest refuses a tag that is not declared. */
+const TAGS = [
+  { name: "sagemaker", description: "Meant to run on SageMaker as well as locally" },
+  { name: "gpu", description: "Needs GPUs on AWS" },
+  { name: "slow", description: "Takes minutes" },
+];
+
 /** Time for a test to stop its job and say why, after the job's own timeout. */
 const WIND_DOWN_SECONDS = 60;
 
@@ -12,10 +21,15 @@ const WIND_DOWN_SECONDS = 60;
 export function spotcheck(settings: SettingsInput = {}): Plugin {
   return {
     name: "spotcheck",
+    configureVitest({ vitest }) {
+      const reporters: unknown[] = vitest.config.reporters;
+      if (!reporters.includes(skipReporter)) reporters.push(skipReporter);
+    },
     config: ({ test }) => ({
       test: {
         globalSetup: [compiledScript("vitest/global-setup.js")],
         env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
+        tags: TAGS.filter(({ name }) => !test?.tags?.some((own) => own.name === name)),
         provide: { spotcheckSettings: settings },
         testTimeout: test?.testTimeout ?? (longestLaunchSeconds(readSettings(settings)) + WIND_DOWN_SECONDS) * 1000,
       },

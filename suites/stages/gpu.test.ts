@@ -2,7 +2,7 @@
 import { expect, test } from "spotcheck/vitest";
 import { mnistData, mnistJob } from "../../fixtures/mnist/job.ts";
 
-test("MNIST trains with NCCL on two p4de instances", async ({ launch }) => {
+test("MNIST trains with NCCL on two p4de instances", { tags: ["sagemaker", "gpu"] }, async ({ launch }) => {
   const run = await launch(mnistJob({ backend: "nccl", instanceType: "ml.p4de.24xlarge", spot: false }), {
     data: { training: mnistData },
   });

@@ -19,6 +19,7 @@ import sys
 import sysconfig
 import threading
 import traceback
+import weakref
 from typing import Any, NoReturn
 
 LIBRARY_FOLDERS = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
@@ -38,7 +39,7 @@ def preload(script: str) -> None:
     if "torch" in sys.modules:
         with contextlib.suppress(Exception):
             importlib.import_module("torch._dynamo")
-    gc.freeze()
+    _settle()
 
 
 def learn(listing: str) -> None:
@@ -47,6 +48,13 @@ def learn(listing: str) -> None:
         for name in json.load(file):
             with contextlib.suppress(Exception, SystemExit):
                 importlib.import_module(name)
+    _settle()
+
+
+def _settle() -> None:
+    """What exists now belongs to the server, and a run would spend most of its time tidying it up at exit."""
+    for finalizer in list(vars(weakref.finalize)["_registry"]):
+        finalizer.atexit = False
     gc.freeze()
 
 

@@ -1,0 +1,82 @@
+import { containerEngine } from "../hosts/container.ts";
+import { findProgram } from "../hosts/find-program.ts";
+import { findConda } from "../hosts/installs.ts";
+import { runTool } from "../hosts/process.ts";
+import { startRunner } from "../hosts/runner.ts";
+import { probeSandbox } from "../hosts/sandbox-host.ts";
+import { messageOf } from "../job/errors.ts";
+import { readSettings, type Settings } from "../settings/settings.ts";
+
+/** A part's name, what finds it or throws, and how to get it. */
+type Check = [part: string, find: () => Promise<string>, remedy: string];
+
+/** Says what this machine can do. It installs nothing, and contacts AWS only if that is the target. */
+export async function doctor(): Promise<void> {
+  const settings = readSettings();
+  const python = typeof settings.python === "string" ? settings.python : "python3";
+  const abilities = startRunner(python, { cwd: ".", env: process.env }).then(async (runner) => {
+    await runner.close();
+    return runner;
+  });
+  const checks: Check[] = [
+    ["Python", () => runTool([python, "--version"]), "apt-get install python3 python3-venv, or set SPOTCHECK_PYTHON"],
+    [
+      "S3 server",
+      async () => s3Source(settings),
+      "micromamba create -n minio -c conda-forge minio-server, and put minio on PATH",
+    ],
+    ["Sandbox hosts", findSandbox, "apt-get install bubblewrap. In a container, allow it to create namespaces"],
+    [
+      "Container hosts",
+      async () => `Docker ${(await containerEngine()).info.containerRuntime.serverVersion}`,
+      "apt-get install docker.io, or set DOCKER_HOST",
+    ],
+    ["Process hosts", async () => "always there", ""],
+    [
+      "Tracing",
+      async () => ((await abilities).traces ? "seccomp" : missing("verify will sample instead")),
+      "run on Linux 5.5 or later",
+    ],
+    [
+      "Parallel restarts",
+      async () => ((await abilities).isolates ? "mount namespaces" : missing("verify will restart one at a time")),
+      "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0",
+    ],
+    ["AWS", () => findAws(settings), "aws configure, and export SPOTCHECK_TARGET=aws"],
+  ];
+  const rows = checks.map(([part, find, remedy]) =>
+    find().then(
+      (found) => `yes  ${part.padEnd(18)} ${found}`,
+      (error) => `no   ${part.padEnd(18)} ${messageOf(error).split("\n")[0]}\n${" ".repeat(24)}To add it: ${remedy}`,
+    ),
+  );
+  console.log((await Promise.all(rows)).join("\n"));
+}
+
+function s3Source({ s3Endpoint, minioImage }: Settings): string {
+  if (s3Endpoint) return `the endpoint ${new URL(s3Endpoint).origin}`;
+  if (minioImage) return `a container of ${minioImage}, if an engine answers`;
+  return (
+    findProgram("minio") ??
+    (findConda() ? "MinIO from conda-forge, installed on first use" : missing("no MinIO; moto from pip will stand in"))
+  );
+}
+
+async function findSandbox(): Promise<string> {
+  const bwrap = findProgram("bwrap");
+  if (process.platform !== "linux") missing("sandboxes need Linux");
+  if (!bwrap)
+    return findConda() ? "bubblewrap from conda-forge, installed on first use" : missing("bwrap is not on PATH");
+  await probeSandbox(bwrap);
+  return bwrap;
+}
+
+async function findAws({ target, region }: Settings): Promise<string> {
+  if (target !== "aws") missing("not asked: the target is local");
+  const aws = new (await import("../aws/region.ts")).AwsRegion(region, {});
+  return `account ${await aws.account().finally(() => aws.close())} in ${region}`;
+}
+
+function missing(reason: string): never {
+  throw new Error(reason);
+}

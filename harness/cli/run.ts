@@ -1,0 +1,60 @@
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { describeJob, jobsJunit, jobsSummary, reportedSweep } from "../report/jobs.ts";
+import { writeReport } from "../report/sweep-files.ts";
+import { newEvidenceFolder, readSettings } from "../settings/settings.ts";
+import { loadJobs } from "../spec/load.ts";
+import { preflightJobs } from "../spec/preflight.ts";
+import { type JobResult, resolveJob, runJob } from "../spec/run-job.ts";
+import { EXIT_CODES, pairsOf, terminalObserver } from "./terminal.ts";
+
+interface Flags {
+  job?: string[];
+  env?: string[];
+  dryRun?: boolean;
+  slurm?: boolean;
+  json?: string;
+  junit?: string;
+}
+
+export async function runCommand(
+  words: string[],
+  { job = [], env = [], dryRun, slurm, json, junit }: Flags,
+): Promise<number> {
+  const isFile = (word: string) =>
+    /\.(ya?ml|json)$|\//i.test(word) || (word.includes(".") && statSync(word, { throwIfNoEntry: false })?.isFile());
+  const files = words.filter(isFile);
+  const jobs = await loadJobs(files.length > 0 ? files : ["spotcheck.yml"], [
+    ...job,
+    ...words.filter((word) => !isFile(word)),
+  ]);
+  const ready = await preflightJobs(jobs, { env: pairsOf("--env", env), slurm });
+
+  const settings = readSettings();
+  const evidence = newEvidenceFolder(settings, "run");
+  const results: JobResult[] = [];
+  for (const each of ready) {
+    console.log(describeJob(each.job.name, resolveJob(each)));
+    if (dryRun) continue;
+    const evidenceDir = join(evidence, each.job.name);
+    results.push(
+      await runJob(each, {
+        evidenceDir,
+        print: (line) => console.log(line),
+        sweep: reportedSweep(settings, terminalObserver()),
+      }),
+    );
+  }
+  if (dryRun) return EXIT_CODES.pass;
+
+  const verdict =
+    (["fail", "inconclusive"] as const).find((worst) => results.some((result) => result.verdict === worst)) ?? "pass";
+  const record = `${JSON.stringify({ version: 1, verdict, jobs: results }, null, 2)}\n`;
+  await Promise.all([
+    writeReport(join(evidence, "run.json"), record),
+    writeReport(json, record),
+    writeReport(junit, jobsJunit(results)),
+  ]);
+  console.log(`\n${jobsSummary(results)}`);
+  return EXIT_CODES[verdict];
+}

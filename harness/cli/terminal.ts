@@ -1,0 +1,27 @@
+import { InputError } from "../job/errors.ts";
+import type { Observer } from "../sweep/verify.ts";
+
+export const EXIT_CODES = { pass: 0, fail: 1, inconclusive: 3 };
+
+/** A terminal gets one line that is redrawn, and a log gets a line every ten seconds. */
+export function terminalObserver(): Observer {
+  const { stderr } = process;
+  const clear = stderr.isTTY ? "\r\u001b[K" : "";
+  let lastLine = Date.now();
+  return {
+    say: (message) => void stderr.write(`${clear}${message}\n`),
+    progress(done, total) {
+      if (stderr.isTTY) return void stderr.write(done < total ? `${clear}  ${done} of ${total} restarts` : clear);
+      if (Date.now() - lastLine < 10_000) return;
+      lastLine = Date.now();
+      stderr.write(`  ${done} of ${total} restarts\n`);
+    },
+  };
+}
+
+/** The values of a flag that is given as NAME=VALUE any number of times. */
+export function pairsOf(flag: string, pairs: string[]): Record<string, string> {
+  const entries = pairs.map((pair) => /^([^=]+)=(.*)$/s.exec(pair)?.slice(1));
+  if (entries.includes(undefined)) throw new InputError(`Each ${flag} must be NAME=VALUE.`);
+  return Object.fromEntries(entries as string[][]);
+}

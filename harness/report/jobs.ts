@@ -1,0 +1,52 @@
+import type { Settings } from "../settings/settings.ts";
+import type { JobContext, JobResult } from "../spec/run-job.ts";
+import type { Observer } from "../sweep/verify.ts";
+import { formatSeconds } from "../sweep/wording.ts";
+import { markup } from "./markup.ts";
+import { writeSweepFiles } from "./sweep-files.ts";
+import { sweepText } from "./sweep-text.ts";
+
+export function describeJob(
+  name: string,
+  { command, folder, variables }: Pick<JobResult, "command" | "folder" | "variables">,
+): string {
+  const added = Object.entries(variables).map(([variable, value]) => `  with ${variable}=${value}`);
+  return [`${name}: ${command}`, `  in ${folder}`, ...added].join("\n");
+}
+
+/** Sweeps a job and writes its page. */
+export function reportedSweep(settings: Settings, observer: Observer): JobContext["sweep"] {
+  return async (options) => {
+    const report = await (await import("../sweep/verify.ts")).verify(options, settings, observer);
+    return { verdict: report.verdict, text: `${sweepText(report)}\nReport: ${await writeSweepFiles(report)}` };
+  };
+}
+
+export function jobsSummary(results: JobResult[]): string {
+  const rows = results.map(({ name, verdict, seconds, processes, gitCommit, uploaded, message }) => {
+    const facts = [
+      formatSeconds(seconds),
+      `${processes} process${processes === 1 ? "" : "es"}`,
+      gitCommit ? `commit ${gitCommit.slice(0, 8)}` : "no git commit",
+      ...uploaded.map((target) => `uploaded to ${target}`),
+    ];
+    return `${verdict.toUpperCase()} ${name} (${facts.join(", ")})${message ? `\n${message.trimEnd().replace(/^/gm, "  ")}` : ""}`;
+  });
+  return [
+    ...rows,
+    `${results.filter(({ verdict }) => verdict === "pass").length} of ${results.length} jobs passed`,
+  ].join("\n");
+}
+
+export function jobsJunit(results: JobResult[]): string {
+  const count = (wanted: string) => results.filter(({ verdict }) => verdict === wanted).length;
+  const cases = results.map(({ name, verdict, seconds, message = "", command }) => {
+    const tag = verdict === "fail" ? markup`failure` : markup`error`;
+    const problem = verdict !== "pass" && markup`<${tag} message="${message.split("\n")[0]}">${message}</${tag}>`;
+    return markup`<testcase classname="spotcheck run" name="${name}" time="${seconds}">${problem}<system-out>${command}</system-out></testcase>\n`;
+  });
+  return markup`<?xml version="1.0" encoding="UTF-8"?>
+<testsuites><testsuite name="spotcheck run" tests="${results.length}" failures="${count("fail")}" errors="${count("inconclusive")}">
+${cases}</testsuite></testsuites>
+`.text;
+}

@@ -1,0 +1,112 @@
+import { z } from "zod";
+
+// Scalars are read as the text that was typed, so that `1.10` stays `1.10`. Numbers and flags are made from that text.
+const text = z.string().min(1);
+const flag = z.union([z.boolean(), z.stringbool()], "expected true or false");
+const number = z.union(
+  [
+    z.number(),
+    z
+      .string()
+      .regex(/^\d+(\.\d+)?$/)
+      .transform(Number),
+  ],
+  "expected a number",
+);
+const variable = z.string().regex(/^[A-Za-z_]\w*$/, "a variable's name has only letters, digits and _");
+const listOf = <Item extends z.ZodType>(item: Item) =>
+  z.preprocess((value) => (value == null || Array.isArray(value) ? (value ?? []) : [value]), z.array(item)).default([]);
+const mapOf = <Value extends z.ZodType>(key: z.ZodString, value: Value) =>
+  z
+    .record(key, value)
+    .nullish()
+    .transform((map) => map ?? {});
+/** `true` stands for all the defaults, and `false` for none of it. */
+const switchable = <Shape extends z.ZodRawShape>(shape: Shape) =>
+  z
+    .preprocess((value) => {
+      const isOn = flag.safeParse(value).data;
+      return isOn === undefined ? value : isOn ? {} : undefined;
+    }, z.strictObject(shape).optional())
+    .meta({ anyOf: [{ type: "boolean" }, { type: "object" }], type: undefined })
+    .optional();
+
+const pattern = text.refine((source) => {
+  try {
+    return Boolean(new RegExp(source));
+  } catch {
+    return false;
+  }
+}, "expected a regular expression");
+
+const requirement = z.strictObject({
+  hint: z.string().optional(),
+  fallback: listOf(z.union([variable, z.strictObject({ command: text, match: pattern.optional() })])),
+  skipOnSlurm: flag.default(false),
+});
+
+const needs = {
+  requires: mapOf(
+    variable,
+    z.preprocess((value) => value ?? {}, requirement),
+  ),
+  programs: listOf(text),
+  virtualEnv: flag.default(false),
+  aws: flag.default(false),
+  wandb: switchable({ private: flag.default(false) }),
+};
+
+export const needsSchema = z.strictObject({ ...needs, presets: listOf(text) });
+
+const job = needsSchema.extend({
+  command: text,
+  location: z.string().default("."),
+  referenceDirectory: text.optional(),
+  env: mapOf(
+    variable,
+    z
+      .union([z.string(), z.number(), z.boolean(), z.null()], "expected text or a number")
+      .transform((value) => String(value ?? "")),
+  ),
+  checkpointDir: text.optional(),
+  uploadCheckpoints: listOf(
+    z.string().regex(/^(s3:\/\/[^/]+.*|wandb(:\/\/.+)?)$/i, "expected s3://bucket/prefix, wandb or wandb://project"),
+  ),
+  sagemaker: z
+    .strictObject({ role: text.optional(), image: text.optional(), regions: listOf(text), data: listOf(text) })
+    .optional(),
+  verify: switchable({
+    resume: text.optional(),
+    metrics: text.optional(),
+    artifacts: listOf(text),
+    ignore: listOf(text),
+    baseline: text.optional(),
+    s3Lag: flag.optional(),
+    requireLastSave: flag.optional(),
+    maxPoints: number.optional(),
+    maxSeconds: number.optional(),
+  }),
+});
+
+export const specSchema = z.strictObject({
+  $schema: z.string().optional(),
+  version: z.literal([1, "1"], "this release reads version 1").optional(),
+  referenceDirectory: text.optional(),
+  presets: mapOf(text, z.strictObject(needs)),
+  jobs: z.record(
+    z.string().regex(/^[\p{L}\p{N}_][\p{L}\p{N}_ .-]{0,99}$/u, "a job's name has only letters, digits, spaces and _.-"),
+    job,
+  ),
+});
+
+export type Needs = z.output<z.ZodObject<typeof needs>>;
+export type NeedsInput = z.input<typeof needsSchema>;
+export type Requirement = z.output<typeof requirement>;
+export type JobFields = z.output<typeof job>;
+
+/** For editors. */
+export const specJsonSchema = () => ({
+  ...z.toJSONSchema(specSchema, { io: "input" }),
+  title: "spotcheck spec file",
+  patternProperties: { "^x-": {} },
+});

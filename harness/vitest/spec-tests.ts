@@ -1,0 +1,22 @@
+import { reportedSweep } from "../report/jobs.ts";
+import { readSettings } from "../settings/settings.ts";
+import { test } from "./fixtures.ts";
+
+/**
+ * Makes a test of each job in these spec files. If anything is missing for any of them, the file fails before one runs.
+ * @example await specTests("spotcheck.yml");
+ */
+export async function specTests(...files: string[]): Promise<void> {
+  const [{ loadJobs }, { preflightJobs }, { runJob }] = await Promise.all([
+    import("../spec/load.ts"),
+    import("../spec/preflight.ts"),
+    import("../spec/run-job.ts"),
+  ]);
+  for (const ready of await preflightJobs(await loadJobs(files))) {
+    test(ready.job.name, async ({ evidenceDir, signal }) => {
+      const sweep = reportedSweep({ ...readSettings(), evidenceDir }, { say() {}, progress() {}, signal });
+      const { verdict, message } = await runJob(ready, { evidenceDir, signal, sweep, print() {} });
+      if (verdict !== "pass") throw new Error(message);
+    });
+  }
+}
