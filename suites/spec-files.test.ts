@@ -203,6 +203,7 @@ test("a mistake gets its file, line, field and the nearest name", async ({ run }
   expect(await mistakes("jobs:\n  a:\n    command: echo 'x\n    presets: [popru]")).toMatch(
     /:4: jobs.a.presets.0: unknown preset. Did you mean "poprun"\?\n.*:3: jobs.a.command: a ' is never closed/,
   );
+  expect(await mistakes("jobs: { a: { command: echo\u00a0x } }")).toContain("no-break space");
   expect((await run({ "spotcheck.yml": "jobs: { resnet: { command: x } }" }, ["resnt"])).all).toContain(
     'Did you mean "resnet"?',
   );

@@ -52,7 +52,7 @@ export async function loadDataFile<Schema extends z.ZodType>(
       return report(issue.path, `"${issue.input}" is not valid. ${suggest(issue.input, issue.values.map(String))}`);
     return report(
       issue.path,
-      issue.code === "invalid_type" && issue.input === undefined ? "this field is required" : issue.message,
+      issue.code === "invalid_type" && issue.input == null ? "this field is required" : issue.message,
     );
   });
   throw new InputError(problems.slice(0, 50).join("\n"));

@@ -59,7 +59,12 @@ const needs = {
 export const needsSchema = z.strictObject({ ...needs, presets: listOf(text) });
 
 const job = needsSchema.extend({
-  command: text,
+  command: text
+    .refine((command) => !command.includes("\0"), "it holds a NUL character, which no command can; remove it")
+    .refine(
+      (command) => !/^\s*[^ \t\n"']*\u00a0/.test(command),
+      "it holds a no-break space, as text from a web page may; type a plain one",
+    ),
   location: z.string().default("."),
   referenceDirectory: text.optional(),
   env: mapOf(
@@ -90,7 +95,7 @@ const job = needsSchema.extend({
 
 export const specSchema = z.strictObject({
   $schema: z.string().optional(),
-  version: z.literal([1, "1"], "this release reads version 1").optional(),
+  version: z.literal([1, "1", "1.0"], "this release reads version 1").optional(),
   referenceDirectory: text.optional(),
   presets: mapOf(text, z.strictObject(needs)),
   jobs: z.record(
