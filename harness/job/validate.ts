@@ -5,8 +5,17 @@ import { InputError } from "./errors.ts";
 export function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, subject: string): z.output<Schema> {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
-  const problems = parsed.error.issues.map(
-    ({ path, message }) => `  ${[path.join("."), message].filter(Boolean).join(": ")}`,
-  );
+  const problems = parsed.error.issues.map((issue) => `  ${located(issue)}`);
   throw new InputError(`Cannot use ${subject}:\n${problems.join("\n")}`);
+}
+
+const located = (issue: z.core.$ZodIssue): string => [issue.path.join("."), explain(issue)].filter(Boolean).join(": ");
+
+/** Of a value that fits none of its forms, zod says only "Invalid input". */
+export function explain(issue: z.core.$ZodIssue): string {
+  if (issue.code === "invalid_key") return issue.issues.map(explain).join("; ");
+  if (issue.code !== "invalid_union" || issue.message !== "Invalid input" || issue.errors.length === 0)
+    return issue.message;
+  const reasons = issue.errors.map((form) => form.map(located).join(" and ").replaceAll("Invalid input: ", ""));
+  return [...new Set(reasons)].join(", or ");
 }

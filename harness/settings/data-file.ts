@@ -3,6 +3,7 @@ import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCoun
 import { z } from "zod";
 import { InputError, messageOf } from "../job/errors.ts";
 import { suggest } from "../job/nearest.ts";
+import { explain } from "../job/validate.ts";
 
 const LARGEST_FILE = 256 * 1024;
 const DEEPEST_NESTING = 32;
@@ -52,7 +53,7 @@ export async function loadDataFile<Schema extends z.ZodType>(
       return report(issue.path, `"${issue.input}" is not valid. ${suggest(issue.input, issue.values.map(String))}`);
     return report(
       issue.path,
-      issue.code === "invalid_type" && issue.input == null ? "this field is required" : issue.message,
+      issue.code === "invalid_type" && issue.input == null ? "this field is required" : explain(issue),
     );
   });
   throw new InputError(problems.slice(0, 50).join("\n"));

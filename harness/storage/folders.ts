@@ -1,23 +1,16 @@
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import pMap from "p-map";
+import { eachSettled } from "../job/concurrency.ts";
 import { pathInside, type Storage, type StoredObject } from "./storage.ts";
 import { walk } from "./walk.ts";
 
 const FILES_AT_ONCE = 16;
 
-/** After a failure no new file starts, and those in flight end first, so the caller may clean up at once. */
-export async function eachFile<File, Result>(
+export function eachFile<File, Result>(
   files: Iterable<File> | AsyncIterable<File>,
   move: (file: File) => Promise<Result>,
 ): Promise<Result[]> {
-  const running = new Set<Promise<unknown>>();
-  const tracked = (file: File) => {
-    const work = move(file);
-    running.add(work);
-    return work.finally(() => running.delete(work));
-  };
-  return pMap(files, tracked, { concurrency: FILES_AT_ONCE }).finally(() => Promise.allSettled(running));
+  return eachSettled(files, FILES_AT_ONCE, move);
 }
 
 /** Uploads every file under a folder, and returns their keys and sizes. */

@@ -13,6 +13,9 @@ import { listAll, type Storage, type StoredObject } from "./storage.ts";
 
 const DELETE_BATCH = 1000;
 
+// Without its length, the SDK takes empty text for a stream, and warns.
+const bodyOf = (Body: string | Buffer) => ({ Body, ContentLength: Buffer.byteLength(Body) });
+
 export class S3Storage implements Storage {
   readonly uri: string;
   readonly #prefix: string;
@@ -70,12 +73,12 @@ export class S3Storage implements Storage {
   }
 
   async write(key: string, content: string | Buffer): Promise<void> {
-    await this.#on("write", key, this.client.send(new PutObjectCommand({ ...this.#address(key), Body: content })));
+    await this.#on("write", key, this.client.send(new PutObjectCommand({ ...this.#address(key), ...bodyOf(content) })));
   }
 
   async create(key: string, content: string | Buffer): Promise<boolean> {
     const put = () =>
-      this.client.send(new PutObjectCommand({ ...this.#address(key), Body: content, IfNoneMatch: "*" }));
+      this.client.send(new PutObjectCommand({ ...this.#address(key), ...bodyOf(content), IfNoneMatch: "*" }));
     try {
       await pRetry(put, {
         retries: 4,

@@ -12,6 +12,7 @@ import {
 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
 import pRetry from "p-retry";
+import { eachSettled } from "../job/concurrency.ts";
 import { hasCode } from "../job/errors.ts";
 import type { StoredObject } from "./storage.ts";
 
@@ -102,27 +103,13 @@ export function retryingBody<T>(fetchBody: () => Promise<T>): Promise<T> {
   });
 }
 
-/** Runs parts side by side. After a failure no new one starts, and those running end before the file is closed. */
-async function eachPart<T>(size: number, transfer: (part: Part) => Promise<T>): Promise<T[]> {
+function eachPart<T>(size: number, transfer: (part: Part) => Promise<T>): Promise<T[]> {
   const partBytes = Math.max(PART_BYTES, Math.ceil(size / MOST_PARTS));
-  const count = Math.ceil(size / partBytes);
-  const results: T[] = [];
-  const failures: unknown[] = [];
-  let next = 0;
-  const lane = async () => {
-    while (next < count && failures.length === 0) {
-      const index = next++;
-      const start = index * partBytes;
-      try {
-        results[index] = await transfer({ number: index + 1, start, length: Math.min(partBytes, size - start) });
-      } catch (error) {
-        failures.push(error);
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: Math.min(count, inFlight.concurrency) }, lane));
-  if (failures.length > 0) throw failures[0];
-  return results;
+  const parts = Array.from({ length: Math.ceil(size / partBytes) }, (_, index) => {
+    const start = index * partBytes;
+    return { number: index + 1, start, length: Math.min(partBytes, size - start) };
+  });
+  return eachSettled(parts, inFlight.concurrency, transfer);
 }
 
 /** A part is sent from a buffer, because the SDK signs and retries those but not streams. */

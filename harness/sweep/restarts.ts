@@ -1,4 +1,3 @@
-import pMap from "p-map";
 import { agreementOf } from "../checkers/reference.ts";
 import { inspectRestart, type Outcome, type Reference } from "../checkers/restart.ts";
 import { withMissing } from "./artifacts.ts";
@@ -41,17 +40,6 @@ export class Restarts {
     private readonly ignored: string[],
   ) {
     ({ reference: this.reference, unsteady: this.unsteady } = agreementOf(undisturbed, dialect, ignored));
-  }
-
-  async run(points: CrashPoint[], isOutOfBudget: () => boolean, onProgress: () => void): Promise<void> {
-    const one = async (point: CrashPoint) => {
-      if (isOutOfBudget()) return;
-      this.outcomes.set(point, await this.restarter.restart(point, false));
-      onProgress();
-    };
-    await pMap(points, one, { concurrency: this.restarter.jobs, stopOnError: false }).catch((all: AggregateError) =>
-      Promise.reject(all.errors[0]),
-    );
   }
 
   judge(): Map<CrashPoint, Judged> {

@@ -1,8 +1,8 @@
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
-import pMap from "p-map";
 import { quote } from "shlex";
 import { agreementOf } from "../checkers/reference.ts";
+import { eachSettled } from "../job/concurrency.ts";
 import { mask } from "../job/secrets.ts";
 import { newEvidenceFolder, type Settings } from "../settings/settings.ts";
 import { readBaseline } from "./baseline.ts";
@@ -142,11 +142,12 @@ async function restartEverywhere(
   let begun = 0;
   const isSpent = () => begun + 1 > budget || (begun > 1 && Date.now() - startedAt > maxSeconds * 1000);
   const restartFrom = (some: CrashPoint[]) =>
-    restarts.run(
-      some,
-      () => isSpent() || !++begun,
-      () => observer.progress(restarts.outcomes.size, total),
-    );
+    eachSettled(some, restarter.jobs, async (point) => {
+      if (isSpent()) return;
+      begun++;
+      restarts.outcomes.set(point, await restarter.restart(point, false));
+      observer.progress(restarts.outcomes.size, total);
+    });
   const head = mine.slice(0, Math.max(2, Math.ceil(total / 2)));
   await restartFrom(head);
 
@@ -160,7 +161,7 @@ async function restartEverywhere(
       async () => (midRun ? secondKills(midRun, program, first, reference) : []),
       () => afterSigterm(settled, program, first, reference),
     ];
-    const later = (await pMap(runs, (run) => run(), { concurrency: first.local.jobs })).flat();
+    const later = (await eachSettled(runs, first.local.jobs, (run) => run())).flat();
     const fresh = later.filter(
       ({ snapshot, mustReach }) => mustReach !== undefined || !known.has(identityOf(snapshot)),
     );
