@@ -94,6 +94,11 @@ describe("no false alarms", () => {
   });
 });
 
+test("the evidence is the exception, however much a launcher prints after it", async ({ sweep }) => {
+  const report = await sweep(counting({ before: 'start and sys.exit("ValueError: the cause" + "\\n=====" * 60)' }));
+  expect(report.findings[0]?.evidence).toBe("The restart exited with code 1: ValueError: the cause");
+});
+
 test("a restart that stops making steps is a hang", async ({ sweep }) => {
   const report = await sweep(counting({ before: "start == 9 and time.sleep(600)" }));
   expect(ids(report)).toEqual(["hang after any kill"]);

@@ -143,14 +143,15 @@ function ranksProblem(aligned: Map<number, Point>, { points, dialect }: Referenc
   return { kind: "ranks-disagree", evidence: `The ranks picked up at different steps: ${each.join(", ")}` };
 }
 
+/** The program's own, and not the one with which torchrun reports it. */
+export const isExceptionLine = (line: string): boolean =>
+  /^(\[rank\d+\]: )?[\w.]*(Error|Exception)\b/.test(line) && !line.includes("ChildFailedError");
+
 function endingProblem({ code, cutOff, tail }: Outcome): Problem | undefined {
   if (cutOff === "hang") return { kind: "hang", evidence: "The restart stopped printing steps, and did not exit" };
   if (cutOff || code === 0) return undefined;
   const lines = tail.split("\n").map((line) => line.trim());
-  const error =
-    lines.findLast(
-      (line) => /^(\[rank\d+\]: )?[\w.]*(Error|Exception)\b/.test(line) && !line.includes("ChildFailedError"),
-    ) ?? lines.at(-1);
+  const error = lines.findLast(isExceptionLine) ?? lines.at(-1);
   const ending = code < 0 ? `was killed by signal ${-code}` : `exited with code ${code}`;
   return { kind: "restart-failed", evidence: `The restart ${ending}${error ? `: ${error.slice(0, 300)}` : ""}` };
 }

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { open, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
+import { isExceptionLine } from "../checkers/restart.ts";
 import { findProgram } from "../hosts/find-program.ts";
 import { freePort } from "../hosts/ports.ts";
 import { runTool } from "../hosts/process.ts";
@@ -25,6 +26,7 @@ import type { SweepOptions } from "./options.ts";
 import { type Snapshot, SnapshotStore } from "./snapshots.ts";
 import { Workspace } from "./workspace.ts";
 
+const TAIL_LINES = 40;
 const LARGEST_OUTPUT = 64 * 2 ** 20;
 
 /** A run in progress, as its watchers see it. */
@@ -178,12 +180,11 @@ export class Program {
 
   tailOf(output: string): string {
     const text = mask(stripVTControlCharacters(Buffer.from(output.slice(-20_000), "latin1").toString()), this.secrets);
-    return text
-      .split(/[\r\n]+/)
-      .filter((line) => line.trim())
-      .slice(-40)
-      .map((line) => line.slice(0, 400))
-      .join("\n");
+    const lines = text.split(/[\r\n]+/).filter((line) => line.trim());
+    // A launcher's closing report can be longer than the tail, and must not push out the exception that caused it.
+    const exception = lines.findLastIndex(isExceptionLine);
+    const pushedOut = exception >= 0 && exception < lines.length - TAIL_LINES ? [lines[exception] as string, "…"] : [];
+    return [...pushedOut, ...lines.slice(-TAIL_LINES)].map((line) => line.slice(0, 400)).join("\n");
   }
 
   async close(): Promise<void> {
