@@ -184,7 +184,11 @@ export class Attempt {
   async #interrupt({ fault, step, frozen }: Extract<Turn, { because: "fault" }>): Promise<AttemptEnd> {
     await frozen;
     this.job.note({ type: "fault-fired", attempt: this.attempt, fault, step });
-    if (fault.noticeSeconds !== undefined) await this.#terminate(fault.noticeSeconds);
+    if (fault.noticeSeconds !== undefined) {
+      await this.#terminate(fault.noticeSeconds);
+      // Hosts vanish together. One that still ran would see the others go, and could save a step made without them.
+      await this.#each((host) => host.freeze());
+    }
     const stopped = fault.unsynced === "lose" ? this.#syncs.map((sync) => sync.stop()) : [];
     await Promise.all([this.#each((host) => host.kill()), ...stopped]);
     // The hosts are gone either way, and the restart gets whatever arrived.

@@ -77,6 +77,8 @@ export async function containerHosts(image: string, endpoint: string): Promise<H
       freeze: () => container.pause().catch(ignore),
       thaw: () => container.unpause().catch(ignore),
       async kill() {
+        // The engine unpauses a container to kill it, and for that moment its peers must not hear that it has died.
+        await network.disconnect({ Container: container.id, Force: true }).catch(ignore);
         await container.kill().catch(ignore);
         await exited;
       },
