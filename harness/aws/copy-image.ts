@@ -7,7 +7,7 @@ import {
   PutImageCommand,
 } from "@aws-sdk/client-ecr";
 import { formatEcrUri, parseEcrUri } from "../job/ecr-uri.ts";
-import { hasCode, InputError, StorageError } from "../job/errors.ts";
+import { hasCode, InputError, ignoring, StorageError } from "../job/errors.ts";
 import { type Descriptor, referencesOf } from "../job/image-manifest.ts";
 import { copyLayer, type Repository } from "./copy-layer.ts";
 import type { AwsRegion } from "./region.ts";
@@ -94,6 +94,7 @@ async function copyManifest(
     imageDigest: digest,
     imageTag,
   };
+  // Another test may be copying the same image, and may get there first.
   await to.ecr.send(new PutImageCommand(image)).catch(ignoring("ImageAlreadyExistsException"));
 }
 
@@ -119,6 +120,3 @@ async function manifestIn({ ecr, address }: Repository, id: ImageIdentifier): Pr
     throw new StorageError(`ECR sent a manifest of ${address.repositoryName} that does not match its digest.`);
   return { digest, text: image.imageManifest, mediaType: image.imageManifestMediaType };
 }
-
-/** Another test may be copying the same image, and may get there first. */
-const ignoring = (name: string) => (error: unknown) => (hasCode(error, name) ? undefined : Promise.reject(error));

@@ -7,9 +7,9 @@ import {
   UploadLayerPartCommand,
 } from "@aws-sdk/client-ecr";
 import pLimit from "p-limit";
-import pRetry from "p-retry";
-import { hasCode, StorageError } from "../job/errors.ts";
+import { ignoring, metadataOf, StorageError } from "../job/errors.ts";
 import type { Descriptor } from "../job/image-manifest.ts";
+import { doubling, retrying } from "../settings/retry.ts";
 
 export interface Repository {
   ecr: ECRClient;
@@ -24,10 +24,10 @@ const inFlight = pLimit(2);
 /** Streams one blob from registry to registry. A download that breaks off or is corrupt is done again. */
 export function copyLayer(blob: Descriptor, from: Repository, to: Repository): Promise<void> {
   return inFlight(() =>
-    pRetry(() => copyOnce(blob, from, to), {
+    retrying(() => copyOnce(blob, from, to), {
       retries: 2,
-      minTimeout: 200,
-      shouldRetry: ({ error }) => !("$metadata" in error),
+      when: (error) => !metadataOf(error),
+      pauseMs: doubling(200),
     }),
   );
 }
@@ -54,9 +54,7 @@ async function copyOnce({ digest, size }: Descriptor, from: Repository, to: Repo
     throw new StorageError(`The layer ${digest} was downloaded with other content.`);
   await to.ecr
     .send(new CompleteLayerUploadCommand({ ...to.address, uploadId, layerDigests: [digest] }))
-    .catch((error) => {
-      if (!hasCode(error, "LayerAlreadyExistsException")) throw error;
-    });
+    .catch(ignoring("LayerAlreadyExistsException"));
 }
 
 /** Each part is valid until the next is asked for, since they share one buffer. */

@@ -4,9 +4,9 @@ import {
   DescribeTrainingJobCommand,
   type SageMakerClient,
 } from "@aws-sdk/client-sagemaker";
-import { hasCode } from "../job/errors.ts";
+import { ignoring, metadataOf } from "../job/errors.ts";
 import { REQUEST_TAG, tagsOf } from "./job-tags.ts";
-import { metadataOf, type Patience, patiently } from "./patience.ts";
+import { type Patience, patiently } from "./patience.ts";
 
 /**
  * Creates a job and returns its ARN. The API has no idempotency token, so after a lost reply the SDK's own retry is
@@ -32,9 +32,9 @@ async function findOwnJob(
   client: SageMakerClient,
   { TrainingJobName, Tags }: CreateTrainingJobRequest,
 ): Promise<string | undefined> {
-  const job = await client.send(new DescribeTrainingJobCommand({ TrainingJobName })).catch((error) => {
-    if (!hasCode(error, "ValidationException", "ResourceNotFound")) throw error;
-  });
+  const job = await client
+    .send(new DescribeTrainingJobCommand({ TrainingJobName }))
+    .catch(ignoring("ValidationException", "ResourceNotFound"));
   const isOwn =
     job &&
     (await tagsOf(client, job.TrainingJobArn)).get(REQUEST_TAG) === Tags?.find(({ Key }) => Key === REQUEST_TAG)?.Value;

@@ -3,7 +3,7 @@ import {
   type DescribeTrainingJobResponse,
   StopTrainingJobCommand,
 } from "@aws-sdk/client-sagemaker";
-import { hasCode } from "../job/errors.ts";
+import { ignoring } from "../job/errors.ts";
 import { JobLogs, type LogLine } from "./job-logs.ts";
 import { type Patience, patiently } from "./patience.ts";
 import type { AwsClients } from "./region.ts";
@@ -20,7 +20,7 @@ const isOver = ({ TrainingJobStatus: status }: JobDescription) =>
 
 /** Streams a job's logs and statuses until it ends. Rejects with the signal's reason if that aborts first. */
 export async function followJob(clients: AwsClients, name: string, follower: Follower): Promise<JobDescription> {
-  const logs = new JobLogs(clients.logs, name);
+  const logs = new JobLogs(clients.logs, name, follower.signal);
   const readLogs = () => patiently(() => logs.readNew(follower.onLine), follower);
   for (;;) {
     const description = await patiently(
@@ -42,8 +42,6 @@ export async function followJob(clients: AwsClients, name: string, follower: Fol
 /** A job that has ended, or was never created, needs no stopping. */
 export async function stopJob({ sagemaker }: AwsClients, name: string, { clock, pollMs }: Patience): Promise<void> {
   await patiently(() => sagemaker.send(new StopTrainingJobCommand({ TrainingJobName: name })), { clock, pollMs }).catch(
-    (error) => {
-      if (!hasCode(error, "ValidationException", "ResourceNotFound")) throw error;
-    },
+    ignoring("ValidationException", "ResourceNotFound"),
   );
 }

@@ -21,6 +21,8 @@ export class JobLogs {
   constructor(
     private readonly client: CloudWatchLogsClient,
     private readonly job: string,
+    /** A job can print faster than it is read, so reading must end when the wait does. */
+    private readonly signal: AbortSignal,
   ) {}
 
   async readNew(onLine: (line: LogLine) => void): Promise<void> {
@@ -49,6 +51,7 @@ export class JobLogs {
   async #readStream(logStreamName: string, onEvent: (at: number, line: string) => void): Promise<void> {
     // A page can be empty in mid-stream. Only getting the same token back means the end.
     for (;;) {
+      this.signal.throwIfAborted();
       const nextToken = this.#tokens.get(logStreamName);
       const page = await this.client.send(
         new GetLogEventsCommand({ logGroupName: TRAINING_LOG_GROUP, logStreamName, nextToken, startFromHead: true }),

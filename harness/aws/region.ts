@@ -8,7 +8,7 @@ import {
 } from "@aws-sdk/client-s3";
 import { SageMakerClient } from "@aws-sdk/client-sagemaker";
 import { GetCallerIdentityCommand, STSClient } from "@aws-sdk/client-sts";
-import { hasCode } from "../job/errors.ts";
+import { hasCode, ignoring } from "../job/errors.ts";
 import { partitionOf } from "../job/regions.ts";
 import { openStorage } from "../storage/open-storage.ts";
 import { type Connection, clientConfig, s3Client } from "../storage/s3-client.ts";
@@ -67,9 +67,9 @@ export class AwsRegion {
       if (!hasCode(error, "NotFound", "NoSuchBucket")) throw error;
       const location =
         this.name === "us-east-1" ? undefined : { LocationConstraint: this.name as BucketLocationConstraint };
-      await s3.send(new CreateBucketCommand({ Bucket, CreateBucketConfiguration: location })).catch((refusal) => {
-        if (!hasCode(refusal, "BucketAlreadyOwnedByYou", "OperationAborted")) throw refusal;
-      });
+      await s3
+        .send(new CreateBucketCommand({ Bucket, CreateBucketConfiguration: location }))
+        .catch(ignoring("BucketAlreadyOwnedByYou", "OperationAborted"));
     }
     return Bucket;
   }

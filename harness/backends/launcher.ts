@@ -1,4 +1,3 @@
-import pRetry from "p-retry";
 import { z } from "zod";
 import { imageInRegion } from "../aws/copy-image.ts";
 import { uniqueJobName } from "../aws/job-names.ts";
@@ -21,10 +20,10 @@ import { mirror } from "../storage/mirror.ts";
 import type { Storage } from "../storage/storage.ts";
 import { baseNameOf, type FitContext, fitJob, fitSchema, prepareRequest, scarceTypeOf } from "./estimator.ts";
 import type { Ended } from "./recording.ts";
+import { inFirstAvailableRegion } from "./rounds.ts";
 import type { Run } from "./run.ts";
 import { runOnSageMaker } from "./sagemaker.ts";
 import type { Site } from "./site.ts";
-import { classified, UnavailableError } from "./unavailable.ts";
 
 const text = z.string().min(1);
 const CHINA = ["cn-north-1", "cn-northwest-1"];
@@ -73,7 +72,6 @@ export async function launch(jobOptions: EstimatorOptions, given: LaunchOptions,
 
 /** Takes one job round the regions until one runs it. */
 class Launcher {
-  readonly #tries: string[] = [];
   readonly #uploaded = new Map<string, Record<string, Channel>>();
   readonly #regions: string[];
   /** Where the newest checkpoints are. */
@@ -88,46 +86,18 @@ class Launcher {
     this.#regions = options.regions ?? context.site.settings.regions;
   }
 
-  async run(): Promise<Ended> {
-    const { site, signal } = this.context;
+  run(): Promise<Ended> {
+    const { site, signal, recording } = this.context;
     const { retrySeconds, retryPauseSeconds, skipScarce } = site.settings;
-    const clock = this.options.clock ?? site.clock;
     const skipsAtOnce = skipScarce === "first-round" && scarceTypeOf(this.job, site.settings);
-    const deadline = clock.now() + (skipsAtOnce ? 0 : retrySeconds * 1000);
-    try {
-      // p-retry's own timers are real ones, so the pause and the deadline run on the clock instead.
-      return await pRetry((round) => this.#round(round), {
-        retries: Infinity,
-        minTimeout: 0,
-        async shouldRetry({ error }) {
-          const goesOn = error instanceof UnavailableError && clock.now() + retryPauseSeconds * 1000 <= deadline;
-          if (goesOn) await clock.sleep(retryPauseSeconds * 1000, signal);
-          return goesOn;
-        },
-      });
-    } catch (error) {
-      if (!(error instanceof UnavailableError)) throw error;
-      const SameType = error.constructor as typeof UnavailableError;
-      throw new SameType(`No region could run the job:\n${this.#tries.map((line) => `  ${line}`).join("\n")}`, {
-        cause: error,
-      });
-    }
-  }
-
-  async #round(round: number): Promise<Ended> {
-    let last: unknown;
-    for (const region of this.#regions) {
-      try {
-        return await this.#tryIn(region);
-      } catch (thrown) {
-        last = classified(thrown);
-        if (!(last instanceof UnavailableError)) throw thrown;
-        const line = `round ${round}, ${region}: ${last.name}: ${last.message}`;
-        this.#tries.push(line);
-        this.context.recording.nextJob()({ type: "status", status: "Unavailable", message: line });
-      }
-    }
-    throw last;
+    return inFirstAvailableRegion((region) => this.#tryIn(region), {
+      regions: this.#regions,
+      forSeconds: skipsAtOnce ? 0 : retrySeconds,
+      pauseSeconds: retryPauseSeconds,
+      clock: this.options.clock ?? site.clock,
+      signal,
+      onUnavailable: (message) => recording.nextJob()({ type: "status", status: "Unavailable", message }),
+    });
   }
 
   async #tryIn(region: string): Promise<Ended> {

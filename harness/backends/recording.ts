@@ -65,7 +65,7 @@ export async function recorded(
     writer.record({ type: "run-started", name, faults: watch.faults });
     ended = await withStorageFaults(watch.faults, site, writer, () => work(new Recording(writer, watch.faults)));
   } catch (error) {
-    await writer.close();
+    writer.abandon();
     throw error;
   }
 

@@ -13,7 +13,7 @@ export interface Run {
   description: JobDescription;
   /** The last value of each metric definition. */
   metrics: Metrics;
-  /** Every line that the hosts printed, in order of time. */
+  /** The lines that the hosts printed, in order of time. Of a flood, the first 16 MiB and the last 100 lines. */
   logs: string[];
   history: History;
 }

@@ -22,6 +22,7 @@ export function ranked<Kept extends Candidate>(checkpoints: readonly Kept[], { b
 
 /** The iterations whose checkpoints may go. The last in the list is the newest. */
 export function surplus(checkpoints: readonly Candidate[], retention: Retention): number[] {
-  const beyond = ranked(checkpoints, retention).slice(retention.keep ?? Infinity);
+  if (retention.keep === undefined) return [];
+  const beyond = ranked(checkpoints, retention).slice(retention.keep);
   return beyond.filter((checkpoint) => checkpoint !== checkpoints.at(-1)).map(({ iteration }) => iteration);
 }

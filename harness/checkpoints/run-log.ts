@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { FencedError, hasCode, InputError, StorageError } from "../job/errors.ts";
+import { FencedError, hasCode, InputError, requireVersion, StorageError } from "../job/errors.ts";
 import { decodeJson, encodeJson } from "../job/json.ts";
 import { eachFile } from "../storage/folders.ts";
 import { listAll, type Storage, topLevelNames } from "../storage/storage.ts";
@@ -78,9 +78,9 @@ export class RunLog<Spec> {
     }
     const claim = this.#next - 1;
     this.#claim = claim;
+    const committed = new Set(this.kept.map(({ folder }) => folder));
     // A folder with a later claim's number belongs to a trainer that has taken over meanwhile.
-    const isLitter = (name: string) =>
-      Number(ATTEMPT_FOLDER.exec(name)?.[1]) < claim && !this.kept.some(({ folder }) => folder === name);
+    const isLitter = (name: string) => Number(ATTEMPT_FOLDER.exec(name)?.[1]) < claim && !committed.has(name);
     const names = await Promise.all([this.folders(), topLevelNames(this.storage, "mail-")]);
     for (const name of names.flat().filter(isLitter)) await this.discard(name);
   }
@@ -101,14 +101,12 @@ export class RunLog<Spec> {
     const checkpoint = withCheckpoint
       ? { folder, files: Object.fromEntries(uploaded.map(({ key, size }) => [key, size])) }
       : undefined;
-    const before = this.kept;
-    await this.#append(() => ({
-      type: "report",
-      ...report,
-      checkpoint,
-      dropped: checkpoint ? surplus([...this.kept, report], retention) : [],
-    }));
-    const dropped = before.filter((old) => !this.kept.includes(old));
+    let dropped: CommittedCheckpoint[] = [];
+    await this.#append(() => {
+      const iterations = checkpoint ? surplus([...this.kept, report], retention) : [];
+      dropped = this.kept.filter(({ iteration }) => iterations.includes(iteration));
+      return { type: "report", ...report, checkpoint, dropped: iterations };
+    });
     for (const old of dropped) await this.discard(old.folder);
     return dropped;
   }
@@ -163,10 +161,7 @@ export class RunLog<Spec> {
     } catch {
       throw new StorageError(`${where} is missing or damaged. Put it back from a copy of the run.`);
     }
-    if (entry.version !== VERSION)
-      throw new InputError(
-        `${where} has format version ${entry.version}, and this release reads ${VERSION}. Upgrade spotcheck.`,
-      );
+    requireVersion(where, entry.version, VERSION);
     return entry;
   }
 
@@ -179,10 +174,7 @@ export class RunLog<Spec> {
     const { iteration, metrics, checkpoint, dropped } = entry;
     while ((this.reports.at(-1)?.iteration ?? 0) >= iteration) this.reports.pop();
     this.reports.push({ iteration, metrics });
-    if (checkpoint)
-      this.kept = [
-        ...this.kept.filter((old) => !dropped.includes(old.iteration)),
-        { iteration, metrics, ...checkpoint },
-      ];
+    if (dropped.length > 0) this.kept = this.kept.filter((old) => !dropped.includes(old.iteration));
+    if (checkpoint) this.kept.push({ iteration, metrics, ...checkpoint });
   }
 }

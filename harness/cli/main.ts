@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
-import { SpotcheckError } from "../job/errors.ts";
+import { messageOf, SpotcheckError } from "../job/errors.ts";
 
 const BAD_USAGE = 2;
 
@@ -78,7 +78,6 @@ program
     "[files-or-jobs...]",
     "spec files (default: spotcheck.yml), and the names of the jobs to run (default: all)",
   )
-  .option("--job <name>", "run this job", repeated)
   .option("--env <NAME=VALUE>", "set a variable for every job", repeated)
   .option("--dry-run", "do the preflight, and print each command and folder")
   .option("--slurm", "submit each job with sbatch, and wait")
@@ -135,13 +134,16 @@ program
     console.log(formatTimeline(await readHistory(path)));
   });
 
+/** A trace would add nothing to an error of ours, or to a system call's. */
+const isExpected = (error: unknown) =>
+  error instanceof SpotcheckError || (error instanceof Error && "syscall" in error);
+
 // A reader such as `head` may leave early, and the work should still end in order.
 process.stdout.on("error", () => {});
 
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof CommanderError))
-    console.error(error instanceof SpotcheckError ? `spotcheck: ${error.message}` : error);
+  if (!(error instanceof CommanderError)) console.error(isExpected(error) ? `spotcheck: ${messageOf(error)}` : error);
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : BAD_USAGE;
 }

@@ -6,10 +6,9 @@ import { newEvidenceFolder, readSettings } from "../settings/settings.ts";
 import { loadJobs } from "../spec/load.ts";
 import { preflightJobs } from "../spec/preflight.ts";
 import { type JobResult, resolveJob, runJob } from "../spec/run-job.ts";
-import { EXIT_CODES, pairsOf, terminalObserver } from "./terminal.ts";
+import { EXIT_CODES, keepPaceWithReader, pairsOf, terminalObserver } from "./terminal.ts";
 
 interface Flags {
-  job?: string[];
   env?: string[];
   dryRun?: boolean;
   slurm?: boolean;
@@ -17,19 +16,17 @@ interface Flags {
   junit?: string;
 }
 
-export async function runCommand(
-  words: string[],
-  { job = [], env = [], dryRun, slurm, json, junit }: Flags,
-): Promise<number> {
+export async function runCommand(words: string[], { env = [], dryRun, slurm, json, junit }: Flags): Promise<number> {
   const isFile = (word: string) =>
     /\.(ya?ml|json)$|\//i.test(word) || (word.includes(".") && statSync(word, { throwIfNoEntry: false })?.isFile());
   const files = words.filter(isFile);
-  const jobs = await loadJobs(files.length > 0 ? files : ["spotcheck.yml"], [
-    ...job,
-    ...words.filter((word) => !isFile(word)),
-  ]);
+  const jobs = await loadJobs(
+    files.length > 0 ? files : ["spotcheck.yml"],
+    words.filter((word) => !isFile(word)),
+  );
   const ready = await preflightJobs(jobs, { env: pairsOf("--env", env), slurm });
 
+  keepPaceWithReader();
   const settings = readSettings();
   const evidence = newEvidenceFolder(settings, "run");
   const results: JobResult[] = [];

@@ -25,3 +25,8 @@ export function pairsOf(flag: string, pairs: string[]): Record<string, string> {
   if (entries.includes(undefined)) throw new InputError(`Each ${flag} must be NAME=VALUE.`);
   return Object.fromEntries(entries as string[][]);
 }
+
+/** Node queues without limit what a pipe will not take. With this, a job that prints faster than its reader waits. */
+export function keepPaceWithReader(): void {
+  (process.stdout as { _handle?: { setBlocking?(blocking: boolean): void } })._handle?.setBlocking?.(true);
+}

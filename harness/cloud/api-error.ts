@@ -1,3 +1,5 @@
+import { type Markup, markup } from "../job/markup.ts";
+
 /** An error as AWS would answer it. `type` becomes the SDK error's `name`. */
 export class ApiError extends Error {
   constructor(
@@ -11,3 +13,7 @@ export class ApiError extends Error {
 }
 
 export const invalid = (message: string): ApiError => new ApiError("ValidationException", message);
+
+/** S3 sends this element alone, and the query services wrap it. */
+export const errorElement = ({ type, message }: ApiError): Markup =>
+  markup`<Error><Code>${type}</Code><Message>${message}</Message></Error>`;

@@ -1,6 +1,6 @@
 import { readStepLine } from "../history/step-line.ts";
 import { freePort } from "../hosts/ports.ts";
-import type { Running } from "../hosts/process.ts";
+import { asShellCode, type Running } from "../hosts/process.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { messageOf } from "../job/errors.ts";
@@ -126,16 +126,16 @@ export class Attempt {
       const rendezvous = distributesAsOne ?? group;
       ports.set(rendezvous, ports.get(rendezvous) ?? (await freePort()));
       const log = platform.logs.newStream(job.region, job.name, name);
-      if (this.#launch?.notice) log(this.#launch.notice);
+      if (this.#launch?.notice) log.append(this.#launch.notice);
       const host = await instance.start(platform, ports.get(rendezvous) as number, (line) => {
-        log(line);
+        log.append(line);
         job.matchMetrics(line);
         this.#fireFaultsAt(line);
       });
       this.#hosts.push(host);
       exits.push(
         host.exited.then((status) => {
-          const code = status < 0 ? 128 - status : status;
+          const code = asShellCode(status);
           job.note({ type: "host-exited", attempt, host: name, code });
           if (code !== 0) this.#turn({ because: "failed", instance, code });
         }),

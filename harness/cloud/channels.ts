@@ -1,7 +1,7 @@
 import { basename } from "node:path/posix";
 import { downloadObjects } from "../storage/folders.ts";
 import { parseS3Uri } from "../storage/locations.ts";
-import { listAll } from "../storage/storage.ts";
+import { holdsAny, listAll } from "../storage/storage.ts";
 import type { ChannelRequest } from "./create-request.ts";
 import type { Platform } from "./platform.ts";
 
@@ -12,8 +12,7 @@ async function locate({ DataSource }: ChannelRequest, platform: Platform) {
 
 export async function hasObjects(channel: ChannelRequest, platform: Platform): Promise<boolean> {
   const { bucket, prefix } = await locate(channel, platform);
-  for await (const _ of bucket.list(prefix)) return true;
-  return false;
+  return holdsAny(bucket, prefix);
 }
 
 /** Copies a channel into one folder for each host that receives it. */

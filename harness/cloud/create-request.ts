@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isRegExp } from "../job/validate.ts";
 import { invalid } from "./api-error.ts";
 import { integer, list, map, oneOf, parseRequest, text } from "./constraints.ts";
 
@@ -121,13 +122,8 @@ function channelProblem({ InputDataConfig: channels = [], AlgorithmSpecification
 }
 
 function metricProblem({ AlgorithmSpecification: { MetricDefinitions = [] } }: CreateRequest) {
-  for (const { Name, Regex } of MetricDefinitions) {
-    try {
-      new RegExp(Regex);
-    } catch {
-      return `The regex of the metric ${Name} is not valid: ${Regex}`;
-    }
-  }
+  const broken = MetricDefinitions.find(({ Regex }) => !isRegExp(Regex));
+  return broken && `The regex of the metric ${broken.Name} is not valid: ${broken.Regex}`;
 }
 
 const hasRepeats = (names: string[]) => new Set(names).size < names.length;

@@ -1,8 +1,8 @@
 import { HttpResponse, http, type RequestHandler } from "msw";
+import { markup } from "../job/markup.ts";
 import { partitionOf } from "../job/regions.ts";
-import { ApiError } from "./api-error.ts";
+import { ApiError, errorElement } from "./api-error.ts";
 import { scopeOf } from "./signature.ts";
-import { errorElement, xml } from "./xml.ts";
 
 /** STS's `GetCallerIdentity`. Other calls in the query protocol are denied, which clients that probe IAM tolerate. */
 export function identityService(account: string): RequestHandler {
@@ -16,12 +16,10 @@ export function identityService(account: string): RequestHandler {
           new ApiError("AccessDenied", `spotcheck's local cloud has no ${service} operation ${action}.`, 403),
         );
       }
-      const identity = {
-        Account: account,
-        UserId: "AIDASPOTCHECK",
-        Arn: `arn:${partitionOf(region).name}:iam::${account}:user/spotcheck`,
-      };
-      return HttpResponse.xml(xml({ GetCallerIdentityResponse: { GetCallerIdentityResult: identity } }));
+      const arn = `arn:${partitionOf(region).name}:iam::${account}:user/spotcheck`;
+      const identity = markup`<Account>${account}</Account><UserId>AIDASPOTCHECK</UserId><Arn>${arn}</Arn>`;
+      const result = markup`<GetCallerIdentityResult>${identity}</GetCallerIdentityResult>`;
+      return HttpResponse.xml(markup`<GetCallerIdentityResponse>${result}</GetCallerIdentityResponse>`.text);
     },
   );
 }
@@ -30,4 +28,4 @@ export const speaksQueryProtocol = (contentType?: string | null): boolean =>
   contentType?.startsWith("application/x-www-form-urlencoded") ?? false;
 
 export const queryError = (error: ApiError): Response =>
-  HttpResponse.xml(xml({ ErrorResponse: errorElement(error) }), { status: error.status });
+  HttpResponse.xml(markup`<ErrorResponse>${errorElement(error)}</ErrorResponse>`.text, { status: error.status });

@@ -106,7 +106,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
       await training.stopAll();
       ownS3.destroy();
       gateway.close();
-      await layers.close();
+      await Promise.all([layers.close(), platform.logs.close()]);
       const direct = s3Client({ ...s3, region: settings.region });
       await Promise.allSettled([...gateway.buckets.keys()].map((bucket) => removeBucket(direct, bucket)));
       direct.destroy();

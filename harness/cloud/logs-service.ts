@@ -3,10 +3,9 @@ import { TRAINING_LOG_GROUP } from "../job/training-job.ts";
 import { ApiError } from "./api-error.ts";
 import { integer, oneOf, parseRequest, text } from "./constraints.ts";
 import type { Operations } from "./json-service.ts";
-import type { LogStore, LogStream } from "./log-store.ts";
+import type { LogStore } from "./log-store.ts";
+import { type LogEvent, type LogStream, PAGE_BYTES } from "./log-stream.ts";
 
-const PAGE_BYTES = 2 ** 20;
-const EVENT_OVERHEAD_BYTES = 26;
 const BAD_PARAMETER = "InvalidParameterException";
 
 const timeRange = {
@@ -36,7 +35,7 @@ const filterEvents = inGroup.extend({
   logStreamNames: z.array(z.string()).optional(),
   logStreamNamePrefix: z.string().default(""),
   filterPattern: text(0, 1024, '(\\s*("[^"]*"|\\w+\\b))*\\s*').default(""),
-  nextToken: text(1, 20, "\\d+").default("0"),
+  nextToken: text(1, 30, "\\d+/\\d+").default("0/0"),
 });
 
 /** The reading side of CloudWatch Logs. */
@@ -66,68 +65,57 @@ export function logsOperations(store: LogStore): Operations {
 
     GetLogEvents(body, region) {
       const query = parseRequest(getEvents, body, BAD_PARAMETER);
-      const events = streamsOf(query.logGroupName, region).get(query.logStreamName)?.events;
-      if (!events) throw new ApiError("ResourceNotFoundException", "The specified log stream does not exist.");
+      const stream = streamsOf(query.logGroupName, region).get(query.logStreamName);
+      if (!stream) throw new ApiError("ResourceNotFoundException", "The specified log stream does not exist.");
       const forward = query.nextToken ? query.nextToken.startsWith("f") : query.startFromHead;
-      const from = query.nextToken ? Number(query.nextToken.slice(2)) : forward ? 0 : events.length;
-      const nearby = forward
-        ? events.slice(from, from + query.limit)
-        : events.slice(Math.max(0, from - query.limit), from).reverse();
-      const page = fitInPage(nearby);
-      const [start, end] = forward ? [from, from + page.length] : [from - page.length, from];
+      const from = query.nextToken ? Number(query.nextToken.slice(2)) : forward ? 0 : stream.size;
+      const page = forward ? stream.after(from).slice(0, query.limit) : stream.before(from).slice(-query.limit);
       return {
-        events: events
-          .slice(start, end)
-          .filter((event) => isWithin(event, query))
-          .map((event) => ({ ...event, ingestionTime: event.timestamp })),
-        nextForwardToken: `f/${end}`,
-        nextBackwardToken: `b/${start}`,
+        events: page.filter((event) => isWithin(event, query)).map(onTheWire),
+        nextForwardToken: `f/${page.at(-1)?.end ?? from}`,
+        nextBackwardToken: `b/${page[0]?.start ?? from}`,
       };
     },
 
     FilterLogEvents(body, region) {
       const query = parseRequest(filterEvents, body, BAD_PARAMETER);
-      const terms = [...query.filterPattern.matchAll(/"([^"]*)"|\w+/g)].map(([word, phrase]) => phrase ?? word);
-      const matches = [...streamsOf(query.logGroupName, region).values()]
-        .filter(
-          ({ name }) => name.startsWith(query.logStreamNamePrefix) && (query.logStreamNames?.includes(name) ?? true),
-        )
-        .flatMap(({ name, events }) =>
-          events.map((event, index) => ({
-            ...event,
-            logStreamName: name,
-            eventId: `${name}/${index}`,
-            ingestionTime: event.timestamp,
-          })),
-        )
-        .filter((event) => isWithin(event, query) && terms.every((term) => event.message.includes(term)))
-        .sort((a, b) => a.timestamp - b.timestamp);
-      const start = Number(query.nextToken);
-      const events = fitInPage(matches.slice(start, start + query.limit));
-      return { events, nextToken: start + events.length < matches.length ? String(start + events.length) : undefined };
+      const streams = [...streamsOf(query.logGroupName, region).values()].filter(
+        ({ name }) => name.startsWith(query.logStreamNamePrefix) && (query.logStreamNames?.includes(name) ?? true),
+      );
+      return filteredPage(streams, query);
     },
   };
 }
 
-const lastTime = ({ events, created }: LogStream) => events.at(-1)?.timestamp ?? created;
-
-const isWithin = ({ timestamp }: { timestamp: number }, range: { startTime: number; endTime: number }) =>
-  timestamp >= range.startTime && timestamp < range.endTime;
-
-function summarise({ name, created, events }: LogStream) {
+/** Searches stream after stream, a page's worth for each call. As on AWS, a page with no match can carry a token. */
+function filteredPage(streams: LogStream[], query: z.output<typeof filterEvents>) {
+  const terms = [...query.filterPattern.matchAll(/"([^"]*)"|\w+/g)].map(([word, phrase]) => phrase ?? word);
+  let [index = 0, place = 0] = query.nextToken.split("/").map(Number);
+  const events = [];
+  for (let searched = 0; index < streams.length && searched < PAGE_BYTES && events.length < query.limit; ) {
+    const stream = streams[index] as LogStream;
+    const page = stream.after(place);
+    for (const event of page) {
+      if (events.length === query.limit) break;
+      [searched, place] = [searched + event.end - event.start, event.end];
+      if (isWithin(event, query) && terms.every((term) => event.message.includes(term)))
+        events.push({ ...onTheWire(event), logStreamName: stream.name, eventId: `${stream.name}/${event.start}` });
+    }
+    if (page.length === 0 || place >= stream.size) [index, place] = [index + 1, 0];
+  }
   return {
-    logStreamName: name,
-    creationTime: created,
-    firstEventTimestamp: events[0]?.timestamp,
-    lastEventTimestamp: events.at(-1)?.timestamp,
+    events: events.sort((a, b) => a.timestamp - b.timestamp),
+    nextToken: index < streams.length ? `${index}/${place}` : undefined,
   };
 }
 
-function fitInPage<Event extends { message: string }>(events: Event[]): Event[] {
-  let bytes = 0;
-  const firstLeftOut = events.findIndex(({ message }, index) => {
-    bytes += Buffer.byteLength(message) + EVENT_OVERHEAD_BYTES;
-    return bytes > PAGE_BYTES && index > 0;
-  });
-  return firstLeftOut < 0 ? events : events.slice(0, firstLeftOut);
+const onTheWire = ({ timestamp, message }: LogEvent) => ({ timestamp, message, ingestionTime: timestamp });
+
+const lastTime = ({ lastAt, created }: LogStream) => lastAt ?? created;
+
+const isWithin = ({ timestamp }: LogEvent, range: { startTime: number; endTime: number }) =>
+  timestamp >= range.startTime && timestamp < range.endTime;
+
+function summarise({ name, created, firstAt, lastAt }: LogStream) {
+  return { logStreamName: name, creationTime: created, firstEventTimestamp: firstAt, lastEventTimestamp: lastAt };
 }

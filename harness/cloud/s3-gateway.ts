@@ -6,10 +6,9 @@ import { messageOf } from "../job/errors.ts";
 import { systemClock, within } from "../settings/clock.ts";
 import type { Credentials } from "../storage/s3-client.ts";
 import type { S3Address } from "../storage/s3-server.ts";
-import { ApiError } from "./api-error.ts";
+import { ApiError, errorElement } from "./api-error.ts";
 import { authenticate, scopeOf, signatureFor } from "./signature.ts";
 import type { StorageFaults } from "./storage-faults.ts";
-import { errorElement, xml } from "./xml.ts";
 
 /**
  * Puts the S3 server behind the cloud's own address and credentials. Bodies stream through, which is why this is
@@ -93,7 +92,7 @@ export class S3Gateway {
 
 function refuse(request: IncomingMessage, response: ServerResponse, error: ApiError): void {
   request.unpipe().resume();
-  response.writeHead(error.status, { "content-type": "application/xml" }).end(xml(errorElement(error)));
+  response.writeHead(error.status, { "content-type": "application/xml" }).end(errorElement(error).text);
 }
 
 async function passHalf(from: IncomingMessage, to: Writable, drop: () => void): Promise<void> {

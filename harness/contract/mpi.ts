@@ -5,8 +5,10 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { quote, split } from "shlex";
 import { findProgram } from "../hosts/find-program.ts";
+import { socketPath } from "../hosts/sockets.ts";
 import { after, systemClock } from "../settings/clock.ts";
 import { compiledScript } from "../settings/package-files.ts";
+import { retrying } from "../settings/retry.ts";
 import { runScript, type Workspace } from "./script.ts";
 import type { TrainingEnvironment } from "./training-environment.ts";
 
@@ -55,20 +57,12 @@ export async function runUnderMpi(
   for (const worker of workers) await send(socketOf(cluster, worker), DONE);
 }
 
-export const socketOf = (cluster: string, host: string): string => join(cluster, `${host}.sock`);
+export const socketOf = (cluster: string, host: string): string => socketPath(cluster, `${host}.sock`);
 
 /** Waits until the worker listens. */
 export async function send(path: string, message: string): Promise<void> {
-  const deadline = Date.now() + WORKER_WAIT_MS;
-  for (;;) {
-    try {
-      await once(connect(path).end(message).resume(), "close");
-      return;
-    } catch (error) {
-      if (Date.now() > deadline) throw error;
-      await systemClock.sleep(20);
-    }
-  }
+  const deliver = () => once(connect(path).end(message).resume(), "close");
+  await retrying(deliver, { retries: WORKER_WAIT_MS / 20, when: () => true, pauseMs: () => 20 });
 }
 
 function serveLeader(path: string, workspace: Workspace): Promise<void> {

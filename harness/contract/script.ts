@@ -29,9 +29,8 @@ export async function runScript(
   const script = await startChild(command, {
     cwd,
     env,
-    onLine(line, stream) {
-      process[stream].write(`${line}\n`);
-      if (stream === "stdout") return;
+    passOn: true,
+    onLine(line) {
       // A launcher's own closing report would push the script's exception out of a plain tail.
       if (
         captureErrors &&

@@ -34,12 +34,13 @@ export async function train(env: NodeJS.ProcessEnv): Promise<number> {
     const environment = readTrainingEnvironment(tree, env, await countGpus(env));
     intermediate = await syncIntermediateOutput(tree, environment, env);
     await runCode(tree, environment, env);
-    console.log("Reporting training SUCCESS");
+    // The script's last line may have had no end.
+    console.log("\nReporting training SUCCESS");
     await writeFile(tree.success, "");
     return 0;
   } catch (error) {
     const { text, exitCode } = failureOf(error);
-    console.error(`Reporting training FAILURE\n${text}`);
+    console.error(`\nReporting training FAILURE\n${text}`);
     if (!existsSync(tree.failure)) await writeFile(tree.failure, text);
     return exitCode;
   } finally {

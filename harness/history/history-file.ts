@@ -1,41 +1,97 @@
 import { closeSync, mkdirSync, openSync, writeFileSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname } from "node:path";
-import { InputError, messageOf } from "../job/errors.ts";
+import { InputError, messageOf, requireVersion, StorageError } from "../job/errors.ts";
 import { mask } from "../job/secrets.ts";
-import type { EventBody, History, HistoryEvent } from "./events.ts";
+import type { EventBody, EventOf, History, HistoryEvent } from "./events.ts";
 
 const FORMAT = "spotcheck-history";
 const VERSION = 1;
 
+// Checkers hold a history in memory, so what a program can put into one is bounded.
+const MOST_BYTES = { output: 16 * 2 ** 20, step: 64 * 2 ** 20 };
+const LARGEST_FILE = 128 * 2 ** 20;
+const LAST_LINES = 100;
+
 /** Appends each event to disk as it happens, so that a killed run leaves its evidence. */
 export class HistoryWriter {
   readonly #file: number;
+  readonly #bytes = { output: 0, step: 0 };
+  /** Once there is too much output, only its end is kept, and written last. */
+  readonly #lastLines: EventOf<"output">[] = [];
+  #linesLeftOut = 0;
+  #failure?: unknown;
 
   constructor(
     readonly path: string,
     private readonly secrets: readonly string[] = [],
     private readonly onEvent?: (event: HistoryEvent) => void,
   ) {
-    mkdirSync(dirname(path), { recursive: true });
-    this.#file = openSync(path, "w");
-    writeFileSync(this.#file, `${JSON.stringify({ format: FORMAT, version: VERSION })}\n`);
+    try {
+      mkdirSync(dirname(path), { recursive: true });
+      writeFileSync(path, `${JSON.stringify({ format: FORMAT, version: VERSION })}\n`);
+      this.#file = openSync(path, "a");
+    } catch (error) {
+      throw this.#cannotWrite(error);
+    }
   }
 
+  /** Throws only for one step too many. A write that fails is reported by `close`, since output arrives unawaited. */
   record(body: EventBody & { at?: number }): void {
-    const line = JSON.stringify({ at: Date.now(), ...body }, (_key, value: unknown) => {
+    const event = { at: Date.now(), ...body };
+    if (event.type === "step" && this.#bytes.step > MOST_BYTES.step) {
+      throw new InputError(
+        `The run's steps fill more than ${MOST_BYTES.step / 2 ** 20} MiB of its history, by step ${event.step}. Print a step line less often.`,
+      );
+    }
+    if (event.type === "output" && this.#bytes.output > MOST_BYTES.output) this.#keepIfLast(event);
+    else this.#write(event);
+    this.onEvent?.(parseEvent(this.#encode(event)));
+  }
+
+  /** Checkers get what the file holds, never a copy from memory. */
+  async close(): Promise<History> {
+    this.abandon();
+    if (this.#failure) throw this.#cannotWrite(this.#failure);
+    return readHistory(this.path);
+  }
+
+  /** Closes the file of a run that has failed for a reason of its own. */
+  abandon(): void {
+    const [first] = this.#lastLines;
+    if (first && this.#linesLeftOut > 0)
+      this.#write({ ...first, line: `spotcheck: ${this.#linesLeftOut} lines of output are left out here` });
+    for (const event of this.#lastLines) this.#write(event);
+    closeSync(this.#file);
+  }
+
+  #keepIfLast(event: EventOf<"output">): void {
+    if (this.#lastLines.push({ ...event, line: mask(event.line, this.secrets).slice(0, 2000) }) <= LAST_LINES) return;
+    this.#lastLines.shift();
+    this.#linesLeftOut++;
+  }
+
+  #write(event: HistoryEvent): void {
+    const line = `${this.#encode(event)}\n`;
+    if (event.type === "output" || event.type === "step") this.#bytes[event.type] += Buffer.byteLength(line);
+    try {
+      // After a line that was cut short, another would make the file a damaged one.
+      if (!this.#failure) writeFileSync(this.#file, line);
+    } catch (error) {
+      this.#failure = error;
+    }
+  }
+
+  #encode(event: HistoryEvent): string {
+    return JSON.stringify(event, (_key, value: unknown) => {
       // JSON has no NaN or Infinity, and a loss that became one is evidence.
       if (typeof value === "number" && !Number.isFinite(value)) return String(value);
       return typeof value === "string" ? mask(value, this.secrets) : value;
     });
-    writeFileSync(this.#file, `${line}\n`);
-    this.onEvent?.(parseEvent(line));
   }
 
-  /** Checkers get what the file holds, never a copy from memory. */
-  close(): Promise<History> {
-    closeSync(this.#file);
-    return readHistory(this.path);
+  #cannotWrite(cause: unknown): StorageError {
+    return new StorageError(`Cannot write the history ${this.path}: ${messageOf(cause)}`, { cause });
   }
 }
 
@@ -67,7 +123,14 @@ export async function readHistory(path: string): Promise<History> {
 
 async function* linesOf(path: string): AsyncGenerator<string> {
   try {
-    for await (const line of (await open(path)).readLines()) yield line.trim();
+    const file = await open(path);
+    try {
+      if ((await file.stat()).size > LARGEST_FILE)
+        throw new Error(`it is larger than ${LARGEST_FILE / 2 ** 20} MiB, which no history is`);
+      for await (const line of file.readLines()) yield line.trim();
+    } finally {
+      await file.close();
+    }
   } catch (error) {
     throw new InputError(`Cannot read the history ${path}: ${messageOf(error)}`, { cause: error });
   }
@@ -81,11 +144,7 @@ function checkHeader(line: string, path: string): void {
   if (header?.format !== FORMAT) {
     throw new InputError(`${path} is not a spotcheck history in UTF-8. Give the history.jsonl that a run wrote.`);
   }
-  if (header.version !== VERSION) {
-    throw new InputError(
-      `${path} has format version ${header.version}, and this release reads ${VERSION}. Upgrade spotcheck.`,
-    );
-  }
+  requireVersion(path, header.version, VERSION);
 }
 
 function parseEvent(line: string): HistoryEvent {

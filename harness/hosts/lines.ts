@@ -7,12 +7,19 @@ const LONGEST_LINE = 256 * 1024;
 export function readLines(stream: Readable, onLine: (line: string) => void): Promise<void> {
   let rest = "";
   stream.setEncoding("utf8");
+  /** Passes on the whole pieces of a text, and returns what is left. */
+  const withoutPieces = (text: string) => {
+    let left = text;
+    for (; left.length > LONGEST_LINE; left = left.slice(LONGEST_LINE)) onLine(left.slice(0, LONGEST_LINE));
+    return left;
+  };
   stream.on("data", (chunk: string) => {
-    const lines = chunk.split(/[\r\n]/);
-    lines[0] = rest + lines[0];
-    rest = lines.pop() ?? "";
-    for (const line of lines) if (line) onLine(line);
-    for (; rest.length >= LONGEST_LINE; rest = rest.slice(LONGEST_LINE)) onLine(rest.slice(0, LONGEST_LINE));
+    const [first, ...others] = chunk.split(/[\r\n]/);
+    rest = withoutPieces(rest + first);
+    for (const next of others) {
+      if (rest) onLine(rest);
+      rest = withoutPieces(next);
+    }
   });
   return new Promise((resolve) => {
     stream.on("error", () => {});

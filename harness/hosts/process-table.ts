@@ -1,21 +1,25 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
+import { until } from "../settings/clock.ts";
 
 /** Children inherit this variable, so it finds those that left their parent or process group. */
 export const LABEL_VARIABLE = "SPOTCHECK_LABEL";
+
+/** The label of every reaper. One of a run inside a run must be left alive, to tidy up after its own. */
+export const REAPER_LABEL = "reaper";
 
 export interface ProcessEntry {
   pid: number;
   parent: number;
   group: number;
   stopped: boolean;
-  labelled: boolean;
+  label?: string;
 }
 
 /** The live processes whose label starts with this text, with their process groups and descendants. */
 export function processesLabelled(label: string, leader?: number): ProcessEntry[] {
-  const table = (process.platform === "linux" ? readProc : readPs)(`${LABEL_VARIABLE}=${label}`);
-  const members = new Set(table.filter((entry) => entry.labelled).map((entry) => entry.pid));
+  const table = (process.platform === "linux" ? readProc() : readPs()).filter((entry) => entry.label !== REAPER_LABEL);
+  const members = new Set(table.filter((entry) => entry.label?.startsWith(label)).map((entry) => entry.pid));
   for (let before = -1; before !== members.size; ) {
     before = members.size;
     for (const { pid, parent, group } of table) {
@@ -34,14 +38,17 @@ export function signalIfAlive(pid: number, signal: NodeJS.Signals): void {
 
 /** Signals again and again until nothing is left to signal, because a process can fork meanwhile. */
 export async function signalAll(find: () => ProcessEntry[], signal: NodeJS.Signals): Promise<void> {
-  const deadline = Date.now() + 5000;
-  for (let found = find(); found.length > 0 && Date.now() < deadline; found = find()) {
+  const noneLeft = () => {
+    const found = find();
     for (const { pid } of found) signalIfAlive(pid, signal);
-    await new Promise((resolve) => setTimeout(resolve, 2));
-  }
+    return found.length === 0;
+  };
+  await until(noneLeft, { everyMs: 2, limitMs: 5000 });
 }
 
-function readProc(marker: string): ProcessEntry[] {
+const LABEL = new RegExp(`(?:^|[\\0 ])${LABEL_VARIABLE}=([\\w.]+)`);
+
+function readProc(): ProcessEntry[] {
   return readdirSync("/proc").flatMap((name) => {
     if (!/^\d/.test(name)) return [];
     const stat = readOrEmpty(`/proc/${name}/stat`);
@@ -49,12 +56,12 @@ function readProc(marker: string): ProcessEntry[] {
     const [state = "", parent, group] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
     const isKernelThread = group === "0" && parent === "2";
     if (!stat || state === "Z" || isKernelThread) return [];
-    const labelled = readOrEmpty(`/proc/${name}/environ`).includes(marker);
-    return [{ pid: Number(name), parent: Number(parent), group: Number(group), stopped: /t/i.test(state), labelled }];
+    const label = LABEL.exec(readOrEmpty(`/proc/${name}/environ`))?.[1];
+    return [{ pid: Number(name), parent: Number(parent), group: Number(group), stopped: /t/i.test(state), label }];
   });
 }
 
-function readPs(marker: string): ProcessEntry[] {
+function readPs(): ProcessEntry[] {
   const listing = execFileSync("ps", ["-xEww", "-o", "pid=,ppid=,pgid=,state=,command="], {
     encoding: "utf8",
     maxBuffer: 2 ** 28,
@@ -63,9 +70,7 @@ function readPs(marker: string): ProcessEntry[] {
     const [pid, parent, group, state] = line.trim().split(/\s+/, 4);
     if (!state || state.startsWith("Z")) return [];
     const stopped = state.startsWith("T");
-    return [
-      { pid: Number(pid), parent: Number(parent), group: Number(group), stopped, labelled: line.includes(marker) },
-    ];
+    return [{ pid: Number(pid), parent: Number(parent), group: Number(group), stopped, label: LABEL.exec(line)?.[1] }];
   });
 }
 

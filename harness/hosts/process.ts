@@ -61,13 +61,20 @@ export async function startProcess(command: readonly string[], options: ProcessO
   };
 }
 
-/** For code that runs inside a host: the child keeps the host's label, and so dies with the host. */
+/** A status of `exited` as a shell or a container engine would give it. */
+export const asShellCode = (status: number): number => (status < 0 ? 128 - status : status);
+
+/**
+ * For code that runs inside a host: the child keeps the host's label, and so dies with the host. With `passOn` its output
+ * is the host's, and `onLine` sees standard error alone: steps that waited here to be passed on would be lost to a kill.
+ */
 export async function startChild(
   command: readonly string[],
-  options: ProcessOptions,
+  options: ProcessOptions & { passOn?: boolean },
 ): Promise<Pick<Running, "exited" | "signal">> {
-  const stdio: SpawnOptions["stdio"] = ["ignore", "pipe", "pipe"];
-  const child = await spawned(command, { cwd: options.cwd, env: options.env, stdio });
+  const { cwd, env, passOn } = options;
+  const child = await spawned(command, { cwd, env, stdio: ["ignore", passOn ? "inherit" : "pipe", "pipe"] });
+  if (passOn) child.stderr?.pipe(process.stderr, { end: false });
   return { exited: watch(child, options), signal: async (signal) => void child.kill(signal) };
 }
 
@@ -80,7 +87,7 @@ export async function runAttached(command: readonly string[], env: NodeJS.Proces
   for (const signal of signals) process.on(signal, passOn);
   const [code, fatal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
   for (const signal of signals) process.off(signal, passOn);
-  return code ?? 128 + constants.signals[fatal];
+  return asShellCode(code ?? -constants.signals[fatal]);
 }
 
 /** Runs a tool to its end and returns its standard output. */
@@ -115,7 +122,7 @@ async function watch(
   { onLine }: ProcessOptions,
   afterExit?: () => Promise<void>,
 ): Promise<number> {
-  const streams = ["stdout", "stderr"] as const;
+  const streams = (["stdout", "stderr"] as const).filter((name) => child[name]);
   const drained = Promise.all(
     streams.map((name) => readLines(child[name] as Readable, (line) => onLine?.(line, name))),
   );

@@ -5,7 +5,8 @@ import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { compiledScript } from "../settings/package-files.ts";
-import { LABEL_VARIABLE } from "./process-table.ts";
+import { LABEL_VARIABLE, REAPER_LABEL } from "./process-table.ts";
+import { socketPath } from "./sockets.ts";
 
 export const CONTAINER_LABEL = "spotcheck.run";
 
@@ -21,6 +22,7 @@ interface Reaper {
 
 let reaper: Reaper | undefined;
 let processCount = 0;
+let socketCount = 0;
 
 /**
  * The reaper is a detached process that holds a pipe from this one. However this process ends, SIGKILL included,
@@ -34,7 +36,7 @@ function ensureReaper(): Reaper {
     detached: true,
     cwd: "/",
     stdio: ["pipe", "ignore", "ignore"],
-    env: { ...process.env, [LABEL_VARIABLE]: undefined, NODE_OPTIONS: undefined },
+    env: { ...process.env, [LABEL_VARIABLE]: REAPER_LABEL, NODE_OPTIONS: undefined },
   });
   const pipe = child.stdin as Socket;
   pipe.on("error", () => {});
@@ -44,6 +46,11 @@ function ensureReaper(): Reaper {
   writeFileSync(join(scratch, OWNER_FILE), String(process.pid));
   reaper = { label, scratch, pipe };
   return reaper;
+}
+
+/** A new path for a socket that only this user can reach. */
+export function newSocketPath(): string {
+  return socketPath(ensureReaper().scratch, `socket-${++socketCount}`);
 }
 
 export function newProcessLabel(): string {

@@ -1,13 +1,12 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
-import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { SetupError } from "../job/errors.ts";
 import { shippedFile } from "../settings/package-files.ts";
 import { Tail } from "./lines.ts";
 import { startProcess } from "./process.ts";
 import { processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
-import { scratchFolder } from "./reaper.ts";
+import { newSocketPath } from "./reaper.ts";
 
 /** A system call that the program is being held before. */
 export interface HeldCall {
@@ -65,7 +64,7 @@ export async function startRunner(
   python: string,
   options: { cwd: string; env: NodeJS.ProcessEnv; warmScript?: string },
 ): Promise<Runner> {
-  const [path, tail] = [join(scratchFolder("run"), "socket"), new Tail()];
+  const [path, tail] = [newSocketPath(), new Tail()];
   let announce: (abilities: string) => void = () => {};
   const ready = new Promise<string>((resolve) => {
     announce = resolve;

@@ -26,7 +26,8 @@ export class FencedError extends SpotcheckError {}
 
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
-  return error instanceof Error ? error.message : String(error);
+  const message = error instanceof Error ? error.message : String(error);
+  return hasCode(error, "ENOSPC", "EDQUOT") ? `${message}. The disk is full: free some space, and try again.` : message;
 }
 
 /** Whether a system error's `code`, or an AWS error's `name`, is one of these. */
@@ -35,8 +36,23 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
   return codes.some((candidate) => candidate === code || candidate === name);
 }
 
-/** For `.catch`: a file that is not there gives `undefined`, and any other failure stays one. */
-export function undefinedIfMissing(error: unknown): undefined {
-  if (hasCode(error, "ENOENT", "ENOTDIR")) return undefined;
-  throw error;
+/** For `.catch`: an error with one of these codes gives `undefined`, and any other stays a failure. */
+export function ignoring(...codes: string[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+  };
+}
+
+/** For `.catch`: a file that is not there gives `undefined`. */
+export const undefinedIfMissing = ignoring("ENOENT", "ENOTDIR");
+
+/** What an AWS SDK error says of its request. Other errors have none. */
+export function metadataOf(error: unknown): { httpStatusCode?: number; attempts?: number } | undefined {
+  return (error as { $metadata?: object } | undefined)?.$metadata;
+}
+
+/** Refuses a stored file that another release wrote. */
+export function requireVersion(file: string, found: unknown, wanted: number): void {
+  if (found !== wanted)
+    throw new InputError(`${file} has format version ${found}, and this release reads ${wanted}. Upgrade spotcheck.`);
 }

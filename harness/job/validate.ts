@@ -19,3 +19,11 @@ export function explain(issue: z.core.$ZodIssue): string {
   const reasons = issue.errors.map((form) => form.map(located).join(" and ").replaceAll("Invalid input: ", ""));
   return [...new Set(reasons)].join(", or ");
 }
+
+export function isRegExp(source: string): boolean {
+  try {
+    return Boolean(new RegExp(source));
+  } catch {
+    return false;
+  }
+}

@@ -1,5 +1,5 @@
+import { Markup, markup } from "../job/markup.ts";
 import type { Chart } from "../sweep/report.ts";
-import { Markup, markup } from "./markup.ts";
 
 const STYLE = new Markup(`
 :root { color-scheme: light dark; --ink: light-dark(#1c2128, #e6edf3); --soft: light-dark(#59636e, #9198a1); --line: light-dark(#d1d9e0, #3d444d);

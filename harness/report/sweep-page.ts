@@ -1,6 +1,6 @@
+import { markup } from "../job/markup.ts";
 import type { Finding, PointReport, SweepReport } from "../sweep/report.ts";
 import { formatBytes, formatSeconds } from "../sweep/wording.ts";
-import { markup } from "./markup.ts";
 import { figure, page } from "./page.ts";
 
 const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };

@@ -37,3 +37,22 @@ export async function within(clock: Clock, milliseconds: number, work: Promise<u
   });
   return Promise.race([work.then(() => true), late]).finally(cancel);
 }
+
+/** Sleeps on the system's clock, and says whether it was left to. */
+export function pause(milliseconds: number, signal?: AbortSignal): Promise<boolean> {
+  return systemClock.sleep(milliseconds, signal).then(
+    () => true,
+    () => false,
+  );
+}
+
+/** Asks again and again until the answer is yes, and says whether that came in time. */
+export async function until(
+  isDone: () => boolean | Promise<boolean>,
+  { everyMs, limitMs }: { everyMs: number; limitMs: number },
+): Promise<boolean> {
+  for (const deadline = Date.now() + limitMs; !(await isDone()); await pause(everyMs)) {
+    if (Date.now() > deadline) return false;
+  }
+  return true;
+}

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { z } from "zod";
+import { datedName } from "../job/names.ts";
 import { validate } from "../job/validate.ts";
 
 // Environment variables arrive as text, so each kind of value also accepts its spelling.
@@ -114,8 +115,5 @@ export function longestLaunchSeconds({
 
 /** A new path under `evidenceDir`, which sorts by time. */
 export function newEvidenceFolder({ evidenceDir }: Settings, command: string): string {
-  return join(
-    evidenceDir,
-    `${command}-${new Date().toISOString().slice(0, 19).replace(/\D/g, "")}-${randomUUID().slice(0, 4)}`,
-  );
+  return join(evidenceDir, datedName(command));
 }

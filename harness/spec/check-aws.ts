@@ -5,6 +5,8 @@ import { BatchGetImageCommand } from "@aws-sdk/client-ecr";
 import { AwsRegion } from "../aws/region.ts";
 import { parseEcrUri } from "../job/ecr-uri.ts";
 import { messageOf } from "../job/errors.ts";
+import { parseS3Uri } from "../storage/locations.ts";
+import { holdsAny } from "../storage/storage.ts";
 import type { JobFields } from "./schema.ts";
 
 /** The SDK's own chain, seen through a job's variables where those differ from this process's. */
@@ -84,9 +86,8 @@ async function tryWrite(aws: AwsRegion, uri: string): Promise<void> {
 }
 
 async function tryRead(aws: AwsRegion, uri: string): Promise<void> {
-  const [, , bucket, ...key] = uri.split("/");
-  for await (const _ of (await aws.storage(`s3://${bucket}`)).list(key.join("/"))) return;
-  throw new Error("no object has that prefix");
+  const { bucket, key } = parseS3Uri(uri);
+  if (!(await holdsAny(await aws.storage(`s3://${bucket}`), key))) throw new Error("no object has that prefix");
 }
 
 async function tryImage(env: NodeJS.ProcessEnv): Promise<void> {

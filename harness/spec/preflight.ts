@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import pMap from "p-map";
 import { findProgram } from "../hosts/find-program.ts";
 import { runTool } from "../hosts/process.ts";
+import { eachSettled } from "../job/concurrency.ts";
 import { InputError } from "../job/errors.ts";
 import { suggest } from "../job/nearest.ts";
 import { mask, secretsIn } from "../job/secrets.ts";
@@ -36,7 +36,7 @@ export async function preflightJobs(
     slurm,
     env: { ...process.env, ...given, ...sagemakerVariables(job), ...job.env },
   }));
-  const problems = await pMap(ready, problemsOf, { concurrency: 8 });
+  const problems = await eachSettled(ready, 8, problemsOf);
   const sections = ready.flatMap(({ job, env }, index) =>
     problems[index]?.length ? [section(`${job.name} (${job.file})`, problems[index], env)] : [],
   );

@@ -1,10 +1,9 @@
 import { mkdir, open, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { quote } from "shlex";
 import { readLines, Tail } from "../hosts/lines.ts";
-import { runTool, startProcess } from "../hosts/process.ts";
+import { asShellCode, runTool, startProcess } from "../hosts/process.ts";
 import { InputError, messageOf, SpotcheckError } from "../job/errors.ts";
-import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
+import { FOLDER_PLACEHOLDER, shownWord } from "../job/placeholders.ts";
 import { mask, secretsIn } from "../job/secrets.ts";
 import { shippedFile } from "../settings/package-files.ts";
 import { uploadFolder } from "../storage/folders.ts";
@@ -53,14 +52,13 @@ export function resolveJob(
 ): Pick<JobResult, "command" | "folder" | "variables" | "processes"> {
   const values: NodeJS.ProcessEnv = { ...env, [FOLDER_VARIABLE]: folder };
   const secrets = secretsIn(env);
-  const shown = (word: string) => (/^[\w{}$=,:@%+/.*-]+$/.test(word) ? word : quote(word));
   const expanded = job.line.script.replace(/"\$\{(\w+)\}"/g, (whole, name) =>
-    values[name] === undefined ? whole : shown(mask(values[name], secrets)),
+    values[name] === undefined ? whole : shownWord(mask(values[name], secrets)),
   );
   const argv = job.line.words ? argvOf(job.line, values) : expanded.split(/\s+/);
   const added = Object.entries(env).filter(([name, value]) => value !== process.env[name]);
   return {
-    command: job.line.words ? argv.map((word) => shown(mask(word, secrets))).join(" ") : expanded,
+    command: job.line.words ? argv.map((word) => shownWord(mask(word, secrets))).join(" ") : expanded,
     folder: job.folder,
     variables: Object.fromEntries(
       added.map(([name, value = ""]) => [name, secretsIn({ [name]: value }).length > 0 ? "***" : mask(value, secrets)]),
@@ -137,7 +135,7 @@ async function execute(
   signal?.addEventListener("abort", running.kill);
   const status = await running.exited.finally(() => signal?.removeEventListener("abort", running.kill));
   if (slurm) await readLines((await open(log)).createReadStream(), print);
-  return status < 0 ? 128 - status : status;
+  return asShellCode(status);
 }
 
 async function upload(folder: string, target: string, { job, env }: ReadyJob): Promise<void> {

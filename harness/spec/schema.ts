@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isRegExp } from "../job/validate.ts";
 
 // Scalars are read as the text that was typed, so that `1.10` stays `1.10`. Numbers and flags are made from that text.
 const text = z.string().min(1);
@@ -31,13 +32,7 @@ const switchable = <Shape extends z.ZodRawShape>(shape: Shape) =>
     .meta({ anyOf: [{ type: "boolean" }, { type: "object" }], type: undefined })
     .optional();
 
-const pattern = text.refine((source) => {
-  try {
-    return Boolean(new RegExp(source));
-  } catch {
-    return false;
-  }
-}, "expected a regular expression");
+const pattern = text.refine(isRegExp, "expected a regular expression");
 
 const requirement = z.strictObject({
   hint: z.string().optional(),

@@ -3,8 +3,8 @@ import { constants } from "node:fs";
 import { copyFile, link, mkdir, readFile, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import pMap from "p-map";
 import { hasCode, messageOf, StorageError, undefinedIfMissing } from "../job/errors.ts";
+import { eachFile } from "./folders.ts";
 import { pathInside, type Storage, type StoredObject } from "./storage.ts";
 import { versionOf, walk } from "./walk.ts";
 
@@ -69,7 +69,7 @@ export class FileStorage implements Storage {
   }
 
   async delete(keys: readonly string[]): Promise<void> {
-    await pMap(keys, (key) => this.#on("delete", key, (path) => rm(path, { force: true })), { concurrency: 16 });
+    await eachFile(keys, (key) => this.#on("delete", key, (path) => rm(path, { force: true })));
     // S3 has no empty folders, so none are left here either.
     for (const start of new Set(keys.map((key) => dirname(pathInside(this.root, key))))) {
       try {

@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import { undefinedIfMissing } from "../job/errors.ts";
-import { systemClock } from "../settings/clock.ts";
+import { pause } from "../settings/clock.ts";
 import { eachFile } from "./folders.ts";
 import type { Storage } from "./storage.ts";
 import { type LocalFile, versionOf, walk } from "./walk.ts";
@@ -10,8 +10,6 @@ export interface SyncOptions {
   intervalMs: number;
   mirrorDeletes: boolean;
   onChange?: (key: string, change: "uploaded" | "deleted") => void;
-  /** A background pass failed. The next one tries again. */
-  onError?: (error: unknown) => void;
 }
 
 // File times advance in ticks, so a file changed this recently could change again without a new time.
@@ -49,16 +47,8 @@ export class FolderSync {
   }
 
   async #loop(): Promise<void> {
-    const { signal } = this.#stopped;
-    while (!signal.aborted) {
-      await systemClock
-        .sleep(this.options.intervalMs, signal)
-        .then(
-          () => this.flush().catch(this.options.onError),
-          () => {},
-        )
-        .catch(() => {});
-    }
+    // After a failure, the next pass tries again.
+    while (await pause(this.options.intervalMs, this.#stopped.signal)) await this.flush().catch(() => {});
   }
 
   async #pass(): Promise<void> {
@@ -68,7 +58,7 @@ export class FolderSync {
       present.add(file.key);
       if (this.#stored.get(file.key) !== versionOf(file.stats)) changed.push(file);
     }
-    if (changed.some(({ stats }) => Date.now() - Number(stats.ctimeMs) < TICK_MS)) await systemClock.sleep(TICK_MS);
+    if (changed.some(({ stats }) => Date.now() - Number(stats.ctimeMs) < TICK_MS)) await pause(TICK_MS);
     await eachFile(changed, (file) => this.#upload(file));
 
     const gone = [...this.#stored.keys()].filter((key) => !present.has(key));

@@ -9,7 +9,7 @@ import { startProcess } from "../hosts/process.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { messageOf, SetupError } from "../job/errors.ts";
-import { systemClock } from "../settings/clock.ts";
+import { until } from "../settings/clock.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Credentials } from "./s3-client.ts";
 
@@ -142,13 +142,13 @@ async function startOnLoopback(readyPath: string, command: (port: number, data: 
   void server.exited.then(() => {
     alive = false;
   });
-  const deadline = Date.now() + START_LIMIT_MS;
-  while (alive && Date.now() < deadline) {
+  const isSettled = async () => {
     const answer = await fetch(endpoint + readyPath, { signal: AbortSignal.timeout(5000) }).catch(() => undefined);
     await answer?.body?.cancel();
-    if (answer?.ok) return { address: { endpoint, credentials, ours: true }, stop };
-    await systemClock.sleep(25);
-  }
+    return !alive || Boolean(answer?.ok);
+  };
+  if ((await until(isSettled, { everyMs: 25, limitMs: START_LIMIT_MS })) && alive)
+    return { address: { endpoint, credentials, ours: true }, stop };
   const problem = alive ? `did not answer in ${START_LIMIT_MS / 1000} s` : "exited while starting";
   await stop();
   throw new SetupError(`it ${problem}: ${tail}`);

@@ -6,8 +6,8 @@ import {
   paginateListObjectsV2,
   type S3Client,
 } from "@aws-sdk/client-s3";
-import pRetry from "p-retry";
-import { hasCode, messageOf, StorageError } from "../job/errors.ts";
+import { hasCode, messageOf, metadataOf, StorageError } from "../job/errors.ts";
+import { doubling, retrying } from "../settings/retry.ts";
 import { downloadFile, retryingBody, uploadFile } from "./s3-transfer.ts";
 import { listAll, type Storage, type StoredObject } from "./storage.ts";
 
@@ -80,16 +80,16 @@ export class S3Storage implements Storage {
     const put = () =>
       this.client.send(new PutObjectCommand({ ...this.#address(key), ...bodyOf(content), IfNoneMatch: "*" }));
     try {
-      await pRetry(put, {
+      await retrying(put, {
         retries: 4,
-        minTimeout: 50,
-        shouldRetry: ({ error }) => hasCode(error, "ConditionalRequestConflict"),
+        when: (error) => hasCode(error, "ConditionalRequestConflict"),
+        pauseMs: doubling(50),
       });
       return true;
     } catch (error) {
       if (!hasCode(error, "PreconditionFailed")) throw this.#failure("write", key, error);
       // After a lost reply the SDK sends the request again, and collides with its own first try.
-      const retried = ((error as { $metadata?: { attempts?: number } }).$metadata?.attempts ?? 1) > 1;
+      const retried = (metadataOf(error)?.attempts ?? 1) > 1;
       return retried && ((await this.read(key))?.equals(Buffer.from(content)) ?? false);
     }
   }
@@ -125,7 +125,7 @@ export class S3Storage implements Storage {
   }
 
   #failure(verb: string, key: string, cause: unknown): StorageError {
-    const status = (cause as { $metadata?: { httpStatusCode?: number } }).$metadata?.httpStatusCode;
+    const status = metadataOf(cause)?.httpStatusCode;
     const answer = status ? `${(cause as Error).name} (HTTP ${status}): ` : "";
     return new StorageError(`Cannot ${verb} ${this.uri}/${key}: ${answer}${messageOf(cause)}`, { cause });
   }

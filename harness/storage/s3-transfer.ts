@@ -11,9 +11,9 @@ import {
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
-import pRetry from "p-retry";
 import { eachSettled } from "../job/concurrency.ts";
-import { hasCode } from "../job/errors.ts";
+import { hasCode, metadataOf } from "../job/errors.ts";
+import { doubling, retrying } from "../settings/retry.ts";
 import type { StoredObject } from "./storage.ts";
 
 interface Address {
@@ -96,11 +96,8 @@ export async function downloadFile(
 
 /** The SDK retries a request, but not a body that breaks off after its headers arrived. */
 export function retryingBody<T>(fetchBody: () => Promise<T>): Promise<T> {
-  return pRetry(fetchBody, {
-    retries: 3,
-    minTimeout: 50,
-    shouldRetry: ({ error }) => !("$metadata" in error) && hasCode(error, "ECONNRESET", "ETIMEDOUT", "TimeoutError"),
-  });
+  const brokeOff = (error: unknown) => !metadataOf(error) && hasCode(error, "ECONNRESET", "ETIMEDOUT", "TimeoutError");
+  return retrying(fetchBody, { retries: 3, when: brokeOff, pauseMs: doubling(50) });
 }
 
 function eachPart<T>(size: number, transfer: (part: Part) => Promise<T>): Promise<T[]> {

@@ -52,3 +52,8 @@ export function pathInside(folder: string, key: string): string {
   }
   return path;
 }
+
+export async function holdsAny(storage: Storage, prefix?: string): Promise<boolean> {
+  for await (const _ of storage.list(prefix)) return true;
+  return false;
+}

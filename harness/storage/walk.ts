@@ -1,7 +1,7 @@
 import type { BigIntStats } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { hasCode, undefinedIfMissing } from "../job/errors.ts";
+import { ignoring, undefinedIfMissing } from "../job/errors.ts";
 
 export interface LocalFile {
   key: string;
@@ -31,4 +31,4 @@ export async function* walk(
 
 export const versionOf = ({ ino, size, ctimeNs }: BigIntStats): string => `${ino}-${size}-${ctimeNs}`;
 
-const undefinedIfBroken = (error: unknown) => (hasCode(error, "ELOOP") ? undefined : undefinedIfMissing(error));
+const undefinedIfBroken = ignoring("ENOENT", "ENOTDIR", "ELOOP");

@@ -1,10 +1,8 @@
-import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { glob } from "tinyglobby";
 import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
+import { digestOfFile } from "../storage/digest.ts";
 import { isLog } from "./file-names.ts";
 
 const IN_FOLDER = `${FOLDER_PLACEHOLDER}/`;
@@ -26,13 +24,13 @@ export async function digestArtifacts(
     { cwd: folder },
   );
   for (const path of inside.filter((each) => !isLog(each)))
-    digests[IN_FOLDER + path] = await digestOf(resolve(folder, path));
+    digests[IN_FOLDER + path] = await digestOfFile(resolve(folder, path));
   for (const path of await glob(
     globs.filter((each) => !each.startsWith(IN_FOLDER)),
     { cwd, ignore: ["**/node_modules/**"] },
   )) {
     const file = resolve(cwd, path);
-    if (!isLog(path) && (await stat(file)).ctimeMs >= startedAt - 5) digests[path] = await digestOf(file);
+    if (!isLog(path) && (await stat(file)).ctimeMs >= startedAt - 5) digests[path] = await digestOfFile(file);
   }
   return digests;
 }
@@ -50,10 +48,4 @@ export function withMissing(
     ),
     ...found,
   };
-}
-
-async function digestOf(file: string): Promise<string> {
-  const hash = createHash("sha256");
-  await pipeline(createReadStream(file), hash);
-  return hash.digest("hex");
 }

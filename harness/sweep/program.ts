@@ -19,7 +19,7 @@ import {
 import { InputError, SetupError } from "../job/errors.ts";
 import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
 import { mask } from "../job/secrets.ts";
-import { systemClock } from "../settings/clock.ts";
+import { pause } from "../settings/clock.ts";
 import { digestArtifacts } from "./artifacts.ts";
 import { commandFor, pythonArgv, secretsOf } from "./command.ts";
 import type { SweepOptions } from "./options.ts";
@@ -205,14 +205,7 @@ export class Program {
     };
     const over = new AbortController();
     const loops = [guard, ...watchers].map(async ({ onTick, tickMs = 250 }) => {
-      while (
-        onTick &&
-        (await systemClock.sleep(tickMs, over.signal).then(
-          () => true,
-          () => false,
-        ))
-      )
-        await onTick(run);
+      while (onTick && (await pause(tickMs, over.signal))) await onTick(run);
     });
     const all = Promise.all(loops);
     all.catch(run.kill);

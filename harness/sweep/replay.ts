@@ -5,7 +5,7 @@ import { quote } from "shlex";
 import { inspectRestart, type Problem, type Reference } from "../checkers/restart.ts";
 import { ML_ROOT } from "../hosts/host.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
-import { InputError, messageOf } from "../job/errors.ts";
+import { InputError, messageOf, requireVersion } from "../job/errors.ts";
 import { decodeJson, encodeJson } from "../job/json.ts";
 import { compiledScript } from "../settings/package-files.ts";
 import { withMissing } from "./artifacts.ts";
@@ -99,8 +99,7 @@ async function readReplay(path: string): Promise<ReplayFile> {
       `Cannot read ${path}: ${messageOf(error)}. Give the folder that a finding's replay command names.`,
     );
   }
-  if (file.version !== 1)
-    throw new InputError(`${path} has format version ${file.version}, and this release reads 1. Upgrade spotcheck.`);
+  requireVersion(path, file?.version, 1);
   // The root is removed afterwards, so it must be one of ours.
   if (file.root !== ML_ROOT && !/\/spotcheck-[0-9a-f]{12}\/sweep-\w+\/work$/.test(file.root))
     throw new InputError(`${path} was edited: its root is not a sweep's folder.`);

@@ -1,8 +1,8 @@
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
-import { quote } from "shlex";
 import { agreementOf } from "../checkers/reference.ts";
 import { eachSettled } from "../job/concurrency.ts";
+import { shownWord } from "../job/placeholders.ts";
 import { mask } from "../job/secrets.ts";
 import { newEvidenceFolder, type Settings } from "../settings/settings.ts";
 import { readBaseline } from "./baseline.ts";
@@ -82,10 +82,7 @@ export async function verify(given: VerifyOptions, settings: Settings, observer:
       notes.push(`Covered ${restarts.outcomes.size} of ${points.length} crash points, the most different first.`);
     return {
       version: 1,
-      command: mask(
-        options.command.map((word) => (/^[\w{}=/.-]+$/.test(word) ? word : quote(word))).join(" "),
-        program.secrets,
-      ),
+      command: mask(options.command.map(shownWord).join(" "), program.secrets),
       crashPoints: restarts.outcomes.size,
       crashPointsFound: points.length,
       recognised: describeReference(restarts.reference),

@@ -8,14 +8,16 @@ import type { RunLog } from "../checkpoints/run-log.ts";
 import { HistoryWriter } from "../history/history-file.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
-import { FaultNotFiredError, FencedError, InputError, messageOf } from "../job/errors.ts";
+import { FaultNotFiredError, InputError, messageOf } from "../job/errors.ts";
 import { type Fault, isSpotInterruption, isWorkerFault } from "../job/faults.ts";
 import { mask, secretsIn } from "../job/secrets.ts";
+import type { Clock } from "../settings/clock.ts";
 import { FileStorage } from "../storage/file-storage.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import { Attempt, type Fit } from "./attempt.ts";
 import type { Placement, RunSpec } from "./options.ts";
 import { type Result, resultOf, TrainingFailedError } from "./result.ts";
+import { type Ending, retryAttempts } from "./retries.ts";
 import { loadLoop } from "./stored-loop.ts";
 
 /** A run that exists in storage, and what this process adds to it. */
@@ -29,13 +31,6 @@ export interface OpenRun {
   secretVariables: Record<string, string>;
 }
 
-interface Ending {
-  sinceRestore: number;
-  attempts: number;
-  /** Boxed, because a callback can throw anything, `undefined` included. */
-  failure?: { cause: unknown };
-}
-
 export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: AbortSignal): Promise<Result> {
   const { name, log, placement } = run;
   if (faults.some(isSpotInterruption))
@@ -45,7 +40,7 @@ export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: 
   const evidence = join(site.settings.evidenceDir, `${name}-fit-${randomBytes(3).toString("hex")}`, "history.jsonl");
   const [scratch, history] = [scratchFolder("fit"), new HistoryWriter(evidence, secrets)];
 
-  let ending: Ending;
+  let ending: Ending & { sinceRestore: number };
   try {
     history.record({ type: "run-started", name, faults });
     const fit: Fit = {
@@ -62,7 +57,7 @@ export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: 
       history,
       signal,
     };
-    ending = await withStorageFaults(faults, site, history, () => retry(fit));
+    ending = await withStorageFaults(faults, site, history, () => runAttempts(fit, site.clock));
     // The store may be what failed, and then that failure is the one to report.
     await tidy(fit, ending).catch((error) => ending.failure || Promise.reject(error));
     history.record({
@@ -71,7 +66,7 @@ export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: 
       reason: ending.failure && describe(ending.failure.cause),
     });
   } catch (error) {
-    await history.close();
+    history.abandon();
     throw error;
   } finally {
     await removeFolder(scratch);
@@ -91,23 +86,22 @@ export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: 
   return result;
 }
 
-async function retry(fit: Fit): Promise<Ending> {
-  const allowed = fit.spec.maxFailures === "unlimited" ? Infinity : fit.spec.maxFailures;
-  for (let attempts = 1; ; attempts++) {
-    let attempt: Attempt | undefined;
-    try {
-      await fit.log.claim(attempts === 1 ? fit.spec : undefined);
-      attempt = new Attempt(fit, attempts);
-      await attempt.run();
-      return { attempts, sinceRestore: attempt.sinceRestore };
-    } catch (cause) {
-      fit.signal.throwIfAborted();
-      fit.history.record({ type: "attempt-failed", attempt: attempts, error: describe(cause) });
-      // Another try would meet the same fence, or the same mistake.
-      const isFinal = attempts > allowed || cause instanceof FencedError || cause instanceof InputError;
-      if (isFinal) return { attempts, sinceRestore: attempt?.sinceRestore ?? 0, failure: { cause } };
-    }
-  }
+async function runAttempts(fit: Fit, clock: Clock): Promise<Ending & { sinceRestore: number }> {
+  const { spec, log, history, signal } = fit;
+  let latest: Attempt | undefined;
+  const runOne = async (number: number) => {
+    latest = undefined;
+    await log.claim(number === 1 ? spec : undefined);
+    latest = new Attempt(fit, number);
+    await latest.run();
+  };
+  const ending = await retryAttempts(runOne, {
+    maxFailures: spec.maxFailures,
+    clock,
+    signal,
+    onFailure: (attempt, cause) => history.record({ type: "attempt-failed", attempt, error: describe(cause) }),
+  });
+  return { ...ending, sinceRestore: latest?.sinceRestore ?? 0 };
 }
 
 /** Removes what a failed attempt left, unless the run is another trainer's by now, and records what remains. */

@@ -1,5 +1,5 @@
 import { decodeJson, encodeJson } from "../job/json.ts";
-import { systemClock } from "../settings/clock.ts";
+import { pause } from "../settings/clock.ts";
 import { eachFile } from "../storage/folders.ts";
 import { listAll, type Storage } from "../storage/storage.ts";
 import { type Answer, type Assignment, type Message, type Note, pauseAfter } from "../worker/protocol.ts";
@@ -46,7 +46,7 @@ export class Mailbox {
           rank,
         });
       }
-      await systemClock.sleep(pauseAfter(waited, this.storage.uri.startsWith("s3:")), exited).catch(() => {});
+      await pause(pauseAfter(waited, this.storage.uri.startsWith("s3:")), exited);
     }
   }
 

@@ -1,13 +1,11 @@
-import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { InputError } from "../job/errors.ts";
 import { shippedFile } from "../settings/package-files.ts";
 import { isNeverCode, pack, unpack } from "../storage/archives.ts";
+import { digestOfFile } from "../storage/digest.ts";
 import { FileStorage } from "../storage/file-storage.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import type { Storage } from "../storage/storage.ts";
@@ -27,9 +25,7 @@ export async function storeLoop({ folder, program, entries }: SourceCode, run: S
       follow: true,
       skip: (path) => isNeverCode(path) || SECRET_FILES.test(path) || isRun(join(folder, path)),
     });
-    const hash = createHash("sha256");
-    await pipeline(createReadStream(file), hash);
-    const archive = `code/${hash.digest("hex").slice(0, 16)}.tar.gz`;
+    const archive = `code/${(await digestOfFile(file)).slice(0, 16)}.tar.gz`;
     await run.upload(file, archive);
     return { archive, program };
   } finally {

@@ -1,14 +1,14 @@
-import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import type { Session } from "../backends/session.ts";
 import { Site } from "../backends/site.ts";
 import { RunLog } from "../checkpoints/run-log.ts";
 import { InputError, messageOf } from "../job/errors.ts";
+import { datedName } from "../job/names.ts";
 import { validate } from "../job/validate.ts";
 import { parseLocation } from "../storage/locations.ts";
 import { locateCode } from "../storage/source-code.ts";
-import type { Storage } from "../storage/storage.ts";
+import { holdsAny, type Storage } from "../storage/storage.ts";
 import { sealConfig, sealedPaths } from "./config-secrets.ts";
 import { fitRun, type OpenRun } from "./fit.ts";
 import {
@@ -112,7 +112,7 @@ function newTrainer(
   prepareLoop: (run: Storage) => Promise<Pick<OpenRun, "code"> & Pick<RunSpec, "loop">>,
 ): Trainer {
   const {
-    name = generatedName(),
+    name = datedName("run"),
     storagePath,
     numWorkers,
     checkpoints,
@@ -189,17 +189,10 @@ function checkDatasets(given: string[], stored: string[]): void {
 
 async function notARun(storage: Storage): Promise<InputError> {
   const location = parseLocation(storage.uri);
-  let cause = location.scheme === "file" && !existsSync(location.path) ? "it does not exist" : "it is empty";
-  try {
-    for await (const _ of storage.list()) {
-      cause = "it holds files, but no run. Give the run's own folder, as in `result.path`";
-      break;
-    }
-  } catch (error) {
-    cause = messageOf(error);
-  }
+  const absence = location.scheme === "file" && !existsSync(location.path) ? "it does not exist" : "it is empty";
+  const cause = await holdsAny(storage).then(
+    (holds) => (holds ? "it holds files, but no run. Give the run's own folder, as in `result.path`" : absence),
+    messageOf,
+  );
   return new InputError(`Cannot restore ${storage.uri}: ${cause}.`);
 }
-
-const generatedName = () =>
-  `run-${new Date().toISOString().slice(0, 19).replace(/\D/g, "")}-${randomBytes(3).toString("hex")}`;

@@ -29,6 +29,8 @@ def start_program(request: dict[str, Any], report: socket.socket) -> NoReturn:
         if request.get("trace"):
             socket.send_fds(report, [b"."], [tracer.trap(request["trace"])])
         report.close()
+        # The reaper finds by this label what outlives its supervisor.
+        request["env"]["SPOTCHECK_LABEL"] = os.environ["SPOTCHECK_LABEL"]
         if request.get("warm"):
             warm.run(request["warm"], request["env"])
         for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
