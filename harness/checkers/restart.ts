@@ -37,7 +37,7 @@ export interface Problem {
 export interface Inspection {
   /** The index in the reference at which it picked up: the reference's length if it had nothing left to do. */
   pickUp?: number;
-  /** The restart's points, under their index in the reference. */
+  /** The restart's points in order, under their index in the reference. */
   aligned: Map<number, Point>;
   /** How many values and artifacts were compared. */
   compared: number;
@@ -48,12 +48,7 @@ export interface Inspection {
 export function inspectRestart(outcome: Outcome, reference: Reference, isFinished: boolean): Inspection {
   const { aligned, beyond } = align(outcome.points, reference);
   const hasRun = outcome.code === 0 && !outcome.cutOff;
-  const pickUp =
-    aligned.size > 0
-      ? Math.min(...aligned.keys())
-      : hasRun && reference.points.length > 0
-        ? reference.points.length
-        : undefined;
+  const [pickUp = reference.points.length] = aligned.keys();
   const values = compareValues(aligned, reference);
   const artifacts = Object.keys(reference.artifacts).filter((path) => path in outcome.artifacts);
   const problem =
@@ -62,7 +57,12 @@ export function inspectRestart(outcome: Outcome, reference: Reference, isFinishe
     stepsProblem(aligned, beyond, outcome, reference, isFinished) ??
     values.problem ??
     artifactProblem(artifacts, outcome, reference);
-  return { pickUp: hasRun ? pickUp : undefined, aligned, compared: values.compared + artifacts.length, problem };
+  return {
+    pickUp: hasRun && reference.points.length > 0 ? pickUp : undefined,
+    aligned,
+    compared: values.compared + artifacts.length,
+    problem,
+  };
 }
 
 /** A counter that starts again at each restart is lined up by its values, or failing that by its end. */
@@ -88,7 +88,11 @@ function align(points: Point[], reference: Reference): { aligned: Map<number, Po
 
 const comparable = (point: Point, wanted: Point, { metrics }: Reference) =>
   Object.keys(point.values).filter((name) => metrics.includes(name) && name in wanted.values);
-const isAmong = (values: number[] = [], wanted: number[] = []) => values.every((value) => wanted.includes(value));
+
+function isAmong(values: number[] | undefined, wanted: number[] | undefined): boolean {
+  const known = new Set(wanted);
+  return (values as number[]).every((value) => known.has(value));
+}
 
 function agree(point: Point | undefined, wanted: Point | undefined, reference: Reference): boolean {
   if (!point || !wanted) return false;
@@ -111,13 +115,15 @@ function compareValues(aligned: Map<number, Point>, reference: Reference): { com
         : wanted.values[name];
       if (isAmong(point.values[name], candidates)) compared++;
       else if (!(isFirst && mayBeAveraged(name, index, reference))) {
-        const evidence = `${name} differs at ${labelOf(wanted.position, dialect)}: ${wanted.values[name]?.join(" and ")} undisturbed, ${point.values[name]?.join(" and ")} after the restart`;
+        const evidence = `${name} differs at ${labelOf(wanted.position, dialect)}: ${shown(wanted.values[name])} undisturbed, ${shown(point.values[name])} after the restart`;
         return { compared, problem: { kind: "diverged", evidence, metric: name, differsAt: index } };
       }
     }
   }
   return { compared };
 }
+
+const shown = (values: number[] | undefined) => (values as number[]).slice(0, 8).join(" and ");
 
 /** Where a line covers several steps, the first one after a restart may rightly cover fewer. */
 function mayBeAveraged(name: string, index: number, { points, dialect }: Reference): boolean {
@@ -173,12 +179,12 @@ function stepsProblem(
   if (!reference.hasFixedSteps || points.length === 0) return undefined;
   if (beyond > 0) return wrong(`ran ${beyond} too many`);
   if (outcome.points.length === 0) return isFinished ? undefined : wrong("exited without running a step");
+  const indexes = [...aligned.keys()];
   if (!aligned.has(points.length - 1))
-    return wrong(`ended at ${label(points[Math.max(...aligned.keys())] ?? outcome.points.at(-1))}`);
-  const first = Math.min(...aligned.keys());
+    return wrong(`ended at ${label(points[indexes.at(-1) ?? -1] ?? outcome.points.at(-1))}`);
   // A line that is printed every so many steps since the start falls on other steps after a restart.
   const keepsRhythm = !dialect.bars && aligned.size === outcome.points.length;
-  const skipped = points.findIndex((_, index) => index > first && !aligned.has(index));
+  const skipped = points.findIndex((_, index) => index > (indexes[0] as number) && !aligned.has(index));
   return keepsRhythm && skipped >= 0 ? wrong(`skipped ${label(points[skipped])}`) : undefined;
 }
 

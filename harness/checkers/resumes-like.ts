@@ -78,18 +78,17 @@ function checkPickUp(resumed: History, actual: Step[], expected: Step[]): Verdic
 function checkValues(actual: Step[], expected: Step[], options: Options): Verdict | undefined {
   const [steadyValues, printedValues] = [valuesByPlace(expected), valuesByPlace(actual)];
   const { absolute, relative } = options.tolerance;
-  const agree = (value: number, wanted: number) =>
-    Object.is(value, wanted) ||
-    (Number.isFinite(wanted) && Math.abs(value - wanted) <= absolute + relative * Math.abs(wanted));
+  const isClose = (value: number, wanted: number) =>
+    Number.isFinite(wanted) && Math.abs(value - wanted) <= absolute + relative * Math.abs(wanted);
   const lastAttempt = actual.at(-1)?.attempt;
   for (const event of actual) {
     const wanted = steadyValues.get(placeOf(event));
     for (const [name, value] of Object.entries(event.metrics)) {
       // Several ranks on one host print in any order, so any of their values will do.
       const candidates = wanted?.get(name);
-      if (!candidates || !isCompared(name, options) || candidates.some((candidate) => agree(value, candidate)))
-        continue;
-      const difference = `${name} differs at step ${event.step} on ${event.host}: steady ${candidates.join(" or ")}, resumed ${value}`;
+      if (!candidates || candidates.has(value) || !isCompared(name, options)) continue;
+      if ([...candidates].some((candidate) => isClose(value, candidate))) continue;
+      const difference = `${name} differs at step ${event.step} on ${event.host}: steady ${shown(candidates)}, resumed ${value}`;
       if (event.attempt === 1) {
         return inconclusive(
           `${difference}, before any restart. Seed the program, set a tolerance, or ignore that metric.`,
@@ -105,7 +104,7 @@ function checkValues(actual: Step[], expected: Step[], options: Options): Verdic
     const missing = [...(wanted?.keys() ?? [])].find((name) => isCompared(name, options) && !printed?.has(name));
     if (missing && event.attempt === lastAttempt) {
       return fail(
-        `${missing} is missing at step ${event.step} on ${event.host}: steady ${wanted?.get(missing)?.[0]}, resumed nothing.`,
+        `${missing} is missing at step ${event.step} on ${event.host}: steady ${shown(wanted?.get(missing))}, resumed nothing.`,
         "diverged",
       );
     }
@@ -141,18 +140,21 @@ function summarise(actual: Step[], options: Options): Verdict {
   return pass(`Picked up at step ${afterRestart[0]?.step}, and ${steps} steps agree on ${[...names].join(", ")}.`);
 }
 
+const shown = (values: Iterable<number> = []) => [...values].slice(0, 8).join(" or ");
+
 const placeOf = ({ host, step }: Step) => `${host} ${step}`;
 
 function isCompared(name: string, { metrics, ignore }: Options): boolean {
   return !ignore.includes(name) && (metrics ? metrics.includes(name) : !isClockMetric(name));
 }
 
-function valuesByPlace(events: Step[]): Map<string, Map<string, number[]>> {
-  const places = new Map<string, Map<string, number[]>>();
+function valuesByPlace(events: Step[]): Map<string, Map<string, Set<number>>> {
+  const places = new Map<string, Map<string, Set<number>>>();
   for (const event of events) {
-    const values = places.get(placeOf(event)) ?? new Map<string, number[]>();
+    const values = places.get(placeOf(event)) ?? new Map<string, Set<number>>();
     places.set(placeOf(event), values);
-    for (const [name, value] of Object.entries(event.metrics)) values.set(name, [...(values.get(name) ?? []), value]);
+    for (const [name, value] of Object.entries(event.metrics))
+      values.set(name, (values.get(name) ?? new Set()).add(value));
   }
   return places;
 }

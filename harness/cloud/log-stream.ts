@@ -1,10 +1,13 @@
 import { appendFileSync, closeSync, openSync, readSync } from "node:fs";
+import { dirname } from "node:path";
 import { messageOf } from "../job/errors.ts";
 import type { Clock } from "../settings/clock.ts";
 import { ApiError } from "./api-error.ts";
 
 /** Holds the longest line that a host can print. */
 export const PAGE_BYTES = 2 ** 20;
+/** A program that prints in an endless loop would otherwise fill the disk long before its timeout. */
+const LARGEST_STREAM = 2 * 2 ** 30;
 const NEWLINE = 10;
 
 export interface LogEvent {
@@ -44,7 +47,7 @@ export class LogStream {
     if (this.#failure)
       throw new ApiError(
         "InvalidOperationException",
-        `The local cloud cannot keep the log ${this.file}: ${messageOf(this.#failure)}`,
+        `The local cloud cannot keep the log ${this.name} in ${dirname(this.file)}: ${messageOf(this.#failure)}`,
       );
     return this.#written;
   }
@@ -84,6 +87,7 @@ export class LogStream {
 
   #flush(): void {
     try {
+      if (this.#written > LARGEST_STREAM) throw new Error("a host printed more than 2 GiB. Have it print less.");
       if (!this.#failure) appendFileSync(this.file, this.#pending);
       this.#written += Buffer.byteLength(this.#pending);
     } catch (error) {

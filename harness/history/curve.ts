@@ -22,6 +22,8 @@ export interface Point {
 }
 
 const STEPS_IN_EPOCH = 1e7;
+/** Of an undisturbed run, since a sweep holds all its restarts' values. A restart is read far enough to see it run away. */
+const MOST_VALUES = 100_000;
 
 export function labelOf(position: number, { axis }: Dialect): string {
   if (axis !== "epoch and step") return `${axis} ${position}`;
@@ -29,7 +31,9 @@ export function labelOf(position: number, { axis }: Dialect): string {
 }
 
 export function learnDialect(output: string, pattern?: string): Dialect {
-  const all = readingsOf(output, pattern);
+  const all = [...outputReader(pattern, 2 * MOST_VALUES)(output)];
+  if (all.reduce((sum, { metrics }) => sum + Object.keys(metrics).length, 0) > MOST_VALUES)
+    throw new InputError("The program printed more than 100,000 metric values. Run fewer steps, or print less often.");
   const isCounted = ({ step, epoch }: Reading) => step !== undefined || epoch !== undefined;
   const lines = all.filter(({ format }) => format !== "progress bars");
   const bars = !lines.some(isCounted) && all.some(({ format }) => format === "progress bars");
@@ -55,66 +59,96 @@ export function learnDialect(output: string, pattern?: string): Dialect {
   return { axis, bars, formats, metrics, pattern };
 }
 
-/** A run's output as points in the order printed. Numbers without a counter belong to the step before them. */
+/** A run's output as points, in order of position. */
 export function readCurve(output: string, dialect: Dialect): Point[] {
-  const points = new Map<number, Point>();
-  let current: Point | undefined;
-  let loose: Located[] = [];
-  const add = (point: Point, { metrics, rank, format }: Reading) => {
-    if (rank !== undefined && !point.ranks.includes(rank)) point.ranks.push(rank);
-    for (const [name, value] of Object.entries(metrics)) {
-      const key = rank === undefined ? name : `${name} on rank ${rank}`;
-      // A bar is redrawn, and its last frame for a step is the true one.
-      point.values[key] = format === "progress bars" ? [value] : [...(point.values[key] ?? []), value];
-    }
-  };
+  const reader = new CurveReader(dialect);
+  reader.add(output);
+  return [...reader.points.values()].sort((a, b) => a.position - b.position);
+}
 
-  for (const found of readingsOf(output, dialect.pattern)) {
-    const metrics = Object.fromEntries(
-      Object.entries(found.metrics).filter(([name]) => dialect.metrics.includes(name)),
-    );
-    if ((found.format === "progress bars") !== dialect.bars || Object.keys(metrics).length === 0) continue;
-    const reading = { ...found, metrics };
-    const position = dialect.axis === "line" ? points.size + 1 : positionOf(reading, dialect);
-    if (position === undefined) {
-      if (current) loose.push(reading);
-      continue;
-    }
-    // Those that no further step follows are the closing summary.
-    for (const earlier of loose) add(current as Point, earlier);
-    loose = [];
-    current = points.get(position) ?? { position, offset: reading.offset, values: Object.create(null), ranks: [] };
-    points.set(position, current);
-    add(current, reading);
+/** Reads a run's output as it grows. Numbers without a counter belong to the step before them. */
+export class CurveReader {
+  readonly points = new Map<number, Point>();
+  furthest = -Infinity;
+  readonly #readingsIn: ReturnType<typeof outputReader>;
+  readonly #wanted: Set<string>;
+  #current?: Point;
+  #loose: Reading[] = [];
+
+  constructor(private readonly dialect: Dialect) {
+    this.#readingsIn = outputReader(dialect.pattern, 4 * MOST_VALUES);
+    this.#wanted = new Set(dialect.metrics);
   }
-  return [...points.values()].sort((a, b) => a.position - b.position);
+
+  /** Takes the next whole lines. */
+  add(lines: string): void {
+    const { dialect, points } = this;
+    for (const found of this.#readingsIn(lines)) {
+      const metrics = Object.entries(found.metrics).filter(([name]) => this.#wanted.has(name));
+      if ((found.format === "progress bars") !== dialect.bars || metrics.length === 0) continue;
+      const reading = { ...found, metrics: Object.fromEntries(metrics) };
+      const position = dialect.axis === "line" ? points.size + 1 : positionOf(reading, dialect);
+      if (position === undefined) {
+        if (this.#current) this.#loose.push(reading);
+        continue;
+      }
+      // Those that no further step follows are the closing summary.
+      for (const earlier of this.#loose.splice(0)) addValues(this.#current as Point, earlier);
+      this.#current = points.get(position) ?? {
+        position,
+        offset: found.offset,
+        values: Object.create(null),
+        ranks: [],
+      };
+      points.set(position, this.#current);
+      addValues(this.#current, reading);
+      this.furthest = Math.max(this.furthest, position);
+    }
+  }
+}
+
+function addValues({ ranks, values }: Point, { metrics, rank, format }: Reading): void {
+  if (rank !== undefined && !ranks.includes(rank)) ranks.push(rank);
+  for (const [name, value] of Object.entries(metrics)) {
+    const key = rank === undefined ? name : `${name} on rank ${rank}`;
+    // A bar is redrawn, and its last frame for a step is the true one.
+    if (format === "progress bars" || !values[key]) values[key] = [value];
+    else values[key].push(value);
+  }
 }
 
 export const baseName = (metric: string): string => metric.replace(/ on rank \d+$/, "");
 
+const finite = (value: number | undefined) => (Number.isFinite(value) ? value : undefined);
+
 function positionOf({ step, epoch }: Reading, { axis }: Dialect): number | undefined {
-  if (axis === "epoch and step")
-    return step === undefined || epoch === undefined ? undefined : Math.floor(epoch) * STEPS_IN_EPOCH + step;
-  return axis === "step" ? step : epoch;
+  if (axis === "epoch and step") return finite(Math.floor(epoch ?? Number.NaN) * STEPS_IN_EPOCH + (step ?? Number.NaN));
+  return finite(axis === "step" ? step : epoch);
 }
 
-type Located = Reading & { offset: number };
-
-function readingsOf(output: string, pattern: string | undefined): Located[] {
+/** Returns the function that reads the next lines of one output. Offsets count from its very beginning. */
+function outputReader(
+  pattern: string | undefined,
+  mostValues: number,
+): (lines: string) => Iterable<Reading & { offset: number }> {
   const read = pattern === undefined ? readLine : patternReader(pattern);
-  const readings: Located[] = [];
   // Keras prints "Epoch 3/10" on a line of its own, above that epoch's numbers.
   let heading: number | undefined;
-  for (const { 0: line, index } of output.matchAll(/[^\r\n\b]+/g)) {
-    for (const reading of untangle(line).flatMap((part) => read(part) ?? [])) {
-      const names = Object.keys(reading.metrics);
-      if (names.length === 0 && reading.step === undefined) heading = reading.epoch;
-      // Hugging Face's closing summary divides the loss since the restart by all the steps.
-      if (names.every(isClockMetric) || names.includes("train_runtime")) continue;
-      readings.push({ ...reading, epoch: reading.epoch ?? heading, offset: index + line.length });
+  let [before, count] = [0, 0];
+  return function* (lines) {
+    for (const { 0: line, index } of lines.matchAll(/[^\r\n\b]+/g)) {
+      for (const reading of untangle(line).flatMap((part) => read(part) ?? [])) {
+        const names = Object.keys(reading.metrics);
+        if (names.length === 0 && reading.step === undefined) heading = reading.epoch;
+        // Hugging Face's closing summary divides the loss since the restart by all the steps.
+        if (names.every(isClockMetric) || names.includes("train_runtime")) continue;
+        count += names.length;
+        if (count > mostValues) return;
+        yield { ...reading, epoch: reading.epoch ?? heading, offset: before + index + line.length };
+      }
     }
-  }
-  return readings;
+    before += lines.length;
+  };
 }
 
 /** Named groups are metrics, apart from `step`, `epoch` and `rank`. Of plain groups, the first of several is the step. */

@@ -130,7 +130,7 @@ function chartOf(judged: Judged | undefined, { points, metrics, dialect }: Refer
   const stride = Math.ceil(points.length / MOST_CHART_POINTS);
   const line = (entries: Iterable<[number, Point]>) =>
     [...entries].flatMap(([index, { values }]): [number, number][] => {
-      const value = Math.min(...(values[metric] ?? []));
+      const value = (values[metric] ?? []).reduce((least, each) => Math.min(least, each), Infinity);
       return index % stride === 0 && Number.isFinite(value)
         ? [[dialect.axis === "epoch and step" ? index + 1 : (points[index]?.position ?? 0), value]]
         : [];

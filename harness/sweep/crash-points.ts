@@ -1,8 +1,8 @@
 import type { Reference } from "../checkers/restart.ts";
 import { labelOf } from "../history/curve.ts";
 import { patternOf } from "./file-names.ts";
+import type { Change } from "./recorder.ts";
 import { changedPaths, identityOf, type Snapshot, type SnapshotStore, sizeOf } from "./snapshots.ts";
-import type { Change } from "./watchers.ts";
 import { formatBytes, listed } from "./wording.ts";
 
 /** What it takes to get to a crash point. */
@@ -17,8 +17,8 @@ export interface CrashPoint {
   after: number;
   /** Whether the run may have had no step left to do. */
   isFinished: boolean;
-  /** The earlier states of the same life. A restart must not pick up before any of theirs did. */
-  earlier: CrashPoint[];
+  /** The state before it. A restart must not pick up before that one's did, or any earlier one's. */
+  previous?: CrashPoint;
   /** The point whose restart serves for this one, since they hold the same. */
   servedBy?: CrashPoint;
   /** The saves that were finished by then. */
@@ -55,7 +55,6 @@ export const emptyStart = (): CrashPoint => ({
   snapshot: new Map(),
   after: -1,
   isFinished: false,
-  earlier: [],
   saves: [],
 });
 
@@ -68,16 +67,13 @@ export function crashPointsOf(
   const points: CrashPoint[] = [];
   const lastWrite = changes.findLastIndex(({ snapshot, paths }) => paths.some((path) => snapshot.has(path)));
   let settled = start;
-  for (const burst of burstsOf(changes, stepAt, reference)) {
-    const after = stepAt((burst[0] as Change).offset);
+  for (const { after, burst } of burstsOf(changes, stepAt, reference)) {
     const when = whenOf(after, reference);
-
-    const isFinished = after >= reference.points.length - 2 || burst.includes(changes.at(-1) as Change);
+    const isFinished = after >= reference.points.length - 2 || burst.at(-1) === changes.at(-1);
     const base = { after, isFinished, saves: settled.saves, circumstance: "a kill during a save" as const };
     let before = settled.snapshot;
     for (const [index, change] of burst.entries()) {
       const { snapshot, paths } = change;
-      const earlier = [...start.earlier, start, ...points];
       const path = paths.findLast((each) => snapshot.has(each)) ?? (paths[0] as string);
       const [entry, size, old] = [snapshot.get(path), sizeOf(snapshot.get(path)), sizeOf(before.get(path))];
       const whole = burst.slice(index).reduce((most, later) => Math.max(most, sizeOf(later.snapshot.get(path))), 0);
@@ -86,7 +82,7 @@ export function crashPointsOf(
         const half = Math.floor((old + size) / 2);
         points.push({
           ...base,
-          earlier,
+          previous: points.at(-1) ?? start,
           description: writing(half),
           snapshot: new Map(snapshot).set(path, store.cut(entry, half)),
         });
@@ -94,7 +90,7 @@ export function crashPointsOf(
       const isCleanUp = after >= reference.points.length - 1 && changes.indexOf(change) > lastWrite;
       const description =
         entry?.type === "file" && size < whole ? writing(size) : `after ${actionOf(change, before, path)}${when}`;
-      points.push({ ...base, earlier, description, snapshot, isCleanUp });
+      points.push({ ...base, previous: points.at(-1) ?? start, description, snapshot, isCleanUp });
       before = snapshot;
     }
     const written = [...new Set(burst.flatMap(({ paths }) => paths))].filter((path) => before.has(path));
@@ -119,7 +115,7 @@ export function laggingPointsOf(points: CrashPoint[], reference: Reference): Cra
       return {
         ...point,
         snapshot,
-        earlier: [...from.earlier, from],
+        previous: from,
         saves: from.saves,
         circumstance: "a lagging sync",
         description: `with ${what}${whenOf(point.after, reference)}`,
@@ -180,13 +176,18 @@ export function whenOf(after: number, { points, dialect }: Reference): string {
 /** S3 has no folders. */
 const filesOf = (snapshot: Snapshot): Snapshot => new Map([...snapshot].filter(([, entry]) => entry.type !== "folder"));
 
-function burstsOf(changes: Change[], stepAt: Life["stepAt"], reference: Reference): Change[][] {
-  // With no steps to go by, any output parts two saves.
-  const mark = ({ offset }: Change) => (reference.points.length > 0 ? stepAt(offset) : offset);
-  const bursts: Change[][] = [];
-  for (const [index, change] of changes.entries()) {
-    if (index === 0 || mark(change) !== mark(changes[index - 1] as Change)) bursts.push([]);
-    bursts.at(-1)?.push(change);
+function burstsOf(
+  changes: Change[],
+  stepAt: Life["stepAt"],
+  reference: Reference,
+): { after: number; burst: Change[] }[] {
+  const bursts: { after: number; mark: number; burst: Change[] }[] = [];
+  for (const change of changes) {
+    const after = stepAt(change.offset);
+    // With no steps to go by, any output parts two saves.
+    const mark = reference.points.length > 0 ? after : change.offset;
+    if (mark !== bursts.at(-1)?.mark) bursts.push({ after, mark, burst: [] });
+    bursts.at(-1)?.burst.push(change);
   }
   return bursts;
 }

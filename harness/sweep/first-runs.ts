@@ -6,8 +6,9 @@ import { InputError } from "../job/errors.ts";
 import { pythonArgv } from "./command.ts";
 import { isLog } from "./file-names.ts";
 import type { Program, Ran, Start } from "./program.ts";
+import { Recorder } from "./recorder.ts";
 import type { Restarter } from "./restarts.ts";
-import { Recorder, Watchdog } from "./watchers.ts";
+import { Watchdog } from "./watchers.ts";
 import { listed } from "./wording.ts";
 
 /** What the undisturbed runs taught about the program. */
@@ -69,7 +70,10 @@ export async function runUndisturbed(program: Program): Promise<FirstRuns> {
     notes.push(
       "System calls were not traced, so the folder was sampled every 2 ms, and short-lived states were missed.",
     );
-  if (recorder.thinned) notes.push("Files over 8 MiB were copied each time they had doubled, not at every write.");
+  if (recorder.thinned)
+    notes.push(
+      "Past 8 MiB of one file, or 64 like changes in one save, a state was kept only each time that had doubled.",
+    );
   if (ran.mapped?.length) notes.push(`Writes through memory maps are not covered: ${listed(ran.mapped)}.`);
 
   const undisturbed = [outcomeOf(ran, dialect), outcomeOf(cold, dialect)];

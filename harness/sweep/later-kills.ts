@@ -3,15 +3,19 @@ import type { Point } from "../history/curve.ts";
 import { type CrashPoint, crashPointsOf, whenOf } from "./crash-points.ts";
 import { type FirstRuns, outcomeOf } from "./first-runs.ts";
 import type { Program } from "./program.ts";
-import { Recorder, Terminator } from "./watchers.ts";
+import { Recorder } from "./recorder.ts";
+import { Terminator } from "./watchers.ts";
 
 const SECOND_KILLS = 4;
 
-/** For an offset in a run's output, the index in the reference of the last step printed by then. */
+/** For an offset in a run's output, the index in the reference of the last step printed by then. Ask in order of offset. */
 export function stepsByOffset(aligned: Iterable<[number, Point]>, before = -1): (offset: number) => number {
-  const steps = [...aligned];
-  return (offset) =>
-    steps.reduce((last, [index, point]) => (point.offset <= offset ? Math.max(last, index) : last), before);
+  const unprinted = [...aligned].sort(([, a], [, b]) => b.offset - a.offset);
+  let last = before;
+  return (offset) => {
+    while ((unprinted.at(-1)?.[1].offset ?? Infinity) <= offset) last = Math.max(last, unprinted.pop()?.[0] ?? last);
+    return last;
+  };
 }
 
 /** Records a restart from a mid-run checkpoint, and returns the states that its own saves leave. */
@@ -44,13 +48,8 @@ export async function afterSigterm(
   reference: Reference,
 ): Promise<CrashPoint[]> {
   const { graceSeconds, requireLastSave, sagemaker } = program.options;
-  const sinceSave = (index: number) =>
-    index - (settled.findLast(({ after }) => after < index && after >= 0)?.after ?? index);
-  const [index] = [...reference.points.keys()]
-    .slice(1, -2)
-    .filter((each) => !settled.some(({ after }) => after === each))
-    .sort((a, b) => sinceSave(b) - sinceSave(a));
-  const position = reference.points[index ?? reference.points.length >> 1]?.position;
+  const index = furthestFromASave(new Set(settled.map(({ after }) => after)), reference.points.length);
+  const position = reference.points[index]?.position;
   if (position === undefined || (sagemaker && !requireLastSave)) return [];
 
   const terminator = new Terminator(
@@ -64,7 +63,7 @@ export async function afterSigterm(
   const after = reference.points.findIndex((point) => point.position === terminator.signalledAt);
   if (!terminator.left || after < 0) return [];
   const reached = outcomeOf(ran, first.dialect).points.length;
-  const earlier = settled.filter((point) => point.after < after);
+  const previous = settled.findLast((point) => point.after < after);
   const point: CrashPoint = {
     description: `after SIGTERM${sagemaker ? ", which the toolkit withholds," : ""} and its grace period${whenOf(after, reference)}`,
     circumstance: "SIGTERM",
@@ -75,7 +74,17 @@ export async function afterSigterm(
     mustReach: requireLastSave ? after : undefined,
     saves: [],
     after,
-    earlier,
+    previous,
   };
   return [point];
+}
+
+/** Not the first step or the last two, where a stop shows little. */
+function furthestFromASave(saves: Set<number>, steps: number): number {
+  let [best, longest, lastSave]: [number, number, number?] = [steps >> 1, -1];
+  for (let index = 0; index < steps - 2; index++) {
+    if (saves.has(index)) lastSave = index;
+    else if (index > 0 && index - (lastSave ?? index) > longest) [best, longest] = [index, index - (lastSave ?? index)];
+  }
+  return best;
 }

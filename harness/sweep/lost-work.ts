@@ -18,13 +18,11 @@ export function markLostWork(judged: Map<CrashPoint, Judged>, reference: Referen
     pickUp === undefined ? outcome.reads?.some((path) => sizeOf(point.snapshot.get(path)) > 0) : pickUp > 0,
   );
   const unsound = new Set([...judged].flatMap(([point, { problem }]) => (problem ? [point] : [])));
+  const furthestBefore = runningMaximum((point) => (unsound.has(point.servedBy ?? point) ? 0 : (pickUp(point) ?? 0)));
   for (const [point, result] of judged) {
     if (result.pickUp === undefined || point.isCleanUp || (result.problem && result.problem.kind !== "diverged"))
       continue;
-    const wentBackFrom = point.earlier.reduce(
-      (most, earlier) => (unsound.has(earlier.servedBy ?? earlier) ? most : Math.max(most, pickUp(earlier) ?? 0)),
-      0,
-    );
+    const wentBackFrom = furthestBefore(point);
     // Judged by its lack of progress too, since the step that a save holds cannot be seen from outside.
     const ignoredSave = point.saves.findLast(
       (save) =>
@@ -44,6 +42,17 @@ export function markLostWork(judged: Map<CrashPoint, Judged>, reference: Referen
     if (floor !== undefined)
       Object.assign(result, { floor, problem: lostWork(result.pickUp, floor, by as string, reference) });
   }
+}
+
+/** Returns the function that gives the highest value among all the states before a point. Each is visited once. */
+function runningMaximum(valueAt: (point: CrashPoint) => number): (point: CrashPoint) => number {
+  const upTo = new Map<CrashPoint | undefined, number>([[undefined, 0]]);
+  return ({ previous }) => {
+    const unvisited: CrashPoint[] = [];
+    for (let point = previous; point && !upTo.has(point); point = point.previous) unvisited.push(point);
+    for (const point of unvisited.reverse()) upTo.set(point, Math.max(upTo.get(point.previous) ?? 0, valueAt(point)));
+    return upTo.get(previous) ?? 0;
+  };
 }
 
 export function lostWork(pickUp: number, floor: number, by: string, { points, dialect }: Reference): Problem {

@@ -33,7 +33,8 @@ const LARGEST_OUTPUT = 64 * 2 ** 20;
 export interface LiveRun extends RunControl {
   folder: string;
   outputSize(): number;
-  output(): Promise<string>;
+  /** What it has printed past this many bytes, with one character for each. */
+  outputFrom(offset: number): Promise<string>;
 }
 
 /** Something that follows a run: it may hold it, copy its folder, or end it. */
@@ -156,7 +157,7 @@ export class Program {
             ...control,
             folder: slot.folder,
             outputSize: () => statSync(output).size,
-            output: () => readOutput(output),
+            outputFrom: (offset) => readOutput(output, offset),
           };
           stopWatching = this.#tick(live, watchers);
         },
@@ -229,7 +230,7 @@ function environmentOf({ env }: SweepOptions): NodeJS.ProcessEnv {
   };
 }
 
-async function readOutput(path: string): Promise<string> {
+async function readOutput(path: string, offset = 0): Promise<string> {
   const file = await open(path);
   try {
     const { size } = await file.stat();
@@ -237,7 +238,8 @@ async function readOutput(path: string): Promise<string> {
       throw new InputError(
         `A run printed more than ${LARGEST_OUTPUT / 2 ** 20} MiB. Have the program print less, or run fewer steps.`,
       );
-    return (await file.readFile()).toString("latin1");
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.max(0, size - offset)), { position: offset });
+    return buffer.toString("latin1", 0, bytesRead);
   } finally {
     await file.close();
   }

@@ -118,7 +118,8 @@ function groupsOf(points: CrashPoint[], judged: Map<CrashPoint, Judged>): Group[
     const [{ point }, kind] = [suspect, isSymptom(suspect) ? "ranks-disagree" : suspect.kind];
     const common = `${kind} after any kill`;
     const id = groups.has(common) ? common : `${kind} after ${point.circumstance}`;
-    groups.set(id, { id, members: [...(groups.get(id)?.members ?? []), point] });
+    if (!groups.has(id)) groups.set(id, { id, members: [] });
+    groups.get(id)?.members.push(point);
   }
   return [...groups.values()];
 }

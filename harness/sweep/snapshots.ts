@@ -17,7 +17,7 @@ const CHUNK_BYTES = 2 ** 20;
 const SPARE_BYTES = 256 * 2 ** 20;
 
 /** What an entry holds, its time aside. */
-export function contentOf(entry: Entry | undefined): string | undefined {
+function contentOf(entry: Entry | undefined): string | undefined {
   return entry?.type === "file"
     ? `${entry.size} ${entry.chunks}`
     : entry?.type === "link"
@@ -35,7 +35,7 @@ export const bytesIn = (snapshot: Snapshot): number =>
 
 export function changedPaths(before: Snapshot, after: Snapshot): string[] {
   return [...new Set([...after.keys(), ...before.keys()])].filter(
-    (path) => contentOf(before.get(path)) !== contentOf(after.get(path)),
+    (path) => before.get(path) !== after.get(path) && contentOf(before.get(path)) !== contentOf(after.get(path)),
   );
 }
 
@@ -45,20 +45,20 @@ export function changedPaths(before: Snapshot, after: Snapshot): string[] {
  */
 export class SnapshotStore {
   /** By device, inode, size and times, so that an untouched file is not read again. */
-  readonly #known = new Map<string, string[]>();
+  readonly #known = new Map<string, Entry>();
   readonly #stored = new Set<string>();
   readonly #buffer = Buffer.allocUnsafe(CHUNK_BYTES);
 
   constructor(private readonly folder: string) {}
 
-  /** `touched` is a file that may have changed within one tick of the file system's clock. */
-  take(root: string, touched?: string): Snapshot {
+  /** `touched` are files that may have changed within one tick of the file system's clock. */
+  take(root: string, touched?: ReadonlySet<string>): Snapshot {
     // Another process's call may still be running, so the copy counts only if the folder stood still.
     for (let tries = 1; ; tries++) {
       try {
         const listed = list(root);
         const snapshot: Snapshot = new Map(
-          [...listed].map(([path, stats]) => [path, this.#entry(join(root, path), stats, path === touched)]),
+          [...listed].map(([path, stats]) => [path, this.#entry(join(root, path), stats, touched?.has(path) ?? false)]),
         );
         if (tries >= 20 || stampOf(listed) === stampOf(list(root))) return snapshot;
       } catch (error) {
@@ -98,9 +98,18 @@ export class SnapshotStore {
     const mtime = Number(stats.mtimeNs) / 1e9;
     if (stats.isDirectory()) return { type: "folder", mtime };
     if (stats.isSymbolicLink()) return { type: "link", target: fs.readlinkSync(path), mtime };
-    const chunks = (isTouched ? undefined : this.#known.get(stamp(stats))) ?? this.#store(path, Number(stats.size));
-    this.#known.set(stamp(stats), chunks);
-    return { type: "file", size: Number(stats.size), mode: Number(stats.mode) & 0o777, chunks, mtime };
+    const known = !isTouched && this.#known.get(stamp(stats));
+    if (known) return known;
+    const size = Number(stats.size);
+    const entry: Entry = {
+      type: "file",
+      size,
+      mode: Number(stats.mode) & 0o777,
+      chunks: this.#store(path, size),
+      mtime,
+    };
+    this.#known.set(stamp(stats), entry);
+    return entry;
   }
 
   #store(path: string, size: number): string[] {

@@ -124,7 +124,7 @@ async function restartEverywhere(
   // Every shard needs the settled states, since the others are judged beside them.
   const [index = 1, shards = 1] = shard.split("/").map(Number);
   const mine = mostDifferentFirst(points).filter(
-    (point, place) => settled.includes(point) || place % shards === index - 1,
+    (point, place) => point.circumstance === "any kill" || place % shards === index - 1,
   );
   // Some jobs are kept back for confirming.
   const budget = Math.min(maxPoints, restarter.left - Math.min(3, restarter.left / 3));
