@@ -6,9 +6,9 @@ import { execa } from "execa";
 import { expect } from "spotcheck/vitest";
 import { parse } from "yaml";
 import { runBuildspec } from "../fixtures/buildspec.ts";
+import { SPOTCHECK } from "../fixtures/checkout.ts";
 import { repositoryIn } from "../fixtures/images.ts";
 import { test } from "../fixtures/running-cloud.ts";
-import { SPOTCHECK } from "../fixtures/user-project.ts";
 
 const read = (name: string) => parse(readFileSync(join(import.meta.dirname, "../codebuild", name), "utf8"));
 

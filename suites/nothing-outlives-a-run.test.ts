@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { expect } from "spotcheck/vitest";
-import { processesMentioning, runVitest, test } from "../fixtures/user-project.ts";
+import { processesMentioning } from "../fixtures/processes.ts";
+import { runVitest, test } from "../fixtures/user-project.ts";
 
 const WITH_A_DAEMON = `
   import subprocess, time

@@ -5,7 +5,7 @@ import { execa } from "execa";
 import { readHistory } from "spotcheck";
 import { restore } from "spotcheck/trainer";
 import { expect, test } from "spotcheck/vitest";
-import { SPOTCHECK } from "../fixtures/user-project.ts";
+import { SPOTCHECK } from "../fixtures/checkout.ts";
 
 const sample = (name: string) => join(import.meta.dirname, "../fixtures/formats", name);
 

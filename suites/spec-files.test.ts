@@ -3,8 +3,9 @@ import { chmod, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, preflight } from "spotcheck/vitest";
+import { SPOTCHECK } from "../fixtures/checkout.ts";
 import { twin } from "../fixtures/resume-faults/twins.ts";
-import { test as base, runVitest, SPOTCHECK } from "../fixtures/user-project.ts";
+import { test as base, runVitest } from "../fixtures/user-project.ts";
 import { toolPython } from "../scripts/tools.ts";
 
 type Run = (

@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
+import { SPOTCHECK } from "../fixtures/checkout.ts";
 import { counterJob } from "../fixtures/counter/job.ts";
 import { failureOf, needsSandbox } from "../fixtures/programs.ts";
-import { test as base, SPOTCHECK } from "../fixtures/user-project.ts";
+import { test as base } from "../fixtures/user-project.ts";
 import { toolPython } from "../scripts/tools.ts";
 
 const client = (name: string) => join(import.meta.dirname, "../fixtures/clients", name);

@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { execa } from "execa";
 import type { SweepReport, VerifyOptions } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
+import { SPOTCHECK } from "../fixtures/checkout.ts";
 import { twin } from "../fixtures/resume-faults/twins.ts";
-import { test as base, SPOTCHECK } from "../fixtures/user-project.ts";
+import { test as base } from "../fixtures/user-project.ts";
 
 /** A sound program of nine steps. `line` prints one, and `before` and `after` add to it. */
 const counting = ({ line = 'f"step={step} loss={1 / step:.6f}"', before = "", after = "" } = {}) => `
