@@ -28,7 +28,7 @@ const BREAKAGES: [test: string, file: string, sound: string, broken: string][] =
     'if (hasCode((error as Error).cause, "NoSuchBucket"))',
     'if (!hasCode(error, ""))',
   ],
-  ["maxFailures 2", "trainer/fit.ts", "attempts > allowed", "attempts > allowed + 1"],
+  ["maxFailures 2", "trainer/retries.ts", "attempts > allowed", "attempts > allowed + 1"],
   [
     "restore after finishing",
     "checkpoints/run-log.ts",
