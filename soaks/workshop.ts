@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { CHECKOUT, makeProject, SPOTCHECK } from "../fixtures/checkout.ts";
@@ -74,7 +74,7 @@ export class Workshop {
   async run(args: string[], options: RunOptions = {}): Promise<Ran> {
     const peak = join(this.root, "peak");
     const probe = `import fs from "node:fs"; process.on("exit", () => fs.writeFileSync(${JSON.stringify(peak)}, String(process.resourceUsage().maxRSS)))`;
-    writeFileSync(peak, "NaN", { mode: 0o666 });
+    rmSync(peak, { force: true });
     const child = this.start(["--import", `data:text/javascript,${encodeURIComponent(probe)}`, ...args], options);
     let output = "";
     child.all.on("data", (chunk) => {
@@ -82,8 +82,7 @@ export class Workshop {
       if (options.onLine) String(chunk).split("\n").forEach(options.onLine);
     });
     const { exitCode, signal, durationMs } = await child;
-    const megabytes = Math.round(Number(readFileSync(peak, "utf8")) / 1024);
-    rmSync(peak);
+    const megabytes = existsSync(peak) ? Math.round(Number(readFileSync(peak, "utf8")) / 1024) : Number.NaN;
     return { code: exitCode ?? String(signal), output, seconds: durationMs / 1000, megabytes };
   }
 

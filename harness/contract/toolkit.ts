@@ -41,7 +41,10 @@ export async function train(env: NodeJS.ProcessEnv): Promise<number> {
   } catch (error) {
     const { text, exitCode } = failureOf(error);
     console.error(`\nReporting training FAILURE\n${text}`);
-    if (!existsSync(tree.failure)) await writeFile(tree.failure, text);
+    if (!existsSync(tree.failure))
+      await writeFile(tree.failure, text).catch((refusal) =>
+        console.error(`The failure file was not written: ${messageOf(refusal)}`),
+      );
     return exitCode;
   } finally {
     await flush();

@@ -3,6 +3,7 @@ import { open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { InputError, messageOf, requireVersion, StorageError } from "../job/errors.ts";
 import { mask } from "../job/secrets.ts";
+import { eventSchema } from "./event-schema.ts";
 import type { EventBody, EventOf, History, HistoryEvent } from "./events.ts";
 
 const FORMAT = "spotcheck-history";
@@ -12,6 +13,8 @@ const VERSION = 1;
 const MOST_BYTES = { output: 16 * 2 ** 20, step: 64 * 2 ** 20 };
 const LARGEST_FILE = 128 * 2 ** 20;
 const LAST_LINES = 100;
+/** Fields that hold only spotcheck's words. A password such as "output" must not blank them out. */
+const OWN_WORDS = ["type", "status", "change", "kind", "operation", "unsynced", "times"];
 
 /** Appends each event to disk as it happens, so that a killed run leaves its evidence. */
 export class HistoryWriter {
@@ -83,10 +86,10 @@ export class HistoryWriter {
   }
 
   #encode(event: HistoryEvent): string {
-    return JSON.stringify(event, (_key, value: unknown) => {
+    return JSON.stringify(event, (key, value: unknown) => {
       // JSON has no NaN or Infinity, and a loss that became one is evidence.
       if (typeof value === "number" && !Number.isFinite(value)) return String(value);
-      return typeof value === "string" ? mask(value, this.secrets) : value;
+      return typeof value === "string" && !OWN_WORDS.includes(key) ? mask(value, this.secrets) : value;
     });
   }
 
@@ -147,10 +150,4 @@ function checkHeader(line: string, path: string): void {
   requireVersion(path, header.version, VERSION);
 }
 
-function parseEvent(line: string): HistoryEvent {
-  const event: HistoryEvent = JSON.parse(line);
-  if (typeof event.type !== "string" || typeof event.at !== "number") throw new TypeError("not an event");
-  if (event.type === "step")
-    for (const [name, value] of Object.entries(event.metrics)) event.metrics[name] = Number(value);
-  return event;
-}
+const parseEvent = (line: string): HistoryEvent => eventSchema.parse(JSON.parse(line));

@@ -1,9 +1,9 @@
-import { readdir, readFile, stat } from "node:fs/promises";
+import { lstat, readdir, readFile, readlink, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { hasCode } from "../job/errors.ts";
 import { processesLabelled, signalAll } from "./process-table.ts";
-import { CONTAINER_LABEL, CONTAINERS_MARK, OWNER_FILE } from "./reaper.ts";
+import { ADOPTION_NOTE, CONTAINER_LABEL, CONTAINERS_MARK, OWNER_FILE } from "./reaper.ts";
 import { removeFolder } from "./remove-folder.ts";
 import { putBackNoted } from "./set-aside.ts";
 
@@ -11,7 +11,10 @@ import { putBackNoted } from "./set-aside.ts";
 export async function removeRun(label: string, scratch: string): Promise<void> {
   await signalAll(() => processesLabelled(`${label}.`), "SIGKILL");
   try {
-    for (const name of await readdir(scratch).catch(() => [])) await putBackNoted(join(scratch, name));
+    for (const name of await readdir(scratch).catch(() => [])) {
+      if (name.startsWith(ADOPTION_NOTE)) await removeFolder(await readlink(join(scratch, name)));
+      else await putBackNoted(join(scratch, name));
+    }
     if (await stat(join(scratch, CONTAINERS_MARK)).catch(() => false)) await removeContainers(label);
   } finally {
     await removeFolder(scratch);
@@ -25,6 +28,8 @@ export async function removeDeadRuns(): Promise<string[]> {
     const [label, scratch] = [/^spotcheck-([0-9a-f]{12})$/.exec(name)?.[1], join(tmpdir(), name)];
     const owner = label && Number(await readFile(join(scratch, OWNER_FILE), "utf8").catch(() => ""));
     if (!label || !owner || isAlive(owner)) continue;
+    // Its notes name folders to remove, so another user's must not be followed.
+    if ((await lstat(scratch).catch(() => undefined))?.uid !== process.getuid?.()) continue;
     await removeRun(label, scratch);
     removed.push(scratch);
   }

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -12,6 +12,7 @@ export const CONTAINER_LABEL = "spotcheck.run";
 
 export const CONTAINERS_MARK = "used-containers";
 export const OWNER_FILE = "owner-pid";
+export const ADOPTION_NOTE = "adopted-";
 
 interface Reaper {
   label: string;
@@ -23,6 +24,7 @@ interface Reaper {
 let reaper: Reaper | undefined;
 let processCount = 0;
 let socketCount = 0;
+let adoptionCount = 0;
 
 /**
  * The reaper is a detached process that holds a pipe from this one. However this process ends, SIGKILL included,
@@ -66,4 +68,11 @@ export function containerLabels(): Record<string, string> {
 /** A new folder that lasts no longer than this process. */
 export function scratchFolder(purpose: string, parent = ensureReaper().scratch): string {
   return mkdtempSync(join(parent, `${purpose}-`));
+}
+
+/** Has the reaper remove a temporary folder that must lie elsewhere, unless the returned function is called first. */
+export function adoptFolder(folder: string): () => void {
+  const note = join(ensureReaper().scratch, `${ADOPTION_NOTE}${++adoptionCount}`);
+  symlinkSync(folder, note);
+  return () => rmSync(note, { force: true });
 }

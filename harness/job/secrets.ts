@@ -20,9 +20,16 @@ export function secretsIn(value: unknown, underSecretName = false): string[] {
   return Object.entries(value).flatMap(([name, inner]) => secretsIn(inner, underSecretName || isSecretName(name)));
 }
 
+/** Secrets that overlap, or hold one another, become one mask: masking one first would leave a part of the other. */
 export function mask(text: string, secrets: readonly string[]): string {
-  return secrets.reduce(
-    (masked, secret) => (secret.length < SHORTEST_MASKED ? masked : masked.replaceAll(secret, "***")),
-    text,
-  );
+  const spans: [start: number, end: number][] = [];
+  for (const secret of secrets.filter(({ length }) => length >= SHORTEST_MASKED))
+    for (let at = text.indexOf(secret); at >= 0; at = text.indexOf(secret, at + 1))
+      spans.push([at, at + secret.length]);
+  let [masked, done] = ["", 0];
+  for (const [start, end] of spans.sort(([a], [b]) => a - b)) {
+    if (start >= done) masked += `${text.slice(done, start)}***`;
+    done = Math.max(done, end);
+  }
+  return masked + text.slice(done);
 }

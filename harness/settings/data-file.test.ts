@@ -44,8 +44,11 @@ test.for([
   ["capacity:\n  - outcome: pendng", 's.yml:2: capacity.0.outcome: "pendng" is not valid. Did you mean "pending"?'],
   ["\nquotas:\n  - region: a", "s.yml:3: quotas.0.limit: this field is required"],
   ["s3: []\ns3: []", "s.yml:2: Map keys must be unique"],
+  ["s3: {{ template }}", "s.yml:1: A key must be text"],
   ["version: 2", "reads version 1"],
   ["[".repeat(100_000), "nests deeper than 32"],
+  ["- ".repeat(100_000), "nests deeper than 32"],
+  [`s3: "${"[".repeat(99)}"`, "s.yml:1: s3:"],
   [" ".repeat(300_000), "larger than 256 KiB"],
   [
     Array.from({ length: 9 }, (_, n) => `k${n}: &k${n} [${Array(9).fill(n ? `*k${n - 1}` : "x")}]`).join("\n"),

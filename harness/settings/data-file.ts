@@ -1,12 +1,13 @@
 import { open } from "node:fs/promises";
-import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCounter, parseDocument } from "yaml";
+import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCounter } from "yaml";
 import { z } from "zod";
 import { InputError, messageOf } from "../job/errors.ts";
 import { suggest } from "../job/nearest.ts";
 import { explain } from "../job/validate.ts";
+import { parseYaml } from "./yaml-document.ts";
 
 const LARGEST_FILE = 256 * 1024;
-const DEEPEST_NESTING = 32;
+const MOST_PROBLEMS = 50;
 const MOST_ALIAS_EXPANSIONS = 1000;
 
 /** Reads a user's YAML or JSON file. Every mistake in it is reported with its line and field. */
@@ -18,17 +19,7 @@ export async function loadDataFile<Schema extends z.ZodType>(
   const lines = new LineCounter();
   const text = await readText(path);
   const at = (offset = 0) => `${path}:${lines.linePos(offset).line}`;
-  // The parser recurses, so depth is bounded before it runs.
-  if (bracketDepth(text) > DEEPEST_NESTING)
-    throw new InputError(`${path} nests deeper than ${DEEPEST_NESTING} levels.`);
-  const document = parseDocument(text, { lineCounter: lines, merge: true, prettyErrors: false });
-  if (document.errors.length > 0)
-    throw new InputError(
-      document.errors
-        .slice(0, 10)
-        .map((error) => `${at(error.pos[0])}: ${error.message}`)
-        .join("\n"),
-    );
+  const document = parseYaml(text, path, lines);
 
   let data: unknown;
   try {
@@ -42,13 +33,13 @@ export async function loadDataFile<Schema extends z.ZodType>(
   const parsed = schema.safeParse(data, { reportInput: true });
   if (parsed.success) return parsed.data;
 
-  const problems = parsed.error.issues.flatMap((issue) => {
+  const problems = parsed.error.issues.slice(0, MOST_PROBLEMS).flatMap((issue) => {
     const report = (field: PropertyKey[], message: string) =>
       [at(offsetOf(document, field)), field.join("."), message].filter(Boolean).join(": ");
     if (issue.code === "unrecognized_keys")
-      return issue.keys.map((key) =>
-        report([...issue.path, key], `unknown field. ${suggest(key, fieldsAt(schema, issue.path))}`),
-      );
+      return issue.keys
+        .slice(0, MOST_PROBLEMS)
+        .map((key) => report([...issue.path, key], `unknown field. ${suggest(key, fieldsAt(schema, issue.path))}`));
     if (issue.code === "invalid_value" && typeof issue.input === "string")
       return report(issue.path, `"${issue.input}" is not valid. ${suggest(issue.input, issue.values.map(String))}`);
     return report(
@@ -56,7 +47,7 @@ export async function loadDataFile<Schema extends z.ZodType>(
       issue.code === "invalid_type" && issue.input == null ? "this field is required" : explain(issue),
     );
   });
-  throw new InputError(problems.slice(0, 50).join("\n"));
+  throw new InputError(problems.slice(0, MOST_PROBLEMS).join("\n"));
 }
 
 /** Text as editors save it: UTF-8 or UTF-16, with or without a byte order mark, and with any line ends. */
@@ -77,15 +68,6 @@ export async function readText(path: string): Promise<string> {
   } catch {
     throw new InputError(`${path} is neither UTF-8 nor UTF-16. Save it as UTF-8.`);
   }
-}
-
-function bracketDepth(text: string): number {
-  let [depth, deepest] = [0, 0];
-  for (const [mark] of text.matchAll(/[[\]{}]/g)) {
-    depth = Math.max(0, depth + ("[{".includes(mark) ? 1 : -1));
-    deepest = Math.max(deepest, depth);
-  }
-  return deepest;
 }
 
 /** Where a field is written, or else its nearest parent. */

@@ -14,7 +14,8 @@ export interface CommandLine {
   words?: Piece[][];
 }
 
-const TOKEN = /\\[\s\S]|\$\{\w+\}|\$[A-Za-z_]\w*|\$\{[^}]*\}|\{checkpoint_dir\}|[\s\S]/g;
+const TOKEN = /\\[\s\S]|\$\{\w+\}|\$[A-Za-z_]\w*|\$\{[^}]{0,1000}\}|\{checkpoint_dir\}|[\s\S]/g;
+const ASSIGNMENT = /(?<=^|[\s;])(?:(\w+)=|for (\w+) in|read (?:-r )?(\w+))/g;
 
 /** Throws a `SyntaxError` for a quote that is never closed. */
 export function parseCommand(source: string): CommandLine {
@@ -63,10 +64,11 @@ export function parseCommand(source: string): CommandLine {
     }
   }
   if (quote) throw new SyntaxError(`a ${quote} is never closed`);
-  const setsItself = (name: string) =>
-    needsShell && new RegExp(`(^|[\\s;])(${name}=|for ${name} in|read (-r )?${name}\\b)`).test(text);
+  const setByItself = new Set(
+    needsShell ? Array.from(text.matchAll(ASSIGNMENT), (match) => match[1] ?? match[2] ?? match[3]) : [],
+  );
   return {
-    variables: [...new Set(variables)].filter((name) => name !== FOLDER_VARIABLE && !setsItself(name)),
+    variables: [...new Set(variables)].filter((name) => name !== FOLDER_VARIABLE && !setByItself.has(name)),
     script,
     words: needsShell ? undefined : words,
   };

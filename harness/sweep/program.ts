@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { open, rm, writeFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { isExceptionLine } from "../checkers/restart.ts";
 import { findProgram } from "../hosts/find-program.ts";
@@ -23,7 +23,7 @@ import { pause } from "../settings/clock.ts";
 import { digestArtifacts } from "./artifacts.ts";
 import { commandFor, pythonArgv, secretsOf } from "./command.ts";
 import type { SweepOptions } from "./options.ts";
-import { type Snapshot, SnapshotStore } from "./snapshots.ts";
+import { requireSpace, type Snapshot, SnapshotStore } from "./snapshots.ts";
 import { Workspace } from "./workspace.ts";
 
 const TAIL_LINES = 40;
@@ -168,6 +168,8 @@ export class Program {
       const seconds = (Date.now() - startedAt) / 1000;
       await stopWatching();
       this.signal?.throwIfAborted();
+      // On a full disk a run fails or loses its output, which must not be taken for its own fault.
+      for (const folder of [this.scratch, dirname(slot.folder)]) requireSpace(folder, 0);
       for (const watcher of watchers) watcher.onEnd?.(live);
       const text = await readOutput(output);
       const artifacts = await digestArtifacts(options.artifacts, slot.folder, options.cwd, startedAt);

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { quote } from "shlex";
 import { inspectRestart, type Problem, type Reference } from "../checkers/restart.ts";
 import { ML_ROOT } from "../hosts/host.ts";
+import { adoptFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { InputError, messageOf, requireVersion } from "../job/errors.ts";
 import { decodeJson, encodeJson } from "../job/json.ts";
@@ -66,6 +67,7 @@ export async function replay(folder: string): Promise<{ crashPoint: string; outp
     join(folder, "replay.json"),
   );
   const missingParents = [dirname(root), dirname(dirname(root))].filter((parent) => !existsSync(parent));
+  const disown = root === ML_ROOT ? undefined : adoptFolder(missingParents.at(-1) ?? root);
   await mkdir(dirname(root), { recursive: true, mode: 0o700 });
   const program = await Program.open(options, undefined, root);
   try {
@@ -87,6 +89,7 @@ export async function replay(folder: string): Promise<{ crashPoint: string; outp
     await program.close();
     if (root !== ML_ROOT) await removeFolder(root);
     for (const parent of missingParents) await rmdir(parent).catch(() => {});
+    disown?.();
   }
 }
 

@@ -1,10 +1,14 @@
 import type { TestProject } from "vitest/node";
 import { prepareGround } from "../backends/ground.ts";
+import { adoptFolder } from "../hosts/reaper.ts";
 import { printProgress } from "../settings/progress.ts";
 import { readSettings, type SettingsInput } from "../settings/settings.ts";
 
 /** Once for each vitest run: the Python environment, the kind of host and the S3 server. */
 export default async function setup(project: TestProject): Promise<() => Promise<void>> {
+  // vitest leaves its own temporary folders behind when it gets a signal.
+  for (const { tmpDir } of [project.vitest.getRootProject(), ...project.vitest.projects])
+    if (tmpDir) adoptFolder(tmpDir);
   const { spotcheckSettings } = project.getProvidedContext() as { spotcheckSettings?: SettingsInput };
   const { ground, stop } = await prepareGround(readSettings(spotcheckSettings), printProgress);
   (project.provide as (key: string, value: unknown) => void)("spotcheck", ground);
