@@ -10,9 +10,12 @@ export default defineConfig({
   plugins: [spotcheck({ python: pythonPackages })],
   test: {
     include: ["harness/**/*.test.ts", "suites/**/*.test.ts"],
-    // These need a container engine and the images of containers/.
-    exclude: process.env.WITH_CONTAINERS ? [] : ["suites/containers/**"],
-
+    exclude: [
+      // These need a container engine and the images of containers/.
+      ...(process.env.WITH_CONTAINERS ? [] : ["suites/containers/**"]),
+      // These repeat at length what the other suites show.
+      ...(process.env.WITH_EXAMPLES ? [] : ["suites/manual/**"]),
+    ],
     server: { deps: { external: [/\/dist\//] } },
     env: { AWS_EC2_METADATA_DISABLED: "true" },
     maxWorkers: 2,

@@ -1,13 +1,12 @@
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { ECRClient } from "@aws-sdk/client-ecr";
 import { execa } from "execa";
 import { expect } from "spotcheck/vitest";
 import { parse } from "yaml";
 import { runBuildspec } from "../fixtures/buildspec.ts";
 import { SPOTCHECK } from "../fixtures/checkout.ts";
-import { repositoryIn } from "../fixtures/images.ts";
+import { pushTrainingImage } from "../fixtures/images.ts";
 import { test } from "../fixtures/running-cloud.ts";
 
 const read = (name: string) => parse(readFileSync(join(import.meta.dirname, "../codebuild", name), "utf8"));
@@ -27,16 +26,7 @@ test("the buildspecs' own commands pass against the local cloud, within the IAM 
   scratch,
 }) => {
   const aws = await pretendAws({ capacity: [{ region: "us-west-2" }, { instanceType: "ml.p4de.24xlarge" }] });
-  const credentials = {
-    accessKeyId: aws.env.AWS_ACCESS_KEY_ID ?? "",
-    secretAccessKey: aws.env.AWS_SECRET_ACCESS_KEY ?? "",
-  };
-  const home = await repositoryIn(
-    new ECRClient({ endpoint: aws.env.AWS_ENDPOINT_URL, region: "us-west-2", credentials }),
-    "training",
-  );
-  await home.pushImage("layer", "v1");
-  const env = { ...aws.env, SPOTCHECK_IMAGE: `${home.uri}:v1`, STEP_SECONDS: "0.2", REPORTS: scratch };
+  const env = { ...aws.env, SPOTCHECK_IMAGE: await pushTrainingImage(aws.env), STEP_SECONDS: "0.2", REPORTS: scratch };
   const report = (name: string) => readFile(join(scratch, name), "utf8");
 
   await runBuildspec(read("sagemaker.yml"), env);

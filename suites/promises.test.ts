@@ -1,11 +1,11 @@
 // What a release offered or stored must work in every later one. Add to these samples and lists; never edit them.
-import { cp } from "node:fs/promises";
+import { cp, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { readHistory } from "spotcheck";
 import { restore } from "spotcheck/trainer";
 import { expect, test } from "spotcheck/vitest";
-import { SPOTCHECK } from "../fixtures/checkout.ts";
+import { CHECKOUT, SPOTCHECK } from "../fixtures/checkout.ts";
 
 const sample = (name: string) => join(import.meta.dirname, "../fixtures/formats", name);
 
@@ -25,24 +25,48 @@ test("a version 1 run folder is restored, with its own loop and retention", asyn
   expect(result).toKeepCheckpoints([3, 4]);
 });
 
-test("the exported values and the flags are those of the API report", async () => {
-  const entries = {
-    ".": import("spotcheck"),
-    config: import("spotcheck/config"),
-    trainer: import("spotcheck/trainer"),
-    vitest: import("spotcheck/vitest"),
-    worker: import("spotcheck/worker"),
-  };
-  const exported = Object.entries(entries).map(async ([entry, module]) =>
-    Object.keys(await module)
-      .sort()
-      .map((name) => `export ${entry} ${name}`),
-  );
+const spotcheck = (cwd: string, ...args: string[]) =>
+  execa(process.execPath, [SPOTCHECK, ...args], { cwd, reject: false, all: true });
+
+/** Each value's place and type, such as `.jobs.0.name: string`. */
+function fieldsOf(value: unknown, place = ""): string[] {
+  if (typeof value !== "object" || value === null) return [`${place}: ${typeof value}`];
+  return Object.entries(value).flatMap(([key, inner]) => fieldsOf(inner, `${place}.${key}`));
+}
+
+test.for([
+  ["run.json", ["run", "--json=new.json"]],
+  ["sweep.json", ["verify", "--json=new.json", "--baseline=baseline.json", "python3", "torn.py", "{checkpoint_dir}"]],
+] as const)("a version 1 spec and baseline work, and %s keeps every field", async ([report, args], { scratch }) => {
+  await cp(sample("project-v1"), scratch, { recursive: true });
+  const { exitCode, all } = await spotcheck(scratch, ...args);
+  expect(exitCode, all).toBe(0);
+  const fieldsIn = async (name: string) => fieldsOf(JSON.parse(await readFile(join(scratch, name), "utf8")));
+  expect(await fieldsIn("new.json")).toEqual(expect.arrayContaining(await fieldsIn(report)));
+});
+
+test("a version 1 finding is replayed, on a machine that lacks the folder it was found in", async ({ scratch }) => {
+  await cp(sample("project-v1"), scratch, { recursive: true });
+  const { exitCode, all } = await spotcheck(scratch, "replay", "finding-1");
+  expect([exitCode, all]).toEqual([1, expect.stringMatching(/restart-failed.*ValueError/s)]);
+});
+
+test("a version 1 scenario starts a cloud", async ({ scratch }) => {
+  const { exitCode, all } = await spotcheck(scratch, "up", "--scenario", sample("project-v1/scenario.yml"), "true");
+  expect(exitCode, all).toBe(0);
+});
+
+test("the flags and the Python client's names are those of the API report", async ({ machine }) => {
   const flags = ["verify", "replay", "run", "init", "doctor", "up", "clean", "timeline"].map(async (command) => {
-    const { stdout } = await execa(process.execPath, [SPOTCHECK, command, "--help"]);
+    const { stdout } = await spotcheck(CHECKOUT, command, "--help");
     return [...stdout.matchAll(/^ {2}(?:-\w, )?(--[\w-]+)/gm)].map(([, flag]) => `spotcheck ${command} ${flag}`).sort();
   });
-  await expect(`${(await Promise.all([...exported, ...flags])).flat().join("\n")}\n`).toMatchFileSnapshot(
-    sample("api-report.txt"),
+  const signatures = `import inspect, spotcheck
+for name in spotcheck.__all__:
+    value = getattr(spotcheck, name)
+    print("python", name, *(inspect.signature(value).parameters if inspect.isfunction(value) else []))`;
+  const { stdout } = await execa(machine.python, ["-Bc", signatures], { cwd: join(CHECKOUT, "harness/worker") });
+  await expect(`${(await Promise.all(flags)).flat().join("\n")}\n${stdout}\n`).toMatchFileSnapshot(
+    join(CHECKOUT, "fixtures/api/commands-and-python.txt"),
   );
 });

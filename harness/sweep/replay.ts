@@ -111,5 +111,7 @@ async function readReplay(path: string): Promise<ReplayFile> {
       throw new InputError(`The command held a secret, which was not stored. Put it in the variable ${variable}.`);
     return JSON.stringify(process.env[variable]).slice(1, -1);
   });
-  return { ...file, options: JSON.parse(options) };
+  // A finding is often carried from CI to a laptop.
+  const cwd = existsSync(file.options.cwd) ? file.options.cwd : process.cwd();
+  return { ...file, options: { ...JSON.parse(options), cwd } };
 }

@@ -1,0 +1,112 @@
+// Runs the manual's code blocks as they are printed. Only the reader's own files are supplied.
+import { readFileSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { execa } from "execa";
+import { expect } from "spotcheck/vitest";
+import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
+import { pushTrainingImage } from "../../fixtures/images.ts";
+import { example, unusedExamples } from "../../fixtures/manual/examples.ts";
+import { test as clouded } from "../../fixtures/running-cloud.ts";
+import { test as base, WITHOUT_VITEST } from "../../fixtures/user-project.ts";
+
+const test = base.extend<{ shell(cwd: string, script: string): Promise<string> }>({
+  shell: ({ machine }, use) =>
+    use(async (cwd, script) => {
+      const PATH = dirname(machine.python) + delimiter + process.env.PATH;
+      const env = {
+        ...WITHOUT_VITEST,
+        PATH,
+        NO_COLOR: "1",
+        npm_config_offline: "true",
+        npm_config_update_notifier: "false",
+      };
+      const { exitCode, all } = await execa("sh", ["-ec", script], { cwd, env, reject: false, all: true });
+      return `${all}\nexit ${exitCode}`;
+    }),
+});
+
+const fileOf = (path: string) => readFileSync(join(CHECKOUT, path), "utf8");
+const program = fileOf("fixtures/manual/train.py");
+const IMPORTS = 'import { expect, test } from "spotcheck/vitest";\n';
+const inLocalCloud = `node "${SPOTCHECK}" up -- sh -e commands.sh`;
+const without = (start: string, script: string) => script.replace(new RegExp(`^${start}.*`, "m"), "");
+
+const demo = without("npm test", example("npm start"));
+test("the demo resumes", async ({ shell }) => {
+  // Without its `prestart`, which may reinstall the packages that the other tests are using.
+  expect(await shell(CHECKOUT, `npm_config_ignore_scripts=true ${demo}`)).toMatch(/steps agree on.*exit 0$/s);
+});
+
+const [command = "", ...shown] = example("$ npx spotcheck verify").split("\n");
+test("the README's finding is found", async ({ project, shell }) => {
+  const root = await project({ "fixtures/frameworks/hf_trainer.py": fileOf("fixtures/frameworks/hf_trainer.py") });
+  const printed = await shell(root, command.slice(2));
+  // Paths, counts and times are the machine's.
+  for (const line of shown.filter((each) => !/^ {2}replay|^FAIL/.test(each)))
+    expect(printed).toContain(line.split(/…|, and at/)[0]);
+  expect(printed).toMatch(/FAIL 1 finding.*exit 1$/s);
+});
+
+// `npm run check-package` does the installing.
+const firstCommands = without("npm install", example("npx spotcheck init"));
+const testFiles = {
+  "vitest.config.ts": example("// vitest.config.ts"),
+  "readme.test.ts": example("two-host MNIST survives"),
+  "first.test.ts": example("// resume.test.ts"),
+  "trainer.test.ts": example("dataParallelTrainer({"),
+  "loop.py": example("# loop.py"),
+  "verify.test.ts": IMPORTS + example("toSurviveEveryCrash"),
+  "launcher.test.ts": IMPORTS + example("await launch("),
+};
+test("every test passes, and so does the one that init writes", async ({ project, shell }) => {
+  const root = await project({ ...testFiles, "train.py": program, "mnist.py": program, "data/mnist/digits": "0123" });
+  expect(await shell(root, `${firstCommands}\nnpx vitest run`)).toMatch(/Tests +6 passed.*exit 0$/s);
+});
+
+const sweep = example("--output_dir {checkpoint_dir}");
+test("the sweep passes", async ({ project, shell }) => {
+  expect(await shell(await project({ "train.py": program }), sweep)).toMatch(/PASS.*exit 0$/s);
+});
+
+const [up, scenario, launcher] = [example("npx spotcheck up"), example("lostReplies:"), example("# launch.py")];
+test("the launcher finds no capacity, and the longer scenario is accepted", async ({ project, shell }) => {
+  const root = await project({ "all.yml": scenario, "launch.py": launcher });
+  expect(await shell(root, `${up}\nnpx spotcheck up --scenario all.yml true`)).toMatch(
+    /Failed CapacityError.*exit 0$/s,
+  );
+});
+
+const [spec, run] = [example("resnet:"), example("npx spotcheck run")];
+test("the spec file is swept and uploaded", async ({ project, shell }) => {
+  const root = await project({
+    "spotcheck.yml": spec,
+    "a.yml": spec,
+    "b.yml": "jobs: { other: { command: 'true' } }",
+    "vision/resnet/train.py": program,
+    "commands.sh": `export CLUSTER_HOSTS=a,b OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+python -c "import boto3; boto3.client('s3', 'us-east-1').create_bucket(Bucket='team-bucket')"
+${run}`,
+  });
+  expect(await shell(root, inLocalCloud)).toMatch(/PASS resnet.*s3:\/\/team-bucket.*--hosts a,b.*exit 0$/s);
+});
+
+const onAws = example("SPOTCHECK_TARGET=aws");
+clouded("the suites run against an account, for which the local cloud stands in", async ({ pretendAws }) => {
+  const aws = await pretendAws({});
+  await pushTrainingImage(aws.env);
+  const env = { ...WITHOUT_VITEST, ...aws.env, STEP_SECONDS: "0.2", NO_COLOR: "1" };
+  expect((await execa("sh", ["-ec", onAws], { cwd: CHECKOUT, env })).stdout).toMatch(/Tests +2 passed/);
+});
+
+const budget = example("@spotcheck.failure_budget");
+test("the failure budget gives its default", async ({ project, shell }) => {
+  const root = await project({
+    "spotcheck.py": fileOf("harness/worker/spotcheck.py"),
+    "use.py": `import spotcheck\n${budget}\nprint(evaluate())`,
+  });
+  expect(await shell(root, "python use.py")).toMatch(/^\{\}$.*exit 0$/ms);
+});
+
+test("no code block is left out", () => {
+  expect(unusedExamples()).toEqual([]);
+});
