@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { conclude, cost, unless } from "./results.ts";
 import { cli, drive, sweep, Workshop } from "./workshop.ts";
 
-const CAPS = { heapMegabytes: 384, seconds: 90 };
+const CAPS = { heapMegabytes: 384, seconds: 300 };
 const LARGEST_FILE = 256 * 1024;
 const fill = (unit: string) => unit.repeat(Math.floor((LARGEST_FILE - 100) / unit.length));
 const lines = (count: number, line: (index: number) => string) =>

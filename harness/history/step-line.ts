@@ -25,7 +25,7 @@ export interface Reading {
 const STEP_NAMES = ["global_step", "step", "training_iteration", "iteration", "iter", "round", "batch"];
 const COUNTER_NAMES = [...STEP_NAMES, "epoch", "rank"];
 const LONGEST_LINE = 8192;
-const NUMBER = String.raw`[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+(?:e[-+]?\d+)?|nan|inf(?:inity)?)`;
+const NUMBER = String.raw`[-+]?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\.\d+(?:e[-+]?\d+)?|nan|inf(?:inity)?)`;
 // The look-ahead keeps out times, dates, versions and numbers with a unit.
 const VALUE = String.raw`(${NUMBER})(?![\w:]|[.-]\d)`;
 const NAME = String.raw`(?<![\w/.@-])([a-z_][\w/.@-]{0,99})`;
@@ -38,14 +38,14 @@ const SPACED_PAIR = new RegExp(
   "gi",
 );
 const ROUND = /^\[(\d+)\]\t/;
-const BAR = /(\d+)\/\d+ (?:\[[\d:]+[<,][^\]]*\]|\d+:\d\d:\d\d.*)/;
+const BAR = /(?<!\d)(\d+)\/\d+ (?:\[[\d:]+[<,][^\]]*\]|\d+:\d\d:\d\d.*)/;
 const RANK_TAG = /^\[(?:\d+,|rank)(\d+)\]/;
 const NOTICE = /\b(resum\w+|restor\w+|loaded|loading|continuing)\b(?![=:'"])/i;
 
 export const parseNumber = (text: string): number => Number(text.replace(/inf(inity)?/i, "Infinity"));
 
 export function readLine(line: string): Reading | undefined {
-  if (line.length > LONGEST_LINE) return undefined;
+  if (line.length > LONGEST_LINE || !/\d|nan|inf/i.test(line)) return undefined;
   const text = stripVTControlCharacters(line);
   // "Resumed at step=40, loss=0.3" names a step without being one.
   if (NOTICE.test(text)) return undefined;

@@ -26,7 +26,7 @@ export interface RunRequest {
   /** Fork the warmed interpreter instead of starting `command`. `listing` receives the libraries that the run imported. */
   warm?: { argv: string[]; listing?: string };
   mount?: { source: string; target: string };
-  trace?: { folder: string; output: string; pauses: false | "changes" | "output" };
+  trace?: { folder: string; output: string; pauses: false | "changes" | "output"; pausesFrom: number };
 }
 
 export interface RunEnd {

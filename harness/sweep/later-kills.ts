@@ -49,13 +49,13 @@ export async function afterSigterm(
 ): Promise<CrashPoint[]> {
   const { graceSeconds, requireLastSave, sagemaker } = program.options;
   const index = furthestFromASave(new Set(settled.map(({ after }) => after)), reference.points.length);
-  const position = reference.points[index]?.position;
-  if (position === undefined || (sagemaker && !requireLastSave)) return [];
+  const moment = reference.points[index];
+  if (!moment || (sagemaker && !requireLastSave)) return [];
 
   const terminator = new Terminator(
     program.store,
     first.dialect,
-    position,
+    moment,
     sagemaker ? undefined : graceSeconds,
     program.isTraced,
   );

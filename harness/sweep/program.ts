@@ -44,6 +44,8 @@ export interface Watcher {
   onCall?(call: HeldCall, run: LiveRun): void | Promise<void>;
   /** Called again and again while the run lasts. */
   onTick?(run: LiveRun): void | Promise<void>;
+  /** Output is not held until there is this much. */
+  pausesFrom?: number;
   tickMs?: number;
   onEnd?(run: LiveRun): void;
 }
@@ -142,11 +144,12 @@ export class Program {
         ...Object.fromEntries(own),
         ...(device && { CUDA_VISIBLE_DEVICES: device }),
       };
-      const pauses = watchers.find((watcher) => watcher.pauses)?.pauses ?? false;
+      const { pauses = false, pausesFrom = 0 } = watchers.find((watcher) => watcher.pauses) ?? {};
       const request: RunRequest = {
         ...{ command, env, output, cwd: options.cwd, mount: slot.mount },
         warm: warm && argv && { argv, listing: pauses ? join(this.scratch, "libraries.json") : undefined },
-        trace: this.isTraced && start !== "untraced" ? { folder: workspace.folder, output, pauses } : undefined,
+        trace:
+          this.isTraced && start !== "untraced" ? { folder: workspace.folder, output, pauses, pausesFrom } : undefined,
       };
 
       let live!: LiveRun;

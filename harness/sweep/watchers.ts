@@ -1,5 +1,5 @@
 import type { Outcome } from "../checkers/restart.ts";
-import type { Dialect } from "../history/curve.ts";
+import type { Dialect, Point } from "../history/curve.ts";
 import { LiveSteps } from "./live-steps.ts";
 import type { LiveRun, Watcher } from "./program.ts";
 import type { Snapshot, SnapshotStore } from "./snapshots.ts";
@@ -33,6 +33,7 @@ export class Watchdog implements Watcher {
 /** Sends SIGTERM once a step has been printed, kills after the grace period, and keeps what is then on disk. */
 export class Terminator implements Watcher {
   readonly pauses = "output";
+  readonly pausesFrom: number;
   readonly tickMs = 5;
   left?: Snapshot;
   /** The last step that had been printed when the signal was sent. */
@@ -43,18 +44,20 @@ export class Terminator implements Watcher {
   constructor(
     private readonly store: SnapshotStore,
     dialect: Dialect,
-    private readonly position: number,
+    private readonly point: Point,
     /** Without one the signal never reaches the program, and the kill is all that it gets. */
     private readonly graceSeconds: number | undefined,
     private readonly isTraced: boolean,
   ) {
+    // Holding a write costs about a millisecond. The margin is for a run that prints less than the undisturbed one.
+    this.pausesFrom = 0.9 * point.offset - 2 ** 16;
     this.#printed = new LiveSteps(dialect);
   }
 
   async onCall(_call: unknown, run: LiveRun): Promise<void> {
     if (this.signalledAt !== undefined) return;
     const { furthest: reached } = await this.#printed.of(run);
-    if (reached < this.position) return;
+    if (reached < this.point.position) return;
     this.signalledAt = reached;
     this.#deadline = Date.now() + (this.graceSeconds ?? 0) * 1000;
     await (this.graceSeconds === undefined ? run.kill() : run.terminate());

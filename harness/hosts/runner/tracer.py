@@ -137,7 +137,7 @@ class Tracer:
             is_write = flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
             kind = "create" if is_write else "read"
         if path == self.settings["output"]:
-            if self.settings["pauses"] == "output":
+            if self.settings["pauses"] == "output" and os.stat(path).st_size >= self.settings["pausesFrom"]:
                 self.pause(kind="output", path="", background=False)
         elif (path + "/").startswith(self.settings["folder"] + "/"):
             self.inside(thread, kind, path[len(self.settings["folder"]) + 1 :], arguments)
