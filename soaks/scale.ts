@@ -20,7 +20,7 @@ const CASES: [string, number, (size: number) => string[]][] = [
   ["MB in a sweep's checkpoint", 30, (size) => sweep({ ...twoSaves, files: 1, size: size * 1e6 }, "--max-points=30")],
   ["hosts of a job", 2, (instanceCount) => job({ pause: 0.05 }, { instanceCount })],
   ["workers of a trainer", 2, (numWorkers) => trainer({}, { numWorkers })],
-  ["saves of a sweep, at 5 crash points each", 20, (saves) => sweep({ steps: 200, every: 200 / saves })],
+  ["crash points of a sweep", 50, (points) => sweep({ steps: 110, every: 1 }, `--max-points=${points}`)],
 ];
 
 /** Runs each at its usual size and at ten times it. Time may grow tenfold, and memory should hardly grow. */

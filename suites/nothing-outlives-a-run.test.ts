@@ -27,6 +27,6 @@ test.runIf(process.platform === "linux").for(["auto", "process"])(
     vitest.kill("SIGKILL");
 
     await expect.poll(() => processesMentioning(temporary), { timeout: 10_000 }).toEqual([]);
-    expect(readdirSync(temporary).filter((name) => name.startsWith("spotcheck"))).toEqual([]);
+    expect(readdirSync(temporary)).toEqual([]);
   },
 );

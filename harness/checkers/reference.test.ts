@@ -23,6 +23,14 @@ test("a metric is compared only if every run agrees on it at every step", () => 
   ]);
 });
 
+test("a metric that one run prints at a step, and another does not, is unsteady", () => {
+  const [both, one] = ["step=1 loss=1 norm=1\n", "step=1 loss=1\n"];
+  const later = "step=2 loss=2 norm=2";
+  expect([compare([both + later, one + later]), compare([one + later, both + later])]).toEqual(
+    Array(2).fill([["loss"], ["norm"], true]),
+  );
+});
+
 test("ranks may print in any order, and can be ignored together or singly", () => {
   expect(compare(["step=1 loss=1\nstep=1 loss=2", "step=1 loss=2\nstep=1 loss=1"])).toEqual([["loss"], [], true]);
   const ranked = "rank=0 step=1 loss=1 norm=1\nrank=1 step=1 loss=1 norm=1";

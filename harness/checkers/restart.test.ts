@@ -56,6 +56,7 @@ test.for<[Case, string | RegExp]>([
     { code: 1, tail: "KeyError: 1\n [rank10]: pickle.UnpicklingError: 2\nChildFailedError: 3\nan OSError" },
     /1: \[rank10\]: pickle.UnpicklingError: 2$/,
   ],
+  [{ code: 1, tail: "KeyError: 1\nGoodbye" }, /: KeyError: 1$/],
   [{ code: 1, tail: "x".repeat(400) }, /: x{300}$/],
   [{ code: -9, cutOff: "hang" }, "hang: The restart stopped printing"],
   [{ code: -9, cutOff: "runaway" }, "wrong-steps: The restart ran on and on"],

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { historyOf } from "../../fixtures/unit/histories.ts";
 import type { EventBody, History, Metrics } from "../history/events.ts";
 import { checkResumesLike } from "./resumes-like.ts";
 
@@ -15,7 +16,7 @@ function run(
     ),
   ]);
   events.push({ type: "run-ended", status });
-  return { path: "", events: events.map((event, at) => ({ ...event, at })) };
+  return historyOf(...events);
 }
 
 const steady = run([[1, 2, 3, 4, 5]]);
@@ -63,10 +64,20 @@ test.for([
       [3, 4, 5, 6],
     ]),
     "wrong-steps",
-    "ended at step 6",
+    "ended at step 6, and the steady run at step 5",
   ],
   ["it stops early", run([[1, 2, 3], []]), "wrong-steps", "ended at step 3"],
   ["the restart fails", run([[1, 2], []], undefined, "Failed"), "restart-failed", "ended Failed"],
+  ["two restarts pick up at the same save", run([[1, 2, 3], [3], [3, 4, 5]]), "pass", "Picked up at step 3"],
+  [
+    "lines arrive out of order",
+    run([
+      [2, 1],
+      [5, 3, 4],
+    ]),
+    "pass",
+    "Picked up at step 3",
+  ],
   ["it was never restarted", steady, "inconclusive", "never restarted"],
   ["nothing was left to resume", run([[1, 2, 3, 4, 5], []]), "inconclusive", "Place the fault earlier"],
   ["it is not deterministic", run(sound, () => ({ loss: 9 })), "inconclusive", "before any restart"],
@@ -95,4 +106,60 @@ test("clocks are left out unless asked for, and leaving out everything is no pas
     "inconclusive",
     "inconclusive",
   ]);
+});
+
+const judge = (resumed: History, against = steady, options = {}) => {
+  const { outcome, message } = checkResumesLike(resumed, against, options);
+  return `${outcome}: ${message}`;
+};
+const edited = ({ events }: History, edit: (event: EventBody) => EventBody | EventBody[]) =>
+  historyOf(...events.flatMap(edit));
+const without = (type: string, history: History) => edited(history, (event) => (event.type === type ? [] : event));
+const twoMetrics = (step: number) => ({ loss: step, norm: 1 });
+
+test("each kind of missing evidence is named", () => {
+  expect(judge(run(sound), run([[1, 2]], undefined, "Failed"))).toBe("inconclusive: The steady run did not complete.");
+  expect(judge(run(sound), without("run-ended", steady))).toBe("inconclusive: The steady run did not complete.");
+  expect(judge(run(sound), run([[]]))).toMatch("inconclusive: The steady run printed no steps");
+  expect(judge(without("run-ended", run(sound)))).toMatch(/^inconclusive: .* has no end/);
+  expect(judge(run(sound), run([[1]], twoMetrics), { metrics: ["loss", "nrom"] })).toMatch(
+    'never printed "nrom". It printed: loss, norm.',
+  );
+  expect(judge(run(sound), steady, { ignore: ["loss"] })).toMatch("inconclusive: No metric was left");
+  expect(() => judge(run(sound), steady, { metrics: [] })).toThrow("comparison options");
+});
+
+test("starting over is no fault while nothing was restored, and no proof either", () => {
+  const emptyUntil = (attempt: number, history: History) =>
+    edited(history, (event) =>
+      event.type === "attempt-started" && event.attempt <= attempt ? { ...event, restoredFiles: 0 } : event,
+    );
+  const startsOver = run([[1], [1, 2, 3, 4, 5]]);
+  expect(judge(emptyUntil(2, startsOver))).toMatch("inconclusive: No checkpoint had reached S3");
+  expect(judge(without("attempt-started", startsOver))).toMatch("fail: Attempt 2 started over");
+  expect(judge(emptyUntil(2, run([[1], [1, 2, 3], [3, 4, 5]])))).toMatch(/^pass/);
+  expect(judge(emptyUntil(2, run(sound)))).toMatch(/^pass/);
+});
+
+test("a kill between two lines of a step loses no metric, and the steady run's lines may be out of order", () => {
+  const cutShort = run(
+    [
+      [1, 2],
+      [3, 4, 5],
+    ],
+    (step) => (step === 2 ? { loss: step } : twoMetrics(step)),
+  );
+  expect(judge(cutShort, run([[5, 1, 2, 3, 4]], twoMetrics))).toBe(
+    "pass: Picked up at step 3, and 3 steps agree on loss, norm.",
+  );
+});
+
+test("of several ranks on a host, any one's value will do", () => {
+  const nineRanks = edited(steady, (event) =>
+    event.type === "step"
+      ? [0, 1, 2, 3, 4, 5, 6, 7, 8].map((rank) => ({ ...event, metrics: { loss: event.step + rank } }))
+      : event,
+  );
+  expect(judge(offBy(0.1), nineRanks, { tolerance: { absolute: 0.2 } })).toMatch(/^pass/);
+  expect(judge(offBy(0.1), nineRanks)).toMatch("or 10 or 11, resumed 4.1");
 });

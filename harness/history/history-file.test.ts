@@ -35,3 +35,17 @@ test.for([
   await writeFile(join(scratch, "h"), text);
   await expect(readHistory(join(scratch, "h"))).rejects.toThrow(message);
 });
+
+test("steps past 64 MiB are refused, and those before them are kept", async ({ scratch }) => {
+  const writer = new HistoryWriter(join(scratch, "history.jsonl"));
+  const large = { ...step, host: "x".repeat(2 ** 24) };
+  for (let count = 0; count < 4; count++) writer.record(large);
+  expect(() => writer.record(large)).toThrow("Print a step line less often");
+  expect((await writer.close()).events).toHaveLength(4);
+});
+
+test("a password that is also one of spotcheck's words is masked only in the user's text", async ({ scratch }) => {
+  const writer = new HistoryWriter(join(scratch, "history.jsonl"), ["output"]);
+  writer.record({ type: "output", attempt: 1, host: "a", line: "login output" });
+  expect((await writer.close()).events).toMatchObject([{ type: "output", line: "login ***" }]);
+});

@@ -51,7 +51,7 @@ export async function loadDataFile<Schema extends z.ZodType>(
 }
 
 /** Text as editors save it: UTF-8 or UTF-16, with or without a byte order mark, and with any line ends. */
-export async function readText(path: string): Promise<string> {
+async function readText(path: string): Promise<string> {
   const buffer = Buffer.alloc(LARGEST_FILE + 1);
   let bytes: Buffer;
   try {

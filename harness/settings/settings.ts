@@ -79,7 +79,7 @@ export type SettingsInput = z.input<typeof schema>;
 export type Settings = z.output<typeof schema> & { region: string; regions: string[] };
 
 /** `stopGraceSeconds` is `SPOTCHECK_STOP_GRACE_SECONDS`. */
-export function variableFor(setting: string): string {
+function variableFor(setting: string): string {
   return `SPOTCHECK_${setting.replace(/[A-Z]/g, "_$&").toUpperCase()}`;
 }
 

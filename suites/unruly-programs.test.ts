@@ -1,0 +1,48 @@
+// Small versions of what `npm run soak` tries at full size.
+import { mkdir } from "node:fs/promises";
+import { join } from "node:path";
+import { execa } from "execa";
+import { expect, test } from "spotcheck/vitest";
+import { CHECKOUT, SPOTCHECK } from "../fixtures/checkout.ts";
+
+const entryPoint = join(CHECKOUT, "fixtures/adjustable/train.py");
+const command = (...flags: string[]) => ["python", entryPoint, "--out={checkpoint_dir}", "--steps=6", ...flags];
+
+test.for(["invalid-utf8", "nan", "daemon"])(
+  "a sound program with the habit %s survives a sweep",
+  async (habit, { verify }) => {
+    expect(await verify({ command: command(`--habit=${habit}`) })).toSurviveEveryCrash();
+  },
+);
+
+test.for([
+  ["input", "EOFError"],
+  ["endless-line", "printed more than 64 MiB"],
+])("a sweep refuses a program with the habit %s", async ([habit, reason], { verify }) => {
+  await expect(verify({ command: command(`--habit=${habit}`) })).rejects.toThrow(reason);
+});
+
+test("a save of many like files is thinned, and the report says so", async ({ verify }) => {
+  const report = await verify({ command: command("--files=300"), maxPoints: 4 });
+  expect(report).toSurviveEveryCrash();
+  expect(report.crashPointsFound).toBeLessThan(600);
+  expect(report.notes.join()).toContain("doubled");
+});
+
+test("a job that floods keeps its steps, and the two ends of its output", async ({ estimator }) => {
+  const hyperparameters = { out: "/opt/ml/checkpoints", habit: "flood", megabytes: 20 };
+  const run = await estimator({ entryPoint, spot: true, hyperparameters }).fit();
+  expect(run).toHaveIterations({ total: 12, sinceRestore: 12 });
+  expect(run.logs.join("\n").length).toBeLessThan(17 * 2 ** 20);
+  const told = run.logs.filter((line) => /^step=(1|12) |left out/.test(line));
+  expect(told).toEqual(
+    [/^step=1 /, /\d+ lines of output are left out/, /^step=12 /].map((line) => expect.stringMatching(line)),
+  );
+});
+
+test("a temporary folder whose name is too long for a socket will do", async ({ scratch, machine }) => {
+  const TMPDIR = join(scratch, "mes modèles ".repeat(10));
+  await mkdir(TMPDIR);
+  const args = [SPOTCHECK, "verify", "--sagemaker", "--max-points=2", machine.python, ...command().slice(1)];
+  expect((await execa(process.execPath, args, { cwd: scratch, env: { TMPDIR } })).stdout).toContain("PASS");
+});
