@@ -1,6 +1,7 @@
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
 import { agreementOf } from "../checkers/reference.ts";
+import { inspectRestart } from "../checkers/restart.ts";
 import { eachSettled } from "../job/concurrency.ts";
 import { shownWord } from "../job/placeholders.ts";
 import { mask } from "../job/secrets.ts";
@@ -29,6 +30,9 @@ export interface Observer {
   progress(done: number, total: number): void;
   signal?: AbortSignal;
 }
+
+/** Whoever waits longer than this is told how to shorten the sweep, and what it has met so far. */
+const LONG_SWEEP_SECONDS = 120;
 
 /** Tries every crash point of a program. */
 export async function verify(given: VerifyOptions, settings: Settings, observer: Observer): Promise<SweepReport> {
@@ -133,16 +137,23 @@ async function restartEverywhere(
   observer.say(
     `${points.length} crash points. Restarting from ${total}, ${restarter.jobs} at a time, will take up to ${formatSeconds(estimate)}`,
   );
-  if (estimate > 120)
+  if (estimate > LONG_SWEEP_SECONDS)
     observer.say("To shorten it: run fewer steps or a smaller model, or use --max-seconds, --max-points or --shard");
 
   let begun = 0;
+  const suspected = new Set<string>();
   const isSpent = () => begun + 1 > budget || (begun > 1 && Date.now() - startedAt > maxSeconds * 1000);
   const restartFrom = (some: CrashPoint[]) =>
     eachSettled(some, restarter.jobs, async (point) => {
       if (isSpent()) return;
       begun++;
-      restarts.outcomes.set(point, await restarter.restart(point, false));
+      const outcome = await restarter.restart(point, false);
+      restarts.outcomes.set(point, outcome);
+      const { problem } = estimate > LONG_SWEEP_SECONDS ? inspectRestart(outcome, reference, point.isFinished) : {};
+      if (problem && !suspected.has(problem.kind)) {
+        suspected.add(problem.kind);
+        observer.say(`Not yet confirmed: ${problem.kind}, killed ${point.description}. ${problem.evidence}`);
+      }
       observer.progress(restarts.outcomes.size, total);
     });
   const head = mine.slice(0, Math.max(2, Math.ceil(total / 2)));
