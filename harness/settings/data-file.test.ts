@@ -45,6 +45,7 @@ test.for([
   ["\nquotas:\n  - region: a", "s.yml:3: quotas.0.limit: this field is required"],
   ["s3: []\ns3: []", "s.yml:2: Map keys must be unique"],
   ["s3: {{ template }}", "s.yml:1: A key must be text"],
+  ['version: "1"', "version: write 1 without quotes"],
   ["version: 2", "reads version 1"],
   ["[".repeat(100_000), "nests deeper than 32"],
   ["- ".repeat(100_000), "nests deeper than 32"],

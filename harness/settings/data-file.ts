@@ -40,6 +40,8 @@ export async function loadDataFile<Schema extends z.ZodType>(
       return issue.keys
         .slice(0, MOST_PROBLEMS)
         .map((key) => report([...issue.path, key], `unknown field. ${suggest(key, fieldsAt(schema, issue.path))}`));
+    if (issue.code === "invalid_value" && issue.values.map(String).includes(issue.input as string))
+      return report(issue.path, `write ${issue.input} without quotes`);
     if (issue.code === "invalid_value" && typeof issue.input === "string")
       return report(issue.path, `"${issue.input}" is not valid. ${suggest(issue.input, issue.values.map(String))}`);
     return report(

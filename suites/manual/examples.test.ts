@@ -48,7 +48,8 @@ test("the README's finding is found", async ({ project, shell }) => {
 });
 
 // `npm run check-package` does the installing.
-const firstCommands = without("npm install", example("npx spotcheck doctor")) + without("npm install", example("git+file"));
+const firstCommands =
+  without("npm install", example("npx spotcheck doctor")) + without("npm install", example("git+file"));
 const testFiles = {
   "vitest.config.ts": example("// vitest.config.ts"),
   "readme.test.ts": example("two-host MNIST survives"),
@@ -68,7 +69,11 @@ test("the sweep passes", async ({ project, shell }) => {
   expect(await shell(await project({ "train.py": program }), sweep)).toMatch(/PASS.*exit 0$/s);
 });
 
-const [up, scenario, launcher] = [example("> full.yml") + example("> no-capacity.yml"), example("lostReplies:"), example("# launch.py")];
+const [up, scenario, launcher] = [
+  example("> full.yml") + example("> no-capacity.yml"),
+  example("lostReplies:"),
+  example("# launch.py"),
+];
 test("the launcher finds no capacity, and the longer scenario is accepted", async ({ project, shell }) => {
   const root = await project({ "all.yml": scenario, "launch.py": launcher });
   expect(await shell(root, `${up}\nnpx spotcheck up --scenario all.yml true`)).toMatch(
