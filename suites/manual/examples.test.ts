@@ -26,7 +26,7 @@ const test = base.extend<{ shell(cwd: string, script: string): Promise<string> }
 });
 
 const fileOf = (path: string) => readFileSync(join(CHECKOUT, path), "utf8");
-const program = fileOf("fixtures/manual/train.py");
+const program = fileOf("fixtures/manual/stand_in.py");
 const IMPORTS = 'import { expect, test } from "spotcheck/vitest";\n';
 const inLocalCloud = `node "${SPOTCHECK}" up -- sh -e commands.sh`;
 const without = (start: string, script: string) => script.replace(new RegExp(`^${start}.*`, "m"), "");
