@@ -24,6 +24,9 @@ export interface Ran {
   megabytes: number;
 }
 
+/** One empty file that all of a user's testcontainers programs lock, and so none may remove. */
+const SHARED_LOCK = /^testcontainers-node.*\.lock$/;
+
 /** The arguments of `node` for a command of spotcheck's, or for drive.mjs. */
 export const cli = (...args: string[]): string[] => [SPOTCHECK, ...args];
 export const drive = (what: string, options: object = {}): string[] => ["drive.mjs", what, JSON.stringify(options)];
@@ -88,7 +91,10 @@ export class Workshop {
 
   /** The processes and temporary files that remain once the reapers have had their time. */
   async leftovers(): Promise<string[]> {
-    const find = () => [...processesMentioning(this.temporary), ...readdirSync(this.temporary)];
+    const find = () => [
+      ...processesMentioning(this.temporary),
+      ...readdirSync(this.temporary).filter((name) => !SHARED_LOCK.test(name)),
+    ];
     await until(() => find().length === 0, { everyMs: 50, limitMs: 20_000 });
     const found = find();
     for (const name of readdirSync(this.temporary))
