@@ -69,7 +69,7 @@ test.for<[Case, string | RegExp]>([
 test.for<[number[], string]>([
   [[4, 5, 6, 7], "ran 2 too many"],
   [[2, 3, 4], "ended at step 4"],
-  [[0], "ended at step 0"],
+  [[-2, -1, 0], "ended at step 0"],
   [[2, 3, 5], "skipped step 4"],
   [[], "exited without running a step"],
 ])("the steps %j are wrong, unless undisturbed runs differ too", ([steps, what]) => {

@@ -66,6 +66,7 @@ test.for([
     "wrong-steps",
     "ended at step 6, and the steady run at step 5",
   ],
+  ["it prints nothing", run([[], []]), "wrong-steps", "printed no steps"],
   ["it stops early", run([[1, 2, 3], []]), "wrong-steps", "ended at step 3"],
   ["the restart fails", run([[1, 2], []], undefined, "Failed"), "restart-failed", "ended Failed"],
   ["two restarts pick up at the same save", run([[1, 2, 3], [3], [3, 4, 5]]), "pass", "Picked up at step 3"],

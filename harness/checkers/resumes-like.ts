@@ -114,6 +114,7 @@ function checkValues(actual: Step[], expected: Step[], options: Options): Verdic
 function checkSteps(actual: Step[], expected: Step[]): Verdict | undefined {
   const sorted = (events: Step[]) => [...new Set(events.map(({ step }) => step))].sort((a, b) => a - b);
   const [ran, wanted] = [sorted(actual), sorted(expected)];
+  if (ran.length === 0) return fail("The resumed run printed no steps.", "wrong-steps");
   if (ran.at(-1) !== wanted.at(-1)) {
     return fail(
       `The resumed run ended at step ${ran.at(-1)}, and the steady run at step ${wanted.at(-1)}.`,
