@@ -47,9 +47,10 @@ export class HistoryWriter {
         `The run's steps fill more than ${MOST_BYTES.step / 2 ** 20} MiB of its history, by step ${event.step}. Print a step line less often.`,
       );
     }
+    let written: string | undefined;
     if (event.type === "output" && this.#bytes.output > MOST_BYTES.output) this.#keepIfLast(event);
-    else this.#write(event);
-    this.onEvent?.(parseEvent(this.#encode(event)));
+    else written = this.#write(event);
+    this.onEvent?.(parseEvent(written ?? this.#encode(event)));
   }
 
   /** Checkers get what the file holds, never a copy from memory. */
@@ -74,7 +75,8 @@ export class HistoryWriter {
     this.#linesLeftOut++;
   }
 
-  #write(event: HistoryEvent): void {
+  /** Returns the event's line. */
+  #write(event: HistoryEvent): string {
     const line = `${this.#encode(event)}\n`;
     if (event.type === "output" || event.type === "step") this.#bytes[event.type] += Buffer.byteLength(line);
     try {
@@ -83,6 +85,7 @@ export class HistoryWriter {
     } catch (error) {
       this.#failure = error;
     }
+    return line;
   }
 
   #encode(event: HistoryEvent): string {

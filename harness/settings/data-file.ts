@@ -36,10 +36,12 @@ export async function loadDataFile<Schema extends z.ZodType>(
   const problems = parsed.error.issues.slice(0, MOST_PROBLEMS).flatMap((issue) => {
     const report = (field: PropertyKey[], message: string) =>
       [at(offsetOf(document, field)), field.join("."), message].filter(Boolean).join(": ");
-    if (issue.code === "unrecognized_keys")
+    if (issue.code === "unrecognized_keys") {
+      const known = fieldsAt(schema, issue.path);
       return issue.keys
         .slice(0, MOST_PROBLEMS)
-        .map((key) => report([...issue.path, key], `unknown field. ${suggest(key, fieldsAt(schema, issue.path))}`));
+        .map((key) => report([...issue.path, key], `unknown field. ${suggest(key, known)}`));
+    }
     if (issue.code === "invalid_value" && issue.values.map(String).includes(issue.input as string))
       return report(issue.path, `write ${issue.input} without quotes`);
     if (issue.code === "invalid_value" && typeof issue.input === "string")
