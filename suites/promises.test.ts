@@ -1,11 +1,12 @@
 // What a release offered or stored must work in every later one. Add to these samples and lists; never edit them.
-import { cp, readFile } from "node:fs/promises";
+import { cp, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
-import { readHistory } from "spotcheck";
+import { checkResumesLike, readHistory } from "spotcheck";
 import { restore } from "spotcheck/trainer";
 import { expect, test } from "spotcheck/vitest";
 import { CHECKOUT, SPOTCHECK } from "../fixtures/checkout.ts";
+import releasedExports from "../fixtures/released/exports.json" with { type: "json" };
 
 const sample = (name: string) => join(import.meta.dirname, "../fixtures/formats", name);
 
@@ -69,4 +70,61 @@ for name in spotcheck.__all__:
   await expect(`${(await Promise.all(flags)).flat().join("\n")}\n${stdout}\n`).toMatchFileSnapshot(
     join(CHECKOUT, "fixtures/api/commands-and-python.txt"),
   );
+});
+
+test.for(Object.entries(releasedExports))("%s exports all that it did", async ([entry, names]) => {
+  expect(Object.keys(await import(entry))).toEqual(expect.arrayContaining(names));
+});
+
+test("no released flag is gone, and the command and the Python client are where they were", async () => {
+  const linesOf = async (path: string) => (await readFile(join(CHECKOUT, path), "utf8")).split("\n");
+  const released = await linesOf("fixtures/released/flags.txt");
+  expect(await linesOf("fixtures/api/commands-and-python.txt")).toEqual(expect.arrayContaining(released));
+  expect(await linesOf("dist/cli/main.js")).toContain("#!/usr/bin/env node");
+  expect(await linesOf("harness/worker/spotcheck.py")).toContain("def get_rank() -> int:");
+});
+
+test("version 1 histories of a job are judged as they were", async () => {
+  const steady = await readHistory(sample("history-v1-steady.jsonl"));
+  const resumed = await readHistory(sample("history-v1-resumed.jsonl"));
+  expect(checkResumesLike(resumed, steady).outcome).toBe("pass");
+  expect(checkResumesLike(steady, steady).outcome).toBe("inconclusive");
+});
+
+const FAULTY = ["--", "python3", "faulty.py", "{checkpoint_dir}"];
+
+test.for([
+  [0, ["verify", ...FAULTY, "none"]],
+  [0, ["verify", "--baseline=baseline.json", ...FAULTY, "forgets"]],
+  [1, ["verify", "--baseline=baseline.json", ...FAULTY, "starts-over"]],
+  [2, ["verify", "--max-points=none", ...FAULTY, "none"]],
+  [2, ["replay", "nowhere"]],
+  [3, ["verify", "--", "true", "{checkpoint_dir}"]],
+] as const)("the exit code is %i for %j", async ([code, args], { scratch }) => {
+  await cp(sample("findings-v1"), scratch, { recursive: true });
+  const { exitCode, all } = await spotcheck(scratch, ...args);
+  expect(exitCode, all).toBe(code);
+});
+
+test("a report with charts keeps every field", async ({ scratch }) => {
+  await cp(sample("findings-v1"), scratch, { recursive: true });
+  await spotcheck(scratch, "verify", "--json=new.json", ...FAULTY, "forgets");
+  const fieldsIn = async (name: string) =>
+    fieldsOf(JSON.parse(await readFile(join(scratch, name), "utf8"))).map((field) => field.replace(/\.\d+/g, "[]"));
+  expect(await fieldsIn("new.json")).toEqual(expect.arrayContaining(await fieldsIn("diverged.json")));
+});
+
+test.for([
+  ["forgets", "diverged"],
+  ["starts-over", "lost-work"],
+  ["exports", "diverged"],
+] as const)("the version 1 replay %s shows %s, until the program is mended", async ([folder, kind], { scratch }) => {
+  await cp(sample("findings-v1"), scratch, { recursive: true });
+  expect(await spotcheck(scratch, "replay", folder)).toMatchObject({
+    exitCode: 1,
+    all: expect.stringContaining(`FAIL ${kind}`),
+  });
+  await writeFile(join(scratch, "mended"), "");
+  const { exitCode, all } = await spotcheck(scratch, "replay", folder);
+  expect(exitCode, all).toBe(0);
 });
