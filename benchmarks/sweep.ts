@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
-import { compiledScript } from "../harness/settings/package-files.ts";
+import { compiledScript } from "../harness/base/package-files.ts";
 import { toolPython } from "../scripts/tools.ts";
 import { type Bench, OFFLINE, secondsOf } from "./measure.ts";
 

@@ -3,7 +3,7 @@ import { appendFile, mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { CreateBucketCommand } from "@aws-sdk/client-s3";
 import { execa } from "execa";
-import { readSettings } from "../harness/settings/settings.ts";
+import { readSettings } from "../harness/model/settings.ts";
 import { s3Client } from "../harness/storage/s3-client.ts";
 import { startS3Server } from "../harness/storage/s3-server.ts";
 import { toolCache } from "../scripts/tools.ts";

@@ -1,12 +1,3 @@
-export type { Estimator, FitOptions } from "./backends/estimator.ts";
-export type { LaunchOptions } from "./backends/launcher.ts";
-export { JobFailedError, JobTimeoutError, type Run } from "./backends/run.ts";
-export { openSession, type Session } from "./backends/session.ts";
-export { NoCapacityError, QuotaExceededError, ThrottledError } from "./backends/unavailable.ts";
-export { checkResumesLike, type ResumeOptions } from "./checkers/resumes-like.ts";
-export type { Verdict } from "./checkers/verdict.ts";
-export { eventsOf, type History, type HistoryEvent } from "./history/events.ts";
-export { readHistory } from "./history/history-file.ts";
 export {
   FaultNotFiredError,
   FaultUnavailableError,
@@ -14,11 +5,20 @@ export {
   SetupError,
   SpotcheckError,
   StorageError,
-} from "./job/errors.ts";
-export { type Fault, faults } from "./job/faults.ts";
-export type { Scenario } from "./job/scenario.ts";
-export type { EstimatorOptions, Inputs } from "./job/training-job.ts";
+} from "./base/errors.ts";
+export { eventsOf, type History, type HistoryEvent } from "./history/events.ts";
+export { readHistory } from "./history/history-file.ts";
+export { checkResumesLike, type ResumeOptions } from "./judge/resumes-like.ts";
+export type { Verdict } from "./judge/verdict.ts";
+export { type Fault, faults } from "./model/faults.ts";
+export type { Scenario } from "./model/scenario.ts";
+export type { SettingsInput as Settings } from "./model/settings.ts";
+export type { EstimatorOptions, Inputs } from "./model/training-job.ts";
 export { formatTimeline } from "./report/timeline.ts";
-export type { SettingsInput as Settings } from "./settings/settings.ts";
+export type { Estimator, FitOptions } from "./sagemaker/launcher/estimator.ts";
+export type { LaunchOptions } from "./sagemaker/launcher/launcher.ts";
+export { JobFailedError, JobTimeoutError, type Run } from "./sagemaker/launcher/run.ts";
+export { openSession, type Session } from "./sagemaker/launcher/session.ts";
+export { NoCapacityError, QuotaExceededError, ThrottledError } from "./sagemaker/launcher/unavailable.ts";
 export type { VerifyOptions } from "./sweep/options.ts";
 export type { Finding, SweepReport } from "./sweep/report.ts";

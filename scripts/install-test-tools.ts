@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { pythonPackages } from "../fixtures/python-packages.ts";
 import { installFromConda } from "../harness/hosts/installs.ts";
 import { prepareMachine } from "../harness/hosts/machine.ts";
-import { readSettings } from "../harness/settings/settings.ts";
+import { readSettings } from "../harness/model/settings.ts";
 import { installMinio, installMoto } from "../harness/storage/s3-server.ts";
 import { findStrace, toolCache, toolPython } from "./tools.ts";
 

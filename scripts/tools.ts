@@ -1,8 +1,8 @@
 import { join } from "node:path";
+import { printProgress } from "../harness/base/progress.ts";
 import { findProgram } from "../harness/hosts/find-program.ts";
 import { installFromConda, installFromPip } from "../harness/hosts/installs.ts";
-import { printProgress } from "../harness/settings/progress.ts";
-import { readSettings } from "../harness/settings/settings.ts";
+import { readSettings } from "../harness/model/settings.ts";
 
 /** For the tools that only this repository's checks and benchmarks need. They share spotcheck's cache. */
 export const toolCache = { cacheDir: readSettings().cacheDir, progress: printProgress };

@@ -4,9 +4,9 @@ import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { openSession } from "spotcheck";
 import { CHECKOUT } from "../fixtures/checkout.ts";
+import { pause } from "../harness/base/clock.ts";
+import { eachSettled } from "../harness/base/concurrency.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
-import { eachSettled } from "../harness/job/concurrency.ts";
-import { pause } from "../harness/settings/clock.ts";
 import { conclude } from "./results.ts";
 
 const AT_ONCE = 20;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { CHECKOUT } from "../fixtures/checkout.ts";
 import { prepareMachine } from "../harness/hosts/machine.ts";
-import { readSettings } from "../harness/settings/settings.ts";
+import { readSettings } from "../harness/model/settings.ts";
 import { installMinio } from "../harness/storage/s3-server.ts";
 import { toolCache } from "../scripts/tools.ts";
 import { conclude, unless } from "./results.ts";

@@ -4,8 +4,8 @@ import { execa } from "execa";
 import fc from "fast-check";
 import { globSync } from "tinyglobby";
 import { VITEST } from "../fixtures/checkout.ts";
+import { pause } from "../harness/base/clock.ts";
 import { signalIfAlive } from "../harness/hosts/process-table.ts";
-import { pause } from "../harness/settings/clock.ts";
 import { conclude } from "./results.ts";
 import { cli, drive, Workshop } from "./workshop.ts";
 

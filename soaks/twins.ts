@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
 import { TWINS, twin } from "../fixtures/resume-faults/twins.ts";
+import { eachSettled } from "../harness/base/concurrency.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
-import { eachSettled } from "../harness/job/concurrency.ts";
-import { readSettings } from "../harness/settings/settings.ts";
+import { readSettings } from "../harness/model/settings.ts";
 import { verify } from "../harness/sweep/verify.ts";
 import { conclude } from "./results.ts";
 

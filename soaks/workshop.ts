@@ -3,8 +3,8 @@ import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { CHECKOUT, makeProject, SPOTCHECK } from "../fixtures/checkout.ts";
 import { processesMentioning } from "../fixtures/processes.ts";
+import { until } from "../harness/base/clock.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
-import { until } from "../harness/settings/clock.ts";
 
 export interface RunOptions {
   env?: Record<string, string>;

@@ -2,7 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { lock } from "proper-lockfile";
-import { StorageError, undefinedIfMissing } from "../job/errors.ts";
+import { StorageError, undefinedIfMissing } from "../base/errors.ts";
 import { downloadObjects } from "../storage/folders.ts";
 import { pathInside, type Storage, type StoredObject } from "../storage/storage.ts";
 

@@ -1,4 +1,4 @@
-import { InputError } from "../job/errors.ts";
+import { InputError } from "../base/errors.ts";
 import { parseLocation } from "../storage/locations.ts";
 import { listAll, pathInside, type Storage, type StoredObject } from "../storage/storage.ts";
 import { cached } from "./cache.ts";

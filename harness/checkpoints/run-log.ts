@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { FencedError, hasCode, InputError, requireVersion, StorageError } from "../job/errors.ts";
-import { decodeJson, encodeJson } from "../job/json.ts";
+import { FencedError, hasCode, InputError, requireVersion, StorageError } from "../base/errors.ts";
+import { decodeJson, encodeJson } from "../base/json.ts";
 import { eachFile } from "../storage/folders.ts";
 import { listAll, type Storage, topLevelNames } from "../storage/storage.ts";
 import { type Retention, surplus } from "./retention.ts";

@@ -1,6 +1,6 @@
-import { Site } from "../backends/site.ts";
+import { messageOf } from "../base/errors.ts";
 import { removeDeadRuns } from "../hosts/leftovers.ts";
-import { messageOf } from "../job/errors.ts";
+import { Site } from "../sagemaker/launcher/site.ts";
 
 export interface CleanOptions {
   run?: string;
@@ -17,8 +17,8 @@ export async function clean({ run, dryRun }: CleanOptions): Promise<number> {
   }
 
   const [{ orphanedJobs }, { stopJob }] = await Promise.all([
-    import("../aws/job-tags.ts"),
-    import("../aws/follow-job.ts"),
+    import("../sagemaker/aws/job-tags.ts"),
+    import("../sagemaker/aws/follow-job.ts"),
   ]);
   let failures = 0;
   for (const region of new Set([site.settings.region, ...site.settings.regions])) {

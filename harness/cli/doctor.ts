@@ -1,11 +1,11 @@
+import { messageOf } from "../base/errors.ts";
 import { containerEngine } from "../hosts/container.ts";
 import { findProgram } from "../hosts/find-program.ts";
 import { findConda } from "../hosts/installs.ts";
 import { runTool } from "../hosts/process.ts";
 import { startRunner } from "../hosts/runner.ts";
 import { probeSandbox } from "../hosts/sandbox-host.ts";
-import { messageOf } from "../job/errors.ts";
-import { readSettings, type Settings } from "../settings/settings.ts";
+import { readSettings, type Settings } from "../model/settings.ts";
 
 /** A part's name, what finds it or throws, and how to get it. */
 type Check = [part: string, find: () => Promise<string>, remedy: string];
@@ -73,7 +73,7 @@ async function findSandbox(): Promise<string> {
 
 async function findAws({ target, region }: Settings): Promise<string> {
   if (target !== "aws") missing("not asked: the target is local");
-  const aws = new (await import("../aws/region.ts")).AwsRegion(region, {});
+  const aws = new (await import("../sagemaker/aws/region.ts")).AwsRegion(region, {});
   return `account ${await aws.account().finally(() => aws.close())} in ${region}`;
 }
 

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
-import { shippedFile } from "../settings/package-files.ts";
+import { shippedFile } from "../base/package-files.ts";
 
 const CONFIG = `import { spotcheck } from "spotcheck/config";
 import { defineConfig } from "vitest/config";

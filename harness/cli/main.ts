@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
-import { messageOf, SpotcheckError } from "../job/errors.ts";
+import { messageOf, SpotcheckError } from "../base/errors.ts";
 
 const BAD_USAGE = 2;
 

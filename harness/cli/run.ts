@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
+import { newEvidenceFolder, readSettings } from "../model/settings.ts";
 import { describeJob, jobsJunit, jobsSummary, reportedSweep } from "../report/jobs.ts";
 import { writeReport } from "../report/sweep-files.ts";
-import { newEvidenceFolder, readSettings } from "../settings/settings.ts";
 import { loadJobs } from "../spec/load.ts";
 import { preflightJobs } from "../spec/preflight.ts";
 import { type JobResult, resolveJob, runJob } from "../spec/run-job.ts";

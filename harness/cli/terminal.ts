@@ -1,4 +1,4 @@
-import { InputError } from "../job/errors.ts";
+import { InputError } from "../base/errors.ts";
 import type { Observer } from "../sweep/verify.ts";
 
 export const EXIT_CODES = { pass: 0, fail: 1, inconclusive: 3 };

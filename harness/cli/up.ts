@@ -2,12 +2,12 @@ import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { quote } from "shlex";
+import { loadDataFile } from "../base/data-file.ts";
+import { printProgress } from "../base/progress.ts";
 import { runAttached } from "../hosts/process.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
-import { scenarioSchema } from "../job/scenario.ts";
-import { loadDataFile } from "../settings/data-file.ts";
-import { printProgress } from "../settings/progress.ts";
-import { overrideSettings, readSettings } from "../settings/settings.ts";
+import { scenarioSchema } from "../model/scenario.ts";
+import { overrideSettings, readSettings } from "../model/settings.ts";
 
 export interface UpOptions {
   scenario?: string;
@@ -19,7 +19,7 @@ const OTHER_AWS_SETTINGS = /^AWS_(?!CA_BUNDLE$|MAX_ATTEMPTS$|RETRY_MODE$|PAGER$|
 
 export async function up(command: string[], options: UpOptions): Promise<number> {
   const scenario = options.scenario === undefined ? {} : await loadDataFile(options.scenario, scenarioSchema);
-  const { openSessionWith } = await import("../backends/session.ts");
+  const { openSessionWith } = await import("../sagemaker/launcher/session.ts");
   const session = await openSessionWith(overrideSettings(readSettings(), { target: "local" }), scenario);
   try {
     const variables = {

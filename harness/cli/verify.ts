@@ -1,8 +1,8 @@
 import { split } from "shlex";
-import { InputError } from "../job/errors.ts";
+import { InputError } from "../base/errors.ts";
+import { readSettings } from "../model/settings.ts";
 import { type ReportPaths, writeSweepFiles } from "../report/sweep-files.ts";
 import { sweepText } from "../report/sweep-text.ts";
-import { readSettings } from "../settings/settings.ts";
 import { writeBaseline } from "../sweep/baseline.ts";
 import type { VerifyOptions } from "../sweep/options.ts";
 import { replay } from "../sweep/replay.ts";

@@ -1,4 +1,4 @@
-import { InputError, messageOf } from "../job/errors.ts";
+import { InputError, messageOf } from "../base/errors.ts";
 import { isClockMetric, parseNumber, type Reading, readLine, untangle } from "./step-line.ts";
 
 /** How one program counts its progress. It is learned from an undisturbed run, and then used for all its runs. */

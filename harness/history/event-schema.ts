@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { faultSchema } from "../job/faults.ts";
+import { faultSchema } from "../model/faults.ts";
 import type { HistoryEvent } from "./events.ts";
 
 const [text, number] = [z.string(), z.number()];

@@ -1,4 +1,4 @@
-import type { Fault } from "../job/faults.ts";
+import type { Fault } from "../model/faults.ts";
 
 export type Metrics = Record<string, number>;
 

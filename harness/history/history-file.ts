@@ -1,8 +1,8 @@
 import { closeSync, mkdirSync, openSync, writeFileSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname } from "node:path";
-import { InputError, messageOf, requireVersion, StorageError } from "../job/errors.ts";
-import { mask } from "../job/secrets.ts";
+import { InputError, messageOf, requireVersion, StorageError } from "../base/errors.ts";
+import { mask } from "../base/secrets.ts";
 import { eventSchema } from "./event-schema.ts";
 import type { EventBody, EventOf, History, HistoryEvent } from "./events.ts";
 

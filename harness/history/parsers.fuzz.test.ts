@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect } from "vitest";
 import { FUZZ, soupOf } from "../../fixtures/unit/fuzzing.ts";
-import { InputError } from "../job/errors.ts";
+import { InputError } from "../base/errors.ts";
 import { formatTimeline } from "../report/timeline.ts";
 import { test } from "../vitest/fixtures.ts";
 import { CurveReader, learnDialect, readCurve } from "./curve.ts";

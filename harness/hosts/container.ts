@@ -1,5 +1,5 @@
 import type { GenericContainer } from "testcontainers";
-import { SetupError } from "../job/errors.ts";
+import { SetupError } from "../base/errors.ts";
 import { containerLabels } from "./reaper.ts";
 
 /** testcontainers takes a second to load, so only a run that wants containers pays for it. */

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { lock } from "proper-lockfile";
-import { SetupError } from "../job/errors.ts";
+import { SetupError } from "../base/errors.ts";
 import { findProgram } from "./find-program.ts";
 import { runTool } from "./process.ts";
 import { removeFolder } from "./remove-folder.ts";

@@ -1,7 +1,7 @@
 import { lstat, readdir, readFile, readlink, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { hasCode } from "../job/errors.ts";
+import { hasCode } from "../base/errors.ts";
 import { processesLabelled, signalAll } from "./process-table.ts";
 import { ADOPTION_NOTE, CONTAINER_LABEL, CONTAINERS_MARK, OWNER_FILE } from "./reaper.ts";
 import { removeFolder } from "./remove-folder.ts";

@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
-import { until } from "../settings/clock.ts";
+import { until } from "../base/clock.ts";
 
 /** Children inherit this variable, so it finds those that left their parent or process group. */
 export const LABEL_VARIABLE = "SPOTCHECK_LABEL";

@@ -2,8 +2,8 @@ import { type ChildProcess, type SpawnOptions, spawn } from "node:child_process"
 import { once } from "node:events";
 import { constants } from "node:os";
 import type { Readable } from "node:stream";
-import { messageOf, SetupError } from "../job/errors.ts";
-import { systemClock, within } from "../settings/clock.ts";
+import { systemClock, within } from "../base/clock.ts";
+import { messageOf, SetupError } from "../base/errors.ts";
 import { readLines, Tail } from "./lines.ts";
 import { LABEL_VARIABLE, processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
 import { newProcessLabel } from "./reaper.ts";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { messageOf, SetupError } from "../job/errors.ts";
-import type { Settings } from "../settings/settings.ts";
+import { messageOf, SetupError } from "../base/errors.ts";
+import type { Settings } from "../model/settings.ts";
 import { findConda, type InstallContext, installFromConda, installFromPip } from "./installs.ts";
 import { runTool } from "./process.ts";
 

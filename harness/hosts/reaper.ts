@@ -4,7 +4,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync, writeFileSyn
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { compiledScript } from "../settings/package-files.ts";
+import { compiledScript } from "../base/package-files.ts";
 import { LABEL_VARIABLE, REAPER_LABEL } from "./process-table.ts";
 import { socketPath } from "./sockets.ts";
 

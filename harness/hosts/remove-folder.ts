@@ -1,6 +1,6 @@
 import { chmod, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { hasCode } from "../job/errors.ts";
+import { hasCode } from "../base/errors.ts";
 
 /** Removes a folder of ours, even where a program left read-only folders in it. */
 export async function removeFolder(folder: string): Promise<void> {

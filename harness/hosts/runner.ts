@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { createInterface } from "node:readline";
-import { SetupError } from "../job/errors.ts";
-import { shippedFile } from "../settings/package-files.ts";
+import { SetupError } from "../base/errors.ts";
+import { shippedFile } from "../base/package-files.ts";
 import { Tail } from "./lines.ts";
 import { startProcess } from "./process.ts";
 import { processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
@@ -51,7 +51,7 @@ export interface RunHooks {
   onCall(call: HeldCall): Promise<void>;
 }
 
-/** The client of runner/server.py, which starts programs cold or warm, isolated and traced. */
+/** The client of python/server.py, which starts programs cold or warm, isolated and traced. */
 export interface Runner {
   traces: boolean;
   isolates: boolean;
@@ -72,7 +72,7 @@ export async function startRunner(
   const command = [
     python,
     "-B",
-    shippedFile("hosts/runner/server.py"),
+    shippedFile("python/server.py"),
     path,
     ...(options.warmScript ? [options.warmScript] : []),
   ];

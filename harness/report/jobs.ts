@@ -1,8 +1,8 @@
-import { markup } from "../job/markup.ts";
-import type { Settings } from "../settings/settings.ts";
+import { markup } from "../base/markup.ts";
+import { formatSeconds } from "../base/wording.ts";
+import type { Settings } from "../model/settings.ts";
 import type { JobContext, JobResult } from "../spec/run-job.ts";
 import type { Observer } from "../sweep/verify.ts";
-import { formatSeconds } from "../sweep/wording.ts";
 import { writeSweepFiles } from "./sweep-files.ts";
 import { sweepText } from "./sweep-text.ts";
 

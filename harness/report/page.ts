@@ -1,4 +1,4 @@
-import { Markup, markup } from "../job/markup.ts";
+import { Markup, markup } from "../base/markup.ts";
 import type { Chart } from "../sweep/report.ts";
 
 const STYLE = new Markup(`

@@ -1,7 +1,7 @@
-import type { Verdict } from "../checkers/verdict.ts";
+import { markup } from "../base/markup.ts";
 import { eventsOf, type History } from "../history/events.ts";
 import { isClockMetric } from "../history/step-line.ts";
-import { markup } from "../job/markup.ts";
+import type { Verdict } from "../judge/verdict.ts";
 import { figure, page } from "./page.ts";
 import { formatTimeline } from "./timeline.ts";
 

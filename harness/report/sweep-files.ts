@@ -1,6 +1,6 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { markup } from "../job/markup.ts";
+import { markup } from "../base/markup.ts";
 import type { SweepReport } from "../sweep/report.ts";
 import { sweepPage } from "./sweep-page.ts";
 import { describeFinding } from "./sweep-text.ts";

@@ -1,6 +1,6 @@
-import { markup } from "../job/markup.ts";
+import { markup } from "../base/markup.ts";
+import { formatBytes, formatSeconds } from "../base/wording.ts";
 import type { Finding, PointReport, SweepReport } from "../sweep/report.ts";
-import { formatBytes, formatSeconds } from "../sweep/wording.ts";
 import { figure, page } from "./page.ts";
 
 const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };

@@ -1,6 +1,6 @@
 import { styleText } from "node:util";
+import { formatSeconds } from "../base/wording.ts";
 import type { Finding, SweepReport } from "../sweep/report.ts";
-import { formatSeconds } from "../sweep/wording.ts";
 
 const COLOURS = { pass: "green", fail: "red", inconclusive: "yellow" } as const;
 

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 import type { EventOf, History, HistoryEvent } from "../history/events.ts";
-import { describeFault } from "../job/faults.ts";
+import { describeFault } from "../model/faults.ts";
 
 const TELLING_STATUSES = ["Pending", "Interrupted", "Stopping"];
 

@@ -1,9 +1,9 @@
 import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { systemClock, within } from "../base/clock.ts";
 import { findProgram } from "../hosts/find-program.ts";
 import { startProcess } from "../hosts/process.ts";
-import { systemClock, within } from "../settings/clock.ts";
 import type { Needs, Requirement } from "./schema.ts";
 
 export interface Surroundings {

@@ -1,4 +1,4 @@
-import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
+import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
 
 /** Holds the checkpoint folder for a command that runs in a shell. */
 export const FOLDER_VARIABLE = "SPOTCHECK_CHECKPOINT_DIR";

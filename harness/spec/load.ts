@@ -1,10 +1,10 @@
 import { dirname, resolve } from "node:path";
 import { type Document, visit } from "yaml";
 import { z } from "zod";
-import { InputError, messageOf } from "../job/errors.ts";
-import { suggest } from "../job/nearest.ts";
-import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
-import { loadDataFile } from "../settings/data-file.ts";
+import { loadDataFile } from "../base/data-file.ts";
+import { InputError, messageOf } from "../base/errors.ts";
+import { suggest } from "../base/nearest.ts";
+import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
 import { type CommandLine, parseCommand } from "./command-line.ts";
 import { PRESETS, withPresets } from "./presets.ts";
 import { type JobFields, type Needs, specSchema } from "./schema.ts";

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { eachSettled } from "../base/concurrency.ts";
+import { InputError } from "../base/errors.ts";
+import { suggest } from "../base/nearest.ts";
+import { mask, secretsIn } from "../base/secrets.ts";
+import { validate } from "../base/validate.ts";
 import { findProgram } from "../hosts/find-program.ts";
 import { runTool } from "../hosts/process.ts";
-import { eachSettled } from "../job/concurrency.ts";
-import { InputError } from "../job/errors.ts";
-import { suggest } from "../job/nearest.ts";
-import { mask, secretsIn } from "../job/secrets.ts";
-import { validate } from "../job/validate.ts";
 import { checkNeeds } from "./check-needs.ts";
 import { argvOf, parseCommand } from "./command-line.ts";
 import type { SpecJob } from "./load.ts";

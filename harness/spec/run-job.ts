@@ -1,11 +1,11 @@
 import { mkdir, open, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { InputError, messageOf, SpotcheckError } from "../base/errors.ts";
+import { shippedFile } from "../base/package-files.ts";
+import { mask, secretsIn } from "../base/secrets.ts";
 import { readLines, Tail } from "../hosts/lines.ts";
 import { asShellCode, runTool, startProcess } from "../hosts/process.ts";
-import { InputError, messageOf, SpotcheckError } from "../job/errors.ts";
-import { FOLDER_PLACEHOLDER, shownWord } from "../job/placeholders.ts";
-import { mask, secretsIn } from "../job/secrets.ts";
-import { shippedFile } from "../settings/package-files.ts";
+import { FOLDER_PLACEHOLDER, shownWord } from "../model/placeholders.ts";
 import { uploadFolder } from "../storage/folders.ts";
 import { walk } from "../storage/walk.ts";
 import { argvOf, FOLDER_VARIABLE, parseCommand, processCount } from "./command-line.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { isRegExp } from "../job/validate.ts";
+import { isRegExp } from "../base/validate.ts";
 
 // Scalars are read as the text that was typed, so that `1.10` stays `1.10`. Numbers and flags are made from that text.
 const text = z.string().min(1);

@@ -1,6 +1,6 @@
 import { readdir } from "node:fs/promises";
 import { create, extract } from "tar";
-import { messageOf, StorageError } from "../job/errors.ts";
+import { messageOf, StorageError } from "../base/errors.ts";
 
 // Earlier runs' evidence and version control would otherwise travel with a source folder of ".".
 export const isNeverCode = (path: string): boolean => /(^|\/)(\.git|\.spotcheck|__pycache__)(\/|$)/.test(path);

@@ -3,7 +3,7 @@ import { constants } from "node:fs";
 import { copyFile, link, mkdir, readFile, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { hasCode, messageOf, StorageError, undefinedIfMissing } from "../job/errors.ts";
+import { hasCode, messageOf, StorageError, undefinedIfMissing } from "../base/errors.ts";
 import { eachFile } from "./folders.ts";
 import { pathInside, type Storage, type StoredObject } from "./storage.ts";
 import { versionOf, walk } from "./walk.ts";

@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
-import { undefinedIfMissing } from "../job/errors.ts";
-import { pause } from "../settings/clock.ts";
+import { pause } from "../base/clock.ts";
+import { undefinedIfMissing } from "../base/errors.ts";
 import { eachFile } from "./folders.ts";
 import type { Storage } from "./storage.ts";
 import { type LocalFile, versionOf, walk } from "./walk.ts";

@@ -1,6 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { eachSettled } from "../job/concurrency.ts";
+import { eachSettled } from "../base/concurrency.ts";
 import { pathInside, type Storage, type StoredObject } from "./storage.ts";
 import { walk } from "./walk.ts";
 

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { InputError, messageOf } from "../job/errors.ts";
+import { InputError, messageOf } from "../base/errors.ts";
 
 export type Location = { scheme: "file"; path: string } | { scheme: "s3"; bucket: string; key: string };
 

@@ -2,8 +2,8 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { toolCache } from "../../scripts/tools.ts";
-import { openSession } from "../backends/session.ts";
-import { readSettings, type SettingsInput } from "../settings/settings.ts";
+import { readSettings, type SettingsInput } from "../model/settings.ts";
+import { openSession } from "../sagemaker/launcher/session.ts";
 import { test } from "../vitest/fixtures.ts";
 import { startS3Server } from "./s3-server.ts";
 

@@ -1,5 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
+import { until } from "../base/clock.ts";
+import { messageOf, SetupError } from "../base/errors.ts";
 import { newContainer } from "../hosts/container.ts";
 import { findProgram } from "../hosts/find-program.ts";
 import { type InstallContext, installFromConda, installFromPip } from "../hosts/installs.ts";
@@ -8,9 +10,7 @@ import { freePort } from "../hosts/ports.ts";
 import { startProcess } from "../hosts/process.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
-import { messageOf, SetupError } from "../job/errors.ts";
-import { until } from "../settings/clock.ts";
-import type { Settings } from "../settings/settings.ts";
+import type { Settings } from "../model/settings.ts";
 import type { Credentials } from "./s3-client.ts";
 
 export interface S3Address {

@@ -6,8 +6,8 @@ import {
   paginateListObjectsV2,
   type S3Client,
 } from "@aws-sdk/client-s3";
-import { hasCode, messageOf, metadataOf, StorageError } from "../job/errors.ts";
-import { doubling, retrying } from "../settings/retry.ts";
+import { hasCode, messageOf, metadataOf, StorageError } from "../base/errors.ts";
+import { doubling, retrying } from "../base/retry.ts";
 import { downloadFile, retryingBody, uploadFile } from "./s3-transfer.ts";
 import { listAll, type Storage, type StoredObject } from "./storage.ts";
 

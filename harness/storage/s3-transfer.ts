@@ -11,9 +11,9 @@ import {
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
 import pLimit from "p-limit";
-import { eachSettled } from "../job/concurrency.ts";
-import { hasCode, metadataOf } from "../job/errors.ts";
-import { doubling, retrying } from "../settings/retry.ts";
+import { eachSettled } from "../base/concurrency.ts";
+import { hasCode, metadataOf } from "../base/errors.ts";
+import { doubling, retrying } from "../base/retry.ts";
 import type { StoredObject } from "./storage.ts";
 
 interface Address {

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, posix, relative, resolve } from "node:path";
-import { InputError, undefinedIfMissing } from "../job/errors.ts";
+import { InputError, undefinedIfMissing } from "../base/errors.ts";
 
 export interface SourceCode {
   folder: string;

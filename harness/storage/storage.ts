@@ -1,5 +1,5 @@
 import { isAbsolute, relative, resolve, sep } from "node:path";
-import { StorageError } from "../job/errors.ts";
+import { StorageError } from "../base/errors.ts";
 
 export interface StoredObject {
   /** Relative to the storage's root, with `/` between parts. */

@@ -1,7 +1,7 @@
 import type { BigIntStats } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { ignoring, undefinedIfMissing } from "../job/errors.ts";
+import { ignoring, undefinedIfMissing } from "../base/errors.ts";
 
 export interface LocalFile {
   key: string;

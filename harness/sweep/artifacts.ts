@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { glob } from "tinyglobby";
-import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
+import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
 import { digestOfFile } from "../storage/digest.ts";
 import { isLog } from "./file-names.ts";
 

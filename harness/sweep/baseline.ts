@@ -14,7 +14,7 @@ const schema = z.strictObject({
 
 /** The ids of the findings that a team has decided to live with. */
 export async function readBaseline(path: string | undefined): Promise<string[]> {
-  return path ? (await (await import("../settings/data-file.ts")).loadDataFile(path, schema)).accepted : [];
+  return path ? (await (await import("../base/data-file.ts")).loadDataFile(path, schema)).accepted : [];
 }
 
 export function writeBaseline(path: string, { findings }: SweepReport): Promise<void> {

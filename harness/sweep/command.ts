@@ -1,6 +1,6 @@
 import { basename, join } from "node:path";
-import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
-import { isSecretName, secretsIn } from "../job/secrets.ts";
+import { isSecretName, secretsIn } from "../base/secrets.ts";
+import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
 import { latestCheckpoint } from "./file-names.ts";
 import type { SweepOptions } from "./options.ts";
 import type { Snapshot } from "./snapshots.ts";

@@ -1,6 +1,7 @@
 import { join } from "node:path";
-import type { Reference } from "../checkers/restart.ts";
+import { listed } from "../base/wording.ts";
 import { baseName, labelOf, type Point } from "../history/curve.ts";
+import type { Reference } from "../judge/restart.ts";
 import type { CrashPoint } from "./crash-points.ts";
 import { likelyCause } from "./likely-cause.ts";
 import { holdsCheckpoint, type Judged } from "./lost-work.ts";
@@ -8,7 +9,6 @@ import type { Program } from "./program.ts";
 import { saveReplay } from "./replay.ts";
 import type { Chart, Finding, PointReport, SweepReport } from "./report.ts";
 import type { Group, Restarts } from "./restarts.ts";
-import { listed } from "./wording.ts";
 
 export interface Sweep {
   program: Program;

@@ -1,9 +1,9 @@
-import type { Reference } from "../checkers/restart.ts";
+import { formatBytes, listed } from "../base/wording.ts";
 import { labelOf } from "../history/curve.ts";
+import type { Reference } from "../judge/restart.ts";
 import { patternOf } from "./file-names.ts";
 import type { Change } from "./recorder.ts";
 import { changedPaths, identityOf, type Snapshot, type SnapshotStore, sizeOf } from "./snapshots.ts";
-import { formatBytes, listed } from "./wording.ts";
 
 /** What it takes to get to a crash point. */
 export type Circumstance = "any kill" | "a kill during a save" | "a second kill" | "SIGTERM" | "a lagging sync";

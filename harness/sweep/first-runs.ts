@@ -1,15 +1,15 @@
 import { homedir, tmpdir } from "node:os";
-import { agreementOf } from "../checkers/reference.ts";
-import type { Outcome } from "../checkers/restart.ts";
+import { InputError } from "../base/errors.ts";
+import { listed } from "../base/wording.ts";
 import { type Dialect, learnDialect, readCurve } from "../history/curve.ts";
-import { InputError } from "../job/errors.ts";
+import { agreementOf } from "../judge/reference.ts";
+import type { Outcome } from "../judge/restart.ts";
 import { pythonArgv } from "./command.ts";
 import { isLog } from "./file-names.ts";
 import type { Program, Ran, Start } from "./program.ts";
 import { Recorder } from "./recorder.ts";
 import type { Restarter } from "./restarts.ts";
 import { Watchdog } from "./watchers.ts";
-import { listed } from "./wording.ts";
 
 /** What the undisturbed runs taught about the program. */
 export interface FirstRuns {

@@ -1,5 +1,5 @@
-import { inspectRestart, type Reference } from "../checkers/restart.ts";
 import type { Point } from "../history/curve.ts";
+import { inspectRestart, type Reference } from "../judge/restart.ts";
 import { type CrashPoint, crashPointsOf, whenOf } from "./crash-points.ts";
 import { type FirstRuns, outcomeOf } from "./first-runs.ts";
 import type { Program } from "./program.ts";

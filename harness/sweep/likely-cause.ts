@@ -1,5 +1,5 @@
-import type { Reference } from "../checkers/restart.ts";
 import { baseName } from "../history/curve.ts";
+import type { Reference } from "../judge/restart.ts";
 import type { CrashPoint } from "./crash-points.ts";
 import type { Judged } from "./lost-work.ts";
 

@@ -1,5 +1,5 @@
-import type { Inspection, Outcome, Problem, Reference } from "../checkers/restart.ts";
 import { labelOf } from "../history/curve.ts";
+import type { Inspection, Outcome, Problem, Reference } from "../judge/restart.ts";
 import type { CrashPoint } from "./crash-points.ts";
 import { patternOf } from "./file-names.ts";
 import { sizeOf } from "./snapshots.ts";

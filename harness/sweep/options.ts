@@ -1,10 +1,10 @@
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { z } from "zod";
+import { InputError } from "../base/errors.ts";
+import { validate } from "../base/validate.ts";
 import { patternReader } from "../history/curve.ts";
-import { InputError } from "../job/errors.ts";
-import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
-import { validate } from "../job/validate.ts";
+import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
 
 const text = z.string().min(1);
 const words = z.array(z.string()).min(1, "give the training command after --");

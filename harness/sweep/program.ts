@@ -2,7 +2,9 @@ import { statSync } from "node:fs";
 import { open, rm, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import { isExceptionLine } from "../checkers/restart.ts";
+import { pause } from "../base/clock.ts";
+import { InputError, SetupError } from "../base/errors.ts";
+import { mask } from "../base/secrets.ts";
 import { findProgram } from "../hosts/find-program.ts";
 import { freePort } from "../hosts/ports.ts";
 import { runTool } from "../hosts/process.ts";
@@ -16,10 +18,8 @@ import {
   type RunRequest,
   startRunner,
 } from "../hosts/runner.ts";
-import { InputError, SetupError } from "../job/errors.ts";
-import { FOLDER_PLACEHOLDER } from "../job/placeholders.ts";
-import { mask } from "../job/secrets.ts";
-import { pause } from "../settings/clock.ts";
+import { isExceptionLine } from "../judge/restart.ts";
+import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
 import { digestArtifacts } from "./artifacts.ts";
 import { commandFor, pythonArgv, secretsOf } from "./command.ts";
 import type { SweepOptions } from "./options.ts";

@@ -1,4 +1,4 @@
-import type { FindingKind } from "../checkers/verdict.ts";
+import type { FindingKind } from "../judge/verdict.ts";
 import type { Circumstance } from "./crash-points.ts";
 
 export interface Chart {

@@ -1,5 +1,5 @@
-import { agreementOf } from "../checkers/reference.ts";
-import { inspectRestart, type Outcome, type Reference } from "../checkers/restart.ts";
+import { agreementOf } from "../judge/reference.ts";
+import { inspectRestart, type Outcome, type Reference } from "../judge/restart.ts";
 import { withMissing } from "./artifacts.ts";
 import type { CrashPoint } from "./crash-points.ts";
 import { type Judged, markLostWork } from "./lost-work.ts";

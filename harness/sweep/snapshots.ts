@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import { hasCode, SetupError } from "../job/errors.ts";
-import { formatBytes } from "./wording.ts";
+import { hasCode, SetupError } from "../base/errors.ts";
+import { formatBytes } from "../base/wording.ts";
 
 export type Entry = { mtime: number } & (
   | { type: "folder" }

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect } from "vitest";
-import { readSettings } from "../settings/settings.ts";
+import { readSettings } from "../model/settings.ts";
 import { test } from "../vitest/fixtures.ts";
 import { verify } from "./verify.ts";
 

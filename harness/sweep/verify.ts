@@ -1,11 +1,12 @@
 import { tmpdir } from "node:os";
 import { resolve } from "node:path";
-import { agreementOf } from "../checkers/reference.ts";
-import { inspectRestart } from "../checkers/restart.ts";
-import { eachSettled } from "../job/concurrency.ts";
-import { shownWord } from "../job/placeholders.ts";
-import { mask } from "../job/secrets.ts";
-import { newEvidenceFolder, type Settings } from "../settings/settings.ts";
+import { eachSettled } from "../base/concurrency.ts";
+import { mask } from "../base/secrets.ts";
+import { formatSeconds, listed } from "../base/wording.ts";
+import { agreementOf } from "../judge/reference.ts";
+import { inspectRestart } from "../judge/restart.ts";
+import { shownWord } from "../model/placeholders.ts";
+import { newEvidenceFolder, type Settings } from "../model/settings.ts";
 import { readBaseline } from "./baseline.ts";
 import { conclude, describeReference } from "./conclusion.ts";
 import {
@@ -23,7 +24,6 @@ import { Program } from "./program.ts";
 import type { SweepReport } from "./report.ts";
 import { type Restarter, Restarts } from "./restarts.ts";
 import { bytesIn, identityOf, requireSpace } from "./snapshots.ts";
-import { formatSeconds, listed } from "./wording.ts";
 
 export interface Observer {
   say(message: string): void;

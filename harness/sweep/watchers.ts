@@ -1,5 +1,5 @@
-import type { Outcome } from "../checkers/restart.ts";
 import type { Dialect, Point } from "../history/curve.ts";
+import type { Outcome } from "../judge/restart.ts";
 import { LiveSteps } from "./live-steps.ts";
 import type { LiveRun, Watcher } from "./program.ts";
 import type { Snapshot, SnapshotStore } from "./snapshots.ts";

@@ -1,12 +1,12 @@
 import { existsSync, realpathSync } from "node:fs";
 import { mkdir, rm, symlink } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { readTrainingEnvironment } from "../contract/training-environment.ts";
-import { HOMOGENEOUS_GROUP, treeAt, writeTree } from "../contract/tree.ts";
+import { InputError } from "../base/errors.ts";
 import { LOOPBACK, ML_ROOT } from "../hosts/host.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { putBack, SET_ASIDE_NOTE, setAside, shelfFor } from "../hosts/set-aside.ts";
-import { InputError } from "../job/errors.ts";
+import { readTrainingEnvironment } from "../sagemaker/contract/training-environment.ts";
+import { HOMOGENEOUS_GROUP, treeAt, writeTree } from "../sagemaker/contract/tree.ts";
 import type { SweepOptions } from "./options.ts";
 
 /** One run's files. */

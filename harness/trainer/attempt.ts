@@ -1,10 +1,9 @@
-import type { WorkerBackend } from "../backends/workers.ts";
+import { InputError } from "../base/errors.ts";
+import { decodeJson, encodeJson } from "../base/json.ts";
+import { mask } from "../base/secrets.ts";
 import type { Report, RunLog } from "../checkpoints/run-log.ts";
 import type { HistoryWriter } from "../history/history-file.ts";
-import { InputError } from "../job/errors.ts";
-import type { WorkerFault } from "../job/faults.ts";
-import { decodeJson, encodeJson } from "../job/json.ts";
-import { mask } from "../job/secrets.ts";
+import type { WorkerFault } from "../model/faults.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { Message } from "../worker/protocol.ts";
@@ -12,6 +11,7 @@ import type { Checkpoint, TrainingMetrics } from "./callbacks.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { Placement, RunSpec } from "./options.ts";
 import { checkpointsOf, WorkerError } from "./result.ts";
+import type { WorkerBackend } from "./workers.ts";
 
 /** What all the attempts of one `fit` share. */
 export interface Fit {

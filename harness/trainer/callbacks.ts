@@ -1,5 +1,5 @@
 import { unlink } from "node:fs/promises";
-import { SpotcheckError, undefinedIfMissing } from "../job/errors.ts";
+import { SpotcheckError, undefinedIfMissing } from "../base/errors.ts";
 
 /** Rank 0's metrics, with the two counts that the trainer adds. */
 export interface TrainingMetrics extends Record<string, unknown> {

@@ -1,4 +1,4 @@
-import { isSecretName } from "../job/secrets.ts";
+import { isSecretName } from "../base/secrets.ts";
 
 export interface SealedConfig {
   /** Safe to store: each secret is `{"$secret": VARIABLE}`. */

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
-import type { Session } from "../backends/session.ts";
-import { Site } from "../backends/site.ts";
 import { type Fetcher, fetchPath, fetchSet } from "../checkpoints/fetch.ts";
+import type { Session } from "../sagemaker/launcher/session.ts";
+import { Site } from "../sagemaker/launcher/site.ts";
 
 export interface FetchOptions {
   /** By default the `cacheDir` setting. With `SAGEMAKER=enabled`, the `scratchRoot` setting beats both. */

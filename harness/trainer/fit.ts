@@ -1,20 +1,20 @@
 import { randomBytes } from "node:crypto";
 import { join } from "node:path";
-import { localWorkers } from "../backends/local-workers.ts";
-import type { Site } from "../backends/site.ts";
-import { withStorageFaults } from "../backends/storage-faults.ts";
-import { checkFaultsFired } from "../checkers/faults-fired.ts";
+import type { Clock } from "../base/clock.ts";
+import { FaultNotFiredError, InputError, messageOf } from "../base/errors.ts";
+import { mask, secretsIn } from "../base/secrets.ts";
 import type { RunLog } from "../checkpoints/run-log.ts";
 import { HistoryWriter } from "../history/history-file.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
-import { FaultNotFiredError, InputError, messageOf } from "../job/errors.ts";
-import { type Fault, isSpotInterruption, isWorkerFault } from "../job/faults.ts";
-import { mask, secretsIn } from "../job/secrets.ts";
-import type { Clock } from "../settings/clock.ts";
+import { checkFaultsFired } from "../judge/faults-fired.ts";
+import { type Fault, isSpotInterruption, isWorkerFault } from "../model/faults.ts";
+import type { Site } from "../sagemaker/launcher/site.ts";
+import { withStorageFaults } from "../sagemaker/launcher/storage-faults.ts";
 import { FileStorage } from "../storage/file-storage.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import { Attempt, type Fit } from "./attempt.ts";
+import { localWorkers } from "./local-workers.ts";
 import type { Placement, RunSpec } from "./options.ts";
 import { type Result, resultOf, TrainingFailedError } from "./result.ts";
 import { type Ending, retryAttempts } from "./retries.ts";
@@ -47,7 +47,7 @@ export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: 
       ...run,
       code: run.code ?? (await loadLoop(run.spec.loop, log.storage, scratch)),
       backend: remote
-        ? (await import("../backends/sagemaker-workers.ts")).sagemakerWorkers(site, placement.job)
+        ? (await import("./sagemaker-workers.ts")).sagemakerWorkers(site, placement.job)
         : localWorkers(site),
       mail: remote ? log.storage : new FileStorage(scratch),
       env: { ...placement.environment, ...run.secretVariables },

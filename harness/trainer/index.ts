@@ -1,5 +1,5 @@
-export { FencedError } from "../job/errors.ts";
-export { faults } from "../job/faults.ts";
+export { FencedError } from "../base/errors.ts";
+export { faults } from "../model/faults.ts";
 export {
   type Callback,
   type Checkpoint,

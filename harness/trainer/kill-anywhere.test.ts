@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import fc from "fast-check";
 import { expect } from "vitest";
-import { compiledScript } from "../settings/package-files.ts";
+import { compiledScript } from "../base/package-files.ts";
 import { test } from "../vitest/fixtures.ts";
 import { canRestore, restore } from "./trainer.ts";
 

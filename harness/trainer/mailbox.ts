@@ -1,5 +1,5 @@
-import { decodeJson, encodeJson } from "../job/json.ts";
-import { pause } from "../settings/clock.ts";
+import { pause } from "../base/clock.ts";
+import { decodeJson, encodeJson } from "../base/json.ts";
 import { eachFile } from "../storage/folders.ts";
 import { listAll, type Storage } from "../storage/storage.ts";
 import { type Answer, type Assignment, type Message, type Note, pauseAfter } from "../worker/protocol.ts";

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { WorkerJobOptions } from "../backends/sagemaker-workers.ts";
-import type { Session } from "../backends/session.ts";
-import { faultSchema } from "../job/faults.ts";
+import { faultSchema } from "../model/faults.ts";
+import type { Session } from "../sagemaker/launcher/session.ts";
 import type { Callback } from "./callbacks.ts";
+import type { WorkerJobOptions } from "./sagemaker-workers.ts";
 
 const text = z.string().min(1);
 const object = <T>() => z.custom<T>((value) => typeof value === "object" && value !== null, "expected an object");

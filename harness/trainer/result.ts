@@ -1,7 +1,7 @@
+import { SpotcheckError } from "../base/errors.ts";
 import { ranked } from "../checkpoints/retention.ts";
 import type { RunLog } from "../checkpoints/run-log.ts";
 import type { History } from "../history/events.ts";
-import { SpotcheckError } from "../job/errors.ts";
 import type { Checkpoint, TrainingMetrics } from "./callbacks.ts";
 import type { RunSpec } from "./options.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { instantClock } from "../../fixtures/unit/instant-clock.ts";
-import { FencedError, InputError, StorageError } from "../job/errors.ts";
+import { FencedError, InputError, StorageError } from "../base/errors.ts";
 import { retryAttempts } from "./retries.ts";
 
 /** Attempt N throws the Nth cause, and succeeds if there is none. */

@@ -1,6 +1,6 @@
-import { FencedError, InputError, StorageError } from "../job/errors.ts";
-import type { Clock } from "../settings/clock.ts";
-import { doubling } from "../settings/retry.ts";
+import type { Clock } from "../base/clock.ts";
+import { FencedError, InputError, StorageError } from "../base/errors.ts";
+import { doubling } from "../base/retry.ts";
 
 export interface Retries {
   maxFailures: number | "unlimited";

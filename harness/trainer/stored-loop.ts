@@ -1,9 +1,9 @@
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { InputError } from "../base/errors.ts";
+import { shippedFile } from "../base/package-files.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
-import { InputError } from "../job/errors.ts";
-import { shippedFile } from "../settings/package-files.ts";
 import { isNeverCode, pack, unpack } from "../storage/archives.ts";
 import { digestOfFile } from "../storage/digest.ts";
 import { FileStorage } from "../storage/file-storage.ts";

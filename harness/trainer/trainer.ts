@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
-import type { Session } from "../backends/session.ts";
-import { Site } from "../backends/site.ts";
+import { InputError, messageOf } from "../base/errors.ts";
+import { datedName } from "../base/names.ts";
+import { validate } from "../base/validate.ts";
 import { RunLog } from "../checkpoints/run-log.ts";
-import { InputError, messageOf } from "../job/errors.ts";
-import { datedName } from "../job/names.ts";
-import { validate } from "../job/validate.ts";
+import type { Session } from "../sagemaker/launcher/session.ts";
+import { Site } from "../sagemaker/launcher/site.ts";
 import { parseLocation } from "../storage/locations.ts";
 import { locateCode } from "../storage/source-code.ts";
 import { holdsAny, type Storage } from "../storage/storage.ts";

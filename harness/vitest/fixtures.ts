@@ -1,14 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { delimiter, dirname, join } from "node:path";
 import { test as base, inject } from "vitest";
-import type { Ground } from "../backends/ground.ts";
-import type { Session } from "../backends/session.ts";
+import { SetupError } from "../base/errors.ts";
 import { chooseHosts } from "../hosts/machine.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
-import { SetupError } from "../job/errors.ts";
-import type { Scenario } from "../job/scenario.ts";
-import { overrideSettings, type SettingsInput } from "../settings/settings.ts";
+import type { Scenario } from "../model/scenario.ts";
+import { overrideSettings, type SettingsInput } from "../model/settings.ts";
+import type { Ground } from "../sagemaker/launcher/ground.ts";
+import type { Session } from "../sagemaker/launcher/session.ts";
 import type { VerifyOptions } from "../sweep/options.ts";
 import type { SweepReport } from "../sweep/report.ts";
 import { skipIfUnavailable } from "./skipping.ts";
@@ -60,7 +60,7 @@ export const test = base.extend<SpotcheckFixtures>({
     const ground = groundWith(settings);
     // A job must not outlive its test, even if this process dies.
     const timeoutSeconds = Math.min(ground.settings.timeoutSeconds, task.timeout / 1000 || Infinity);
-    const { sessionOn } = await import("../backends/session.ts");
+    const { sessionOn } = await import("../sagemaker/launcher/session.ts");
     const opening = sessionOn({ ...ground, settings: { ...ground.settings, evidenceDir, timeoutSeconds } }, scenario);
     const session = await skipIfUnavailable(opening, { task, annotate, skip });
     await use(session);

@@ -1,8 +1,8 @@
 import type { TestProject } from "vitest/node";
-import { prepareGround } from "../backends/ground.ts";
+import { printProgress } from "../base/progress.ts";
 import { adoptFolder } from "../hosts/reaper.ts";
-import { printProgress } from "../settings/progress.ts";
-import { readSettings, type SettingsInput } from "../settings/settings.ts";
+import { readSettings, type SettingsInput } from "../model/settings.ts";
+import { prepareGround } from "../sagemaker/launcher/ground.ts";
 
 /** Once for each vitest run: the Python environment, the kind of host and the S3 server. */
 export default async function setup(project: TestProject): Promise<() => Promise<void>> {

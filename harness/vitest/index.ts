@@ -12,7 +12,7 @@ expect.extend(matchers);
 if (process.connected) process.once("disconnect", () => process.kill(process.pid, "SIGKILL"));
 
 export { describe, expect } from "vitest";
-export { faults } from "../job/faults.ts";
+export { faults } from "../model/faults.ts";
 export { preflight } from "../spec/preflight.ts";
 export { test } from "./fixtures.ts";
 export { specTests } from "./spec-tests.ts";

@@ -1,10 +1,10 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { checkAttempts, checkIterations, checkRetention, type Iterations } from "../checkers/counts.ts";
-import { checkResumesLike, type ResumeOptions } from "../checkers/resumes-like.ts";
-import type { Verdict } from "../checkers/verdict.ts";
+import { InputError } from "../base/errors.ts";
 import type { History } from "../history/events.ts";
-import { InputError } from "../job/errors.ts";
+import { checkAttempts, checkIterations, checkRetention, type Iterations } from "../judge/counts.ts";
+import { checkResumesLike, type ResumeOptions } from "../judge/resumes-like.ts";
+import type { Verdict } from "../judge/verdict.ts";
 import { runPage } from "../report/run-page.ts";
 import { sweepText } from "../report/sweep-text.ts";
 import { formatTimeline } from "../report/timeline.ts";

@@ -1,6 +1,6 @@
 import type { Plugin } from "vitest/config";
-import { compiledScript } from "../settings/package-files.ts";
-import { longestLaunchSeconds, readSettings, type SettingsInput } from "../settings/settings.ts";
+import { compiledScript } from "../base/package-files.ts";
+import { longestLaunchSeconds, readSettings, type SettingsInput } from "../model/settings.ts";
 
 import { skipReporter } from "./skip-reporter.ts";
 

@@ -1,6 +1,6 @@
 import type { TestContext } from "vitest";
-import { UnavailableError } from "../backends/unavailable.ts";
-import { FaultUnavailableError } from "../job/errors.ts";
+import { FaultUnavailableError } from "../base/errors.ts";
+import { UnavailableError } from "../sagemaker/launcher/unavailable.ts";
 
 /** Skips the test when scarce instances cannot be had, or AWS cannot be asked for a fault. */
 export async function skipIfUnavailable<T>(

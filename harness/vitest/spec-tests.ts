@@ -1,5 +1,5 @@
+import { readSettings } from "../model/settings.ts";
 import { reportedSweep } from "../report/jobs.ts";
-import { readSettings } from "../settings/settings.ts";
 import { test } from "./fixtures.ts";
 
 /**

@@ -1,0 +1,109 @@
+import { open } from "node:fs/promises";
+import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCounter } from "yaml";
+import { z } from "zod";
+import { InputError, messageOf } from "./errors.ts";
+import { suggest } from "./nearest.ts";
+import { explain } from "./validate.ts";
+import { parseYaml } from "./yaml-document.ts";
+
+const LARGEST_FILE = 256 * 1024;
+const MOST_PROBLEMS = 50;
+const MOST_ALIAS_EXPANSIONS = 1000;
+
+/** Reads a user's YAML or JSON file. Every mistake in it is reported with its line and field. */
+export async function loadDataFile<Schema extends z.ZodType>(
+  path: string,
+  schema: Schema,
+  adjust?: (document: Document) => void,
+): Promise<z.output<Schema>> {
+  const lines = new LineCounter();
+  const text = await readText(path);
+  const at = (offset = 0) => `${path}:${lines.linePos(offset).line}`;
+  const document = parseYaml(text, path, lines);
+
+  let data: unknown;
+  try {
+    adjust?.(document);
+    data = document.toJS({ maxAliasCount: MOST_ALIAS_EXPANSIONS }) ?? {};
+  } catch (error) {
+    throw new InputError(
+      `${path}: ${messageOf(error)}. Aliases must name an earlier anchor, and may expand ${MOST_ALIAS_EXPANSIONS} times at most.`,
+    );
+  }
+  const parsed = schema.safeParse(data, { reportInput: true });
+  if (parsed.success) return parsed.data;
+
+  const problems = parsed.error.issues.slice(0, MOST_PROBLEMS).flatMap((issue) => {
+    const report = (field: PropertyKey[], message: string) =>
+      [at(offsetOf(document, field)), field.join("."), message].filter(Boolean).join(": ");
+    if (issue.code === "unrecognized_keys") {
+      const known = fieldsAt(schema, issue.path);
+      return issue.keys
+        .slice(0, MOST_PROBLEMS)
+        .map((key) => report([...issue.path, key], `unknown field. ${suggest(key, known)}`));
+    }
+    if (issue.code === "invalid_value" && issue.values.map(String).includes(issue.input as string))
+      return report(issue.path, `write ${issue.input} without quotes`);
+    if (issue.code === "invalid_value" && typeof issue.input === "string")
+      return report(issue.path, `"${issue.input}" is not valid. ${suggest(issue.input, issue.values.map(String))}`);
+    return report(
+      issue.path,
+      issue.code === "invalid_type" && issue.input == null ? "this field is required" : explain(issue),
+    );
+  });
+  throw new InputError(problems.slice(0, MOST_PROBLEMS).join("\n"));
+}
+
+/** Text as editors save it: UTF-8 or UTF-16, with or without a byte order mark, and with any line ends. */
+async function readText(path: string): Promise<string> {
+  const buffer = Buffer.alloc(LARGEST_FILE + 1);
+  let bytes: Buffer;
+  try {
+    const file = await open(path);
+    bytes = buffer.subarray(0, (await file.read(buffer).finally(() => file.close())).bytesRead);
+  } catch (error) {
+    throw new InputError(`Cannot read ${path}: ${messageOf(error)}`, { cause: error });
+  }
+  if (bytes.length > LARGEST_FILE) throw new InputError(`${path} is larger than ${LARGEST_FILE / 1024} KiB. Split it.`);
+  const encoding =
+    bytes[0] === 0xfe || bytes[0] === 0 ? "utf-16be" : bytes[0] === 0xff || bytes[1] === 0 ? "utf-16le" : "utf-8";
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
+  } catch {
+    throw new InputError(`${path} is neither UTF-8 nor UTF-16. Save it as UTF-8.`);
+  }
+}
+
+/** Where a field is written, or else its nearest parent. */
+function offsetOf(document: Document, field: PropertyKey[]): number | undefined {
+  let node: unknown = document.contents;
+  let offset: number | undefined;
+  for (const part of field) {
+    if (isAlias(node)) node = node.resolve(document);
+    if (!isCollection(node) || !node.has(part)) break;
+    const key = isMap(node) ? node.items.find((pair) => isScalar(pair.key) && pair.key.value === part)?.key : undefined;
+    node = node.get(part, true);
+    const written = key ?? node;
+    if (isNode(written)) offset = written.range?.[0];
+  }
+  return offset;
+}
+
+interface JsonSchema {
+  properties?: Record<string, JsonSchema>;
+  additionalProperties?: JsonSchema | boolean;
+  items?: JsonSchema;
+  anyOf?: JsonSchema[];
+}
+
+function fieldsAt(schema: z.ZodType, path: PropertyKey[]): string[] {
+  const choices = (node: JsonSchema | boolean | undefined): JsonSchema[] =>
+    typeof node === "object" ? (node.anyOf?.flatMap(choices) ?? [node]) : [];
+  const root = choices(z.toJSONSchema(schema, { io: "input", unrepresentable: "any" }) as JsonSchema);
+  const found = path.reduce(
+    (nodes, part) =>
+      nodes.flatMap((node) => choices(node.properties?.[String(part)] ?? node.items ?? node.additionalProperties)),
+    root,
+  );
+  return found.flatMap((node) => Object.keys(node.properties ?? {}));
+}

@@ -1,0 +1,60 @@
+import {
+  CST,
+  type Document,
+  isCollection,
+  isScalar,
+  Lexer,
+  type LineCounter,
+  Parser,
+  parseDocument,
+  visit,
+} from "yaml";
+import { InputError } from "./errors.ts";
+
+const DEEPEST_NESTING = 32;
+const MOST_SYNTAX_ERRORS = 10;
+
+/** Parses YAML or JSON in time that grows only with its length. Throws its syntax errors, each with its line. */
+export function parseYaml(text: string, path: string, lines: LineCounter): Document {
+  // Building the document recurses, so depth is bounded first.
+  if (nestsTooDeep(text)) throw new InputError(`${path} nests deeper than ${DEEPEST_NESTING} levels.`);
+  // The library's own check for doubled keys compares every pair.
+  const document = parseDocument(text, { lineCounter: lines, merge: true, prettyErrors: false, uniqueKeys: false });
+  const errors = [...document.errors.map(({ pos, message }) => ({ offset: pos[0], message })), ...keyErrors(document)];
+  if (errors.length === 0) return document;
+  const described = errors
+    .slice(0, MOST_SYNTAX_ERRORS)
+    .map(({ offset, message }) => `${path}:${lines.linePos(offset).line}: ${message}`);
+  throw new InputError(described.join("\n"));
+}
+
+function nestsTooDeep(text: string): boolean {
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text)) {
+    Array.from(parser.next(lexeme));
+    if (parser.stack.filter(CST.isCollection).length > DEEPEST_NESTING) return true;
+  }
+  return false;
+}
+
+function keyErrors(document: Document): { offset: number; message: string }[] {
+  const errors: { offset: number; message: string }[] = [];
+  visit(document, {
+    Map(_, { items }) {
+      const seen = new Set<string>();
+      for (const { key } of items) {
+        if (isCollection(key))
+          errors.push({
+            offset: key.range?.[0] ?? 0,
+            message: "A key must be text. Put quotes around a value that starts with { or [.",
+          });
+        if (!isScalar(key) || typeof key.value === "symbol") continue;
+        // 1 and "1" are two keys to YAML, and one to JavaScript.
+        if (seen.has(String(key.value)))
+          errors.push({ offset: key.range?.[0] ?? 0, message: "Map keys must be unique" });
+        seen.add(String(key.value));
+      }
+    },
+  });
+  return errors;
+}

@@ -1,4 +1,0 @@
-import { compiledScript } from "../settings/package-files.ts";
-
-/** The command that a host runs in place of an image's `train`. */
-export const TOOLKIT_COMMAND = [process.execPath, "--no-warnings", compiledScript("contract/toolkit-main.js")];

@@ -1,0 +1,47 @@
+import {
+  DescribeTrainingJobCommand,
+  type DescribeTrainingJobResponse,
+  StopTrainingJobCommand,
+} from "@aws-sdk/client-sagemaker";
+import { ignoring } from "../../base/errors.ts";
+import { JobLogs, type LogLine } from "./job-logs.ts";
+import { type Patience, patiently } from "./patience.ts";
+import type { AwsClients } from "./region.ts";
+
+export type JobDescription = DescribeTrainingJobResponse;
+
+export interface Follower extends Required<Patience> {
+  onLine(line: LogLine): void;
+  onDescription(description: JobDescription): Promise<void>;
+}
+
+const isOver = ({ TrainingJobStatus: status }: JobDescription) =>
+  status === "Completed" || status === "Failed" || status === "Stopped";
+
+/** Streams a job's logs and statuses until it ends. Rejects with the signal's reason if that aborts first. */
+export async function followJob(clients: AwsClients, name: string, follower: Follower): Promise<JobDescription> {
+  const logs = new JobLogs(clients.logs, name, follower.signal);
+  const readLogs = () => patiently(() => logs.readNew(follower.onLine), follower);
+  for (;;) {
+    const description = await patiently(
+      () => clients.sagemaker.send(new DescribeTrainingJobCommand({ TrainingJobName: name })),
+      follower,
+    );
+    await follower.onDescription(description);
+    await readLogs();
+    if (isOver(description)) {
+      // CloudWatch delivers the last lines after the job has ended.
+      await follower.clock.sleep(follower.pollMs);
+      await readLogs();
+      return description;
+    }
+    await follower.clock.sleep(follower.pollMs, follower.signal);
+  }
+}
+
+/** A job that has ended, or was never created, needs no stopping. */
+export async function stopJob({ sagemaker }: AwsClients, name: string, { clock, pollMs }: Patience): Promise<void> {
+  await patiently(() => sagemaker.send(new StopTrainingJobCommand({ TrainingJobName: name })), { clock, pollMs }).catch(
+    ignoring("ValidationException", "ResourceNotFound"),
+  );
+}

@@ -1,0 +1,88 @@
+import { CloudWatchLogsClient } from "@aws-sdk/client-cloudwatch-logs";
+import { ECRClient } from "@aws-sdk/client-ecr";
+import {
+  type BucketLocationConstraint,
+  CreateBucketCommand,
+  HeadBucketCommand,
+  type S3Client,
+} from "@aws-sdk/client-s3";
+import { SageMakerClient } from "@aws-sdk/client-sagemaker";
+import { GetCallerIdentityCommand, STSClient } from "@aws-sdk/client-sts";
+import { hasCode, ignoring } from "../../base/errors.ts";
+import { partitionOf } from "../../model/regions.ts";
+import { openStorage } from "../../storage/open-storage.ts";
+import { type Connection, clientConfig, s3Client } from "../../storage/s3-client.ts";
+import type { Storage } from "../../storage/storage.ts";
+
+export interface AwsClients {
+  sagemaker: SageMakerClient;
+  s3: S3Client;
+  logs: CloudWatchLogsClient;
+  sts: STSClient;
+  ecr: ECRClient;
+}
+
+/** The caller's account in one region. */
+export class AwsRegion {
+  readonly clients: AwsClients;
+  readonly account = remembered(
+    async () => (await this.clients.sts.send(new GetCallerIdentityCommand())).Account as string,
+  );
+  /** `sagemaker-<region>-<account>`, created if it is missing. */
+  readonly defaultBucket = remembered(async () => this.#ensureBucket(`sagemaker-${this.name}-${await this.account()}`));
+
+  constructor(
+    readonly name: string,
+    connection: Connection,
+  ) {
+    const regional = { ...connection, region: name };
+    this.clients = {
+      sagemaker: new SageMakerClient(clientConfig(regional)),
+      s3: s3Client(regional),
+      logs: new CloudWatchLogsClient(clientConfig(regional)),
+      sts: new STSClient(clientConfig(regional)),
+      ecr: new ECRClient(clientConfig(regional)),
+    };
+  }
+
+  storage(uri: string): Promise<Storage> {
+    return openStorage(uri, () => this.clients.s3);
+  }
+
+  async roleArn(nameOrArn: string): Promise<string> {
+    return nameOrArn.startsWith("arn:")
+      ? nameOrArn
+      : `arn:${partitionOf(this.name).name}:iam::${await this.account()}:role/${nameOrArn}`;
+  }
+
+  close(): void {
+    for (const client of Object.values(this.clients)) client.destroy();
+  }
+
+  async #ensureBucket(Bucket: string): Promise<string> {
+    const { s3 } = this.clients;
+    try {
+      await s3.send(new HeadBucketCommand({ Bucket, ExpectedBucketOwner: await this.account() }));
+    } catch (error) {
+      if (!hasCode(error, "NotFound", "NoSuchBucket")) throw error;
+      const location =
+        this.name === "us-east-1" ? undefined : { LocationConstraint: this.name as BucketLocationConstraint };
+      await s3
+        .send(new CreateBucketCommand({ Bucket, CreateBucketConfiguration: location }))
+        .catch(ignoring("BucketAlreadyOwnedByYou", "OperationAborted"));
+    }
+    return Bucket;
+  }
+}
+
+/** Asks once, but asks again after a failure. */
+function remembered<T>(ask: () => Promise<T>): () => Promise<T> {
+  let answer: Promise<T> | undefined;
+  return () => {
+    answer ??= ask().catch((error) => {
+      answer = undefined;
+      throw error;
+    });
+    return answer;
+  };
+}

@@ -1,0 +1,50 @@
+import { stat } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import { InputError, undefinedIfMissing } from "../../base/errors.ts";
+import { scratchFolder } from "../../hosts/reaper.ts";
+import { removeFolder } from "../../hosts/remove-folder.ts";
+import type { TrainingJob } from "../../model/training-job.ts";
+import { isNeverCode, pack } from "../../storage/archives.ts";
+import { uploadFolder } from "../../storage/folders.ts";
+import { joinUri } from "../../storage/locations.ts";
+import { locateCode } from "../../storage/source-code.ts";
+import type { Storage } from "../../storage/storage.ts";
+
+/** Uploads a folder and returns the prefix's URI, or one file and returns its own. */
+export async function uploadData(path: string, destination: Storage): Promise<string> {
+  const found = await stat(path).catch(undefinedIfMissing);
+  if (!found) throw new InputError(`Cannot upload ${resolve(path)}: there is no such file or folder.`);
+  if (found.isFile()) {
+    await destination.upload(path, basename(path));
+    return joinUri(destination.uri, basename(path));
+  }
+  if ((await uploadFolder(path, destination)).length === 0)
+    throw new InputError(`Cannot upload ${resolve(path)}: the folder holds no file.`);
+  return destination.uri;
+}
+
+export interface SubmittedCode {
+  uri: string;
+  /** The entry point's path inside the archive. */
+  program: string;
+}
+
+export async function submitCode(
+  { entryPoint, sourceDir }: Pick<TrainingJob, "entryPoint" | "sourceDir">,
+  destination: Storage,
+): Promise<SubmittedCode> {
+  if (sourceDir?.startsWith("s3://")) return { uri: sourceDir, program: entryPoint };
+  const { folder, program, entries } = await locateCode(entryPoint, sourceDir);
+  const archive = join(scratchFolder("code"), "sourcedir.tar.gz");
+  try {
+    await pack(folder, archive, {
+      entries,
+      follow: true,
+      skip: isNeverCode,
+    });
+    await destination.upload(archive, basename(archive));
+  } finally {
+    await removeFolder(dirname(archive));
+  }
+  return { uri: joinUri(destination.uri, basename(archive)), program };
+}

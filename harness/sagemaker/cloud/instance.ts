@@ -1,0 +1,97 @@
+import { mkdir, readFile } from "node:fs/promises";
+import { join, posix } from "node:path";
+import { InputError, undefinedIfMissing } from "../../base/errors.ts";
+import { ML_ROOT, type Mount } from "../../hosts/host.ts";
+import type { Running } from "../../hosts/process.ts";
+import { type ConfigFiles, type Tree, treeAt, writeTree } from "../contract/tree.ts";
+import { JOB_APP_ID } from "./call-log.ts";
+import { configFilesFor, type HostPlan } from "./cluster.ts";
+import type { JobRecord } from "./job-record.ts";
+import type { LaunchPlan } from "./launch-plan.ts";
+import type { Platform } from "./platform.ts";
+
+const CLUSTER_DIR = "/opt/cluster";
+
+/** One host of one attempt: its disk, and how it is started. */
+export class Instance {
+  readonly tree: Tree;
+  /** Where this machine sees the folder that is synced with `CheckpointConfig.S3Uri`. */
+  readonly checkpoints: string;
+  readonly #disk: string;
+  readonly #config: ConfigFiles;
+  readonly #mounts: Mount[];
+
+  constructor(
+    readonly plan: HostPlan,
+    plans: HostPlan[],
+    private readonly job: JobRecord,
+    private readonly launch: LaunchPlan,
+    private readonly folder: string,
+  ) {
+    this.#disk = join(folder, plan.name);
+    this.tree = treeAt(join(this.#disk, "ml"));
+    this.#config = configFilesFor(plan, plans, job.request, launch.kind.networkInterface);
+    this.#mounts = [{ source: join(folder, "cluster"), target: CLUSTER_DIR }];
+    for (const [name, { TrainingInputMode }] of Object.entries(this.#config.inputdataconfig)) {
+      if (TrainingInputMode === "FastFile")
+        this.#mounts.push({ source: this.tree.channel(name), target: treeAt(ML_ROOT).channel(name), readOnly: true });
+    }
+
+    const localPath = posix.resolve("/", job.request.CheckpointConfig?.LocalPath ?? `${ML_ROOT}/checkpoints`);
+    if (localPath.startsWith(`${ML_ROOT}/`)) {
+      this.checkpoints = join(this.tree.base, localPath.slice(ML_ROOT.length));
+    } else {
+      if (!launch.kind.isolated)
+        throw new InputError(
+          `Plain-process hosts cannot mount ${localPath}. Keep LocalPath under ${ML_ROOT}, or install bubblewrap.`,
+        );
+      this.checkpoints = join(this.#disk, "checkpoints");
+      this.#mounts.push({ source: this.checkpoints, target: localPath });
+    }
+  }
+
+  async format(): Promise<void> {
+    const folders = [join(this.#disk, "tmp"), join(this.#disk, "home"), join(this.folder, "cluster")];
+    if (this.job.request.CheckpointConfig) folders.push(this.checkpoints);
+    await Promise.all(folders.map((folder) => mkdir(folder, { recursive: true })));
+    await writeTree(this.tree, { ...this.#config, hyperparameters: this.#relocated(this.#config.hyperparameters) });
+  }
+
+  start(platform: Platform, rendezvousPort: number, onLine: (line: string) => void): Promise<Running> {
+    const { request, region, arn, name } = this.job;
+    const { kind, entrypoint, args } = this.launch;
+    const env = {
+      ...this.launch.env,
+      AWS_SDK_UA_APP_ID: JOB_APP_ID,
+      ...platform.clientEnvironment(region),
+      ...this.#relocated(request.Environment ?? {}),
+      TRAINING_JOB_NAME: name,
+      TRAINING_JOB_ARN: arn,
+      SPOTCHECK_RENDEZVOUS_PORT: String(rendezvousPort),
+      SPOTCHECK_CLUSTER_DIR: kind.isolated ? CLUSTER_DIR : join(this.folder, "cluster"),
+      SPOTCHECK_FORWARD_SIGTERM: String(platform.settings.forwardSigterm),
+    };
+    const peers = this.#config.resourceconfig.hosts;
+    return kind.start({
+      name: this.plan.name,
+      peers,
+      disk: this.#disk,
+      mounts: this.#mounts,
+      entrypoint,
+      args,
+      env,
+      onLine,
+    });
+  }
+
+  async failureText(): Promise<string> {
+    return (await readFile(this.tree.failure, "utf8").catch(undefinedIfMissing)) ?? "";
+  }
+
+  /** No variable names the checkpoint folder, so jobs pass its path as a value. Where the tree moves, that must follow. */
+  #relocated(values: Record<string, string>): Record<string, string> {
+    if (this.launch.kind.isolated) return values;
+    const move = (value: string) => value.replace(/^("?)\/opt\/ml(?=[/"]|$)/, (_, quote) => quote + this.tree.base);
+    return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, move(value)]));
+  }
+}

@@ -1,0 +1,156 @@
+import type { Clock } from "../../base/clock.ts";
+import type { EventBody, HistoryEvent } from "../../history/events.ts";
+import { joinUri } from "../../storage/locations.ts";
+import type { CreateRequest } from "./create-request.ts";
+
+export type StopCause = "Stopped" | "MaxRuntimeExceeded" | "MaxWaitTimeExceeded";
+type Status = "InProgress" | "Stopping" | "Completed" | "Failed" | "Stopped";
+
+const MESSAGES = {
+  Starting: "Preparing the instances for training",
+  Pending: "Training job waiting for capacity",
+  Downloading: "Downloading input data",
+  Training: "Training image download completed. Training in progress.",
+  Interrupted: "Spot instances were interrupted",
+  Uploading: "Uploading generated training model",
+  Stopping: "Stopping the training job",
+  Completed: "Training job completed",
+  Failed: "Training job failed",
+  Stopped: "Training job stopped",
+  MaxRuntimeExceeded: "Training job runtime exceeded MaxRuntimeInSeconds provided",
+  MaxWaitTimeExceeded: "Training job wait time exceeded MaxWaitTimeInSeconds provided",
+};
+type SecondaryStatus = keyof typeof MESSAGES;
+
+const LONGEST_REASON = 1024;
+
+/** What the control plane knows about one job. Times are epoch seconds, as on the wire. */
+export class JobRecord {
+  status: Status = "InProgress";
+  stopCause?: StopCause;
+  /** What AWS would not tell: fired faults, restarts and synced files. The control route serves these. */
+  readonly hostEvents: HistoryEvent[] = [];
+  readonly created: number;
+  readonly tags: Map<string, string>;
+  readonly #stop = new AbortController();
+  readonly #transitions: { Status: SecondaryStatus; StartTime: number; EndTime?: number; StatusMessage: string }[] = [];
+  readonly #metrics = new Map<string, { MetricName: string; Value: number; Timestamp: number }>();
+  readonly #patterns: [string, RegExp][];
+  #failureReason?: string;
+
+  constructor(
+    readonly request: CreateRequest,
+    readonly region: string,
+    readonly arn: string,
+    private readonly clock: Clock,
+  ) {
+    this.created = this.#now();
+    this.#patterns = (request.AlgorithmSpecification.MetricDefinitions ?? []).map(({ Name, Regex }) => [
+      Name,
+      new RegExp(Regex),
+    ]);
+    this.tags = new Map(request.Tags?.map(({ Key, Value }) => [Key, Value]));
+    this.#append("Starting");
+  }
+
+  get name(): string {
+    return this.request.TrainingJobName;
+  }
+
+  get stopRequested(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  get isOver(): boolean {
+    return this.status !== "InProgress" && this.status !== "Stopping";
+  }
+
+  /** Time spent waiting for instances is not runtime. */
+  get isPending(): boolean {
+    return this.#transitions.at(-1)?.Status === "Pending";
+  }
+
+  get outputUri(): string {
+    return joinUri(this.request.OutputDataConfig.S3OutputPath, this.name, "output");
+  }
+
+  enter(status: SecondaryStatus): void {
+    if (this.status === "InProgress" && this.#transitions.at(-1)?.Status !== status) this.#append(status);
+  }
+
+  stop(cause: StopCause): void {
+    if (this.status !== "InProgress") return;
+    this.#append("Stopping");
+    [this.status, this.stopCause] = ["Stopping", cause];
+    this.#stop.abort();
+  }
+
+  end(failureReason?: string): void {
+    this.status = this.stopCause ? "Stopped" : failureReason ? "Failed" : "Completed";
+    if (this.status === "Failed") this.#failureReason = failureReason?.slice(0, LONGEST_REASON);
+    this.#append(this.stopCause ?? this.status);
+  }
+
+  note(event: EventBody): void {
+    this.hostEvents.push({ at: this.clock.now(), ...event });
+  }
+
+  matchMetrics(line: string): void {
+    for (const [MetricName, pattern] of this.#patterns) {
+      const Value = Number(pattern.exec(line)?.[1] || Number.NaN);
+      if (Number.isFinite(Value)) this.#metrics.set(MetricName, { MetricName, Value, Timestamp: this.#now() });
+    }
+  }
+
+  summary() {
+    const last = this.#transitions.at(-1);
+    return {
+      TrainingJobName: this.name,
+      TrainingJobArn: this.arn,
+      TrainingJobStatus: this.status,
+      SecondaryStatus: last?.Status,
+      CreationTime: this.created,
+      LastModifiedTime: last?.StartTime ?? this.created,
+      TrainingEndTime: this.isOver && this.#trainingStart() ? last?.StartTime : undefined,
+    };
+  }
+
+  description() {
+    const { Tags: _listedElsewhere, ...request } = this.request;
+    const summary = this.summary();
+    const start = this.#trainingStart();
+    const seconds = start && summary.TrainingEndTime && Math.ceil(summary.TrainingEndTime - start);
+    const model = request.OutputDataConfig.CompressionType === "NONE" ? "model" : "model.tar.gz";
+    return {
+      ...request,
+      ...summary,
+      SecondaryStatusTransitions: this.#transitions,
+      FailureReason: this.#failureReason,
+      FinalMetricDataList: this.#metrics.size > 0 ? [...this.#metrics.values()] : undefined,
+      ModelArtifacts: this.isOver ? { S3ModelArtifacts: joinUri(this.outputUri, model) } : undefined,
+      TrainingStartTime: start,
+      TrainingTimeInSeconds: seconds,
+      BillableTimeInSeconds: seconds,
+    };
+  }
+
+  #trainingStart(): number | undefined {
+    return this.#transitions.find(({ Status }) => Status === "Downloading")?.StartTime;
+  }
+
+  #append(Status: SecondaryStatus): void {
+    const now = this.#now();
+    const previous = this.#transitions.at(-1);
+    if (previous) previous.EndTime = now;
+    this.#transitions.push({
+      Status,
+      StartTime: now,
+      EndTime: this.isOver ? now : undefined,
+      StatusMessage: MESSAGES[Status],
+    });
+  }
+
+  #now(): number {
+    return this.clock.now() / 1000;
+  }
+}

@@ -1,0 +1,133 @@
+import { randomInt } from "node:crypto";
+import { once, setMaxListeners } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import type { Clock } from "../../base/clock.ts";
+import type { Machine } from "../../hosts/machine.ts";
+import type { ScenarioRules } from "../../model/scenario.ts";
+import type { Settings } from "../../model/settings.ts";
+import { openStorage } from "../../storage/open-storage.ts";
+import { removeBucket } from "../../storage/remove-bucket.ts";
+import { type Credentials, s3Client } from "../../storage/s3-client.ts";
+import { randomCredentials, type S3Address } from "../../storage/s3-server.ts";
+import { iamActionOf, JOB_APP_ID } from "./call-log.ts";
+import { CONTROL_TARGET, controlOperations } from "./control.ts";
+import { identityService } from "./identity-service.ts";
+import { jsonService } from "./json-service.ts";
+import { LAYER_ROUTE, LayerStore } from "./layer-store.ts";
+import { LogStore } from "./log-store.ts";
+import { logsOperations } from "./logs-service.ts";
+import { Mishaps } from "./mishaps.ts";
+import type { Platform } from "./platform.ts";
+import { RegistryService } from "./registry-service.ts";
+import { S3Gateway } from "./s3-gateway.ts";
+import { serveHandlers } from "./serve-handlers.ts";
+import { scopeOf } from "./signature.ts";
+import { StorageFaults } from "./storage-faults.ts";
+import { TrainingService } from "./training-service.ts";
+
+export interface LocalCloud {
+  /** One loopback address for every service and region. */
+  endpoint: string;
+  credentials: Credentials;
+  account: string;
+  /** How often callers have used each IAM action. */
+  calls: ReadonlyMap<string, number>;
+  clientEnvironment(region: string): Record<string, string>;
+  /** Kills the jobs that still run, and removes the buckets that were created through this cloud. */
+  close(): Promise<void>;
+}
+
+export interface CloudParts {
+  settings: Settings;
+  machine: Machine;
+  s3: S3Address;
+  clock: Clock;
+  scenario: ScenarioRules;
+}
+
+export async function startLocalCloud({ settings, machine, s3, clock, scenario }: CloudParts): Promise<LocalCloud> {
+  // Each cloud is an account of its own, so clouds that share an S3 server get different default buckets.
+  const account = String(randomInt(10 ** 11, 10 ** 12));
+  const credentials = s3.ours ? s3.credentials : randomCredentials();
+  const server = createServer({ requestTimeout: 0, keepAliveTimeout: 120_000 }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const endpoint = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const [mishaps, storageFaults, layers] = [new Mishaps(scenario), new StorageFaults(), new LayerStore()];
+  storageFaults.arm("scenario", scenario.s3);
+  const gateway = new S3Gateway(s3, credentials, storageFaults);
+  const ownS3 = s3Client({ endpoint, credentials, region: settings.region, appId: JOB_APP_ID });
+  const platform: Platform = {
+    account,
+    endpoint,
+    settings,
+    machine,
+    clock,
+    mishaps,
+    logs: new LogStore(clock),
+    registry: new RegistryService(account, endpoint, layers),
+    closing: closing.signal,
+    regionOfBucket: (bucket) => gateway.buckets.get(bucket),
+    storage: (uri) => openStorage(uri, () => ownS3),
+    clientEnvironment: (region) => clientEnvironment(endpoint, credentials, region),
+  };
+  const training = new TrainingService(platform);
+  const handlers = [
+    jsonService("SageMaker", "SageMaker", training.operations, mishaps),
+    jsonService("CloudWatch Logs", "Logs_20140328", logsOperations(platform.logs), mishaps),
+    jsonService("ECR", "AmazonEC2ContainerRegistry_V20150921", platform.registry.operations, mishaps),
+    jsonService("control", CONTROL_TARGET, controlOperations(training, storageFaults)),
+    identityService(account),
+  ];
+  const calls = new Map<string, number>();
+  const route = (request: IncomingMessage, response: ServerResponse) => {
+    if (request.url?.startsWith(LAYER_ROUTE)) return layers.serve(request.url, response);
+    const isS3 = scopeOf(request.headers.authorization ?? request.url)?.service === "s3";
+    return isS3 ? gateway.serve(request, response) : serveHandlers(handlers, credentials, request, response);
+  };
+  server.on("request", (request, response) => {
+    const action = iamActionOf(request);
+    if (action) calls.set(action, (calls.get(action) ?? 0) + 1);
+    route(request, response).catch(() => response.destroy());
+  });
+
+  return {
+    endpoint,
+    credentials,
+    account,
+    calls,
+    clientEnvironment: platform.clientEnvironment,
+    async close() {
+      closing.abort();
+      server.close().closeAllConnections();
+      await training.stopAll();
+      ownS3.destroy();
+      gateway.close();
+      await Promise.all([layers.close(), platform.logs.close()]);
+      const direct = s3Client({ ...s3, region: settings.region });
+      await Promise.allSettled([...gateway.buckets.keys()].map((bucket) => removeBucket(direct, bucket)));
+      direct.destroy();
+    },
+  };
+}
+
+function clientEnvironment(
+  endpoint: string,
+  { accessKeyId, secretAccessKey }: Credentials,
+  region: string,
+): Record<string, string> {
+  const services = ["", "_S3", "_SAGEMAKER", "_CLOUDWATCH_LOGS", "_STS", "_ECR"];
+  return {
+    ...Object.fromEntries(services.map((service) => [`AWS_ENDPOINT_URL${service}`, endpoint])),
+    AWS_ACCESS_KEY_ID: accessKeyId,
+    AWS_SECRET_ACCESS_KEY: secretAccessKey,
+    AWS_REGION: region,
+    AWS_DEFAULT_REGION: region,
+    AWS_EC2_METADATA_DISABLED: "true",
+    AWS_CONFIG_FILE: "/dev/null",
+    AWS_SHARED_CREDENTIALS_FILE: "/dev/null",
+  };
+}

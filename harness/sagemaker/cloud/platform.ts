@@ -1,0 +1,26 @@
+import type { Clock } from "../../base/clock.ts";
+import type { Machine } from "../../hosts/machine.ts";
+import type { Settings } from "../../model/settings.ts";
+import type { Storage } from "../../storage/storage.ts";
+import type { LogStore } from "./log-store.ts";
+import type { Mishaps } from "./mishaps.ts";
+import type { RegistryService } from "./registry-service.ts";
+
+/** What the local cloud lends to the jobs that it runs. */
+export interface Platform {
+  account: string;
+  endpoint: string;
+  settings: Settings;
+  mishaps: Mishaps;
+  /** Only buckets that were created through this cloud have a known one. */
+  regionOfBucket(bucket: string): string | undefined;
+  registry: RegistryService;
+  machine: Machine;
+  clock: Clock;
+  logs: LogStore;
+  /** Aborts when the cloud shuts down. */
+  closing: AbortSignal;
+  storage(uri: string): Promise<Storage>;
+  /** The variables that point an AWS client at this cloud. */
+  clientEnvironment(region: string): Record<string, string>;
+}

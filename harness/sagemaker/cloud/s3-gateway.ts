@@ -1,0 +1,108 @@
+import { once } from "node:events";
+import { Agent, type IncomingMessage, request as plainRequest, type ServerResponse } from "node:http";
+import { request as secureRequest } from "node:https";
+import { pipeline, type Writable } from "node:stream";
+import { systemClock, within } from "../../base/clock.ts";
+import { messageOf } from "../../base/errors.ts";
+import type { Credentials } from "../../storage/s3-client.ts";
+import type { S3Address } from "../../storage/s3-server.ts";
+import { ApiError, errorElement } from "./api-error.ts";
+import { authenticate, scopeOf, signatureFor } from "./signature.ts";
+import type { StorageFaults } from "./storage-faults.ts";
+
+/**
+ * Puts the S3 server behind the cloud's own address and credentials. Bodies stream through, which is why this is
+ * not an msw handler: those hold a whole body in memory.
+ */
+export class S3Gateway {
+  /** The buckets that were created through this gateway, with their regions. */
+  readonly buckets = new Map<string, string>();
+  readonly #agent = new Agent({ keepAlive: true, timeout: 4000 });
+
+  constructor(
+    private readonly upstream: S3Address,
+    private readonly credentials: Credentials,
+    private readonly faults: StorageFaults,
+  ) {}
+
+  async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    try {
+      if (!this.upstream.ours) await this.#signAgain(request);
+      const fault = this.faults.strike(request);
+      if (fault?.kind === "s3-failure")
+        throw new ApiError("InternalError", "We encountered an internal error. Please try again.", 500);
+      if (fault?.kind === "s3-throttle") throw new ApiError("SlowDown", "Please reduce your request rate.", 503);
+      if (
+        fault?.kind === "s3-stall" &&
+        (await within(systemClock, (fault.seconds ?? 1) * 1000, once(response, "close")))
+      )
+        return;
+      this.#forward(request, response, fault?.kind === "s3-cut");
+    } catch (error) {
+      refuse(request, response, error as ApiError);
+    }
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+
+  /** A server of ours shares the cloud's credentials and checks them itself. Someone else's has its own. */
+  async #signAgain(request: IncomingMessage): Promise<void> {
+    const scope = await authenticate(request, this.credentials);
+    request.headers.host = new URL(this.upstream.endpoint).host;
+    request.headers.authorization = await signatureFor(request, this.upstream.credentials, scope);
+  }
+
+  #forward(request: IncomingMessage, response: ServerResponse, cut: boolean): void {
+    const target = new URL(this.upstream.endpoint);
+    const options = { method: request.method, path: request.url, headers: request.headers };
+    const outgoing =
+      target.protocol === "https:"
+        ? secureRequest(target, options)
+        : plainRequest(target, { ...options, agent: this.#agent });
+    outgoing.on("response", (answer) => {
+      if (answer.statusCode === 200) this.#noteNewBucket(request);
+      response.writeHead(answer.statusCode ?? 502, answer.rawHeaders);
+      if (cut) return void passHalf(answer, response, () => response.destroy());
+      pipeline(answer, response, () => {});
+    });
+    outgoing.on("error", (error) => {
+      if (response.headersSent) return void response.destroy();
+      refuse(
+        request,
+        response,
+        new ApiError(
+          "ServiceUnavailable",
+          `The S3 server at ${target.origin} does not answer: ${messageOf(error)}`,
+          503,
+        ),
+      );
+    });
+    response.on("close", () => response.writableFinished || outgoing.destroy());
+    if (cut && Number(request.headers["content-length"]) > 0) passHalf(request, outgoing, () => response.destroy());
+    else request.pipe(outgoing);
+  }
+
+  #noteNewBucket({ method, url = "", headers }: IncomingMessage): void {
+    const bucket = method === "PUT" && /^\/([^/?]+)\/?$/.exec(url)?.[1];
+    if (bucket) this.buckets.set(bucket, scopeOf(headers.authorization)?.region ?? "");
+  }
+}
+
+function refuse(request: IncomingMessage, response: ServerResponse, error: ApiError): void {
+  request.unpipe().resume();
+  response.writeHead(error.status, { "content-type": "application/xml" }).end(errorElement(error).text);
+}
+
+async function passHalf(from: IncomingMessage, to: Writable, drop: () => void): Promise<void> {
+  let left = Math.floor(Number(from.headers["content-length"] ?? 0) / 2);
+  try {
+    for await (const chunk of from.iterator({ destroyOnReturn: false })) {
+      await new Promise((written) => to.write(chunk.subarray(0, left), written));
+      left -= chunk.length;
+      if (left <= 0) break;
+    }
+  } catch {}
+  drop();
+}

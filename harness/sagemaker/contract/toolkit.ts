@@ -1,0 +1,111 @@
+import { existsSync } from "node:fs";
+import { mkdir, writeFile } from "node:fs/promises";
+import { delimiter } from "node:path";
+import { messageOf } from "../../base/errors.ts";
+import { findProgram } from "../../hosts/find-program.ts";
+import { ML_ROOT } from "../../hosts/host.ts";
+import { startChild } from "../../hosts/process.ts";
+import type { FolderSync } from "../../storage/folder-sync.ts";
+import { joinUri } from "../../storage/locations.ts";
+import { openStorage } from "../../storage/open-storage.ts";
+import { runEntryPoint } from "./entry-point.ts";
+import { failureOf, UserError } from "./failures.ts";
+import { PYTORCH_MODULE, runFrameworkModule } from "./framework-module.ts";
+import { signalScripts } from "./script.ts";
+import { entryKind, fetchCode, installCode } from "./submitted-code.ts";
+import { readTrainingEnvironment, type TrainingEnvironment } from "./training-environment.ts";
+import { type Tree, treeAt } from "./tree.ts";
+
+const INTERMEDIATE_INTERVAL_MS = 200;
+
+/** The first process of a host: does the training toolkit's job, and returns the container's exit code. */
+export async function train(env: NodeJS.ProcessEnv): Promise<number> {
+  const tree = treeAt(env.SAGEMAKER_BASE_DIR ?? ML_ROOT);
+  let intermediate: FolderSync | undefined;
+  const flush = async () =>
+    intermediate?.flush().catch((error) => console.error(`Intermediate output was not synced: ${messageOf(error)}`));
+  process.on("SIGTERM", () => {
+    if (env.SPOTCHECK_FORWARD_SIGTERM === "true") signalScripts("SIGTERM");
+    // SIGKILL follows, and leaves no time for this.
+    void flush();
+  });
+
+  try {
+    const environment = readTrainingEnvironment(tree, env, await countGpus(env));
+    intermediate = await syncIntermediateOutput(tree, environment, env);
+    await runCode(tree, environment, env);
+    // The script's last line may have had no end.
+    console.log("\nReporting training SUCCESS");
+    await writeFile(tree.success, "");
+    return 0;
+  } catch (error) {
+    const { text, exitCode } = failureOf(error);
+    console.error(`\nReporting training FAILURE\n${text}`);
+    if (!existsSync(tree.failure))
+      await writeFile(tree.failure, text).catch((refusal) =>
+        console.error(`The failure file was not written: ${messageOf(refusal)}`),
+      );
+    return exitCode;
+  } finally {
+    await flush();
+  }
+}
+
+async function runCode(tree: Tree, environment: TrainingEnvironment, env: NodeJS.ProcessEnv): Promise<void> {
+  const { program, source, variables } = environment;
+  const module = env.SAGEMAKER_TRAINING_MODULE;
+  await fetchCode(source, tree.code, (uri) => storageFor(uri, environment, env));
+  const kind = program === undefined ? "script" : entryKind(program, tree.code);
+  const workspace = await installCode(kind, {
+    cwd: tree.code,
+    env: { ...env, ...variables, PYTHONPATH: [tree.code, env.PYTHONPATH].filter(Boolean).join(delimiter) },
+    python: env.SPOTCHECK_PYTHON ?? "python3",
+    captureErrors: module === PYTORCH_MODULE,
+  });
+  if (module && module !== PYTORCH_MODULE) return runFrameworkModule(module, workspace);
+  if (program === undefined) throw new UserError("The job names no program. Set the hyperparameter sagemaker_program.");
+  return runEntryPoint(program, kind, environment, workspace);
+}
+
+async function syncIntermediateOutput(
+  tree: Tree,
+  environment: TrainingEnvironment,
+  env: NodeJS.ProcessEnv,
+): Promise<FolderSync | undefined> {
+  const output = environment.setting("sagemaker_s3_output");
+  // A folder that exists already is taken to be synced by someone else.
+  if (!output || existsSync(tree.intermediate)) return undefined;
+  await mkdir(tree.intermediate, { recursive: true });
+  const storage = await storageFor(
+    joinUri(output, env.TRAINING_JOB_NAME ?? "", "output/intermediate"),
+    environment,
+    env,
+  );
+  const { FolderSync } = await import("../../storage/folder-sync.ts");
+  const sync = new FolderSync(tree.intermediate, storage, {
+    intervalMs: INTERMEDIATE_INTERVAL_MS,
+    mirrorDeletes: false,
+  });
+  await sync.start();
+  return sync;
+}
+
+function storageFor(uri: string, { variables }: TrainingEnvironment, env: NodeJS.ProcessEnv) {
+  return openStorage(uri, async () => {
+    const { s3Client } = await import("../../storage/s3-client.ts");
+    return s3Client({
+      region: env.AWS_REGION || variables.SAGEMAKER_REGION || undefined,
+      endpoint: env.S3_ENDPOINT_URL,
+    });
+  });
+}
+
+async function countGpus(env: NodeJS.ProcessEnv): Promise<number> {
+  const tool = findProgram("nvidia-smi", env.PATH);
+  let count = 0;
+  const onLine = (line: string) => {
+    if (line.startsWith("GPU ")) count++;
+  };
+  if (tool) await (await startChild([tool, "--list-gpus"], { env, onLine })).exited;
+  return count;
+}

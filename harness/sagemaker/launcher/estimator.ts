@@ -1,0 +1,154 @@
+import { parse } from "node:path";
+import { z } from "zod";
+import { FaultNotFiredError, InputError } from "../../base/errors.ts";
+import { secretsIn } from "../../base/secrets.ts";
+import { validate } from "../../base/validate.ts";
+import type { HistoryEvent } from "../../history/events.ts";
+import { checkFaultsFired } from "../../judge/faults-fired.ts";
+import { formatEcrUri } from "../../model/ecr-uri.ts";
+import { faultSchema, isSpotInterruption, isWorkerFault } from "../../model/faults.ts";
+import type { Settings } from "../../model/settings.ts";
+import {
+  type Channel,
+  type EstimatorOptions,
+  type Inputs,
+  inputsSchema,
+  type TrainingJob,
+  trainingJobSchema,
+} from "../../model/training-job.ts";
+import { joinUri } from "../../storage/locations.ts";
+import { uniqueJobName } from "../aws/job-names.ts";
+import type { AwsRegion } from "../aws/region.ts";
+import { trainingRequest } from "../aws/training-request.ts";
+import { submitCode } from "../aws/uploads.ts";
+import { type Ended, recorded } from "./recording.ts";
+import { JobFailedError, type Run } from "./run.ts";
+import { type JobContext, runOnSageMaker } from "./sagemaker.ts";
+import type { Site } from "./site.ts";
+import { classified, UnavailableError } from "./unavailable.ts";
+
+export const fitSchema = z.strictObject({
+  faults: z.array(faultSchema).default([]),
+  /** After this long the job is stopped and `fit` throws. 40 minutes by default. */
+  timeoutSeconds: z.number().positive().optional(),
+  /** Aborting stops the job. */
+  signal: z.instanceof(AbortSignal).optional(),
+  /** Called for each status, line of output and step as it arrives. */
+  onEvent: z.custom<(event: HistoryEvent) => void>((value) => typeof value === "function").optional(),
+});
+
+export type FitOptions = z.input<typeof fitSchema>;
+
+export interface Estimator {
+  /** Runs the job to its end. Throws `JobFailedError` unless it completes, and throws if a fault never fired. */
+  fit(inputs?: Inputs, options?: FitOptions): Promise<Run>;
+}
+
+export function createEstimator(options: EstimatorOptions, site: Site): Estimator {
+  const job = validate(trainingJobSchema, options, "these estimator options");
+  return {
+    async fit(inputs = {}, fitOptions = {}) {
+      const channels = validate(inputsSchema, inputs, "these inputs");
+      const name = nameFor(job);
+      return fitJob(job, name, validate(fitSchema, fitOptions, "these fit options"), site, async (context) => {
+        const venue = await site.venue();
+        return runOnSageMaker(await prepareRequest(job, name, channels, context, venue.aws), { ...context, venue });
+      });
+    },
+  };
+}
+
+export type FitContext = Omit<JobContext, "venue">;
+
+/** Records the training jobs that `launch` runs for this job, and turns any end but success into an error. */
+export async function fitJob(
+  job: TrainingJob,
+  name: string,
+  options: z.output<typeof fitSchema>,
+  site: Site,
+  launch: (context: FitContext) => Promise<Ended>,
+): Promise<Run> {
+  const { faults, onEvent, signal, timeoutSeconds = site.settings.timeoutSeconds } = options;
+  if (faults.some(isWorkerFault))
+    throw new InputError("Worker faults strike inside `report`, so they need a trainer, not an estimator.");
+  if (faults.some(isSpotInterruption) && !job.spot)
+    throw new InputError("Only a spot job can be interrupted. Give the estimator `spot: true`.");
+
+  const secrets = secretsIn([
+    job.environment,
+    job.hyperparameters,
+    job.request.Environment,
+    job.request.HyperParameters,
+  ]);
+  const run = await site
+    .track((closing) =>
+      recorded(name, site, { faults, onEvent, secrets }, (recording) =>
+        launch({ site, recording, timeoutSeconds, signal: signal ? AbortSignal.any([closing, signal]) : closing }),
+      ),
+    )
+    .catch((thrown) => {
+      const error = classified(thrown);
+      const scarce = scarceTypeOf(job, site.settings);
+      if (error instanceof UnavailableError && scarce && site.settings.skipScarce !== "never") {
+        error.skipReason = `${scarce} is scarce and could not be had. ${error.name}: ${error.message}`;
+      }
+      throw error;
+    });
+
+  const evidence = `Evidence: ${run.history.path}`;
+  if (run.status !== "Completed") {
+    const reason = run.description.FailureReason ?? run.description.SecondaryStatus;
+    const lastLines = run.logs.slice(-15).map((line) => `  ${line.slice(0, 300)}\n`);
+    throw new JobFailedError(
+      `${run.name} ended ${run.status}: ${reason}\n${lastLines.length ? "Last output:\n" : ""}${lastLines.join("")}${evidence}`,
+      run,
+    );
+  }
+  const fired = checkFaultsFired(run.history);
+  if (fired.outcome !== "pass") throw new FaultNotFiredError(`${fired.message}\n${evidence}`);
+  return run;
+}
+
+export function scarceTypeOf(
+  { instanceGroups, instanceType, request }: TrainingJob,
+  settings: Settings,
+): string | undefined {
+  const requested = request.ResourceConfig?.InstanceGroups?.map((group) => group.InstanceType as string);
+  const types = requested ??
+    instanceGroups?.map((group) => group.instanceType) ?? [
+      request.ResourceConfig?.InstanceType ?? instanceType ?? settings.instanceType,
+    ];
+  return types.find((type) => settings.scarceInstanceTypes.some((scarce) => scarce.toLowerCase() === type));
+}
+
+export const baseNameOf = (job: TrainingJob): string => job.baseName ?? parse(job.entryPoint).name;
+export const nameFor = (job: TrainingJob): string => job.request.TrainingJobName ?? uniqueJobName(baseNameOf(job));
+
+export async function prepareRequest(
+  job: TrainingJob,
+  name: string,
+  inputs: Record<string, Channel>,
+  { site: { settings }, timeoutSeconds }: Pick<FitContext, "site" | "timeoutSeconds">,
+  aws: AwsRegion,
+) {
+  const outputUri = job.outputUri ?? `s3://${await aws.defaultBucket()}/`;
+  const image = job.image ?? settings.image;
+  // If this process dies, the runtime limit is what ends the job.
+  const maxRunSeconds = job.maxRunSeconds ?? Math.min(Math.ceil(timeoutSeconds), job.maxWaitSeconds ?? Infinity);
+  return trainingRequest(
+    { ...job, maxRunSeconds },
+    {
+      name,
+      inputs,
+      outputUri,
+      region: aws.name,
+      image:
+        image ??
+        formatEcrUri({ account: await aws.account(), region: aws.name, repository: "pytorch-training", tag: "latest" }),
+      roleArn: await aws.roleArn(job.role ?? settings.role),
+      instanceType: job.instanceType ?? settings.instanceType,
+      code: await submitCode(job, await aws.storage(joinUri(job.codeUri ?? outputUri, name, "source"))),
+      checkpointUri: job.checkpointUri ?? (job.spot ? joinUri(outputUri, name, "checkpoints") : undefined),
+    },
+  );
+}

@@ -1,0 +1,154 @@
+import { z } from "zod";
+import type { Clock } from "../../base/clock.ts";
+import { InputError } from "../../base/errors.ts";
+import { validate } from "../../base/validate.ts";
+import {
+  type Channel,
+  type EstimatorOptions,
+  inputsSchema,
+  type RequestFields,
+  type TrainingJob,
+  trainingJobSchema,
+} from "../../model/training-job.ts";
+import { joinUri } from "../../storage/locations.ts";
+import { mirror } from "../../storage/mirror.ts";
+import type { Storage } from "../../storage/storage.ts";
+import { imageInRegion } from "../aws/copy-image.ts";
+import { uniqueJobName } from "../aws/job-names.ts";
+import type { AwsRegion } from "../aws/region.ts";
+import { withFields } from "../aws/training-request.ts";
+import { uploadData } from "../aws/uploads.ts";
+import { baseNameOf, type FitContext, fitJob, fitSchema, prepareRequest, scarceTypeOf } from "./estimator.ts";
+import type { Ended } from "./recording.ts";
+import { inFirstAvailableRegion } from "./rounds.ts";
+import type { Run } from "./run.ts";
+import { runOnSageMaker } from "./sagemaker.ts";
+import type { Site } from "./site.ts";
+
+const text = z.string().min(1);
+const CHINA = ["cn-north-1", "cn-northwest-1"];
+
+const regionSchema = z
+  .strictObject({
+    /** Instead of the region's default bucket. */
+    bucket: text.optional(),
+    subnets: z.array(text).optional(),
+    securityGroups: z.array(text).optional(),
+    /** Encrypts the job's output. */
+    kmsKey: text.optional(),
+    inputs: inputsSchema.default({}),
+  })
+  .refine(({ subnets, securityGroups }) => !subnets === !securityGroups, "give subnets and securityGroups together");
+
+const launchSchema = fitSchema.extend({
+  /** Tried in this order. By default, the `regions` setting. */
+  regions: z.array(text).min(1).optional(),
+  /** Channel name to a local file or folder, which is uploaded to each region that is tried. */
+  data: z.record(z.string(), text).default({}),
+  /** Channels that are in S3 already. */
+  inputs: inputsSchema.default({}),
+  perRegion: z.record(z.string(), regionSchema).default({}),
+  disableProfilerInChina: z.boolean().default(false),
+  /** Times the rounds and the pauses between them. */
+  clock: z.custom<Clock>().optional(),
+});
+
+export type LaunchOptions = z.input<typeof launchSchema>;
+
+export function imageFor(uri: string, aws: AwsRegion, site: Site): Promise<string> {
+  return imageInRegion(uri, aws, async (name) => (await site.venue(name)).aws, site.settings.createRepositories);
+}
+
+export async function launch(jobOptions: EstimatorOptions, given: LaunchOptions, site: Site): Promise<Run> {
+  const [job, options] = [
+    validate(trainingJobSchema, jobOptions, "these job options"),
+    validate(launchSchema, given, "these launch options"),
+  ];
+  if (job.request.TrainingJobName)
+    throw new InputError("Each try needs a new job name. Give `baseName` instead of TrainingJobName.");
+  const name = uniqueJobName(baseNameOf(job));
+  return fitJob(job, name, options, site, (context) => new Launcher(job, name, options, context).run());
+}
+
+/** Takes one job round the regions until one runs it. */
+class Launcher {
+  readonly #uploaded = new Map<string, Record<string, Channel>>();
+  readonly #regions: string[];
+  /** Where the newest checkpoints are. */
+  #checkpoints?: Storage;
+
+  constructor(
+    private readonly job: TrainingJob,
+    private readonly name: string,
+    private readonly options: z.output<typeof launchSchema>,
+    private readonly context: FitContext,
+  ) {
+    this.#regions = options.regions ?? context.site.settings.regions;
+  }
+
+  run(): Promise<Ended> {
+    const { site, signal, recording } = this.context;
+    const { retrySeconds, retryPauseSeconds, skipScarce } = site.settings;
+    const skipsAtOnce = skipScarce === "first-round" && scarceTypeOf(this.job, site.settings);
+    return inFirstAvailableRegion((region) => this.#tryIn(region), {
+      regions: this.#regions,
+      forSeconds: skipsAtOnce ? 0 : retrySeconds,
+      pauseSeconds: retryPauseSeconds,
+      clock: this.options.clock ?? site.clock,
+      signal,
+      onUnavailable: (message) => recording.nextJob()({ type: "status", status: "Unavailable", message }),
+    });
+  }
+
+  async #tryIn(region: string): Promise<Ended> {
+    const { job, options, context } = this;
+    context.signal.throwIfAborted();
+    const venue = await context.site.venue(region);
+    const { aws } = venue;
+    const own = options.perRegion[region];
+    const bucket = `s3://${own?.bucket ?? (await aws.defaultBucket())}/`;
+    const image = job.image ?? context.site.settings.image;
+    // A URI that the job was given lies in one region, which is taken to be the first.
+    const given = region === this.#regions[0] ? job : undefined;
+    const regional: TrainingJob = {
+      ...job,
+      image: image && (await imageFor(image, aws, context.site)),
+      environment: { ...job.environment, AWS_REGION: region },
+      outputUri: given?.outputUri ?? bucket,
+      codeUri: given?.codeUri,
+      checkpointUri:
+        given?.checkpointUri ?? (job.spot || job.checkpointUri ? joinUri(bucket, this.name, "checkpoints") : undefined),
+    };
+    const inputs = { ...(await this.#dataIn(aws, bucket)), ...options.inputs, ...own?.inputs };
+    if (regional.checkpointUri) await this.#bringCheckpoints(await aws.storage(regional.checkpointUri));
+    const request = await prepareRequest(regional, uniqueJobName(baseNameOf(job)), inputs, context, aws);
+    return runOnSageMaker(withFields(request, this.#fieldsFor(region)), { ...context, venue });
+  }
+
+  async #dataIn(aws: AwsRegion, bucket: string): Promise<Record<string, Channel>> {
+    const channels = this.#uploaded.get(aws.name) ?? {};
+    this.#uploaded.set(aws.name, channels);
+    for (const [channel, path] of Object.entries(this.options.data)) {
+      const folder = await aws.storage(joinUri(bucket, this.name, "data", channel));
+      if (!channels[channel]) await uploadData(path, folder);
+      // Without its slash, the prefix `train` would also select `train2`.
+      channels[channel] = { uri: `${folder.uri}/` };
+    }
+    return channels;
+  }
+
+  async #bringCheckpoints(to: Storage): Promise<void> {
+    if (this.#checkpoints && this.#checkpoints.uri !== to.uri) await mirror(this.#checkpoints, to);
+    this.#checkpoints = to;
+  }
+
+  #fieldsFor(region: string): RequestFields {
+    const { subnets, securityGroups, kmsKey } = this.options.perRegion[region] ?? {};
+    return {
+      ...(subnets && { VpcConfig: { Subnets: subnets, SecurityGroupIds: securityGroups } }),
+      ...(kmsKey && { OutputDataConfig: { KmsKeyId: kmsKey } }),
+      ...(this.options.disableProfilerInChina &&
+        CHINA.includes(region) && { ProfilerConfig: { DisableProfiler: true, S3OutputPath: undefined } }),
+    };
+  }
+}

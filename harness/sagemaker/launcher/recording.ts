@@ -1,0 +1,93 @@
+import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { mask } from "../../base/secrets.ts";
+import { type EventBody, eventsOf, type HistoryEvent } from "../../history/events.ts";
+import { HistoryWriter } from "../../history/history-file.ts";
+import { type Fault, isSpotInterruption, type SpotInterruption } from "../../model/faults.ts";
+import { topLevelNames } from "../../storage/storage.ts";
+import type { JobDescription } from "../aws/follow-job.ts";
+import type { AwsRegion } from "../aws/region.ts";
+import type { Run } from "./run.ts";
+import type { Site } from "./site.ts";
+import { withStorageFaults } from "./storage-faults.ts";
+
+export interface Watch {
+  faults: Fault[];
+  onEvent?: (event: HistoryEvent) => void;
+  secrets: string[];
+}
+
+/** The last job of a run. */
+export interface Ended {
+  aws: AwsRegion;
+  description: JobDescription;
+}
+
+/** One history across all the training jobs that a run takes: after a move or a stand-in interruption there are several. */
+export class Recording {
+  /** The interruptions yet to fire. */
+  readonly armed: SpotInterruption[];
+  #attempts = 0;
+
+  constructor(
+    private readonly writer: HistoryWriter,
+    faults: Fault[],
+  ) {
+    this.armed = faults.filter(isSpotInterruption);
+  }
+
+  /** Returns the function that records one more job's events, whose attempts are numbered after those so far. */
+  nextJob(): (event: EventBody & { at?: number }) => void {
+    const before = this.#attempts;
+    return (event) => {
+      if (event.type === "fault-fired") {
+        const index = this.armed.findIndex((fault) => isDeepStrictEqual(fault, event.fault));
+        if (index >= 0) this.armed.splice(index, 1);
+      }
+      if (!("attempt" in event) || event.attempt === undefined) return this.writer.record(event);
+      this.#attempts = Math.max(this.#attempts, before + event.attempt);
+      this.writer.record({ ...event, attempt: before + event.attempt });
+    };
+  }
+}
+
+/** Records the jobs that `work` runs, and returns them as one run. */
+export async function recorded(
+  name: string,
+  site: Site,
+  watch: Watch,
+  work: (recording: Recording) => Promise<Ended>,
+): Promise<Run> {
+  const secrets = [...site.secrets, ...watch.secrets];
+  const writer = new HistoryWriter(join(site.settings.evidenceDir, name, "history.jsonl"), secrets, watch.onEvent);
+  let ended: Ended;
+  try {
+    writer.record({ type: "run-started", name, faults: watch.faults });
+    ended = await withStorageFaults(watch.faults, site, writer, () => work(new Recording(writer, watch.faults)));
+  } catch (error) {
+    writer.abandon();
+    throw error;
+  }
+
+  const { aws, description } = ended;
+  const checkpoints = description.CheckpointConfig?.S3Uri;
+  // The job's role may be able to list what the caller cannot. The matcher then says that the evidence is missing.
+  const names = checkpoints && (await topLevelNames(await aws.storage(checkpoints)).catch(() => undefined));
+  if (names) writer.record({ type: "checkpoints-found", names });
+  const status = description.TrainingJobStatus as Run["status"];
+  description.FailureReason &&= mask(description.FailureReason, secrets);
+  writer.record({
+    type: "run-ended",
+    status,
+    reason: description.FailureReason ?? (status === "Stopped" ? description.SecondaryStatus : undefined),
+  });
+
+  const history = await writer.close();
+  const metrics = Object.fromEntries(
+    (description.FinalMetricDataList ?? []).map(({ MetricName, Value }) => [MetricName, Value]),
+  );
+  const logs = eventsOf(history, "output").map(({ line }) => line);
+  const run = { name: description.TrainingJobName, region: aws.name, status, description, metrics, logs, history };
+  // Not enumerable, so that printing a run prints no credentials.
+  return Object.defineProperty(run, "clients", { value: aws.clients }) as Run;
+}

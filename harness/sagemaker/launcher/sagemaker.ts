@@ -1,0 +1,184 @@
+import { randomUUID } from "node:crypto";
+import type { CreateTrainingJobRequest } from "@aws-sdk/client-sagemaker";
+import { after } from "../../base/clock.ts";
+import { FaultUnavailableError } from "../../base/errors.ts";
+import type { HistoryEvent } from "../../history/events.ts";
+import { readStepLine, untangle } from "../../history/step-line.ts";
+import type { SpotInterruption } from "../../model/faults.ts";
+import { listAll } from "../../storage/storage.ts";
+import { createJob } from "../aws/create-job.ts";
+import { followJob, type JobDescription, stopJob } from "../aws/follow-job.ts";
+import type { LogLine } from "../aws/job-logs.ts";
+import { ownershipTags, renewLease } from "../aws/job-tags.ts";
+import type { Patience } from "../aws/patience.ts";
+import type { Ended, Recording } from "./recording.ts";
+import { JobTimeoutError } from "./run.ts";
+import type { Site, Venue } from "./site.ts";
+import { isWaiting, lackedCapacity, NoCapacityError } from "./unavailable.ts";
+
+export interface JobContext {
+  site: Site;
+  venue: Venue;
+  recording: Recording;
+  timeoutSeconds: number;
+  signal: AbortSignal;
+}
+
+/**
+ * Runs a job to its end, or throws `NoCapacityError`. AWS cannot be asked to interrupt a job, so there an interruption
+ * stops it and starts another on its checkpoints.
+ */
+export async function runOnSageMaker(request: CreateTrainingJobRequest, context: JobContext): Promise<Ended> {
+  const { venue, recording } = context;
+  if (!venue.control && recording.armed.some((fault) => fault.unsynced === "lose")) {
+    throw new FaultUnavailableError("AWS cannot be asked to lose the checkpoint files that it has not synced.");
+  }
+  for (let restarts = 0; ; restarts++) {
+    const TrainingJobName =
+      restarts === 0
+        ? request.TrainingJobName
+        : `${request.TrainingJobName?.slice(-59).replace(/^-+/, "")}-r${restarts}`;
+    const job = new WatchedJob({ ...request, TrainingJobName }, context);
+    const description = await job.run();
+    if (!job.wasInterrupted) return { aws: venue.aws, description };
+  }
+}
+
+/** One training job, from its creation to its end. If the watch is cut short for any reason, the job is stopped. */
+class WatchedJob {
+  wasInterrupted = false;
+  readonly #name: string;
+  readonly #record: ReturnType<Recording["nextJob"]>;
+  readonly #patience: Patience;
+  #seen = { transitions: 0, hostEvents: 0, step: -1 };
+  #leaseRenewedAt: number;
+  #waitingSince?: number;
+  #trainingSince?: number;
+  /** Why this side stopped the job. */
+  #stoppedFor?: SpotInterruption | "capacity";
+
+  constructor(
+    private readonly request: CreateTrainingJobRequest,
+    private readonly context: JobContext,
+  ) {
+    this.#name = request.TrainingJobName as string;
+    this.#record = context.recording.nextJob();
+    this.#patience = { clock: context.site.clock, pollMs: context.venue.pollMs };
+    this.#leaseRenewedAt = context.site.clock.now();
+  }
+
+  async run(): Promise<JobDescription> {
+    const { site, venue, recording, timeoutSeconds } = this.context;
+    const { clients } = venue.aws;
+    this.context.signal.throwIfAborted();
+    if (recording.armed.length > 0) await venue.control?.arm(this.#name, recording.armed);
+    const restoredFiles = venue.control ? undefined : await this.#countCheckpoints();
+
+    const timeout = new AbortController();
+    const late = `${this.#name} did not end within ${timeoutSeconds} s, and was told to stop. Raise timeoutSeconds if it needs longer.`;
+    const cancelTimeout = after(site.clock, timeoutSeconds * 1000, () => timeout.abort(new JobTimeoutError(late)));
+    try {
+      const Tags = [
+        ...(this.request.Tags ?? []),
+        ...ownershipTags(site.settings.runId, randomUUID(), this.#leaseEnd()),
+      ];
+      await createJob(clients.sagemaker, { ...this.request, Tags }, this.#patience);
+      const description = await followJob(clients, this.#name, {
+        ...this.#patience,
+        signal: AbortSignal.any([this.context.signal, timeout.signal]),
+        onLine: (line) => this.#onLine(line),
+        onDescription: (latest) => this.#onDescription(latest, restoredFiles),
+      }).catch(async (error) => {
+        await stopJob(clients, this.#name, this.#patience);
+        throw error;
+      });
+      return this.#conclude(description);
+    } finally {
+      cancelTimeout();
+    }
+  }
+
+  #conclude(description: JobDescription): JobDescription {
+    const cause = description.TrainingJobStatus === "Stopped" ? this.#stoppedFor : undefined;
+    const waited =
+      cause === "capacity"
+        ? `It waited over ${this.context.site.settings.pendingSeconds} s for instances, and was stopped.`
+        : undefined;
+    const shortage = waited ?? lackedCapacity(description);
+    if (shortage) throw new NoCapacityError(`${this.#name}: ${shortage}`);
+    if (typeof cause === "object") {
+      this.wasInterrupted = true;
+      this.#record({
+        type: "fault-fired",
+        attempt: 1,
+        fault: cause,
+        step: this.#seen.step < 0 ? undefined : this.#seen.step,
+      });
+    }
+    return description;
+  }
+
+  #onLine({ line, ...place }: LogLine): void {
+    this.#record({ type: "output", ...place, line });
+    for (const step of untangle(line).flatMap((part) => readStepLine(part) ?? [])) {
+      this.#record({ type: "step", ...place, ...step });
+      this.#seen.step = step.step;
+    }
+  }
+
+  async #onDescription(description: JobDescription, restoredFiles: number | undefined): Promise<void> {
+    const { site, venue } = this.context;
+    const now = site.clock.now();
+    await this.#recordNews(description);
+    if (description.SecondaryStatus === "Training" && this.#trainingSince === undefined) {
+      this.#trainingSince = now;
+      const at = description.TrainingStartTime?.getTime();
+      if (restoredFiles !== undefined)
+        this.#record({ type: "attempt-started", at: at ?? now, attempt: 1, hosts: [], restoredFiles });
+    }
+    if (description.TrainingJobStatus !== "InProgress") return;
+
+    if (now - this.#leaseRenewedAt > (site.settings.leaseSeconds * 1000) / 5) {
+      this.#leaseRenewedAt = now;
+      // The lease outlasts several failed renewals.
+      await renewLease(venue.aws.clients.sagemaker, description.TrainingJobArn as string, this.#leaseEnd()).catch(
+        () => {},
+      );
+    }
+    this.#waitingSince = isWaiting(description.SecondaryStatus, this.request.EnableManagedSpotTraining)
+      ? (this.#waitingSince ?? now)
+      : undefined;
+    const isStuck = now - (this.#waitingSince ?? now) > site.settings.pendingSeconds * 1000;
+    this.#stoppedFor ??= isStuck ? "capacity" : this.#dueInterruption(now);
+    if (this.#stoppedFor) await stopJob(venue.aws.clients, this.#name, this.#patience);
+  }
+
+  #dueInterruption(now: number): SpotInterruption | undefined {
+    if (this.context.venue.control || this.#trainingSince === undefined) return undefined;
+    const seconds = (now - this.#trainingSince) / 1000;
+    return this.context.recording.armed.find(
+      ({ afterStep = Infinity, afterSeconds = Infinity }) => this.#seen.step >= afterStep || seconds >= afterSeconds,
+    );
+  }
+
+  async #recordNews({ SecondaryStatusTransitions: all = [] }: JobDescription): Promise<void> {
+    const fromHosts = (await this.context.venue.control?.hostEvents(this.#name, this.#seen.hostEvents)) ?? [];
+    const statuses = all
+      .slice(this.#seen.transitions)
+      .map(({ Status = "", StatusMessage, StartTime }): HistoryEvent => {
+        return { type: "status", at: StartTime?.getTime() ?? 0, status: Status, message: StatusMessage };
+      });
+    this.#seen.transitions = all.length;
+    this.#seen.hostEvents += fromHosts.length;
+    for (const event of [...fromHosts, ...statuses].sort((a, b) => a.at - b.at)) this.#record(event);
+  }
+
+  async #countCheckpoints(): Promise<number | undefined> {
+    const uri = this.request.CheckpointConfig?.S3Uri;
+    return uri ? (await listAll(await this.context.venue.aws.storage(uri)).catch(() => undefined))?.length : 0;
+  }
+
+  #leaseEnd(): number {
+    return this.context.site.clock.now() + this.context.site.settings.leaseSeconds * 1000;
+  }
+}

@@ -1,0 +1,108 @@
+import { randomBytes } from "node:crypto";
+import { basename } from "node:path";
+import { systemClock } from "../../base/clock.ts";
+import { FaultUnavailableError, InputError } from "../../base/errors.ts";
+import { printProgress } from "../../base/progress.ts";
+import { validate } from "../../base/validate.ts";
+import { type Scenario, scenarioSchema } from "../../model/scenario.ts";
+import { readSettings, type Settings, type SettingsInput } from "../../model/settings.ts";
+import type { EstimatorOptions } from "../../model/training-job.ts";
+import { downloadObjects } from "../../storage/folders.ts";
+import { joinUri, parseS3Uri } from "../../storage/locations.ts";
+import { listAll } from "../../storage/storage.ts";
+import type { AwsClients, AwsRegion } from "../aws/region.ts";
+import { uploadData } from "../aws/uploads.ts";
+import { startLocalCloud } from "../cloud/local-cloud.ts";
+import { createEstimator, type Estimator } from "./estimator.ts";
+import { type Ground, prepareGround } from "./ground.ts";
+import { imageFor, type LaunchOptions, launch } from "./launcher.ts";
+import type { Run } from "./run.ts";
+import { Site } from "./site.ts";
+
+/** One local cloud with its own account, and the means to run jobs in it. */
+export interface Session {
+  region: string;
+  /** Real AWS SDK clients that point at this session's cloud. */
+  clients: AwsClients;
+  /** The variables that point another process's AWS clients at this session's cloud. */
+  environment: Record<string, string>;
+  estimator(options: EstimatorOptions): Estimator;
+  /** Runs a job in the first of several regions that has room for it. */
+  launch(job: EstimatorOptions, options?: LaunchOptions): Promise<Run>;
+  /** The image's URI for jobs in that region. Outside its home region it is copied there first. */
+  imageFor(uri: string, region: string): Promise<string>;
+  clientsIn(region: string): Promise<AwsClients>;
+  /** How often callers have used each IAM action in the local cloud. Jobs' own calls are left out. */
+  calls(): Record<string, number>;
+  /** The name of `sagemaker-<region>-<account>`, which is created if it is missing. */
+  defaultBucket(): Promise<string>;
+  /** Uploads a file or folder to the default bucket, by default under a new prefix, and returns its URI. */
+  upload(path: string, keyPrefix?: string): Promise<string>;
+  /** Downloads one object, or all under a prefix, into a folder. Returns their paths inside it. */
+  download(uri: string, folder: string): Promise<string[]>;
+  /** Stops the jobs that still run, and removes what the session stored. */
+  close(): Promise<void>;
+}
+
+/**
+ * Starts everything that jobs need, for use outside vitest.
+ * @example
+ * const session = await openSession();
+ * await session.estimator({ entryPoint: "train.py" }).fit().finally(session.close);
+ */
+export async function openSession(settings: SettingsInput = {}, scenario: Scenario = {}): Promise<Session> {
+  return openSessionWith(readSettings(settings), scenario);
+}
+
+export async function openSessionWith(settings: Settings, scenario: Scenario): Promise<Session> {
+  const { ground, stop } = await prepareGround(settings, printProgress);
+  const session = await sessionOn(ground, scenario).catch((error) => stop().then(() => Promise.reject(error)));
+  const { close } = session;
+  return Object.assign(session, { close: () => close().finally(stop) });
+}
+
+export async function sessionOn({ settings, machine, s3 }: Ground, given: Scenario): Promise<Session> {
+  const [scenario, clock] = [validate(scenarioSchema, given, "this scenario"), systemClock];
+  if (settings.target === "aws" && Object.values(scenario).some((rules) => Array.isArray(rules) && rules.length > 0)) {
+    throw new FaultUnavailableError("AWS cannot be asked to play a scenario.");
+  }
+  const cloud =
+    s3 && settings.target === "local" ? await startLocalCloud({ settings, machine, s3, clock, scenario }) : undefined;
+  const site = new Site(settings, clock, cloud, machine.python);
+  const { aws } = await site.venue();
+  const session: Session = {
+    region: aws.name,
+    clients: aws.clients,
+    environment: cloud?.clientEnvironment(aws.name) ?? {},
+    estimator: (options) => createEstimator(options, site),
+    launch: (job, options = {}) => launch(job, options, site),
+    imageFor: async (uri, region) => imageFor(uri, (await site.venue(region)).aws, site),
+    clientsIn: async (region) => (await site.venue(region)).aws.clients,
+    calls: () => Object.fromEntries([...(cloud?.calls ?? [])].sort()),
+    defaultBucket: aws.defaultBucket,
+    async upload(path, keyPrefix = `data/${randomBytes(4).toString("hex")}`) {
+      return uploadData(
+        path,
+        await aws.storage(joinUri(`s3://${await aws.defaultBucket()}`, keyPrefix.replace(/^\/+/, ""))),
+      );
+    },
+    download: (uri, folder) => download(aws, uri, folder),
+    close: () => site.close().finally(cloud?.close),
+  };
+  site.serve(session);
+  return session;
+}
+
+async function download(aws: AwsRegion, uri: string, folder: string): Promise<string[]> {
+  const { bucket, key } = parseS3Uri(uri);
+  const root = await aws.storage(`s3://${bucket}`);
+  const single = key && !key.endsWith("/") ? await root.stat(key) : undefined;
+  if (single) {
+    await downloadObjects(root, [single], folder, basename);
+    return [basename(key)];
+  }
+  const objects = await listAll(root.at(key));
+  if (objects.length === 0) throw new InputError(`There is nothing at ${uri}.`);
+  await downloadObjects(root.at(key), objects, folder);
+  return objects.map((object) => object.key);
+}

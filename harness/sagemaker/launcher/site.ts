@@ -1,0 +1,124 @@
+import type { S3Client } from "@aws-sdk/client-s3";
+import { type Clock, systemClock } from "../../base/clock.ts";
+import { InputError, SpotcheckError } from "../../base/errors.ts";
+import { printProgress } from "../../base/progress.ts";
+import { secretsIn } from "../../base/secrets.ts";
+import { type Python, preparePython } from "../../hosts/python.ts";
+import { readSettings, type Settings } from "../../model/settings.ts";
+import { openStorage } from "../../storage/open-storage.ts";
+import type { Storage } from "../../storage/storage.ts";
+import type { AwsRegion } from "../aws/region.ts";
+import type { ControlClient } from "../cloud/control.ts";
+import type { LocalCloud } from "../cloud/local-cloud.ts";
+
+/** A region to run jobs in, on AWS or in the local cloud. */
+export interface Venue {
+  aws: AwsRegion;
+  /** Only the local cloud has one. */
+  control?: ControlClient;
+  pollMs: number;
+}
+
+const LOCAL_POLL_MS = 50;
+const AWS_POLL_MS = 5000;
+
+const sites = new WeakMap<object, Site>();
+
+/**
+ * Where work happens: the settings, and the way to a cloud. The AWS SDK is loaded on first use, because a local
+ * trainer on `file://` storage finishes in less time than that takes.
+ */
+export class Site {
+  /** Texts that must reach no history. */
+  readonly secrets: string[];
+  readonly #venues = new Map<string, Promise<Venue>>();
+  readonly #closing = new AbortController();
+  readonly #unfinished = new Set<Promise<unknown>>();
+  #python?: Python | Promise<Python>;
+  #s3?: Promise<S3Client>;
+
+  constructor(
+    readonly settings: Settings,
+    readonly clock: Clock,
+    private readonly cloud?: LocalCloud,
+    python?: Python,
+  ) {
+    this.#python = python;
+    this.secrets = secretsIn(this.storageEnvironment());
+  }
+
+  /** The site behind a session. Without one, the `SPOTCHECK_*` and `AWS_*` variables describe it. */
+  static of(session: object | undefined): Site {
+    const site = session ? sites.get(session) : new Site(readSettings(), systemClock);
+    if (!site) throw new InputError("`session` must be the session fixture, or what openSession returned.");
+    return site;
+  }
+
+  serve(session: object): void {
+    sites.set(session, this);
+  }
+
+  async python(): Promise<Python> {
+    this.#python ??= preparePython(this.settings.python, { cacheDir: this.settings.cacheDir, progress: printProgress });
+    return this.#python;
+  }
+
+  storage(uri: string): Promise<Storage> {
+    return openStorage(uri, () => {
+      const connection = this.#connection(this.settings.region);
+      this.#s3 ??= import("../../storage/s3-client.ts").then(({ s3Client }) => s3Client(connection));
+      return this.#s3;
+    });
+  }
+
+  venue(region = this.settings.region): Promise<Venue> {
+    const venue = this.#venues.get(region) ?? this.#openVenue(region);
+    this.#venues.set(region, venue);
+    return venue;
+  }
+
+  /** The variables with which a process on this machine reaches the same S3. */
+  storageEnvironment(): Record<string, string> {
+    if (this.cloud) return this.cloud.clientEnvironment(this.settings.region);
+    if (this.settings.target === "local") return {};
+    const inherited = Object.entries(process.env).filter(([name]) => name.startsWith("AWS_") || name === "HOME");
+    return { AWS_REGION: this.settings.region, ...(Object.fromEntries(inherited) as Record<string, string>) };
+  }
+
+  /** Runs work that `close` waits for. The signal aborts when it is called. */
+  track<T>(work: (closing: AbortSignal) => Promise<T>): Promise<T> {
+    const running = work(this.#closing.signal).finally(() => this.#unfinished.delete(running));
+    this.#unfinished.add(running);
+    return running;
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(new SpotcheckError("The session was closed while the job ran."));
+    await Promise.allSettled(this.#unfinished);
+    (await this.#s3)?.destroy();
+    for (const venue of this.#venues.values()) (await venue).aws.close();
+  }
+
+  async #openVenue(region: string): Promise<Venue> {
+    const connection = this.#connection(region);
+    const [{ AwsRegion }, { ControlClient }] = await Promise.all([
+      import("../aws/region.ts"),
+      import("../cloud/control.ts"),
+    ]);
+    const isNearby = this.cloud || /^http:\/\/(127\.|localhost)/.test(process.env.AWS_ENDPOINT_URL ?? "");
+    return {
+      aws: new AwsRegion(region, connection),
+      control: this.cloud && new ControlClient({ ...this.cloud, region }),
+      pollMs: isNearby ? LOCAL_POLL_MS : AWS_POLL_MS,
+    };
+  }
+
+  #connection(region: string) {
+    if (!this.cloud && this.settings.target === "local") {
+      throw new InputError(
+        "This needs S3 or SageMaker. Pass a `session` to use the local cloud, or set SPOTCHECK_TARGET=aws to use the AWS that your credentials and AWS_ENDPOINT_URL name.",
+      );
+    }
+    return { region, endpoint: this.cloud?.endpoint, credentials: this.cloud?.credentials };
+  }
+}
