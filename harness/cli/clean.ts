@@ -1,6 +1,6 @@
 import { messageOf } from "../base/errors.ts";
 import { removeDeadRuns } from "../hosts/leftovers.ts";
-import { Site } from "../sagemaker/launcher/site.ts";
+import { Backend } from "../sagemaker/launcher/backend.ts";
 
 export interface CleanOptions {
   run?: string;
@@ -10,8 +10,8 @@ export interface CleanOptions {
 export async function clean({ run, dryRun }: CleanOptions): Promise<number> {
   for (const folder of dryRun ? [] : await removeDeadRuns())
     console.log(`Removed ${folder}, with its run's processes and containers`);
-  const site = Site.of(undefined);
-  if (site.settings.target !== "aws") {
+  const backend = Backend.of(undefined);
+  if (backend.settings.target !== "aws") {
     console.log("This machine is clean. To stop orphaned SageMaker jobs too, set SPOTCHECK_TARGET=aws.");
     return 0;
   }
@@ -21,13 +21,13 @@ export async function clean({ run, dryRun }: CleanOptions): Promise<number> {
     import("../sagemaker/aws/follow-job.ts"),
   ]);
   let failures = 0;
-  for (const region of new Set([site.settings.region, ...site.settings.regions])) {
+  for (const region of new Set([backend.settings.region, ...backend.settings.regions])) {
     // One region's trouble must not leave GPUs running in the next.
     try {
-      const { aws, pollMs } = await site.venue(region);
-      const patience = { clock: site.clock, pollMs };
-      const orphans = await orphanedJobs(aws.clients.sagemaker, run, patience);
-      for (const name of dryRun ? [] : orphans) await stopJob(aws.clients, name, patience);
+      const { aws, pollMs } = await backend.inRegion(region);
+      const polling = { clock: backend.clock, pollMs };
+      const orphans = await orphanedJobs(aws.clients.sagemaker, run, polling);
+      for (const name of dryRun ? [] : orphans) await stopJob(aws.clients, name, polling);
       console.log(
         `${region}: ${orphans.length === 0 ? "no orphaned jobs" : `${dryRun ? "would stop" : "stopped"} ${orphans.join(", ")}`}`,
       );
@@ -36,6 +36,6 @@ export async function clean({ run, dryRun }: CleanOptions): Promise<number> {
       failures++;
     }
   }
-  await site.close();
+  await backend.close();
   return failures > 0 ? 1 : 0;
 }

@@ -6,7 +6,7 @@ import { findProgram } from "../hosts/find-program.ts";
 import { startProcess } from "../hosts/process.ts";
 import type { Needs, Requirement } from "./schema.ts";
 
-export interface Surroundings {
+export interface JobEnvironment {
   /** Fallbacks add their values to it. */
   env: NodeJS.ProcessEnv;
   cwd: string;
@@ -16,12 +16,12 @@ export interface Surroundings {
 const FALLBACK_LIMIT_MS = 20_000;
 
 /** Everything that is missing, each with its remedy. `used` are the variables that a command expands. */
-export async function checkNeeds(needs: Needs, used: string[], around: Surroundings): Promise<string[]> {
-  const { env, slurm } = around;
+export async function checkNeeds(needs: Needs, used: string[], environment: JobEnvironment): Promise<string[]> {
+  const { env, slurm } = environment;
   const missing: string[] = [];
   for (const [name, requirement] of Object.entries(needs.requires)) {
     if (env[name] || (slurm && requirement.skipOnSlurm)) continue;
-    const value = await firstFallback(requirement, around);
+    const value = await firstFallback(requirement, environment);
     if (value) env[name] = value;
     else missing.push(describeUnset(name, requirement));
   }
@@ -48,10 +48,10 @@ function describeUnset(name: string, { hint = `Export it, or pass --env ${name}=
   return `${name} is not set${tried.length > 0 ? `, and ${tried.join(" and ")} gave no value` : ""}. ${hint}`;
 }
 
-async function firstFallback({ fallback }: Requirement, around: Surroundings): Promise<string | undefined> {
+async function firstFallback({ fallback }: Requirement, environment: JobEnvironment): Promise<string | undefined> {
   for (const each of fallback) {
     const output =
-      typeof each === "string" ? around.env[each] : await outputOf(each.command, Boolean(each.match), around);
+      typeof each === "string" ? environment.env[each] : await outputOf(each.command, Boolean(each.match), environment);
     const match = typeof each === "object" && each.match ? new RegExp(each.match, "m").exec(output ?? "") : [output];
     const value = match?.[1] ?? match?.[0];
     if (value) return value;
@@ -59,7 +59,11 @@ async function firstFallback({ fallback }: Requirement, around: Surroundings): P
 }
 
 /** Nothing if it fails or hangs. A pattern may look at both streams, since tools print versions on either. */
-async function outputOf(command: string, withErrors: boolean, { env, cwd }: Surroundings): Promise<string | undefined> {
+async function outputOf(
+  command: string,
+  withErrors: boolean,
+  { env, cwd }: JobEnvironment,
+): Promise<string | undefined> {
   const lines: string[] = [];
   const onLine = (line: string, stream: string) =>
     (stream === "stdout" || withErrors) && lines.length < 1000 && lines.push(line);

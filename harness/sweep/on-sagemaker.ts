@@ -7,9 +7,9 @@ import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Settings } from "../model/settings.ts";
 import { uniqueJobName } from "../sagemaker/aws/job-names.ts";
+import { Backend } from "../sagemaker/launcher/backend.ts";
 import { JobFailedError, JobTimeoutError } from "../sagemaker/launcher/run.ts";
 import { openSessionWith } from "../sagemaker/launcher/session.ts";
-import { Site } from "../sagemaker/launcher/site.ts";
 import { isNeverCode, pack } from "../storage/archives.ts";
 import { uploadFolder } from "../storage/folders.ts";
 import { commandFor } from "./command.ts";
@@ -30,7 +30,7 @@ export async function sagemakerRestarter(
   const { options } = program;
   const [session, scratch] = [await openSessionWith(settings, {}), scratchFolder("remote")];
   const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
-  const storage = await Site.of(session).storage(base);
+  const storage = await Backend.of(session).storage(base);
 
   await cp(options.cwd, join(scratch, "code"), {
     recursive: true,

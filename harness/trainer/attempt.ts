@@ -9,18 +9,18 @@ import type { Storage } from "../storage/storage.ts";
 import type { Message } from "../worker/protocol.ts";
 import type { Checkpoint, TrainingMetrics } from "./callbacks.ts";
 import { Mailbox } from "./mailbox.ts";
-import type { Placement, RunSpec } from "./options.ts";
+import type { RunSpec, UnstoredOptions } from "./options.ts";
 import { checkpointsOf, WorkerError } from "./result.ts";
-import type { WorkerBackend } from "./workers.ts";
+import type { RunWorkers } from "./workers.ts";
 
 /** What all the attempts of one `fit` share. */
 export interface Fit {
   name: string;
   spec: RunSpec;
   log: RunLog<RunSpec>;
-  placement: Placement;
+  unstored: UnstoredOptions;
   code: SourceCode;
-  backend: WorkerBackend;
+  runWorkers: RunWorkers;
   /** Each attempt makes its mailbox in here. */
   mail: Storage;
   env: Record<string, string>;
@@ -54,7 +54,7 @@ export class Attempt {
     await this.#assign();
     const [giveUp, exited] = [new AbortController(), new AbortController()];
     const workers = fit
-      .backend({
+      .runWorkers({
         runName: fit.name,
         count: fit.spec.numWorkers,
         code: fit.code,
@@ -83,7 +83,7 @@ export class Attempt {
   }
 
   async #assign(): Promise<void> {
-    const { spec, log, placement, armed, history } = this.fit;
+    const { spec, log, unstored, armed, history } = this.fit;
     const restored = await log.latest();
     const files = Object.keys(restored?.files ?? {});
     this.#iteration = restored?.iteration ?? 0;
@@ -102,7 +102,7 @@ export class Attempt {
       uploadEvery: spec.checkpoints.atEnd ? 1 : spec.checkpoints.frequency,
       faults: armed,
     };
-    await this.#mailbox.assign(assignment, placement.datasets);
+    await this.#mailbox.assign(assignment, unstored.datasets);
   }
 
   async #converse(exited: AbortSignal): Promise<void> {
@@ -135,7 +135,7 @@ export class Attempt {
       trainingIteration: iteration,
       iterationsSinceRestore: this.sinceRestore + 1,
     };
-    for (const callback of fit.placement.callbacks) await callback.onReport?.(structuredClone(metrics), byRank);
+    for (const callback of fit.unstored.callbacks) await callback.onReport?.(structuredClone(metrics), byRank);
 
     const uploaded = messages.some((message) => message.uploaded);
     const isDue = iteration % fit.spec.checkpoints.frequency === 0;
@@ -158,7 +158,7 @@ export class Attempt {
   }
 
   async #commit(report: Report, withCheckpoint: boolean, onCommitted?: () => void): Promise<void> {
-    const { log, spec, history, placement } = this.fit;
+    const { log, spec, history, unstored } = this.fit;
     const { bestBy } = spec.checkpoints;
     if (withCheckpoint && bestBy && typeof report.metrics[bestBy.metric] !== "number") {
       throw new InputError(
@@ -171,7 +171,7 @@ export class Attempt {
     history.record({ type: "checkpoint", attempt: this.attempt, iteration: report.iteration, change: "committed" });
     for (const { iteration } of dropped)
       history.record({ type: "checkpoint", attempt: this.attempt, iteration, change: "deleted" });
-    for (const callback of placement.callbacks) await callback.onCheckpoint?.(checkpointsOf(log).at(-1) as Checkpoint);
+    for (const callback of unstored.callbacks) await callback.onCheckpoint?.(checkpointsOf(log).at(-1) as Checkpoint);
   }
 
   /** Records the faults that fired, and prefers a worker's own exception to the bare fact that it died. */

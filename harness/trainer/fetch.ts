@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { type Fetcher, fetchPath, fetchSet } from "../checkpoints/fetch.ts";
+import { Backend } from "../sagemaker/launcher/backend.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
-import { Site } from "../sagemaker/launcher/site.ts";
 
 export interface FetchOptions {
   /** By default the `cacheDir` setting. With `SAGEMAKER=enabled`, the `scratchRoot` setting beats both. */
@@ -23,8 +23,8 @@ export function fetchResumeSet(
 }
 
 function fetcherFor({ cacheDir, session, parts }: FetchOptions & { parts?: string[] }): Fetcher {
-  const site = Site.of(session);
+  const backend = Backend.of(session);
   const onSageMaker = process.env.SAGEMAKER?.trim().toLowerCase() === "enabled";
-  const cacheRoot = resolve(onSageMaker ? site.settings.scratchRoot : cacheDir || site.settings.cacheDir);
-  return { storage: (uri) => site.storage(uri), cacheRoot, parts: parts ?? site.settings.resumeParts };
+  const cacheRoot = resolve(onSageMaker ? backend.settings.scratchRoot : cacheDir || backend.settings.cacheDir);
+  return { storage: (uri) => backend.storage(uri), cacheRoot, parts: parts ?? backend.settings.resumeParts };
 }

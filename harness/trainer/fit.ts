@@ -9,13 +9,13 @@ import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { checkFaultsFired } from "../judge/faults-fired.ts";
 import { type Fault, isSpotInterruption, isWorkerFault } from "../model/faults.ts";
-import type { Site } from "../sagemaker/launcher/site.ts";
+import type { Backend } from "../sagemaker/launcher/backend.ts";
 import { withStorageFaults } from "../sagemaker/launcher/storage-faults.ts";
 import { FileStorage } from "../storage/file-storage.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import { Attempt, type Fit } from "./attempt.ts";
 import { localWorkers } from "./local-workers.ts";
-import type { Placement, RunSpec } from "./options.ts";
+import type { RunSpec, UnstoredOptions } from "./options.ts";
 import { type Result, resultOf, TrainingFailedError } from "./result.ts";
 import { type Ending, retryAttempts } from "./retries.ts";
 import { loadLoop } from "./stored-loop.ts";
@@ -25,19 +25,19 @@ export interface OpenRun {
   name: string;
   spec: RunSpec;
   log: RunLog<RunSpec>;
-  placement: Placement;
+  unstored: UnstoredOptions;
   /** The loop where it lies on this machine. Without it, the stored one is used. */
   code?: SourceCode;
   secretVariables: Record<string, string>;
 }
 
-export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: AbortSignal): Promise<Result> {
-  const { name, log, placement } = run;
+export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], signal: AbortSignal): Promise<Result> {
+  const { name, log, unstored } = run;
   if (faults.some(isSpotInterruption))
     throw new InputError("A spot interruption needs an estimator. For a trainer, use faults.killWorker.");
-  const remote = placement.backend === "sagemaker";
-  const secrets = [...site.secrets, ...secretsIn(placement.environment), ...Object.values(run.secretVariables)];
-  const evidence = join(site.settings.evidenceDir, `${name}-fit-${randomBytes(3).toString("hex")}`, "history.jsonl");
+  const remote = unstored.backend === "sagemaker";
+  const secrets = [...backend.secrets, ...secretsIn(unstored.environment), ...Object.values(run.secretVariables)];
+  const evidence = join(backend.settings.evidenceDir, `${name}-fit-${randomBytes(3).toString("hex")}`, "history.jsonl");
   const [scratch, history] = [scratchFolder("fit"), new HistoryWriter(evidence, secrets)];
 
   let ending: Ending & { sinceRestore: number };
@@ -46,18 +46,18 @@ export async function fitRun(run: OpenRun, site: Site, faults: Fault[], signal: 
     const fit: Fit = {
       ...run,
       code: run.code ?? (await loadLoop(run.spec.loop, log.storage, scratch)),
-      backend: remote
-        ? (await import("./sagemaker-workers.ts")).sagemakerWorkers(site, placement.job)
-        : localWorkers(site),
+      runWorkers: remote
+        ? (await import("./sagemaker-workers.ts")).sagemakerWorkers(backend, unstored.job)
+        : localWorkers(backend),
       mail: remote ? log.storage : new FileStorage(scratch),
-      env: { ...placement.environment, ...run.secretVariables },
+      env: { ...unstored.environment, ...run.secretVariables },
       armed: faults.filter(isWorkerFault),
-      timeoutSeconds: site.settings.timeoutSeconds,
+      timeoutSeconds: backend.settings.timeoutSeconds,
       secrets,
       history,
       signal,
     };
-    ending = await withStorageFaults(faults, site, history, () => runAttempts(fit, site.clock));
+    ending = await withStorageFaults(faults, backend, history, () => runAttempts(fit, backend.clock));
     // The store may be what failed, and then that failure is the one to report.
     await tidy(fit, ending).catch((error) => ending.failure || Promise.reject(error));
     history.record({

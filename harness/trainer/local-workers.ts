@@ -5,13 +5,13 @@ import { freePort } from "../hosts/ports.ts";
 import { type Running, startProcess } from "../hosts/process.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
-import type { Site } from "../sagemaker/launcher/site.ts";
-import { isPython, type WorkerBackend } from "./workers.ts";
+import type { Backend } from "../sagemaker/launcher/backend.ts";
+import { isPython, type RunWorkers } from "./workers.ts";
 
 /** The `local` backend: one process on this machine for each worker. */
-export function localWorkers(site: Site): WorkerBackend {
+export function localWorkers(backend: Backend): RunWorkers {
   return async ({ count, code, mailbox, env, signal, onLine }) => {
-    const python = isPython(code) ? await site.python() : undefined;
+    const python = isPython(code) ? await backend.python() : undefined;
     const runner = python
       ? [python.executable, "-m", "spotcheck"]
       : [process.execPath, "--no-warnings", compiledScript("worker/main.js")];
@@ -22,7 +22,7 @@ export function localWorkers(site: Site): WorkerBackend {
       TMPDIR: disk,
       MASTER_ADDR: "127.0.0.1",
       MASTER_PORT: String(await freePort()),
-      ...site.storageEnvironment(),
+      ...backend.storageEnvironment(),
       ...env,
       PYTHONPATH: [dirname(shippedFile("worker/spotcheck.py")), env.PYTHONPATH].filter(Boolean).join(delimiter),
       PYTHONDONTWRITEBYTECODE: "1",

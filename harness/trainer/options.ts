@@ -19,7 +19,7 @@ const checkpoints = z.strictObject({
 });
 
 /** What holds for one process only, and so is never stored. */
-const placement = {
+const unstored = {
   /** Name to rows. Each worker gets an equal share, in order. */
   datasets: z.record(z.string(), z.custom<readonly unknown[]>(Array.isArray, "expected an array of rows")).default({}),
   callbacks: z.array(object<Callback>()).default([]),
@@ -53,7 +53,7 @@ const run = {
 const loop = z.string().regex(/\.(py|[cm]?js)$/, "expected the path of a .py, .js or .mjs file");
 
 export const dataParallelSchema = z.strictObject({
-  ...placement,
+  ...unstored,
   ...run,
   loop,
   sourceDir: text.optional(),
@@ -62,7 +62,7 @@ export const dataParallelSchema = z.strictObject({
 
 export const boostedSchema = z
   .strictObject({
-    ...placement,
+    ...unstored,
     ...run,
     labelColumn: text,
     params: jsonObject.default({}),
@@ -74,7 +74,7 @@ export const boostedSchema = z
   });
 
 export const restoreSchema = z.strictObject({
-  ...placement,
+  ...unstored,
   loop: loop.optional(),
   sourceDir: text.optional(),
   config: jsonObject.optional(),
@@ -90,7 +90,7 @@ export type DataParallelOptions = z.input<typeof dataParallelSchema>;
 export type BoostedOptions = z.input<typeof boostedSchema>;
 export type RestoreOptions = z.input<typeof restoreSchema>;
 export type TrainerFitOptions = z.input<typeof fitSchema>;
-export type Placement = z.output<z.ZodObject<typeof placement>>;
+export type UnstoredOptions = z.output<z.ZodObject<typeof unstored>>;
 export type RunOptions = z.output<z.ZodObject<typeof run>>;
 
 /** What a run's folder remembers of its trainer. */

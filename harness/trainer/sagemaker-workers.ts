@@ -8,20 +8,20 @@ import type { HistoryEvent } from "../history/events.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { type EstimatorOptions, trainingJobSchema } from "../model/training-job.ts";
+import type { Backend } from "../sagemaker/launcher/backend.ts";
 import { nameFor, prepareRequest } from "../sagemaker/launcher/estimator.ts";
 import { recorded } from "../sagemaker/launcher/recording.ts";
 import { runOnSageMaker } from "../sagemaker/launcher/sagemaker.ts";
-import type { Site } from "../sagemaker/launcher/site.ts";
 import { isNeverCode } from "../storage/archives.ts";
 import type { SourceCode } from "../storage/source-code.ts";
-import { isPython, type WorkerBackend } from "./workers.ts";
+import { isPython, type RunWorkers } from "./workers.ts";
 
 export type WorkerJobOptions = Pick<EstimatorOptions, "image" | "role" | "instanceType" | "maxRunSeconds" | "request">;
 
 /** The `sagemaker` backend: one training job for each attempt, with one instance for each worker. */
-export function sagemakerWorkers(site: Site, jobOptions: WorkerJobOptions): WorkerBackend {
+export function sagemakerWorkers(backend: Backend, jobOptions: WorkerJobOptions): RunWorkers {
   return async ({ runName, count, code, mailbox, env, signal, onLine }) => {
-    const venue = await site.venue();
+    const access = await backend.inRegion();
     const sourceDir = scratchFolder("submit");
     try {
       const options = {
@@ -36,12 +36,12 @@ export function sagemakerWorkers(site: Site, jobOptions: WorkerJobOptions): Work
         { ...options, environment: { ...env, SPOTCHECK_MAILBOX: mailbox.uri } },
         "these job options",
       );
-      const [name, { timeoutSeconds }] = [nameFor(job), site.settings];
+      const [name, { timeoutSeconds }] = [nameFor(job), backend.settings];
       const onEvent = (event: HistoryEvent) =>
         event.type === "output" && onLine(Number(event.host.replace("algo-", "")) - 1, event.line);
-      const request = await prepareRequest(job, name, {}, { site, timeoutSeconds }, venue.aws);
-      const run = await recorded(name, site, { faults: [], onEvent, secrets: secretsIn(env) }, (recording) =>
-        runOnSageMaker(request, { site, venue, recording, timeoutSeconds, signal }),
+      const request = await prepareRequest(job, name, {}, { backend, timeoutSeconds }, access.aws);
+      const run = await recorded(name, backend, { faults: [], onEvent, secrets: secretsIn(env) }, (recording) =>
+        runOnSageMaker(request, { backend, access, recording, timeoutSeconds, signal }),
       );
       return run.status === "Completed"
         ? undefined

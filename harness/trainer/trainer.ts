@@ -4,8 +4,8 @@ import { InputError, messageOf } from "../base/errors.ts";
 import { datedName } from "../base/names.ts";
 import { validate } from "../base/validate.ts";
 import { RunLog } from "../checkpoints/run-log.ts";
+import { Backend } from "../sagemaker/launcher/backend.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
-import { Site } from "../sagemaker/launcher/site.ts";
 import { parseLocation } from "../storage/locations.ts";
 import { locateCode } from "../storage/source-code.ts";
 import { holdsAny, type Storage } from "../storage/storage.ts";
@@ -17,12 +17,12 @@ import {
   type DataParallelOptions,
   dataParallelSchema,
   fitSchema,
-  type Placement,
   type RestoreOptions,
   type RunOptions,
   type RunSpec,
   restoreSchema,
   type TrainerFitOptions,
+  type UnstoredOptions,
 } from "./options.ts";
 import type { Result } from "./result.ts";
 import { storeLoop } from "./stored-loop.ts";
@@ -54,17 +54,13 @@ export const lightgbmTrainer = (options: BoostedOptions): Trainer => boostedTrai
 
 /** Opens a stored run. The datasets must be given again, and the loop and config may be. */
 export async function restore(uri: string, given: RestoreOptions = {}): Promise<Trainer> {
-  const { loop, sourceDir, config, maxFailures, ...placement } = validate(
-    restoreSchema,
-    given,
-    "these restore options",
-  );
-  const site = siteFor(placement, uri);
-  const log = new RunLog<RunSpec>(await site.storage(uri));
+  const { loop, sourceDir, config, maxFailures, ...unstored } = validate(restoreSchema, given, "these restore options");
+  const backend = backendFor(unstored, uri);
+  const log = new RunLog<RunSpec>(await backend.storage(uri));
   if (!(await RunLog.existsAt(log.storage))) throw await notARun(log.storage);
   await log.load();
   const stored = log.spec as RunSpec;
-  checkDatasets(Object.keys(placement.datasets), stored.datasets);
+  checkDatasets(Object.keys(unstored.datasets), stored.datasets);
   const lost = config ? [] : sealedPaths(stored.config);
   if (lost.length > 0)
     throw new InputError(
@@ -78,20 +74,20 @@ export async function restore(uri: string, given: RestoreOptions = {}): Promise<
   const sealed = config
     ? sealConfig("library" in stored.loop ? { ...(stored.config as object), ...config } : config)
     : { config: stored.config, secrets: {} };
-  return trainerOn(site, async () => {
+  return trainerOn(backend, async () => {
     const spec = {
       ...stored,
       loop: code ? await storeLoop(code, log.storage) : stored.loop,
       config: sealed.config,
       maxFailures: maxFailures ?? stored.maxFailures,
     };
-    return { name: basename(log.storage.uri), spec, log, placement, code, secretVariables: sealed.secrets };
+    return { name: basename(log.storage.uri), spec, log, unstored, code, secretVariables: sealed.secrets };
   });
 }
 
 /** Whether this is exactly a run's folder. A store that is unreachable or forbidden throws. */
 export async function canRestore(uri: string, { session }: { session?: Session } = {}): Promise<boolean> {
-  return RunLog.existsAt(await Site.of(session).storage(uri));
+  return RunLog.existsAt(await Backend.of(session).storage(uri));
 }
 
 function boostedTrainer(library: "xgboost" | "lightgbm", given: BoostedOptions): Trainer {
@@ -107,7 +103,7 @@ function boostedTrainer(library: "xgboost" | "lightgbm", given: BoostedOptions):
 }
 
 function newTrainer(
-  options: Placement & RunOptions,
+  options: UnstoredOptions & RunOptions,
   config: unknown,
   prepareLoop: (run: Storage) => Promise<Pick<OpenRun, "code"> & Pick<RunSpec, "loop">>,
 ): Trainer {
@@ -118,11 +114,11 @@ function newTrainer(
     checkpoints,
     maxFailures,
     hangSeconds,
-    ...placement
+    ...unstored
   } = options;
-  const site = siteFor(placement, storagePath);
-  return trainerOn(site, async () => {
-    const log = new RunLog<RunSpec>((await site.storage(storagePath)).at(name));
+  const backend = backendFor(unstored, storagePath);
+  return trainerOn(backend, async () => {
+    const log = new RunLog<RunSpec>((await backend.storage(storagePath)).at(name));
     const taken = new InputError(
       `There is already a run at ${log.storage.uri}. Continue it with restore, or choose another name.`,
     );
@@ -131,18 +127,18 @@ function newTrainer(
     const spec = {
       loop,
       config: sealed.config,
-      datasets: Object.keys(placement.datasets),
+      datasets: Object.keys(unstored.datasets),
       numWorkers,
       checkpoints,
       maxFailures,
       hangSeconds,
     };
     if (!(await log.create(spec))) throw taken;
-    return { name, spec, log, placement, code, secretVariables: sealed.secrets };
+    return { name, spec, log, unstored, code, secretVariables: sealed.secrets };
   });
 }
 
-function trainerOn(site: Site, open: () => Promise<OpenRun>): Trainer {
+function trainerOn(backend: Backend, open: () => Promise<OpenRun>): Trainer {
   let opening: Promise<OpenRun> | undefined;
   let isFitting = false;
   const opened = () => {
@@ -155,12 +151,12 @@ function trainerOn(site: Site, open: () => Promise<OpenRun>): Trainer {
   return {
     save: async () => (await opened()).log.storage.uri,
     fit: (options = {}) =>
-      site.track(async (closing) => {
+      backend.track(async (closing) => {
         const { faults, signal } = validate(fitSchema, options, "these fit options");
         if (isFitting) throw new InputError("This trainer is fitting already. Wait for that fit to end.");
         isFitting = true;
         try {
-          return await fitRun(await opened(), site, faults, signal ? AbortSignal.any([closing, signal]) : closing);
+          return await fitRun(await opened(), backend, faults, signal ? AbortSignal.any([closing, signal]) : closing);
         } finally {
           isFitting = false;
         }
@@ -168,11 +164,11 @@ function trainerOn(site: Site, open: () => Promise<OpenRun>): Trainer {
   };
 }
 
-function siteFor({ backend, session }: Placement, uri: string): Site {
+function backendFor({ backend, session }: UnstoredOptions, uri: string): Backend {
   if (parseLocation(uri).scheme !== "s3" && backend === "sagemaker") {
     throw new InputError(`SageMaker's workers cannot reach ${uri}. Use an s3:// storage path.`);
   }
-  return Site.of(session);
+  return Backend.of(session);
 }
 
 function checkDatasets(given: string[], stored: string[]): void {

@@ -15,6 +15,6 @@ export interface WorkerGroup {
 }
 
 /** Runs workers until all have exited. Resolves with why they failed, if they did. */
-export type WorkerBackend = (group: WorkerGroup) => Promise<string | undefined>;
+export type RunWorkers = (group: WorkerGroup) => Promise<string | undefined>;
 
 export const isPython = ({ program }: Pick<SourceCode, "program">): boolean => program.endsWith(".py");

@@ -7,8 +7,8 @@ import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Scenario } from "../model/scenario.ts";
 import { overrideSettings, type SettingsInput } from "../model/settings.ts";
-import type { Ground } from "../sagemaker/launcher/ground.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
+import type { SharedServices } from "../sagemaker/launcher/shared-services.ts";
 import type { VerifyOptions } from "../sweep/options.ts";
 import type { SweepReport } from "../sweep/report.ts";
 import { skipIfUnavailable } from "./skipping.ts";
@@ -34,41 +34,44 @@ export interface SpotcheckFixtures {
   scratch: string;
 }
 
-function groundWith(overrides: SettingsInput): Ground {
-  const ground = (inject as (key: string) => Ground | undefined)("spotcheck");
-  if (!ground)
+function servicesWith(overrides: SettingsInput): SharedServices {
+  const services = (inject as (key: string) => SharedServices | undefined)("spotcheck");
+  if (!services)
     throw new SetupError(
       'spotcheck is not set up. Add `plugins: [spotcheck()]`, from "spotcheck/config", to vitest.config.ts.',
     );
-  return { ...ground, settings: overrideSettings(ground.settings, overrides) };
+  return { ...services, settings: overrideSettings(services.settings, overrides) };
 }
 
 export const test = base.extend<SpotcheckFixtures>({
   settings: {},
   scenario: {},
   async machine({ settings }, use) {
-    const { machine, settings: merged } = groundWith(settings);
+    const { machine, settings: merged } = servicesWith(settings);
     await use({ python: machine.python.executable, hosts: chooseHosts(machine, merged.hosts).name });
   },
   async evidenceDir({ settings, task }, use) {
     const slug = task.name.replace(/[^a-zA-Z0-9]+/g, "-").slice(0, 60);
-    const folder = join(groundWith(settings).settings.evidenceDir, `${slug}-${randomBytes(3).toString("hex")}`);
+    const folder = join(servicesWith(settings).settings.evidenceDir, `${slug}-${randomBytes(3).toString("hex")}`);
     await use(folder);
     if (task.result?.state !== "fail") await removeFolder(folder);
   },
   async session({ settings, scenario, evidenceDir, task, annotate, skip }, use) {
-    const ground = groundWith(settings);
+    const services = servicesWith(settings);
     // A job must not outlive its test, even if this process dies.
-    const timeoutSeconds = Math.min(ground.settings.timeoutSeconds, task.timeout / 1000 || Infinity);
+    const timeoutSeconds = Math.min(services.settings.timeoutSeconds, task.timeout / 1000 || Infinity);
     const { sessionOn } = await import("../sagemaker/launcher/session.ts");
-    const opening = sessionOn({ ...ground, settings: { ...ground.settings, evidenceDir, timeoutSeconds } }, scenario);
+    const opening = sessionOn(
+      { ...services, settings: { ...services.settings, evidenceDir, timeoutSeconds } },
+      scenario,
+    );
     const session = await skipIfUnavailable(opening, { task, annotate, skip });
     await use(session);
     await session.close();
   },
   verify: ({ settings, evidenceDir, signal }, use) =>
     use(async (options) => {
-      const { machine, settings: merged } = groundWith(settings);
+      const { machine, settings: merged } = servicesWith(settings);
       const [{ verify }, { writeSweepFiles }] = await Promise.all([
         import("../sweep/verify.ts"),
         import("../report/sweep-files.ts"),

@@ -2,7 +2,7 @@ import type { TestProject } from "vitest/node";
 import { printProgress } from "../base/progress.ts";
 import { adoptFolder } from "../hosts/reaper.ts";
 import { readSettings, type SettingsInput } from "../model/settings.ts";
-import { prepareGround } from "../sagemaker/launcher/ground.ts";
+import { startSharedServices } from "../sagemaker/launcher/shared-services.ts";
 
 /** Once for each vitest run: the Python environment, the kind of host and the S3 server. */
 export default async function setup(project: TestProject): Promise<() => Promise<void>> {
@@ -10,7 +10,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   for (const { tmpDir } of [project.vitest.getRootProject(), ...project.vitest.projects])
     if (tmpDir) adoptFolder(tmpDir);
   const { spotcheckSettings } = project.getProvidedContext() as { spotcheckSettings?: SettingsInput };
-  const { ground, stop } = await prepareGround(readSettings(spotcheckSettings), printProgress);
-  (project.provide as (key: string, value: unknown) => void)("spotcheck", ground);
+  const { services, stop } = await startSharedServices(readSettings(spotcheckSettings), printProgress);
+  (project.provide as (key: string, value: unknown) => void)("spotcheck", services);
   return stop;
 }

@@ -6,7 +6,7 @@ import {
 } from "@aws-sdk/client-sagemaker";
 import { ignoring, metadataOf } from "../../base/errors.ts";
 import { REQUEST_TAG, tagsOf } from "./job-tags.ts";
-import { type Patience, patiently } from "./patience.ts";
+import { type Polling, retryingTransient } from "./transient-errors.ts";
 
 /**
  * Creates a job and returns its ARN. The API has no idempotency token, so after a lost reply the SDK's own retry is
@@ -15,14 +15,14 @@ import { type Patience, patiently } from "./patience.ts";
 export async function createJob(
   client: SageMakerClient,
   request: CreateTrainingJobRequest,
-  patience: Patience,
+  polling: Polling,
 ): Promise<string> {
   try {
     return (await client.send(new CreateTrainingJobCommand(request))).TrainingJobArn as string;
   } catch (error) {
     const { attempts = 1, httpStatusCode = 500 } = metadataOf(error) ?? { httpStatusCode: 400 };
     const mayHaveLanded = attempts > 1 || httpStatusCode >= 500;
-    const arn = mayHaveLanded && (await patiently(() => findOwnJob(client, request), patience));
+    const arn = mayHaveLanded && (await retryingTransient(() => findOwnJob(client, request), polling));
     if (arn) return arn;
     throw error;
   }

@@ -5,12 +5,12 @@ import {
 } from "@aws-sdk/client-sagemaker";
 import { ignoring } from "../../base/errors.ts";
 import { JobLogs, type LogLine } from "./job-logs.ts";
-import { type Patience, patiently } from "./patience.ts";
 import type { AwsClients } from "./region.ts";
+import { type Polling, retryingTransient } from "./transient-errors.ts";
 
 export type JobDescription = DescribeTrainingJobResponse;
 
-export interface Follower extends Required<Patience> {
+export interface Follower extends Required<Polling> {
   onLine(line: LogLine): void;
   onDescription(description: JobDescription): Promise<void>;
 }
@@ -21,9 +21,9 @@ const isOver = ({ TrainingJobStatus: status }: JobDescription) =>
 /** Streams a job's logs and statuses until it ends. Rejects with the signal's reason if that aborts first. */
 export async function followJob(clients: AwsClients, name: string, follower: Follower): Promise<JobDescription> {
   const logs = new JobLogs(clients.logs, name, follower.signal);
-  const readLogs = () => patiently(() => logs.readNew(follower.onLine), follower);
+  const readLogs = () => retryingTransient(() => logs.readNew(follower.onLine), follower);
   for (;;) {
-    const description = await patiently(
+    const description = await retryingTransient(
       () => clients.sagemaker.send(new DescribeTrainingJobCommand({ TrainingJobName: name })),
       follower,
     );
@@ -40,8 +40,9 @@ export async function followJob(clients: AwsClients, name: string, follower: Fol
 }
 
 /** A job that has ended, or was never created, needs no stopping. */
-export async function stopJob({ sagemaker }: AwsClients, name: string, { clock, pollMs }: Patience): Promise<void> {
-  await patiently(() => sagemaker.send(new StopTrainingJobCommand({ TrainingJobName: name })), { clock, pollMs }).catch(
-    ignoring("ValidationException", "ResourceNotFound"),
-  );
+export async function stopJob({ sagemaker }: AwsClients, name: string, { clock, pollMs }: Polling): Promise<void> {
+  await retryingTransient(() => sagemaker.send(new StopTrainingJobCommand({ TrainingJobName: name })), {
+    clock,
+    pollMs,
+  }).catch(ignoring("ValidationException", "ResourceNotFound"));
 }

@@ -5,7 +5,7 @@ import {
   type SageMakerClient,
   type Tag,
 } from "@aws-sdk/client-sagemaker";
-import { type Patience, patiently } from "./patience.ts";
+import { type Polling, retryingTransient } from "./transient-errors.ts";
 
 const RUN = "spotcheck:run";
 /** Epoch seconds. A live launcher keeps moving it on, so any machine can tell a live run's job from a dead one's. */
@@ -37,25 +37,25 @@ export async function tagsOf(
 export async function orphanedJobs(
   client: SageMakerClient,
   deadRun: string | undefined,
-  patience: Patience,
+  polling: Polling,
 ): Promise<string[]> {
-  const running = await patiently(async () => {
+  const running = await retryingTransient(async () => {
     const jobs = [];
     // The status filter runs after a page is cut, so without a time limit this would page through the account's history.
     const query = {
       StatusEquals: "InProgress" as const,
       MaxResults: 100,
-      CreationTimeAfter: new Date(patience.clock.now() - 60 * 86_400_000),
+      CreationTimeAfter: new Date(polling.clock.now() - 60 * 86_400_000),
     };
     for await (const page of paginateListTrainingJobs({ client }, query))
       jobs.push(...(page.TrainingJobSummaries ?? []));
     return jobs;
-  }, patience);
+  }, polling);
 
   const orphans: string[] = [];
   for (const { TrainingJobName = "", TrainingJobArn } of running) {
-    const tags = await patiently(() => tagsOf(client, TrainingJobArn), patience);
-    const hasExpired = Number(tags.get(LEASE)) * 1000 < patience.clock.now();
+    const tags = await retryingTransient(() => tagsOf(client, TrainingJobArn), polling);
+    const hasExpired = Number(tags.get(LEASE)) * 1000 < polling.clock.now();
     if (tags.has(RUN) && (tags.get(RUN) === deadRun || hasExpired)) orphans.push(TrainingJobName);
   }
   return orphans;

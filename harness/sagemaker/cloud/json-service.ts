@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { HttpResponse, http, type RequestHandler } from "msw";
 import { messageOf } from "../../base/errors.ts";
 import { ApiError } from "./api-error.ts";
-import type { Mishaps } from "./mishaps.ts";
+import type { ScenarioPlayer } from "./scenario-player.ts";
 import { scopeOf } from "./signature.ts";
 
 /** Operation name to what answers it. The region is the one that the caller signed for. */
@@ -13,7 +13,7 @@ export function jsonService(
   title: string,
   targetPrefix: string,
   operations: Operations,
-  mishaps?: Mishaps,
+  scenarioPlayer?: ScenarioPlayer,
 ): RequestHandler {
   const targetOf = (request: Request) => request.headers.get("x-amz-target")?.split(".") ?? [];
   return http.post(
@@ -32,9 +32,9 @@ export function jsonService(
           .json()
           .catch(() => Promise.reject(new ApiError("SerializationException", "The body is not JSON.")));
         const region = scopeOf(request.headers.get("authorization"))?.region ?? "";
-        if (mishaps?.throttles(name, region)) throw new ApiError("ThrottlingException", "Rate exceeded");
+        if (scenarioPlayer?.throttles(name, region)) throw new ApiError("ThrottlingException", "Rate exceeded");
         const answer = await operations[name]?.(body, region);
-        return mishaps?.losesReply(name, region) ? HttpResponse.error() : reply(answer);
+        return scenarioPlayer?.losesReply(name, region) ? HttpResponse.error() : reply(answer);
       } catch (error) {
         return jsonError(error instanceof ApiError ? error : new ApiError("InternalFailure", messageOf(error), 500));
       }

@@ -17,10 +17,10 @@ import { jsonService } from "./json-service.ts";
 import { LAYER_ROUTE, LayerStore } from "./layer-store.ts";
 import { LogStore } from "./log-store.ts";
 import { logsOperations } from "./logs-service.ts";
-import { Mishaps } from "./mishaps.ts";
 import type { Platform } from "./platform.ts";
 import { RegistryService } from "./registry-service.ts";
 import { S3Gateway } from "./s3-gateway.ts";
+import { ScenarioPlayer } from "./scenario-player.ts";
 import { serveHandlers } from "./serve-handlers.ts";
 import { scopeOf } from "./signature.ts";
 import { StorageFaults } from "./storage-faults.ts";
@@ -56,7 +56,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
 
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
-  const [mishaps, storageFaults, layers] = [new Mishaps(scenario), new StorageFaults(), new LayerStore()];
+  const [scenarioPlayer, storageFaults, layers] = [new ScenarioPlayer(scenario), new StorageFaults(), new LayerStore()];
   storageFaults.arm("scenario", scenario.s3);
   const gateway = new S3Gateway(s3, credentials, storageFaults);
   const ownS3 = s3Client({ endpoint, credentials, region: settings.region, appId: JOB_APP_ID });
@@ -66,7 +66,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     settings,
     machine,
     clock,
-    mishaps,
+    scenarioPlayer,
     logs: new LogStore(clock),
     registry: new RegistryService(account, endpoint, layers),
     closing: closing.signal,
@@ -76,9 +76,9 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
   };
   const training = new TrainingService(platform);
   const handlers = [
-    jsonService("SageMaker", "SageMaker", training.operations, mishaps),
-    jsonService("CloudWatch Logs", "Logs_20140328", logsOperations(platform.logs), mishaps),
-    jsonService("ECR", "AmazonEC2ContainerRegistry_V20150921", platform.registry.operations, mishaps),
+    jsonService("SageMaker", "SageMaker", training.operations, scenarioPlayer),
+    jsonService("CloudWatch Logs", "Logs_20140328", logsOperations(platform.logs), scenarioPlayer),
+    jsonService("ECR", "AmazonEC2ContainerRegistry_V20150921", platform.registry.operations, scenarioPlayer),
     jsonService("control", CONTROL_TARGET, controlOperations(training, storageFaults)),
     identityService(account),
   ];

@@ -3,15 +3,15 @@ import type { Machine } from "../../hosts/machine.ts";
 import type { Settings } from "../../model/settings.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { LogStore } from "./log-store.ts";
-import type { Mishaps } from "./mishaps.ts";
 import type { RegistryService } from "./registry-service.ts";
+import type { ScenarioPlayer } from "./scenario-player.ts";
 
 /** What the local cloud lends to the jobs that it runs. */
 export interface Platform {
   account: string;
   endpoint: string;
   settings: Settings;
-  mishaps: Mishaps;
+  scenarioPlayer: ScenarioPlayer;
   /** Only buckets that were created through this cloud have a known one. */
   regionOfBucket(bucket: string): string | undefined;
   registry: RegistryService;

@@ -30,7 +30,7 @@ export async function runJob(job: JobRecord, faults: SpotInterruption[], platfor
 async function runAttempts(job: JobRecord, armed: SpotInterruption[], platform: Platform): Promise<string | undefined> {
   for (let number = 1; !job.stopRequested.aborted; number++) {
     job.enter("Starting");
-    const shortage = platform.mishaps.shortage(job);
+    const shortage = platform.scenarioPlayer.shortage(job);
     if (shortage === "fail") return NO_CAPACITY;
     if (shortage === "pending") {
       job.enter("Pending");

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import type { StorageFault } from "../../model/faults.ts";
-import { Tries } from "./tries.ts";
+import { TryCounter } from "./try-counter.ts";
 
 interface Armed {
   fault: StorageFault;
@@ -16,7 +16,7 @@ export interface FiredStorageFault {
 export class StorageFaults {
   readonly #sets = new Map<string, Armed[]>();
 
-  readonly #tries = new Tries();
+  readonly #tries = new TryCounter();
 
   arm(set: string, faults: StorageFault[]): void {
     this.#sets.set(

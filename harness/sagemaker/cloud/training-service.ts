@@ -86,13 +86,13 @@ export class TrainingService {
       const rule = "Training job names must be unique within an AWS account and region";
       throw new ApiError("ResourceInUse", `${rule}, and a training job with this name already exists (${arn})`);
     }
-    this.platform.mishaps.checkQuotas(
+    this.platform.scenarioPlayer.checkQuotas(
       { request, region },
       [...this.#jobs.values()].filter((job) => !job.isOver),
     );
     const job = new JobRecord(request, region, arn, this.platform.clock);
     this.#jobs.set(arn, job);
-    const faults = [...(this.#armed.get(arn) ?? []), ...this.platform.mishaps.interruptionsOf(job)];
+    const faults = [...(this.#armed.get(arn) ?? []), ...this.platform.scenarioPlayer.interruptionsOf(job)];
     const running = runJob(job, faults, this.platform).finally(() => this.#running.delete(running));
     this.#running.add(running);
     this.#armed.delete(arn);

@@ -1,5 +1,5 @@
 import { UserError } from "./failures.ts";
-import { runScript, type Workspace } from "./script.ts";
+import { runScript, type ScriptContext } from "./script.ts";
 import { type EntryKind, entryCommand } from "./submitted-code.ts";
 import type { TrainingEnvironment } from "./training-environment.ts";
 
@@ -8,7 +8,7 @@ export async function runEntryPoint(
   program: string,
   kind: EntryKind,
   environment: TrainingEnvironment,
-  given: Workspace,
+  given: ScriptContext,
 ): Promise<void> {
   const { args, distributes, setting, peers, host, networkInterface } = environment;
   const perHost = Number(setting("sagemaker_mpi_num_of_processes_per_host") ?? (environment.gpus || 1));
@@ -21,12 +21,11 @@ export async function runEntryPoint(
     NCCL_SOCKET_IFNAME: networkInterface,
     GLOO_SOCKET_IFNAME: networkInterface,
   };
-  const workspace = { ...given, env: { NCCL_IB_DISABLE: "1", NCCL_DEBUG: "WARN", ...rendezvous, ...given.env } };
-  const { python, cwd } = workspace;
+  const context = { ...given, env: { NCCL_IB_DISABLE: "1", NCCL_DEBUG: "WARN", ...rendezvous, ...given.env } };
+  const { python, cwd } = context;
 
   const runner = ["mpi", "pytorch_ddp", "torch_distributed", "distributed_dataparallel"].find(distributes);
-  if (runner === undefined)
-    return runScript([...(await entryCommand(program, kind, cwd, [python])), ...args], workspace);
+  if (runner === undefined) return runScript([...(await entryCommand(program, kind, cwd, [python])), ...args], context);
 
   if (runner === "torch_distributed") {
     if (kind !== "script") throw new UserError("torch_distributed needs a .py entry point, and no setup.py beside it.");
@@ -41,14 +40,14 @@ export async function runEntryPoint(
     ];
     const place = ["--master_addr", address, "--master_port", port, "--node_rank", String(peers.indexOf(host))];
     // Without "--", torchrun takes a script's `--lr` or `--log` for an abbreviation of an option of its own.
-    return runScript([...torchrun, ...place, "--", program, ...args], workspace);
+    return runScript([...torchrun, ...place, "--", program, ...args], context);
   }
 
   const { runUnderMpi } = await import("./mpi.ts");
   const command = [...(await entryCommand(program, kind, cwd, [python, "-m", "mpi4py"])), ...args];
   const customOptions =
     setting(`sagemaker_${runner === "mpi" ? "mpi" : "distributed_dataparallel"}_custom_mpi_options`) ?? "";
-  return runUnderMpi(command, environment, workspace, {
+  return runUnderMpi(command, environment, context, {
     cluster: given.env.SPOTCHECK_CLUSTER_DIR ?? "",
     perHost,
     customOptions,

@@ -9,7 +9,7 @@ import { compiledScript } from "../../base/package-files.ts";
 import { retrying } from "../../base/retry.ts";
 import { findProgram } from "../../hosts/find-program.ts";
 import { socketPath } from "../../hosts/sockets.ts";
-import { runScript, type Workspace } from "./script.ts";
+import { runScript, type ScriptContext } from "./script.ts";
 import type { TrainingEnvironment } from "./training-environment.ts";
 
 // On AWS, mpirun starts its daemon on the other hosts through sshd. Here each of those hosts takes that one command on
@@ -22,18 +22,18 @@ const DONE = "done";
 export async function runUnderMpi(
   command: string[],
   environment: TrainingEnvironment,
-  workspace: Workspace,
+  context: ScriptContext,
   { cluster, perHost, customOptions }: { cluster: string; perHost: number; customOptions: string },
 ): Promise<void> {
   const { host, leader, peers, setting } = environment;
-  if (host !== leader) return serveLeader(socketOf(cluster, host), workspace);
-  if (!findProgram("mpirun", workspace.env.PATH)) {
+  if (host !== leader) return serveLeader(socketOf(cluster, host), context);
+  if (!findProgram("mpirun", context.env.PATH)) {
     throw new Error("mpirun is not on PATH. Add openmpi and mpi4py to the Python environment that jobs use.");
   }
 
   const workers = peers.filter((peer) => peer !== leader);
   for (const worker of workers) await send(socketOf(cluster, worker), "");
-  const allOnLeader = Boolean(workspace.env.SAGEMAKER_BASE_DIR) || !(await hasNetworkInterface());
+  const allOnLeader = Boolean(context.env.SAGEMAKER_BASE_DIR) || !(await hasNetworkInterface());
   const slots = allOnLeader ? [`localhost:${perHost * peers.length}`] : peers.map((peer) => `${peer}:${perHost}`);
   const mpirun = [
     [
@@ -52,8 +52,8 @@ export async function runUnderMpi(
     split(customOptions.replace(/--NCCL_DEBUG[ =]/, "-x NCCL_DEBUG=")),
   ].flat();
   // Hosts share the machine's cores, which a rank that spins while it waits would take from the others.
-  const env = { OMPI_MCA_mpi_yield_when_idle: "1", ...workspace.env };
-  await runScript([...mpirun, ...command], { ...workspace, env });
+  const env = { OMPI_MCA_mpi_yield_when_idle: "1", ...context.env };
+  await runScript([...mpirun, ...command], { ...context, env });
   for (const worker of workers) await send(socketOf(cluster, worker), DONE);
 }
 
@@ -65,12 +65,12 @@ export async function send(path: string, message: string): Promise<void> {
   await retrying(deliver, { retries: WORKER_WAIT_MS / 20, when: () => true, pauseMs: () => 20 });
 }
 
-function serveLeader(path: string, workspace: Workspace): Promise<void> {
+function serveLeader(path: string, context: ScriptContext): Promise<void> {
   return new Promise((resolve, reject) => {
     const obey = async (socket: Socket) => {
       const message = await text(socket);
       if (message === DONE) resolve();
-      else if (message) await runScript(["/bin/sh", "-c", message], workspace);
+      else if (message) await runScript(["/bin/sh", "-c", message], context);
     };
     // The leader reports a failed rank, and that report should be the job's failure reason, so it gets a head start.
     const failLate = (error: unknown) => after(systemClock, LEADER_HEAD_START_MS, () => reject(error));

@@ -3,7 +3,7 @@ import { startChild } from "../../hosts/process.ts";
 import { mentionsCompiler, UserError } from "./failures.ts";
 
 /** Where and how the toolkit runs the submitted code. */
-export interface Workspace {
+export interface ScriptContext {
   cwd: string;
   env: NodeJS.ProcessEnv;
   python: string;
@@ -21,7 +21,7 @@ export function signalScripts(signal: NodeJS.Signals): void {
 /** Runs a command without a shell, passing its output on. A failure is the user's, under this heading. */
 export async function runScript(
   command: string[],
-  { cwd, env, captureErrors }: Workspace,
+  { cwd, env, captureErrors }: ScriptContext,
   heading = "ExecuteUserScriptError",
 ): Promise<void> {
   const errors = new Tail(6);

@@ -6,7 +6,7 @@ import { shippedFile } from "../../base/package-files.ts";
 import { parseLocation } from "../../storage/locations.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { UserError } from "./failures.ts";
-import { runScript, type Workspace } from "./script.ts";
+import { runScript, type ScriptContext } from "./script.ts";
 
 export type EntryKind = "package" | "script" | "command";
 
@@ -41,30 +41,30 @@ export function entryKind(program: string, folder: string): EntryKind {
   return program.endsWith(".py") ? "script" : "command";
 }
 
-/** Installs what the code needs into an environment on the host's own disk, and returns the workspace that uses it. */
-export async function installCode(kind: EntryKind, workspace: Workspace): Promise<Workspace> {
-  const requirements = existsSync(join(workspace.cwd, "requirements.txt")) ? ["-r", "requirements.txt"] : [];
-  if (kind === "command" || (kind === "script" && requirements.length === 0)) return workspace;
+/** Installs what the code needs into an environment on the host's own disk, and returns the context that uses it. */
+export async function installCode(kind: EntryKind, context: ScriptContext): Promise<ScriptContext> {
+  const requirements = existsSync(join(context.cwd, "requirements.txt")) ? ["-r", "requirements.txt"] : [];
+  if (kind === "command" || (kind === "script" && requirements.length === 0)) return context;
 
   const overlay = join(homedir(), "job-environment");
   const heading = kind === "package" ? "InstallModuleError" : "InstallRequirementsError";
   await runScript(
-    [workspace.python, shippedFile("sagemaker/contract/overlay_environment.py"), overlay],
-    workspace,
+    [context.python, shippedFile("sagemaker/contract/overlay_environment.py"), overlay],
+    context,
     heading,
   );
   const python = join(overlay, "bin", "python");
   // Any of these would send the install somewhere else.
   const redirections = { PIP_USER: "0", PIP_TARGET: undefined, PIP_PREFIX: undefined };
   const env = {
-    ...workspace.env,
+    ...context.env,
     ...redirections,
     VIRTUAL_ENV: overlay,
-    PATH: `${dirname(python)}${delimiter}${workspace.env.PATH}`,
+    PATH: `${dirname(python)}${delimiter}${context.env.PATH}`,
   };
   const install = [python, "-m", "pip", "install", "--no-input", ...(kind === "package" ? ["."] : []), ...requirements];
-  await runScript(install, { ...workspace, env, captureErrors: true }, heading);
-  return { ...workspace, python, env };
+  await runScript(install, { ...context, env, captureErrors: true }, heading);
+  return { ...context, python, env };
 }
 
 /** The command for the entry point, without its arguments. `interpreter` is what runs Python code. */

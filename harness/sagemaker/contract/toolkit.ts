@@ -56,15 +56,15 @@ async function runCode(tree: Tree, environment: TrainingEnvironment, env: NodeJS
   const module = env.SAGEMAKER_TRAINING_MODULE;
   await fetchCode(source, tree.code, (uri) => storageFor(uri, environment, env));
   const kind = program === undefined ? "script" : entryKind(program, tree.code);
-  const workspace = await installCode(kind, {
+  const context = await installCode(kind, {
     cwd: tree.code,
     env: { ...env, ...variables, PYTHONPATH: [tree.code, env.PYTHONPATH].filter(Boolean).join(delimiter) },
     python: env.SPOTCHECK_PYTHON ?? "python3",
     captureErrors: module === PYTORCH_MODULE,
   });
-  if (module && module !== PYTORCH_MODULE) return runFrameworkModule(module, workspace);
+  if (module && module !== PYTORCH_MODULE) return runFrameworkModule(module, context);
   if (program === undefined) throw new UserError("The job names no program. Set the hyperparameter sagemaker_program.");
-  return runEntryPoint(program, kind, environment, workspace);
+  return runEntryPoint(program, kind, environment, context);
 }
 
 async function syncIntermediateOutput(

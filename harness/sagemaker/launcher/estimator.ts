@@ -21,10 +21,10 @@ import { uniqueJobName } from "../aws/job-names.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import { trainingRequest } from "../aws/training-request.ts";
 import { submitCode } from "../aws/uploads.ts";
+import type { Backend } from "./backend.ts";
 import { type Ended, recorded } from "./recording.ts";
 import { JobFailedError, type Run } from "./run.ts";
 import { type JobContext, runOnSageMaker } from "./sagemaker.ts";
-import type { Site } from "./site.ts";
 import { classified, UnavailableError } from "./unavailable.ts";
 
 export const fitSchema = z.strictObject({
@@ -44,31 +44,31 @@ export interface Estimator {
   fit(inputs?: Inputs, options?: FitOptions): Promise<Run>;
 }
 
-export function createEstimator(options: EstimatorOptions, site: Site): Estimator {
+export function createEstimator(options: EstimatorOptions, backend: Backend): Estimator {
   const job = validate(trainingJobSchema, options, "these estimator options");
   return {
     async fit(inputs = {}, fitOptions = {}) {
       const channels = validate(inputsSchema, inputs, "these inputs");
       const name = nameFor(job);
-      return fitJob(job, name, validate(fitSchema, fitOptions, "these fit options"), site, async (context) => {
-        const venue = await site.venue();
-        return runOnSageMaker(await prepareRequest(job, name, channels, context, venue.aws), { ...context, venue });
+      return fitJob(job, name, validate(fitSchema, fitOptions, "these fit options"), backend, async (context) => {
+        const access = await backend.inRegion();
+        return runOnSageMaker(await prepareRequest(job, name, channels, context, access.aws), { ...context, access });
       });
     },
   };
 }
 
-export type FitContext = Omit<JobContext, "venue">;
+export type FitContext = Omit<JobContext, "access">;
 
 /** Records the training jobs that `launch` runs for this job, and turns any end but success into an error. */
 export async function fitJob(
   job: TrainingJob,
   name: string,
   options: z.output<typeof fitSchema>,
-  site: Site,
+  backend: Backend,
   launch: (context: FitContext) => Promise<Ended>,
 ): Promise<Run> {
-  const { faults, onEvent, signal, timeoutSeconds = site.settings.timeoutSeconds } = options;
+  const { faults, onEvent, signal, timeoutSeconds = backend.settings.timeoutSeconds } = options;
   if (faults.some(isWorkerFault))
     throw new InputError("Worker faults strike inside `report`, so they need a trainer, not an estimator.");
   if (faults.some(isSpotInterruption) && !job.spot)
@@ -80,16 +80,16 @@ export async function fitJob(
     job.request.Environment,
     job.request.HyperParameters,
   ]);
-  const run = await site
+  const run = await backend
     .track((closing) =>
-      recorded(name, site, { faults, onEvent, secrets }, (recording) =>
-        launch({ site, recording, timeoutSeconds, signal: signal ? AbortSignal.any([closing, signal]) : closing }),
+      recorded(name, backend, { faults, onEvent, secrets }, (recording) =>
+        launch({ backend, recording, timeoutSeconds, signal: signal ? AbortSignal.any([closing, signal]) : closing }),
       ),
     )
     .catch((thrown) => {
       const error = classified(thrown);
-      const scarce = scarceTypeOf(job, site.settings);
-      if (error instanceof UnavailableError && scarce && site.settings.skipScarce !== "never") {
+      const scarce = scarceTypeOf(job, backend.settings);
+      if (error instanceof UnavailableError && scarce && backend.settings.skipScarce !== "never") {
         error.skipReason = `${scarce} is scarce and could not be had. ${error.name}: ${error.message}`;
       }
       throw error;
@@ -128,7 +128,7 @@ export async function prepareRequest(
   job: TrainingJob,
   name: string,
   inputs: Record<string, Channel>,
-  { site: { settings }, timeoutSeconds }: Pick<FitContext, "site" | "timeoutSeconds">,
+  { backend: { settings }, timeoutSeconds }: Pick<FitContext, "backend" | "timeoutSeconds">,
   aws: AwsRegion,
 ) {
   const outputUri = job.outputUri ?? `s3://${await aws.defaultBucket()}/`;

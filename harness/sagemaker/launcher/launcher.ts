@@ -18,12 +18,12 @@ import { uniqueJobName } from "../aws/job-names.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import { withFields } from "../aws/training-request.ts";
 import { uploadData } from "../aws/uploads.ts";
+import type { Backend } from "./backend.ts";
 import { baseNameOf, type FitContext, fitJob, fitSchema, prepareRequest, scarceTypeOf } from "./estimator.ts";
 import type { Ended } from "./recording.ts";
 import { inFirstAvailableRegion } from "./rounds.ts";
 import type { Run } from "./run.ts";
 import { runOnSageMaker } from "./sagemaker.ts";
-import type { Site } from "./site.ts";
 
 const text = z.string().min(1);
 const CHINA = ["cn-north-1", "cn-northwest-1"];
@@ -55,11 +55,16 @@ const launchSchema = fitSchema.extend({
 
 export type LaunchOptions = z.input<typeof launchSchema>;
 
-export function imageFor(uri: string, aws: AwsRegion, site: Site): Promise<string> {
-  return imageInRegion(uri, aws, async (name) => (await site.venue(name)).aws, site.settings.createRepositories);
+export function imageFor(uri: string, aws: AwsRegion, backend: Backend): Promise<string> {
+  return imageInRegion(
+    uri,
+    aws,
+    async (name) => (await backend.inRegion(name)).aws,
+    backend.settings.createRepositories,
+  );
 }
 
-export async function launch(jobOptions: EstimatorOptions, given: LaunchOptions, site: Site): Promise<Run> {
+export async function launch(jobOptions: EstimatorOptions, given: LaunchOptions, backend: Backend): Promise<Run> {
   const [job, options] = [
     validate(trainingJobSchema, jobOptions, "these job options"),
     validate(launchSchema, given, "these launch options"),
@@ -67,7 +72,7 @@ export async function launch(jobOptions: EstimatorOptions, given: LaunchOptions,
   if (job.request.TrainingJobName)
     throw new InputError("Each try needs a new job name. Give `baseName` instead of TrainingJobName.");
   const name = uniqueJobName(baseNameOf(job));
-  return fitJob(job, name, options, site, (context) => new Launcher(job, name, options, context).run());
+  return fitJob(job, name, options, backend, (context) => new Launcher(job, name, options, context).run());
 }
 
 /** Takes one job round the regions until one runs it. */
@@ -83,18 +88,18 @@ class Launcher {
     private readonly options: z.output<typeof launchSchema>,
     private readonly context: FitContext,
   ) {
-    this.#regions = options.regions ?? context.site.settings.regions;
+    this.#regions = options.regions ?? context.backend.settings.regions;
   }
 
   run(): Promise<Ended> {
-    const { site, signal, recording } = this.context;
-    const { retrySeconds, retryPauseSeconds, skipScarce } = site.settings;
-    const skipsAtOnce = skipScarce === "first-round" && scarceTypeOf(this.job, site.settings);
+    const { backend, signal, recording } = this.context;
+    const { retrySeconds, retryPauseSeconds, skipScarce } = backend.settings;
+    const skipsAtOnce = skipScarce === "first-round" && scarceTypeOf(this.job, backend.settings);
     return inFirstAvailableRegion((region) => this.#tryIn(region), {
       regions: this.#regions,
       forSeconds: skipsAtOnce ? 0 : retrySeconds,
       pauseSeconds: retryPauseSeconds,
-      clock: this.options.clock ?? site.clock,
+      clock: this.options.clock ?? backend.clock,
       signal,
       onUnavailable: (message) => recording.nextJob()({ type: "status", status: "Unavailable", message }),
     });
@@ -103,16 +108,16 @@ class Launcher {
   async #tryIn(region: string): Promise<Ended> {
     const { job, options, context } = this;
     context.signal.throwIfAborted();
-    const venue = await context.site.venue(region);
-    const { aws } = venue;
+    const access = await context.backend.inRegion(region);
+    const { aws } = access;
     const own = options.perRegion[region];
     const bucket = `s3://${own?.bucket ?? (await aws.defaultBucket())}/`;
-    const image = job.image ?? context.site.settings.image;
+    const image = job.image ?? context.backend.settings.image;
     // A URI that the job was given lies in one region, which is taken to be the first.
     const given = region === this.#regions[0] ? job : undefined;
     const regional: TrainingJob = {
       ...job,
-      image: image && (await imageFor(image, aws, context.site)),
+      image: image && (await imageFor(image, aws, context.backend)),
       environment: { ...job.environment, AWS_REGION: region },
       outputUri: given?.outputUri ?? bucket,
       codeUri: given?.codeUri,
@@ -122,7 +127,7 @@ class Launcher {
     const inputs = { ...(await this.#dataIn(aws, bucket)), ...options.inputs, ...own?.inputs };
     if (regional.checkpointUri) await this.#bringCheckpoints(await aws.storage(regional.checkpointUri));
     const request = await prepareRequest(regional, uniqueJobName(baseNameOf(job)), inputs, context, aws);
-    return runOnSageMaker(withFields(request, this.#fieldsFor(region)), { ...context, venue });
+    return runOnSageMaker(withFields(request, this.#fieldsFor(region)), { ...context, access });
   }
 
   async #dataIn(aws: AwsRegion, bucket: string): Promise<Record<string, Channel>> {

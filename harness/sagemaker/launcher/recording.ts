@@ -7,8 +7,8 @@ import { type Fault, isSpotInterruption, type SpotInterruption } from "../../mod
 import { topLevelNames } from "../../storage/storage.ts";
 import type { JobDescription } from "../aws/follow-job.ts";
 import type { AwsRegion } from "../aws/region.ts";
+import type { Backend } from "./backend.ts";
 import type { Run } from "./run.ts";
-import type { Site } from "./site.ts";
 import { withStorageFaults } from "./storage-faults.ts";
 
 export interface Watch {
@@ -54,16 +54,16 @@ export class Recording {
 /** Records the jobs that `work` runs, and returns them as one run. */
 export async function recorded(
   name: string,
-  site: Site,
+  backend: Backend,
   watch: Watch,
   work: (recording: Recording) => Promise<Ended>,
 ): Promise<Run> {
-  const secrets = [...site.secrets, ...watch.secrets];
-  const writer = new HistoryWriter(join(site.settings.evidenceDir, name, "history.jsonl"), secrets, watch.onEvent);
+  const secrets = [...backend.secrets, ...watch.secrets];
+  const writer = new HistoryWriter(join(backend.settings.evidenceDir, name, "history.jsonl"), secrets, watch.onEvent);
   let ended: Ended;
   try {
     writer.record({ type: "run-started", name, faults: watch.faults });
-    ended = await withStorageFaults(watch.faults, site, writer, () => work(new Recording(writer, watch.faults)));
+    ended = await withStorageFaults(watch.faults, backend, writer, () => work(new Recording(writer, watch.faults)));
   } catch (error) {
     writer.abandon();
     throw error;

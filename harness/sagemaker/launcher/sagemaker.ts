@@ -10,15 +10,15 @@ import { createJob } from "../aws/create-job.ts";
 import { followJob, type JobDescription, stopJob } from "../aws/follow-job.ts";
 import type { LogLine } from "../aws/job-logs.ts";
 import { ownershipTags, renewLease } from "../aws/job-tags.ts";
-import type { Patience } from "../aws/patience.ts";
+import type { Polling } from "../aws/transient-errors.ts";
+import type { Backend, RegionAccess } from "./backend.ts";
 import type { Ended, Recording } from "./recording.ts";
 import { JobTimeoutError } from "./run.ts";
-import type { Site, Venue } from "./site.ts";
 import { isWaiting, lackedCapacity, NoCapacityError } from "./unavailable.ts";
 
 export interface JobContext {
-  site: Site;
-  venue: Venue;
+  backend: Backend;
+  access: RegionAccess;
   recording: Recording;
   timeoutSeconds: number;
   signal: AbortSignal;
@@ -29,8 +29,8 @@ export interface JobContext {
  * stops it and starts another on its checkpoints.
  */
 export async function runOnSageMaker(request: CreateTrainingJobRequest, context: JobContext): Promise<Ended> {
-  const { venue, recording } = context;
-  if (!venue.control && recording.armed.some((fault) => fault.unsynced === "lose")) {
+  const { access, recording } = context;
+  if (!access.control && recording.armed.some((fault) => fault.unsynced === "lose")) {
     throw new FaultUnavailableError("AWS cannot be asked to lose the checkpoint files that it has not synced.");
   }
   for (let restarts = 0; ; restarts++) {
@@ -40,7 +40,7 @@ export async function runOnSageMaker(request: CreateTrainingJobRequest, context:
         : `${request.TrainingJobName?.slice(-59).replace(/^-+/, "")}-r${restarts}`;
     const job = new WatchedJob({ ...request, TrainingJobName }, context);
     const description = await job.run();
-    if (!job.wasInterrupted) return { aws: venue.aws, description };
+    if (!job.wasInterrupted) return { aws: access.aws, description };
   }
 }
 
@@ -49,7 +49,7 @@ class WatchedJob {
   wasInterrupted = false;
   readonly #name: string;
   readonly #record: ReturnType<Recording["nextJob"]>;
-  readonly #patience: Patience;
+  readonly #polling: Polling;
   #seen = { transitions: 0, hostEvents: 0, step: -1 };
   #leaseRenewedAt: number;
   #waitingSince?: number;
@@ -63,33 +63,33 @@ class WatchedJob {
   ) {
     this.#name = request.TrainingJobName as string;
     this.#record = context.recording.nextJob();
-    this.#patience = { clock: context.site.clock, pollMs: context.venue.pollMs };
-    this.#leaseRenewedAt = context.site.clock.now();
+    this.#polling = { clock: context.backend.clock, pollMs: context.access.pollMs };
+    this.#leaseRenewedAt = context.backend.clock.now();
   }
 
   async run(): Promise<JobDescription> {
-    const { site, venue, recording, timeoutSeconds } = this.context;
-    const { clients } = venue.aws;
+    const { backend, access, recording, timeoutSeconds } = this.context;
+    const { clients } = access.aws;
     this.context.signal.throwIfAborted();
-    if (recording.armed.length > 0) await venue.control?.arm(this.#name, recording.armed);
-    const restoredFiles = venue.control ? undefined : await this.#countCheckpoints();
+    if (recording.armed.length > 0) await access.control?.arm(this.#name, recording.armed);
+    const restoredFiles = access.control ? undefined : await this.#countCheckpoints();
 
     const timeout = new AbortController();
     const late = `${this.#name} did not end within ${timeoutSeconds} s, and was told to stop. Raise timeoutSeconds if it needs longer.`;
-    const cancelTimeout = after(site.clock, timeoutSeconds * 1000, () => timeout.abort(new JobTimeoutError(late)));
+    const cancelTimeout = after(backend.clock, timeoutSeconds * 1000, () => timeout.abort(new JobTimeoutError(late)));
     try {
       const Tags = [
         ...(this.request.Tags ?? []),
-        ...ownershipTags(site.settings.runId, randomUUID(), this.#leaseEnd()),
+        ...ownershipTags(backend.settings.runId, randomUUID(), this.#leaseEnd()),
       ];
-      await createJob(clients.sagemaker, { ...this.request, Tags }, this.#patience);
+      await createJob(clients.sagemaker, { ...this.request, Tags }, this.#polling);
       const description = await followJob(clients, this.#name, {
-        ...this.#patience,
+        ...this.#polling,
         signal: AbortSignal.any([this.context.signal, timeout.signal]),
         onLine: (line) => this.#onLine(line),
         onDescription: (latest) => this.#onDescription(latest, restoredFiles),
       }).catch(async (error) => {
-        await stopJob(clients, this.#name, this.#patience);
+        await stopJob(clients, this.#name, this.#polling);
         throw error;
       });
       return this.#conclude(description);
@@ -102,7 +102,7 @@ class WatchedJob {
     const cause = description.TrainingJobStatus === "Stopped" ? this.#stoppedFor : undefined;
     const waited =
       cause === "capacity"
-        ? `It waited over ${this.context.site.settings.pendingSeconds} s for instances, and was stopped.`
+        ? `It waited over ${this.context.backend.settings.pendingSeconds} s for instances, and was stopped.`
         : undefined;
     const shortage = waited ?? lackedCapacity(description);
     if (shortage) throw new NoCapacityError(`${this.#name}: ${shortage}`);
@@ -127,8 +127,8 @@ class WatchedJob {
   }
 
   async #onDescription(description: JobDescription, restoredFiles: number | undefined): Promise<void> {
-    const { site, venue } = this.context;
-    const now = site.clock.now();
+    const { backend, access } = this.context;
+    const now = backend.clock.now();
     await this.#recordNews(description);
     if (description.SecondaryStatus === "Training" && this.#trainingSince === undefined) {
       this.#trainingSince = now;
@@ -138,23 +138,23 @@ class WatchedJob {
     }
     if (description.TrainingJobStatus !== "InProgress") return;
 
-    if (now - this.#leaseRenewedAt > (site.settings.leaseSeconds * 1000) / 5) {
+    if (now - this.#leaseRenewedAt > (backend.settings.leaseSeconds * 1000) / 5) {
       this.#leaseRenewedAt = now;
       // The lease outlasts several failed renewals.
-      await renewLease(venue.aws.clients.sagemaker, description.TrainingJobArn as string, this.#leaseEnd()).catch(
+      await renewLease(access.aws.clients.sagemaker, description.TrainingJobArn as string, this.#leaseEnd()).catch(
         () => {},
       );
     }
     this.#waitingSince = isWaiting(description.SecondaryStatus, this.request.EnableManagedSpotTraining)
       ? (this.#waitingSince ?? now)
       : undefined;
-    const isStuck = now - (this.#waitingSince ?? now) > site.settings.pendingSeconds * 1000;
+    const isStuck = now - (this.#waitingSince ?? now) > backend.settings.pendingSeconds * 1000;
     this.#stoppedFor ??= isStuck ? "capacity" : this.#dueInterruption(now);
-    if (this.#stoppedFor) await stopJob(venue.aws.clients, this.#name, this.#patience);
+    if (this.#stoppedFor) await stopJob(access.aws.clients, this.#name, this.#polling);
   }
 
   #dueInterruption(now: number): SpotInterruption | undefined {
-    if (this.context.venue.control || this.#trainingSince === undefined) return undefined;
+    if (this.context.access.control || this.#trainingSince === undefined) return undefined;
     const seconds = (now - this.#trainingSince) / 1000;
     return this.context.recording.armed.find(
       ({ afterStep = Infinity, afterSeconds = Infinity }) => this.#seen.step >= afterStep || seconds >= afterSeconds,
@@ -162,7 +162,7 @@ class WatchedJob {
   }
 
   async #recordNews({ SecondaryStatusTransitions: all = [] }: JobDescription): Promise<void> {
-    const fromHosts = (await this.context.venue.control?.hostEvents(this.#name, this.#seen.hostEvents)) ?? [];
+    const fromHosts = (await this.context.access.control?.hostEvents(this.#name, this.#seen.hostEvents)) ?? [];
     const statuses = all
       .slice(this.#seen.transitions)
       .map(({ Status = "", StatusMessage, StartTime }): HistoryEvent => {
@@ -175,10 +175,10 @@ class WatchedJob {
 
   async #countCheckpoints(): Promise<number | undefined> {
     const uri = this.request.CheckpointConfig?.S3Uri;
-    return uri ? (await listAll(await this.context.venue.aws.storage(uri)).catch(() => undefined))?.length : 0;
+    return uri ? (await listAll(await this.context.access.aws.storage(uri)).catch(() => undefined))?.length : 0;
   }
 
   #leaseEnd(): number {
-    return this.context.site.clock.now() + this.context.site.settings.leaseSeconds * 1000;
+    return this.context.backend.clock.now() + this.context.backend.settings.leaseSeconds * 1000;
   }
 }

@@ -13,11 +13,11 @@ import { listAll } from "../../storage/storage.ts";
 import type { AwsClients, AwsRegion } from "../aws/region.ts";
 import { uploadData } from "../aws/uploads.ts";
 import { startLocalCloud } from "../cloud/local-cloud.ts";
+import { Backend } from "./backend.ts";
 import { createEstimator, type Estimator } from "./estimator.ts";
-import { type Ground, prepareGround } from "./ground.ts";
 import { imageFor, type LaunchOptions, launch } from "./launcher.ts";
 import type { Run } from "./run.ts";
-import { Site } from "./site.ts";
+import { type SharedServices, startSharedServices } from "./shared-services.ts";
 
 /** One local cloud with its own account, and the means to run jobs in it. */
 export interface Session {
@@ -55,29 +55,29 @@ export async function openSession(settings: SettingsInput = {}, scenario: Scenar
 }
 
 export async function openSessionWith(settings: Settings, scenario: Scenario): Promise<Session> {
-  const { ground, stop } = await prepareGround(settings, printProgress);
-  const session = await sessionOn(ground, scenario).catch((error) => stop().then(() => Promise.reject(error)));
+  const { services, stop } = await startSharedServices(settings, printProgress);
+  const session = await sessionOn(services, scenario).catch((error) => stop().then(() => Promise.reject(error)));
   const { close } = session;
   return Object.assign(session, { close: () => close().finally(stop) });
 }
 
-export async function sessionOn({ settings, machine, s3 }: Ground, given: Scenario): Promise<Session> {
+export async function sessionOn({ settings, machine, s3 }: SharedServices, given: Scenario): Promise<Session> {
   const [scenario, clock] = [validate(scenarioSchema, given, "this scenario"), systemClock];
   if (settings.target === "aws" && Object.values(scenario).some((rules) => Array.isArray(rules) && rules.length > 0)) {
     throw new FaultUnavailableError("AWS cannot be asked to play a scenario.");
   }
   const cloud =
     s3 && settings.target === "local" ? await startLocalCloud({ settings, machine, s3, clock, scenario }) : undefined;
-  const site = new Site(settings, clock, cloud, machine.python);
-  const { aws } = await site.venue();
+  const backend = new Backend(settings, clock, cloud, machine.python);
+  const { aws } = await backend.inRegion();
   const session: Session = {
     region: aws.name,
     clients: aws.clients,
     environment: cloud?.clientEnvironment(aws.name) ?? {},
-    estimator: (options) => createEstimator(options, site),
-    launch: (job, options = {}) => launch(job, options, site),
-    imageFor: async (uri, region) => imageFor(uri, (await site.venue(region)).aws, site),
-    clientsIn: async (region) => (await site.venue(region)).aws.clients,
+    estimator: (options) => createEstimator(options, backend),
+    launch: (job, options = {}) => launch(job, options, backend),
+    imageFor: async (uri, region) => imageFor(uri, (await backend.inRegion(region)).aws, backend),
+    clientsIn: async (region) => (await backend.inRegion(region)).aws.clients,
     calls: () => Object.fromEntries([...(cloud?.calls ?? [])].sort()),
     defaultBucket: aws.defaultBucket,
     async upload(path, keyPrefix = `data/${randomBytes(4).toString("hex")}`) {
@@ -87,9 +87,9 @@ export async function sessionOn({ settings, machine, s3 }: Ground, given: Scenar
       );
     },
     download: (uri, folder) => download(aws, uri, folder),
-    close: () => site.close().finally(cloud?.close),
+    close: () => backend.close().finally(cloud?.close),
   };
-  site.serve(session);
+  backend.serve(session);
   return session;
 }
 

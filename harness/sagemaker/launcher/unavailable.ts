@@ -1,6 +1,6 @@
 import { hasCode, messageOf, SpotcheckError } from "../../base/errors.ts";
 import type { JobDescription } from "../aws/follow-job.ts";
-import { isThrottling } from "../aws/patience.ts";
+import { isThrottling } from "../aws/transient-errors.ts";
 
 /** AWS would not run the job just now, through no fault of the job. Another region or a later try may. */
 export class UnavailableError extends SpotcheckError {

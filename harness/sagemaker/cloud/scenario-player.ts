@@ -3,14 +3,14 @@ import type { ScenarioRules } from "../../model/scenario.ts";
 import { ApiError } from "./api-error.ts";
 import { planHosts } from "./cluster.ts";
 import type { JobRecord } from "./job-record.ts";
-import { Tries } from "./tries.ts";
+import { TryCounter } from "./try-counter.ts";
 
 const holds = (wanted: string | undefined, actual: string) => wanted === undefined || wanted === actual;
 const typesOf = (job: Pick<JobRecord, "request">) => planHosts(job.request).map(({ group }) => group.instance_type);
 
 /** Plays a scenario: says what goes wrong with each call and each job. */
-export class Mishaps {
-  readonly #tries = new Tries();
+export class ScenarioPlayer {
+  readonly #tries = new TryCounter();
 
   constructor(private readonly rules: ScenarioRules) {}
 

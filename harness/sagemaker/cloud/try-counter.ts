@@ -4,7 +4,7 @@ interface Schedule {
 }
 
 /** Counts the tries that each rule has matched. */
-export class Tries {
+export class TryCounter {
   readonly #counts = new WeakMap<Schedule, number>();
 
   /** Counts one more, and says whether it is among the `times` that follow the first `after`. */

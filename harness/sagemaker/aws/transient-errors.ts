@@ -11,7 +11,7 @@ export function isTransient(error: unknown): boolean {
   return isThrottling(error) || (metadata !== undefined && (metadata.httpStatusCode ?? 500) >= 500);
 }
 
-export interface Patience {
+export interface Polling {
   clock: Clock;
   pollMs: number;
   /** With a signal it tries until that aborts, and without one eight more times. */
@@ -19,7 +19,7 @@ export interface Patience {
 }
 
 /** For calls about a job that is running, where giving up after the SDK's three tries would abandon it. */
-export function patiently<T>(call: () => Promise<T>, { clock, pollMs, signal }: Patience): Promise<T> {
+export function retryingTransient<T>(call: () => Promise<T>, { clock, pollMs, signal }: Polling): Promise<T> {
   return retrying(call, {
     retries: signal ? Infinity : 8,
     when: isTransient,

@@ -12,7 +12,7 @@ import type { ControlClient } from "../cloud/control.ts";
 import type { LocalCloud } from "../cloud/local-cloud.ts";
 
 /** A region to run jobs in, on AWS or in the local cloud. */
-export interface Venue {
+export interface RegionAccess {
   aws: AwsRegion;
   /** Only the local cloud has one. */
   control?: ControlClient;
@@ -22,16 +22,16 @@ export interface Venue {
 const LOCAL_POLL_MS = 50;
 const AWS_POLL_MS = 5000;
 
-const sites = new WeakMap<object, Site>();
+const backends = new WeakMap<object, Backend>();
 
 /**
  * Where work happens: the settings, and the way to a cloud. The AWS SDK is loaded on first use, because a local
  * trainer on `file://` storage finishes in less time than that takes.
  */
-export class Site {
+export class Backend {
   /** Texts that must reach no history. */
   readonly secrets: string[];
-  readonly #venues = new Map<string, Promise<Venue>>();
+  readonly #regions = new Map<string, Promise<RegionAccess>>();
   readonly #closing = new AbortController();
   readonly #unfinished = new Set<Promise<unknown>>();
   #python?: Python | Promise<Python>;
@@ -47,15 +47,15 @@ export class Site {
     this.secrets = secretsIn(this.storageEnvironment());
   }
 
-  /** The site behind a session. Without one, the `SPOTCHECK_*` and `AWS_*` variables describe it. */
-  static of(session: object | undefined): Site {
-    const site = session ? sites.get(session) : new Site(readSettings(), systemClock);
-    if (!site) throw new InputError("`session` must be the session fixture, or what openSession returned.");
-    return site;
+  /** The backend behind a session. Without one, the `SPOTCHECK_*` and `AWS_*` variables describe it. */
+  static of(session: object | undefined): Backend {
+    const backend = session ? backends.get(session) : new Backend(readSettings(), systemClock);
+    if (!backend) throw new InputError("`session` must be the session fixture, or what openSession returned.");
+    return backend;
   }
 
   serve(session: object): void {
-    sites.set(session, this);
+    backends.set(session, this);
   }
 
   async python(): Promise<Python> {
@@ -71,10 +71,10 @@ export class Site {
     });
   }
 
-  venue(region = this.settings.region): Promise<Venue> {
-    const venue = this.#venues.get(region) ?? this.#openVenue(region);
-    this.#venues.set(region, venue);
-    return venue;
+  inRegion(region = this.settings.region): Promise<RegionAccess> {
+    const access = this.#regions.get(region) ?? this.#openRegion(region);
+    this.#regions.set(region, access);
+    return access;
   }
 
   /** The variables with which a process on this machine reaches the same S3. */
@@ -96,10 +96,10 @@ export class Site {
     this.#closing.abort(new SpotcheckError("The session was closed while the job ran."));
     await Promise.allSettled(this.#unfinished);
     (await this.#s3)?.destroy();
-    for (const venue of this.#venues.values()) (await venue).aws.close();
+    for (const access of this.#regions.values()) (await access).aws.close();
   }
 
-  async #openVenue(region: string): Promise<Venue> {
+  async #openRegion(region: string): Promise<RegionAccess> {
     const connection = this.#connection(region);
     const [{ AwsRegion }, { ControlClient }] = await Promise.all([
       import("../aws/region.ts"),
