@@ -2,12 +2,18 @@ import { openSync } from "node:fs";
 import { join } from "node:path";
 
 const LONGEST_SOCKET_PATH = 103;
-const opened = new Map<string, number>();
 
-/** The path of a socket in this folder. The system refuses a long one, so that goes through a descriptor of the folder. */
-export function socketPath(folder: string, name: string): string {
-  const path = join(folder, name);
-  if (Buffer.byteLength(path) <= LONGEST_SOCKET_PATH || process.platform !== "linux") return path;
-  if (!opened.has(folder)) opened.set(folder, openSync(folder, "r"));
-  return `/proc/${process.pid}/fd/${opened.get(folder)}/${name}`;
+/** A folder that holds sockets. The system refuses a long path, so that goes through a descriptor of the folder. */
+export class SocketFolder {
+  /** Open for as long as the process lives, since the paths that were given out depend on it. */
+  #descriptor?: number;
+
+  constructor(private readonly folder: string) {}
+
+  pathOf(name: string): string {
+    const path = join(this.folder, name);
+    if (Buffer.byteLength(path) <= LONGEST_SOCKET_PATH || process.platform !== "linux") return path;
+    this.#descriptor ??= openSync(this.folder, "r");
+    return `/proc/${process.pid}/fd/${this.#descriptor}/${name}`;
+  }
 }

@@ -8,7 +8,8 @@ import {
 } from "@aws-sdk/client-s3";
 import { hasCode, messageOf, metadataOf, StorageError } from "../base/errors.ts";
 import { doubling, retrying } from "../base/retry.ts";
-import { downloadFile, retryingBody, uploadFile } from "./s3-transfer.ts";
+import { PartBuffers } from "./part-buffers.ts";
+import { retryingBody, S3Transfer } from "./s3-transfer.ts";
 import { listAll, type Storage, type StoredObject } from "./storage.ts";
 
 const DELETE_BATCH = 1000;
@@ -19,19 +20,22 @@ const bodyOf = (Body: string | Buffer) => ({ Body, ContentLength: Buffer.byteLen
 export class S3Storage implements Storage {
   readonly uri: string;
   readonly #prefix: string;
+  readonly #transfer: S3Transfer;
 
   constructor(
     private readonly client: S3Client,
     private readonly bucket: string,
     folder: string,
+    private readonly buffers = new PartBuffers(),
   ) {
+    this.#transfer = new S3Transfer(client, buffers);
     const trimmed = folder.replace(/\/+$/, "");
     this.#prefix = trimmed && `${trimmed}/`;
     this.uri = `s3://${bucket}${trimmed && `/${trimmed}`}`;
   }
 
   at(folder: string): Storage {
-    return new S3Storage(this.client, this.bucket, this.#prefix + folder);
+    return new S3Storage(this.client, this.bucket, this.#prefix + folder, this.buffers);
   }
 
   async *list(prefix = ""): AsyncIterable<StoredObject> {
@@ -95,11 +99,11 @@ export class S3Storage implements Storage {
   }
 
   upload(file: string, key: string): Promise<void> {
-    return this.#on("write", key, uploadFile(this.client, file, this.#address(key)));
+    return this.#on("write", key, this.#transfer.upload(file, this.#address(key)));
   }
 
   download(object: StoredObject, file: string): Promise<void> {
-    return this.#on("read", object.key, downloadFile(this.client, this.#address(object.key), object, file));
+    return this.#on("read", object.key, this.#transfer.download(this.#address(object.key), object, file));
   }
 
   async deleteFolder(folder: string): Promise<void> {

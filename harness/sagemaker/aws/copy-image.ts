@@ -19,6 +19,8 @@ const MEDIA_TYPES = [
   "application/vnd.oci.image.index.v1+json",
 ];
 
+type Destination = Repository & Pick<AwsRegion, "layerCopies">;
+
 interface Manifest {
   digest: string;
   text: string;
@@ -42,7 +44,11 @@ export async function imageInRegion(
     ecr: (await regionNamed(image.region)).clients.ecr,
     address: { registryId: image.account, repositoryName: image.repository },
   };
-  const to = { ecr: target.clients.ecr, address: { registryId: copy.account, repositoryName: image.repository } };
+  const to = {
+    ecr: target.clients.ecr,
+    address: { registryId: copy.account, repositoryName: image.repository },
+    layerCopies: target.layerCopies,
+  };
 
   const manifest = await manifestIn(from, image.digest ? { imageDigest: image.digest } : { imageTag: image.tag }).catch(
     ignoring("RepositoryNotFoundException"),
@@ -75,7 +81,7 @@ export async function imageInRegion(
 async function copyManifest(
   { digest, text, mediaType }: Manifest,
   from: Repository,
-  to: Repository,
+  to: Destination,
   imageTag?: string,
 ): Promise<void> {
   const { manifests, blobs } = referencesOf(text);
@@ -86,7 +92,8 @@ async function copyManifest(
       throw new StorageError(`The index ${digest} names the image ${imageDigest}, which its repository lacks.`);
     await copyManifest(child, from, to);
   }
-  await Promise.all((await missingFrom(to, blobs)).map((blob) => copyLayer(blob, from, to)));
+  const missing = await missingFrom(to, blobs);
+  await Promise.all(missing.map((blob) => to.layerCopies(copyLayer, blob, from, to)));
   const image = {
     ...to.address,
     imageManifest: text,

@@ -6,7 +6,6 @@ import {
   InitiateLayerUploadCommand,
   UploadLayerPartCommand,
 } from "@aws-sdk/client-ecr";
-import pLimit from "p-limit";
 import { ignoring, metadataOf, StorageError } from "../../base/errors.ts";
 import { doubling, retrying } from "../../base/retry.ts";
 import type { Descriptor } from "../../model/image-manifest.ts";
@@ -18,18 +17,14 @@ export interface Repository {
 
 const SMALLEST_PART = 5 * 2 ** 20;
 const MOST_PARTS = 4200;
-// A part is in memory several times over while it is encoded and signed, so the whole process sends few at once.
-const inFlight = pLimit(2);
 
 /** Streams one blob from registry to registry. A download that breaks off or is corrupt is done again. */
 export function copyLayer(blob: Descriptor, from: Repository, to: Repository): Promise<void> {
-  return inFlight(() =>
-    retrying(() => copyOnce(blob, from, to), {
-      retries: 2,
-      when: (error) => !metadataOf(error),
-      pauseMs: doubling(200),
-    }),
-  );
+  return retrying(() => copyOnce(blob, from, to), {
+    retries: 2,
+    when: (error) => !metadataOf(error),
+    pauseMs: doubling(200),
+  });
 }
 
 async function copyOnce({ digest, size }: Descriptor, from: Repository, to: Repository): Promise<void> {

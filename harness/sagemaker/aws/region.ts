@@ -8,9 +8,11 @@ import {
 } from "@aws-sdk/client-s3";
 import { SageMakerClient } from "@aws-sdk/client-sagemaker";
 import { GetCallerIdentityCommand, STSClient } from "@aws-sdk/client-sts";
+import pLimit from "p-limit";
 import { hasCode, ignoring } from "../../base/errors.ts";
 import { partitionOf } from "../../model/regions.ts";
 import { openStorage } from "../../storage/open-storage.ts";
+import { PartBuffers } from "../../storage/part-buffers.ts";
 import { type Connection, clientConfig, s3Client } from "../../storage/s3-client.ts";
 import type { Storage } from "../../storage/storage.ts";
 
@@ -30,6 +32,9 @@ export class AwsRegion {
   );
   /** `sagemaker-<region>-<account>`, created if it is missing. */
   readonly defaultBucket = remembered(async () => this.#ensureBucket(`sagemaker-${this.name}-${await this.account()}`));
+  /** Runs the copies of image layers into this region. A part is in memory several times over, so few run at once. */
+  readonly layerCopies = pLimit(2);
+  readonly #partBuffers = new PartBuffers();
 
   constructor(
     readonly name: string,
@@ -46,7 +51,7 @@ export class AwsRegion {
   }
 
   storage(uri: string): Promise<Storage> {
-    return openStorage(uri, () => this.clients.s3);
+    return openStorage(uri, () => this.clients.s3, this.#partBuffers);
   }
 
   async roleArn(nameOrArn: string): Promise<string> {

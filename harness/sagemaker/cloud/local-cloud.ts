@@ -7,6 +7,7 @@ import type { Machine } from "../../hosts/machine.ts";
 import type { ScenarioRules } from "../../model/scenario.ts";
 import type { Settings } from "../../model/settings.ts";
 import { openStorage } from "../../storage/open-storage.ts";
+import { PartBuffers } from "../../storage/part-buffers.ts";
 import { removeBucket } from "../../storage/remove-bucket.ts";
 import { type Credentials, s3Client } from "../../storage/s3-client.ts";
 import { randomCredentials, type S3Address } from "../../storage/s3-server.ts";
@@ -60,6 +61,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
   storageFaults.arm("scenario", scenario.s3);
   const gateway = new S3Gateway(s3, credentials, storageFaults);
   const ownS3 = s3Client({ endpoint, credentials, region: settings.region, appId: JOB_APP_ID });
+  const partBuffers = new PartBuffers();
   const platform: Platform = {
     account,
     endpoint,
@@ -71,7 +73,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     registry: new RegistryService(account, endpoint, layers),
     closing: closing.signal,
     regionOfBucket: (bucket) => gateway.buckets.get(bucket),
-    storage: (uri) => openStorage(uri, () => ownS3),
+    storage: (uri) => openStorage(uri, () => ownS3, partBuffers),
     clientEnvironment: (region) => clientEnvironment(endpoint, credentials, region),
   };
   const training = new TrainingService(platform);

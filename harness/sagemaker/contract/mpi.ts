@@ -8,7 +8,7 @@ import { after, systemClock } from "../../base/clock.ts";
 import { compiledScript } from "../../base/package-files.ts";
 import { retrying } from "../../base/retry.ts";
 import { findProgram } from "../../hosts/find-program.ts";
-import { socketPath } from "../../hosts/sockets.ts";
+import { SocketFolder } from "../../hosts/sockets.ts";
 import { runScript, type ScriptContext } from "./script.ts";
 import type { TrainingEnvironment } from "./training-environment.ts";
 
@@ -26,13 +26,14 @@ export async function runUnderMpi(
   { cluster, perHost, customOptions }: { cluster: string; perHost: number; customOptions: string },
 ): Promise<void> {
   const { host, leader, peers, setting } = environment;
-  if (host !== leader) return serveLeader(socketOf(cluster, host), context);
+  const sockets = new SocketFolder(cluster);
+  if (host !== leader) return serveLeader(socketOf(sockets, host), context);
   if (!findProgram("mpirun", context.env.PATH)) {
     throw new Error("mpirun is not on PATH. Add openmpi and mpi4py to the Python environment that jobs use.");
   }
 
   const workers = peers.filter((peer) => peer !== leader);
-  for (const worker of workers) await send(socketOf(cluster, worker), "");
+  for (const worker of workers) await send(socketOf(sockets, worker), "");
   const allOnLeader = Boolean(context.env.SAGEMAKER_BASE_DIR) || !(await hasNetworkInterface());
   const slots = allOnLeader ? [`localhost:${perHost * peers.length}`] : peers.map((peer) => `${peer}:${perHost}`);
   const mpirun = [
@@ -54,10 +55,10 @@ export async function runUnderMpi(
   // Hosts share the machine's cores, which a rank that spins while it waits would take from the others.
   const env = { OMPI_MCA_mpi_yield_when_idle: "1", ...context.env };
   await runScript([...mpirun, ...command], { ...context, env });
-  for (const worker of workers) await send(socketOf(cluster, worker), DONE);
+  for (const worker of workers) await send(socketOf(sockets, worker), DONE);
 }
 
-export const socketOf = (cluster: string, host: string): string => socketPath(cluster, `${host}.sock`);
+export const socketOf = (sockets: SocketFolder, host: string): string => sockets.pathOf(`${host}.sock`);
 
 /** Waits until the worker listens. */
 export async function send(path: string, message: string): Promise<void> {

@@ -1,5 +1,5 @@
 import { Tail } from "../../hosts/lines.ts";
-import { startChild } from "../../hosts/process.ts";
+import { type Running, startChild } from "../../hosts/process.ts";
 import { mentionsCompiler, UserError } from "./failures.ts";
 
 /** Where and how the toolkit runs the submitted code. */
@@ -9,19 +9,16 @@ export interface ScriptContext {
   python: string;
   /** Whether the end of standard error goes into the failure file, as it does in PyTorch images. */
   captureErrors: boolean;
+  /** Each script is in here while it runs, so that the toolkit can pass a signal on. */
+  running: Set<Pick<Running, "signal">>;
 }
 
 const SPOKEN_SIGKILL = 137;
-const running = new Set<{ signal(signal: NodeJS.Signals): Promise<void> }>();
-
-export function signalScripts(signal: NodeJS.Signals): void {
-  for (const script of running) void script.signal(signal);
-}
 
 /** Runs a command without a shell, passing its output on. A failure is the user's, under this heading. */
 export async function runScript(
   command: string[],
-  { cwd, env, captureErrors }: ScriptContext,
+  { cwd, env, captureErrors, running }: ScriptContext,
   heading = "ExecuteUserScriptError",
 ): Promise<void> {
   const errors = new Tail(6);
@@ -32,12 +29,8 @@ export async function runScript(
     passOn: true,
     onLine(line) {
       // A launcher's own closing report would push the script's exception out of a plain tail.
-      if (
-        captureErrors &&
-        /error|exception|errno/i.test(line) &&
-        !/ChildFailedError|error_file|traceback|elastic/i.test(line)
-      )
-        errors.add(line.trim());
+      const isFromLauncher = /ChildFailedError|error_file|traceback|elastic/i.test(line);
+      if (captureErrors && /error|exception|errno/i.test(line) && !isFromLauncher) errors.add(line.trim());
       compilerFailed ||= mentionsCompiler(line);
     },
   });
@@ -51,5 +44,7 @@ export async function runScript(
     lines.push('ExtraInfo "The process was killed with SIGKILL, which often means that it ran out of memory."');
   else if (compilerFailed)
     lines.push('ExtraInfo "SMTrainingCompiler Error: the trace runs through the training compiler."');
-  throw new UserError([...lines, `Command "${command.join(" ").replace(/( -x SM_\S+)+/, " -x SM_*")}"`].join("\n"));
+  const shortCommand = command.join(" ").replace(/( -x SM_\S+)+/, " -x SM_*");
+  lines.push(`Command "${shortCommand}"`);
+  throw new UserError(lines.join("\n"));
 }

@@ -11,7 +11,7 @@ import { openStorage } from "../../storage/open-storage.ts";
 import { runEntryPoint } from "./entry-point.ts";
 import { failureOf, UserError } from "./failures.ts";
 import { PYTORCH_MODULE, runFrameworkModule } from "./framework-module.ts";
-import { signalScripts } from "./script.ts";
+import type { ScriptContext } from "./script.ts";
 import { entryKind, fetchCode, installCode } from "./submitted-code.ts";
 import { readTrainingEnvironment, type TrainingEnvironment } from "./training-environment.ts";
 import { type Tree, treeAt } from "./tree.ts";
@@ -21,11 +21,14 @@ const INTERMEDIATE_INTERVAL_MS = 200;
 /** The first process of a host: does the training toolkit's job, and returns the container's exit code. */
 export async function train(env: NodeJS.ProcessEnv): Promise<number> {
   const tree = treeAt(env.SAGEMAKER_BASE_DIR ?? ML_ROOT);
+  const running: ScriptContext["running"] = new Set();
   let intermediate: FolderSync | undefined;
   const flush = async () =>
     intermediate?.flush().catch((error) => console.error(`Intermediate output was not synced: ${messageOf(error)}`));
   process.on("SIGTERM", () => {
-    if (env.SPOTCHECK_FORWARD_SIGTERM === "true") signalScripts("SIGTERM");
+    if (env.SPOTCHECK_FORWARD_SIGTERM === "true") {
+      for (const script of running) void script.signal("SIGTERM");
+    }
     // SIGKILL follows, and leaves no time for this.
     void flush();
   });
@@ -33,7 +36,7 @@ export async function train(env: NodeJS.ProcessEnv): Promise<number> {
   try {
     const environment = readTrainingEnvironment(tree, env, await countGpus(env));
     intermediate = await syncIntermediateOutput(tree, environment, env);
-    await runCode(tree, environment, env);
+    await runCode(tree, environment, env, running);
     // The script's last line may have had no end.
     console.log("\nReporting training SUCCESS");
     await writeFile(tree.success, "");
@@ -51,7 +54,12 @@ export async function train(env: NodeJS.ProcessEnv): Promise<number> {
   }
 }
 
-async function runCode(tree: Tree, environment: TrainingEnvironment, env: NodeJS.ProcessEnv): Promise<void> {
+async function runCode(
+  tree: Tree,
+  environment: TrainingEnvironment,
+  env: NodeJS.ProcessEnv,
+  running: ScriptContext["running"],
+): Promise<void> {
   const { program, source, variables } = environment;
   const module = env.SAGEMAKER_TRAINING_MODULE;
   await fetchCode(source, tree.code, (uri) => storageFor(uri, environment, env));
@@ -61,6 +69,7 @@ async function runCode(tree: Tree, environment: TrainingEnvironment, env: NodeJS
     env: { ...env, ...variables, PYTHONPATH: [tree.code, env.PYTHONPATH].filter(Boolean).join(delimiter) },
     python: env.SPOTCHECK_PYTHON ?? "python3",
     captureErrors: module === PYTORCH_MODULE,
+    running,
   });
   if (module && module !== PYTORCH_MODULE) return runFrameworkModule(module, context);
   if (program === undefined) throw new UserError("The job names no program. Set the hyperparameter sagemaker_program.");

@@ -6,6 +6,7 @@ import { secretsIn } from "../../base/secrets.ts";
 import { type Python, preparePython } from "../../hosts/python.ts";
 import { readSettings, type Settings } from "../../model/settings.ts";
 import { openStorage } from "../../storage/open-storage.ts";
+import { PartBuffers } from "../../storage/part-buffers.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import type { ControlClient } from "../cloud/control.ts";
@@ -22,7 +23,8 @@ export interface RegionAccess {
 const LOCAL_POLL_MS = 50;
 const AWS_POLL_MS = 5000;
 
-const backends = new WeakMap<object, Backend>();
+/** The key under which a session holds its backend. It is not enumerable, so test runners do not print credentials. */
+const BACKEND = Symbol("backend");
 
 /**
  * Where work happens: the settings, and the way to a cloud. The AWS SDK is loaded on first use, because a local
@@ -32,6 +34,7 @@ export class Backend {
   /** Texts that must reach no history. */
   readonly secrets: string[];
   readonly #regions = new Map<string, Promise<RegionAccess>>();
+  readonly #partBuffers = new PartBuffers();
   readonly #closing = new AbortController();
   readonly #unfinished = new Set<Promise<unknown>>();
   #python?: Python | Promise<Python>;
@@ -49,13 +52,15 @@ export class Backend {
 
   /** The backend behind a session. Without one, the `SPOTCHECK_*` and `AWS_*` variables describe it. */
   static of(session: object | undefined): Backend {
-    const backend = session ? backends.get(session) : new Backend(readSettings(), systemClock);
+    if (!session) return new Backend(readSettings(), systemClock);
+    const backend = (session as { [BACKEND]?: Backend })[BACKEND];
     if (!backend) throw new InputError("`session` must be the session fixture, or what openSession returned.");
     return backend;
   }
 
-  serve(session: object): void {
-    backends.set(session, this);
+  /** Makes this what `Backend.of` gives for the session. */
+  attachTo(session: object): void {
+    Object.defineProperty(session, BACKEND, { value: this });
   }
 
   async python(): Promise<Python> {
@@ -64,11 +69,12 @@ export class Backend {
   }
 
   storage(uri: string): Promise<Storage> {
-    return openStorage(uri, () => {
+    const client = () => {
       const connection = this.#connection(this.settings.region);
       this.#s3 ??= import("../../storage/s3-client.ts").then(({ s3Client }) => s3Client(connection));
       return this.#s3;
-    });
+    };
+    return openStorage(uri, client, this.#partBuffers);
   }
 
   inRegion(region = this.settings.region): Promise<RegionAccess> {

@@ -89,7 +89,7 @@ export async function sessionOn({ settings, machine, s3 }: SharedServices, given
     download: (uri, folder) => download(aws, uri, folder),
     close: () => backend.close().finally(cloud?.close),
   };
-  backend.serve(session);
+  backend.attachTo(session);
   return session;
 }
 
