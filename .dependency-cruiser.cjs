@@ -13,7 +13,12 @@ const layers = (root, rows) =>
 const rules = [
   ...layers("harness", [...HARNESS, ...ADAPTERS]),
   ...layers("harness/sagemaker", SAGEMAKER),
-  { name: "the-worker-travels-alone", from: { path: "^harness/worker/" }, to: { path: "^harness/(?!worker/)" } },
+  // What the worker imports is bundled with it, and travels into jobs.
+  {
+    name: "the-worker-travels-light",
+    from: { path: "^harness/worker/" },
+    to: { path: "^harness/(?!(worker|base|storage)/)" },
+  },
   { name: "only-public-entries", from: { path: "^(suites|fixtures)/(?!unit/)" }, to: { path: "^harness/" } },
 ];
 

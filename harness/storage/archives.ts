@@ -2,20 +2,14 @@ import { readdir } from "node:fs/promises";
 import { create, extract } from "tar";
 import { messageOf, StorageError } from "../base/errors.ts";
 
-// Earlier runs' evidence and version control would otherwise travel with a source folder of ".".
-export const isNeverCode = (path: string): boolean => /(^|\/)(\.git|\.spotcheck|__pycache__)(\/|$)/.test(path);
+export const ARCHIVE_FORMAT = { gzip: { level: 1 }, portable: true };
 
-/** Packs a folder's entries, or the named ones, at the root of a `.tar.gz`. */
-export async function pack(
-  folder: string,
-  file: string,
-  options: { entries?: string[]; follow?: boolean; skip?: (path: string) => boolean } = {},
-): Promise<void> {
-  const entries = options.entries ?? (await readdir(folder));
+/** Packs all of a folder at the root of a `.tar.gz`. For a program's code, use `packCode`. */
+export async function pack(folder: string, file: string): Promise<void> {
+  const entries = await readdir(folder);
   // To tar, a leading "@" means "the members of that archive".
   const literal = entries.map((name) => (name.startsWith("@") ? `./${name}` : name));
-  const filter = (path: string) => !options.skip?.(path);
-  await create({ cwd: folder, file, gzip: { level: 1 }, portable: true, follow: options.follow, filter }, literal);
+  await create({ ...ARCHIVE_FORMAT, cwd: folder, file }, literal);
 }
 
 /** Refuses an archive with a member that would land outside the folder. */

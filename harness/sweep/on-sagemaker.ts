@@ -1,4 +1,3 @@
-import { cp, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { InputError } from "../base/errors.ts";
 import { type Dialect, readCurve } from "../history/curve.ts";
@@ -10,8 +9,8 @@ import { uniqueJobName } from "../sagemaker/aws/job-names.ts";
 import { Backend } from "../sagemaker/launcher/backend.ts";
 import { JobFailedError, JobTimeoutError } from "../sagemaker/launcher/run.ts";
 import { openSessionWith } from "../sagemaker/launcher/session.ts";
-import { isNeverCode, pack } from "../storage/archives.ts";
 import { uploadFolder } from "../storage/folders.ts";
+import { packCode } from "../storage/pack-code.ts";
 import { commandFor } from "./command.ts";
 import type { Program } from "./program.ts";
 import type { Restarter } from "./restarts.ts";
@@ -32,13 +31,11 @@ export async function sagemakerRestarter(
   const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
   const storage = await Backend.of(session).storage(base);
 
-  await cp(options.cwd, join(scratch, "code"), {
-    recursive: true,
-    filter: (path) => !isNeverCode(path.slice(options.cwd.length)) && !/\/(node_modules|\.?venv)$/.test(path),
+  await packCode({ folder: options.cwd }, join(scratch, "code.tar.gz"), {
+    leaveOut: (path) => /(^|\/)(node_modules|\.?venv)$/.test(path),
+    // Each word arrives in a variable of its own, so that no shell reads it.
+    extraFiles: { [ENTRY_POINT]: `eval "exec $SPOTCHECK_WORDS"\n` },
   });
-  // Each word arrives in a variable of its own, so that no shell reads it.
-  await writeFile(join(scratch, "code", ENTRY_POINT), `eval "exec $SPOTCHECK_WORDS"\n`);
-  await pack(join(scratch, "code"), join(scratch, "code.tar.gz"));
   await storage.upload(join(scratch, "code.tar.gz"), "code.tar.gz");
   const inputs: Record<string, string> = {};
   for (const [name, path] of Object.entries(options.channels))

@@ -1,20 +1,18 @@
 import { delimiter, dirname } from "node:path";
-import { compiledScript, shippedFile } from "../base/package-files.ts";
+import { shippedFile } from "../base/package-files.ts";
 import { imageEnvironment } from "../hosts/machine.ts";
 import { freePort } from "../hosts/ports.ts";
 import { type Running, startProcess } from "../hosts/process.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Backend } from "../sagemaker/launcher/backend.ts";
-import { isPython, type RunWorkers } from "./workers.ts";
+import { isPython, NODE_WORKER, type RunWorkers } from "./workers.ts";
 
 /** The `local` backend: one process on this machine for each worker. */
 export function localWorkers(backend: Backend): RunWorkers {
   return async ({ count, code, mailbox, env, signal, onLine }) => {
     const python = isPython(code) ? await backend.python() : undefined;
-    const runner = python
-      ? [python.executable, "-m", "spotcheck"]
-      : [process.execPath, "--no-warnings", compiledScript("worker/main.js")];
+    const runner = python ? [python.executable, "-m", "spotcheck"] : [process.execPath, "--no-warnings", NODE_WORKER];
     const disk = scratchFolder("workers");
     const shared = {
       ...imageEnvironment(python),

@@ -1,8 +1,10 @@
 import { z } from "zod";
 import { faultSchema } from "../model/faults.ts";
+import type { EstimatorOptions } from "../model/training-job.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
 import type { Callback } from "./callbacks.ts";
-import type { WorkerJobOptions } from "./sagemaker-workers.ts";
+
+export type WorkerJobOptions = Pick<EstimatorOptions, "image" | "role" | "instanceType" | "maxRunSeconds" | "request">;
 
 const text = z.string().min(1);
 const object = <T>() => z.custom<T>((value) => typeof value === "object" && value !== null, "expected an object");

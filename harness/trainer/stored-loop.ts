@@ -4,9 +4,10 @@ import { InputError } from "../base/errors.ts";
 import { shippedFile } from "../base/package-files.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
-import { isNeverCode, pack, unpack } from "../storage/archives.ts";
+import { unpack } from "../storage/archives.ts";
 import { digestOfFile } from "../storage/digest.ts";
 import { FileStorage } from "../storage/file-storage.ts";
+import { packCode } from "../storage/pack-code.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import type { Storage } from "../storage/storage.ts";
 import type { RunSpec } from "./options.ts";
@@ -14,20 +15,17 @@ import type { RunSpec } from "./options.ts";
 const SECRET_FILES = /(^|\/)(\.env(\.[^/]*)?|\.netrc|\.npmrc|\.aws)(\/|$)/;
 
 /** Keeps the loop's code in the run's folder, so that a restore needs nothing else. */
-export async function storeLoop({ folder, program, entries }: SourceCode, run: Storage): Promise<RunSpec["loop"]> {
+export async function storeLoop(code: SourceCode, run: Storage): Promise<RunSpec["loop"]> {
   const file = join(scratchFolder("loop"), "loop.tar.gz");
   // The runs' folder may lie inside the source folder, and must not be packed into itself.
   const runs = run instanceof FileStorage ? dirname(run.root) : undefined;
   const isRun = (path: string) => path === runs || (run instanceof FileStorage && path === run.root);
   try {
-    await pack(folder, file, {
-      entries,
-      follow: true,
-      skip: (path) => isNeverCode(path) || SECRET_FILES.test(path) || isRun(join(folder, path)),
-    });
-    const archive = `code/${(await digestOfFile(file)).slice(0, 16)}.tar.gz`;
+    await packCode(code, file, { leaveOut: (path) => SECRET_FILES.test(path) || isRun(join(code.folder, path)) });
+    const digest = await digestOfFile(file);
+    const archive = `code/${digest.slice(0, 16)}.tar.gz`;
     await run.upload(file, archive);
-    return { archive, program };
+    return { archive, program: code.program };
   } finally {
     await removeFolder(dirname(file));
   }

@@ -1,5 +1,9 @@
+import { compiledScript } from "../base/package-files.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import type { Storage } from "../storage/storage.ts";
+
+/** The Node worker client and the storage that it uses, in the one file that `scripts/bundle-worker.mjs` makes. */
+export const NODE_WORKER = compiledScript("worker/bundle.cjs");
 
 /** One attempt's worth of a trainer's workers. */
 export interface WorkerGroup {

@@ -2,8 +2,10 @@ import { mkdir, mkdtemp, readdir, readFile, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { encodeJson } from "../base/json.ts";
+import { openStorage } from "../storage/open-storage.ts";
+import { listAll, type Storage } from "../storage/storage.ts";
 import { type Answer, type Assignment, type Message, type Note, pauseAfter } from "./protocol.ts";
-import { openStore, type Store } from "./store.ts";
 
 /** What a Node train loop is given: `export default async function (worker) { … }`. */
 export interface Worker {
@@ -25,19 +27,29 @@ class InjectedFault extends Error {
   override name = "InjectedFault";
 }
 
-const encode = (value: unknown) =>
-  JSON.stringify(value, (_key, inner) =>
-    typeof inner === "number" && !Number.isFinite(inner) ? { $float: String(inner) } : inner,
-  );
+/** The variables of the worker's process say where S3 is. */
+const storageAt = (uri: string) =>
+  openStorage(uri, async () => {
+    const { s3Client } = await import("../storage/s3-client.ts");
+    return s3Client();
+  });
 
 export class ConnectedWorker implements Worker {
   readonly rank = Number(process.env.RANK ?? Number(process.env.SM_CURRENT_HOST?.replace("algo-", "")) - 1);
-  readonly #mailbox = openStore(process.env.SPOTCHECK_MAILBOX ?? "");
+  readonly #mailbox: Storage;
   readonly #secrets: string[] = [];
   #assignment!: Assignment;
-  #run!: Store;
+  #run!: Storage;
   #iteration = 0;
   #turn = 0;
+
+  static async open(): Promise<ConnectedWorker> {
+    return new ConnectedWorker(await storageAt(process.env.SPOTCHECK_MAILBOX ?? ""));
+  }
+
+  private constructor(mailbox: Storage) {
+    this.#mailbox = mailbox;
+  }
 
   get worldSize(): number {
     return this.#assignment.worldSize;
@@ -47,12 +59,14 @@ export class ConnectedWorker implements Worker {
     return this.#assignment.config;
   }
 
-  async run(loop: () => Promise<(worker: Worker) => unknown>): Promise<number> {
+  async run(loadLoop: () => Promise<(worker: Worker) => unknown>): Promise<number> {
     try {
       this.#assignment = await this.#await("assignment.json");
-      [this.#run, this.#iteration] = [openStore(this.#assignment.runUri), this.#assignment.iteration];
+      this.#run = await storageAt(this.#assignment.runUri);
+      this.#iteration = this.#assignment.iteration;
       await this.#send({ type: "ready" });
-      await (await loop())(this);
+      const loop = await loadLoop();
+      await loop(this);
       await this.#send({ type: "done" });
       return 0;
     } catch (thrown) {
@@ -78,17 +92,22 @@ export class ConnectedWorker implements Worker {
     await this.#strike(false);
     if (uploaded)
       await this.#upload(checkpointFolder, `checkpoint_${String(iteration).padStart(6, "0")}${folderSuffix}`);
-    await this.#await(`down/${await this.#send({ type: "report", metrics, uploaded })}.json`);
+    const turn = await this.#send({ type: "report", metrics, uploaded });
+    await this.#await(`down/${turn}.json`);
   };
 
   getCheckpoint = async (): Promise<string | undefined> => {
     const { checkpoint } = this.#assignment;
     if (!checkpoint) return undefined;
     const copy = await mkdtemp(join(tmpdir(), "checkpoint-"));
+    const folder = this.#run.at(checkpoint.folder);
+    const stored = new Map((await listAll(folder)).map((object) => [object.key, object]));
     for (const name of checkpoint.files) {
       if (name.split("/").includes("..")) throw new Error(`The checkpoint file ${name} points outside its folder.`);
+      const object = stored.get(name);
+      if (!object) throw new Error(`The checkpoint file ${folder.uri}/${name} is gone.`);
       await mkdir(dirname(join(copy, name)), { recursive: true });
-      await this.#run.download(`${checkpoint.folder}/${name}`, join(copy, name));
+      await folder.download(object, join(copy, name));
     }
     return copy;
   };
@@ -101,7 +120,8 @@ export class ConnectedWorker implements Worker {
   };
 
   allGather = async <Value>(value: Value): Promise<Value[]> => {
-    const answer = await this.#await<Answer>(`down/${await this.#send({ type: "gather", value })}.json`);
+    const turn = await this.#send({ type: "gather", value });
+    const answer = await this.#await<Answer>(`down/${turn}.json`);
     return answer.values as Value[];
   };
 
@@ -137,22 +157,23 @@ export class ConnectedWorker implements Worker {
 
   async #send(message: Message): Promise<number> {
     const turn = this.#turn++;
-    await this.#mailbox.write(`up/${this.rank}-${turn}.json`, encode(message));
+    await this.#mailbox.write(`up/${this.rank}-${turn}.json`, encodeJson(message));
     return turn;
   }
 
   #note(name: string, note: Note): Promise<void> {
-    return this.#mailbox.write(`notes/${name}.json`, encode(note));
+    return this.#mailbox.write(`notes/${name}.json`, encodeJson(note));
   }
 
   async #await<T>(key: string): Promise<T> {
     const start = Date.now();
+    const isRemote = this.#mailbox.uri.startsWith("s3://");
     for (let looks = 1; ; looks++) {
-      const text = await this.#mailbox.read(key);
-      if (text !== undefined) return JSON.parse(text, (_key, inner) => this.#revive(inner));
+      const bytes = await this.#mailbox.read(key);
+      if (bytes !== undefined) return JSON.parse(bytes.toString(), (_key, inner) => this.#revive(inner));
       // The driver removes the mailbox when it gives an attempt up.
       if (looks % 20 === 0 && (await this.#mailbox.read("assignment.json")) === undefined) process.exit(1);
-      await sleep(pauseAfter(Date.now() - start, this.#mailbox.remote));
+      await sleep(pauseAfter(Date.now() - start, isRemote));
     }
   }
 

@@ -4,10 +4,10 @@ import { InputError, undefinedIfMissing } from "../../base/errors.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { TrainingJob } from "../../model/training-job.ts";
-import { isNeverCode, pack } from "../../storage/archives.ts";
 import { uploadFolder } from "../../storage/folders.ts";
 import { joinUri } from "../../storage/locations.ts";
-import { locateCode } from "../../storage/source-code.ts";
+import { type PackOptions, packCode } from "../../storage/pack-code.ts";
+import { locateCode, type SourceCode } from "../../storage/source-code.ts";
 import type { Storage } from "../../storage/storage.ts";
 
 /** Uploads a folder and returns the prefix's URI, or one file and returns its own. */
@@ -34,17 +34,18 @@ export async function submitCode(
   destination: Storage,
 ): Promise<SubmittedCode> {
   if (sourceDir?.startsWith("s3://")) return { uri: sourceDir, program: entryPoint };
-  const { folder, program, entries } = await locateCode(entryPoint, sourceDir);
+  const code = await locateCode(entryPoint, sourceDir);
+  return { uri: await uploadCode(code, destination), program: code.program };
+}
+
+/** Packs the code, uploads the archive and returns its URI. */
+export async function uploadCode(code: SourceCode, destination: Storage, options?: PackOptions): Promise<string> {
   const archive = join(scratchFolder("code"), "sourcedir.tar.gz");
   try {
-    await pack(folder, archive, {
-      entries,
-      follow: true,
-      skip: isNeverCode,
-    });
+    await packCode(code, archive, options);
     await destination.upload(archive, basename(archive));
   } finally {
     await removeFolder(dirname(archive));
   }
-  return { uri: joinUri(destination.uri, basename(archive)), program };
+  return joinUri(destination.uri, basename(archive));
 }

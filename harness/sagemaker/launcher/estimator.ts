@@ -17,6 +17,7 @@ import {
   trainingJobSchema,
 } from "../../model/training-job.ts";
 import { joinUri } from "../../storage/locations.ts";
+import type { Storage } from "../../storage/storage.ts";
 import { uniqueJobName } from "../aws/job-names.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import { trainingRequest } from "../aws/training-request.ts";
@@ -124,6 +125,16 @@ export function scarceTypeOf(
 export const baseNameOf = (job: TrainingJob): string => job.baseName ?? parse(job.entryPoint).name;
 export const nameFor = (job: TrainingJob): string => job.request.TrainingJobName ?? uniqueJobName(baseNameOf(job));
 
+async function outputUriOf(job: TrainingJob, aws: AwsRegion): Promise<string> {
+  return job.outputUri ?? `s3://${await aws.defaultBucket()}/`;
+}
+
+/** Where the packed code of the job with this name goes. */
+export async function codeStorageOf(job: TrainingJob, name: string, aws: AwsRegion): Promise<Storage> {
+  const base = job.codeUri ?? (await outputUriOf(job, aws));
+  return aws.storage(joinUri(base, name, "source"));
+}
+
 export async function prepareRequest(
   job: TrainingJob,
   name: string,
@@ -131,7 +142,7 @@ export async function prepareRequest(
   { backend: { settings }, timeoutSeconds }: Pick<FitContext, "backend" | "timeoutSeconds">,
   aws: AwsRegion,
 ) {
-  const outputUri = job.outputUri ?? `s3://${await aws.defaultBucket()}/`;
+  const outputUri = await outputUriOf(job, aws);
   const image = job.image ?? settings.image;
   // If this process dies, the runtime limit is what ends the job.
   const maxRunSeconds = job.maxRunSeconds ?? Math.min(Math.ceil(timeoutSeconds), job.maxWaitSeconds ?? Infinity);
@@ -147,7 +158,7 @@ export async function prepareRequest(
         formatEcrUri({ account: await aws.account(), region: aws.name, repository: "pytorch-training", tag: "latest" }),
       roleArn: await aws.roleArn(job.role ?? settings.role),
       instanceType: job.instanceType ?? settings.instanceType,
-      code: await submitCode(job, await aws.storage(joinUri(job.codeUri ?? outputUri, name, "source"))),
+      code: await submitCode(job, await codeStorageOf(job, name, aws)),
       checkpointUri: job.checkpointUri ?? (job.spot ? joinUri(outputUri, name, "checkpoints") : undefined),
     },
   );
