@@ -50,6 +50,7 @@ test.for([
   ["[".repeat(100_000), "nests deeper than 32"],
   ["- ".repeat(100_000), "nests deeper than 32"],
   [`s3: "${"[".repeat(99)}"`, "s.yml:1: s3:"],
+  [Buffer.from("s3: [{ kind: s3-cut, key: café }]", "latin1"), "neither UTF-8 nor UTF-16"],
   [" ".repeat(300_000), "larger than 256 KiB"],
   [
     Array.from({ length: 9 }, (_, n) => `k${n}: &k${n} [${Array(9).fill(n ? `*k${n - 1}` : "x")}]`).join("\n"),

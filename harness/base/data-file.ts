@@ -1,4 +1,5 @@
 import { open } from "node:fs/promises";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCounter } from "yaml";
 import { z } from "zod";
 import { InputError, messageOf } from "./errors.ts";
@@ -54,24 +55,22 @@ export async function loadDataFile<Schema extends z.ZodType>(
   throw new InputError(problems.slice(0, MOST_PROBLEMS).join("\n"));
 }
 
-/** Text as editors save it: UTF-8 or UTF-16, with or without a byte order mark, and with any line ends. */
+/** Text as editors save it: UTF-8, or the encoding that its byte order mark names, with any line ends. */
 async function readText(path: string): Promise<string> {
   const buffer = Buffer.alloc(LARGEST_FILE + 1);
   let bytes: Buffer;
   try {
     const file = await open(path);
-    bytes = buffer.subarray(0, (await file.read(buffer).finally(() => file.close())).bytesRead);
+    const { bytesRead } = await file.read(buffer).finally(() => file.close());
+    bytes = buffer.subarray(0, bytesRead);
   } catch (error) {
     throw new InputError(`Cannot read ${path}: ${messageOf(error)}`, { cause: error });
   }
   if (bytes.length > LARGEST_FILE) throw new InputError(`${path} is larger than ${LARGEST_FILE / 1024} KiB. Split it.`);
-  const encoding =
-    bytes[0] === 0xfe || bytes[0] === 0 ? "utf-16be" : bytes[0] === 0xff || bytes[1] === 0 ? "utf-16le" : "utf-8";
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
-  } catch {
-    throw new InputError(`${path} is neither UTF-8 nor UTF-16. Save it as UTF-8.`);
-  }
+  const text = legacyHookDecode(bytes, "utf-8");
+  // The decoder puts U+FFFD in place of bytes that it cannot read, and a command must not run with those changed.
+  if (text.includes("\ufffd")) throw new InputError(`${path} is neither UTF-8 nor UTF-16. Save it as UTF-8.`);
+  return text.replace(/\r\n?/g, "\n");
 }
 
 /** Where a field is written, or else its nearest parent. */
