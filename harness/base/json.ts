@@ -1,3 +1,6 @@
+/** What JSON can hold. */
+export type Json = string | number | boolean | null | Json[] | { [key: string]: Json };
+
 // JSON has no NaN or Infinity, and a loss can be either. They travel as {"$float": "NaN"}, which the workers also read.
 
 export function encodeJson(value: unknown): string {

@@ -1,11 +1,89 @@
 import { z } from "zod";
-import { spotInterruptionFields, storageFaultSchema } from "./faults.ts";
+import type { Accepts } from "../base/schema-types.ts";
+import {
+  type SpotInterruptionOptions,
+  type StorageFault,
+  spotInterruptionFields,
+  storageFaultSchema,
+} from "./faults.ts";
+
+/** What goes wrong in a local cloud. */
+export interface Scenario {
+  /** The version of this format. */
+  version?: 1;
+  /** Jobs that do not get their instances. */
+  capacity?: CapacityRule[] | null;
+  /** The most instances that may run at once. The first rule that matches holds. */
+  quotas?: QuotaRule[] | null;
+  /** Calls that are answered with `ThrottlingException`. */
+  throttling?: ThrottlingRule[] | null;
+  /** Calls that are carried out, after which the connection drops before the answer. */
+  lostReplies?: LostReplyRule[] | null;
+  /** Each fires once in every spot job that it matches. */
+  spotInterruptions?: SpotInterruptionRule[] | null;
+  /** S3 faults that are armed for as long as the cloud runs. */
+  s3?: StorageFault[] | null;
+}
+
+/** A shortage of instances. Each start or restart of a job is one try. */
+export interface CapacityRule {
+  /** Only in this region. By default in all. */
+  region?: string;
+  /** Only for this instance type. By default for all. */
+  instanceType?: string;
+  /** Let this many matching tries through first. */
+  after?: number;
+  /** How many tries it strikes: all by default. */
+  times?: number | "always";
+  /** `fail`, the default, ends the job with `CapacityError`. `pending` waits for ever. */
+  outcome?: "fail" | "pending";
+}
+
+/** A limit, beyond which `CreateTrainingJob` answers `ResourceLimitExceeded`. */
+export interface QuotaRule {
+  /** Only in this region. By default in all. */
+  region?: string;
+  /** Only for this instance type. By default for all. */
+  instanceType?: string;
+  /** The most instances of one type that may run at once in one region. */
+  limit: number;
+}
+
+/** Calls that are throttled. */
+export interface ThrottlingRule {
+  /** Only in this region. By default in all. */
+  region?: string;
+  /** Only this operation, such as `DescribeTrainingJob`. By default any. */
+  operation?: string;
+  /** Let this many matching calls through first. */
+  after?: number;
+  /** How many calls it strikes: all by default. */
+  times?: number | "always";
+}
+
+/** Calls whose answer is lost. */
+export interface LostReplyRule {
+  /** Only in this region. By default in all. */
+  region?: string;
+  /** The operation: `CreateTrainingJob` by default. */
+  operation?: string;
+  /** Let this many matching calls through first. */
+  after?: number;
+  /** How many calls it strikes: 1 by default. */
+  times?: number | "always";
+}
+
+/** An interruption of spot jobs. */
+export interface SpotInterruptionRule extends SpotInterruptionOptions {
+  /** Only in this region. By default in all. */
+  region?: string;
+  /** Only jobs whose name contains this text. By default all. */
+  job?: string;
+}
 
 const text = z.string().trim().min(1);
 const name = text.toLowerCase();
-/** A rule without one of these holds for all. */
 const where = { region: name.optional(), instanceType: name.optional() };
-/** Let this many matching tries through first. */
 const after = z.int().nonnegative().default(0);
 const times = z.union([z.int().positive(), z.literal("always")]);
 const rules = <Rule extends z.ZodType>(rule: Rule) =>
@@ -16,7 +94,6 @@ const rules = <Rule extends z.ZodType>(rule: Rule) =>
 
 export const scenarioSchema = z.strictObject({
   version: z.literal(1, "this release reads version 1").default(1),
-  /** Each start or restart of a job is one try. `pending` waits for ever instead of failing with `CapacityError`. */
   capacity: rules(
     z.strictObject({
       ...where,
@@ -25,12 +102,10 @@ export const scenarioSchema = z.strictObject({
       outcome: z.enum(["fail", "pending"]).default("fail"),
     }),
   ),
-  /** The most instances that may run at once. */
   quotas: rules(z.strictObject({ ...where, limit: z.int().nonnegative() })),
   throttling: rules(
     z.strictObject({ region: name.optional(), operation: text.optional(), after, times: times.default("always") }),
   ),
-  /** The operation is carried out, and the connection drops before the answer. */
   lostReplies: rules(
     z.strictObject({
       region: name.optional(),
@@ -39,7 +114,6 @@ export const scenarioSchema = z.strictObject({
       times: times.default(1),
     }),
   ),
-  /** Each fires once in every spot job whose name contains `job`. */
   spotInterruptions: rules(
     z
       .strictObject({ region: name.optional(), job: text.optional(), ...spotInterruptionFields })
@@ -51,6 +125,6 @@ export const scenarioSchema = z.strictObject({
   s3: rules(storageFaultSchema),
 });
 
-/** What goes wrong in a local cloud. */
-export type Scenario = z.input<typeof scenarioSchema>;
+true satisfies Accepts<typeof scenarioSchema, Scenario>;
+
 export type ScenarioRules = z.output<typeof scenarioSchema>;

@@ -3,7 +3,84 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { z } from "zod";
 import { datedName } from "../base/names.ts";
+import type { Accepts } from "../base/schema-types.ts";
 import { validate } from "../base/validate.ts";
+
+/** A Python environment, which is built once and cached. */
+export interface PythonPackages {
+  /** Installed from conda-forge, where micromamba, mamba or conda is present. */
+  conda?: string[];
+  /** Installed into a virtual environment otherwise. */
+  pip: string[];
+  /** Added from PyPI on either route. */
+  alsoPip?: string[];
+}
+
+/** Variables beat these: `stopGraceSeconds` is `SPOTCHECK_STOP_GRACE_SECONDS`. Lists and flags may be given as text. */
+export interface SettingsInput {
+  /** The interpreter that jobs use, `python3` by default, or the packages of an environment to build for them. */
+  python?: string | PythonPackages;
+  /** Where jobs run: `local` by default. `aws` costs money, so it is only ever chosen here. */
+  target?: "local" | "aws";
+  /** What a local job's hosts are. `auto`, the default, takes the most isolated kind that works. */
+  hosts?: "auto" | "container" | "sandbox" | "process";
+  /** Where the local S3 server comes from. `auto`, the default, takes the first of the others that works. */
+  s3Source?: "auto" | "endpoint" | "container" | "path" | "conda" | "moto";
+  /** The URL of an S3 server of your own. */
+  s3Endpoint?: string;
+  /** The access key for `s3Endpoint`. */
+  s3AccessKey?: string;
+  /** The secret key for `s3Endpoint`. */
+  s3SecretKey?: string;
+  /** The image for a MinIO container. There is no default. */
+  minioImage?: string;
+  /** The session's region. By default the first of `regions`, or `us-west-2`. */
+  region?: string;
+  /** The launcher tries these in order. By default, `region` alone. */
+  regions?: string[] | string;
+  /** A job's image URI, in which `*` matches anything, to the local image that runs it. As text: `URI=IMAGE`. */
+  images?: Record<string, string> | string[] | string;
+  /** Fail a job whose image cannot be run, instead of running its program in a sandbox or process. */
+  requireImage?: boolean | string;
+  /** Create a missing ECR repository when an image is copied to another region. */
+  createRepositories?: boolean | string;
+  /** The types that `skipScarce` applies to: `ml.p4de.24xlarge` by default. */
+  scarceInstanceTypes?: string[] | string;
+  /** When a scarce job that cannot be launched skips its test: `first-round` by default. `never` fails it. */
+  skipScarce?: "first-round" | "after-retries" | "never";
+  /** How long the launcher goes round its regions: 1200 by default. */
+  retrySeconds?: number;
+  /** The launcher's pause between rounds: 60 by default. */
+  retryPauseSeconds?: number;
+  /** How long a job may wait for instances: 600 by default. */
+  pendingSeconds?: number;
+  /** Jobs are tagged with this. By default `CODEBUILD_BUILD_ID`, or a random one. */
+  runId?: string;
+  /** `spotcheck clean` stops a job whose launcher has been silent for this long: 300 by default. */
+  leaseSeconds?: number;
+  /** The name or ARN of the role for jobs that name none: `SageMakerRole` by default. */
+  role?: string;
+  /** The image for jobs that name none. By default a `pytorch-training` URI. */
+  image?: string;
+  /** The instance type for jobs that name none: `ml.c5.xlarge` by default. */
+  instanceType?: string;
+  /** How long `fit` waits for one job: 2400 by default. The test's own timeout lowers it. */
+  timeoutSeconds?: number;
+  /** From SIGTERM to SIGKILL when a local job is stopped: 120 by default. */
+  stopGraceSeconds?: number;
+  /** The pause between passes of a local job's checkpoint sync: 0.1 by default. */
+  checkpointSyncSeconds?: number;
+  /** Pass the SIGTERM that a local host gets on to its script. */
+  forwardSigterm?: boolean | string;
+  /** Where fetched checkpoints go when `SAGEMAKER=enabled`: `/tmp/spotcheck-scratch` by default. */
+  scratchRoot?: string;
+  /** The folders of a resume set. The first one names the set, and `?` marks an optional one. */
+  resumeParts?: string[] | string;
+  /** Where histories go: `.spotcheck` by default. */
+  evidenceDir?: string;
+  /** Where tools are installed: `spotcheck` under `XDG_CACHE_HOME` or `~/.cache` by default. */
+  cacheDir?: string;
+}
 
 // Environment variables arrive as text, so each kind of value also accepts its spelling.
 const text = z.string().trim().min(1);
@@ -19,12 +96,9 @@ const pythonPackages = z.strictObject({
   pip: z.array(text),
   alsoPip: z.array(text).optional(),
 });
-export type PythonPackages = z.infer<typeof pythonPackages>;
 
 const schema = z.strictObject({
-  /** The interpreter that jobs use, or the packages of a cached environment to build for them. */
   python: z.union([text, pythonPackages]).default("python3"),
-  /** `aws` costs money, so it is only ever chosen here. */
   target: oneOf("local", "aws").default("local"),
   hosts: oneOf("auto", "container", "sandbox", "process").default("auto"),
   s3Source: oneOf("auto", "endpoint", "container", "path", "conda", "moto").default("auto"),
@@ -33,9 +107,7 @@ const schema = z.strictObject({
   s3SecretKey: text.optional(),
   minioImage: text.optional(),
   region: text.optional(),
-  /** The launcher tries these in order. By default, `region` alone. */
   regions: words.optional(),
-  /** A job's image URI, in which `*` matches anything, to the local image that runs it. */
   images: z
     .union(
       [
@@ -45,20 +117,16 @@ const schema = z.strictObject({
       "expected URI=IMAGE pairs",
     )
     .default({}),
-  /** Fail a job whose image cannot be run, instead of running its program in a sandbox or process. */
   requireImage: flag.default(false),
   createRepositories: flag.default(false),
   scarceInstanceTypes: words.default(["ml.p4de.24xlarge"]),
-  /** When a job of a scarce type that cannot be launched skips its test. `never` fails it, for release gates. */
   skipScarce: oneOf("first-round", "after-retries", "never").default("first-round"),
   retrySeconds: seconds.default(20 * 60),
   retryPauseSeconds: seconds.positive().default(60),
   pendingSeconds: seconds.positive().default(10 * 60),
-  /** Jobs are tagged with this. */
   runId: text
     .regex(/^[\w.:/=+@ -]{1,256}$/, "expected letters, digits and _.:/=+-@ only")
     .default(() => process.env.CODEBUILD_BUILD_ID ?? randomUUID()),
-  /** A job whose launcher has not been heard from for this long is one that `spotcheck clean` stops. */
   leaseSeconds: seconds.positive().default(5 * 60),
   role: text.default("SageMakerRole"),
   image: text.optional(),
@@ -67,15 +135,15 @@ const schema = z.strictObject({
   stopGraceSeconds: seconds.default(120),
   checkpointSyncSeconds: seconds.positive().default(0.1),
   forwardSigterm: flag.default(false),
-  /** Where fetched checkpoints go when `SAGEMAKER=enabled`. */
   scratchRoot: folder.prefault("/tmp/spotcheck-scratch"),
-  /** The folders of a resume set. The first one names the set, and `?` marks an optional one. */
   resumeParts: words.default(["model", "optim", "scheduler", "trainer", "extra?"]),
   evidenceDir: folder.prefault(".spotcheck"),
   cacheDir: folder.prefault(() => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "spotcheck")),
 });
 
-export type SettingsInput = z.input<typeof schema>;
+true satisfies Accepts<typeof schema, SettingsInput>;
+
+/** The settings with their defaults filled in. */
 export type Settings = z.output<typeof schema> & { region: string; regions: string[] };
 
 /** `stopGraceSeconds` is `SPOTCHECK_STOP_GRACE_SECONDS`. */

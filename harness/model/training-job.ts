@@ -1,7 +1,102 @@
 import type { CreateTrainingJobRequest } from "@aws-sdk/client-sagemaker";
 import { z } from "zod";
+import type { Json } from "../base/json.ts";
+import type { Accepts } from "../base/schema-types.ts";
 
 export const TRAINING_LOG_GROUP = "/aws/sagemaker/TrainingJobs";
+
+/** A training job. */
+export interface EstimatorOptions {
+  /** The program: a path, or with `sourceDir` a path inside that folder. */
+  entryPoint: string;
+  /** A folder that is packed whole, or the `s3://` URI of a ready `.tar.gz`. */
+  sourceDir?: string;
+  /** The training image's URI. By default, the `image` setting. */
+  image?: string;
+  /** The name or ARN of the role that the job runs as. By default, the `role` setting. */
+  role?: string;
+  /** Such as `ml.g5.xlarge`. By default, the `instanceType` setting. */
+  instanceType?: string;
+  /** How many hosts the job has: 1 by default. */
+  instanceCount?: number;
+  /** Hosts of several types, instead of `instanceType` and `instanceCount`. */
+  instanceGroups?: InstanceGroup[];
+  /** What starts the program on the hosts. Without it, each host runs the program once. */
+  distribution?: DistributionType | Distribution;
+  /** Each reaches the program as `--name value`. */
+  hyperparameters?: Record<string, Json>;
+  /** Variables for the program. */
+  environment?: Record<string, string>;
+  /** Metric name to a regular expression whose first group is the value. */
+  metricDefinitions?: Record<string, string>;
+  /** Use managed spot training. Only a spot job can be interrupted. */
+  spot?: boolean;
+  /** Where `/opt/ml/checkpoints` is synced. A spot job without one gets a new prefix for each `fit`. */
+  checkpointUri?: string;
+  /** The `s3://` prefix for the model and other output. By default, the default bucket. */
+  outputUri?: string;
+  /** The `s3://` prefix for the packed code. By default, `outputUri`. */
+  codeUri?: string;
+  /** The start of the job's name. By default, the entry point's name. */
+  baseName?: string;
+  /** SageMaker stops the job after it has run this long. By default, the time that `fit` waits. */
+  maxRunSeconds?: number;
+  /** The same for a spot job, with its waits for instances included. By default, twice `maxRunSeconds`. */
+  maxWaitSeconds?: number;
+  /** Any other `CreateTrainingJob` fields. They beat those made from the options above. */
+  request?: RequestFields;
+}
+
+/** Hosts of one type in a job that has several. */
+export interface InstanceGroup {
+  /** What channels and the distribution call this group. */
+  name: string;
+  /** Such as `ml.g5.xlarge`. */
+  instanceType: string;
+  /** How many hosts the group has. */
+  instanceCount: number;
+}
+
+export type DistributionType = "torch_distributed" | "pytorchddp" | "mpi";
+
+/** How a job's processes are started. */
+export interface Distribution {
+  /** `torch_distributed` uses torchrun, and the others use mpirun. */
+  type: DistributionType;
+  /** By default one for each GPU, or one. */
+  processesPerHost?: number;
+  /** More options for mpirun, as on its command line. */
+  customMpiOptions?: string;
+  /** The groups that run under MPI. The others run the script plainly. */
+  instanceGroups?: string[];
+}
+
+/** `CreateTrainingJob` fields. A nested object is merged with the estimator's own, one level deep. */
+export type RequestFields = {
+  [Field in keyof CreateTrainingJobRequest]?: CreateTrainingJobRequest[Field] extends unknown[] | undefined
+    ? CreateTrainingJobRequest[Field]
+    : Partial<CreateTrainingJobRequest[Field]>;
+};
+
+/** A job's input channels. */
+export interface Inputs {
+  /** Channel name to its S3 URI, or to the URI with options. */
+  [name: string]: string | Channel;
+}
+
+/** Data in S3 that the hosts get under `/opt/ml/input/data`. */
+export interface Channel {
+  /** The `s3://` prefix of the objects. */
+  uri: string;
+  /** Give each host about 1/n of the objects instead of all. */
+  sharded?: boolean;
+  /** Only these groups get the channel. By default all. */
+  instanceGroups?: string[];
+  /** The data's MIME type, which the program is told. */
+  contentType?: string;
+  /** How SageMaker delivers the data: `File` by default. */
+  inputMode?: "File" | "FastFile" | "Pipe";
+}
 
 const text = z.string().min(1);
 const s3Uri = z.string().regex(/^s3:\/\/[^/]+/, "expected a URI such as s3://bucket/prefix");
@@ -11,22 +106,12 @@ const distribution = z.strictObject({
   type: distributionType,
   processesPerHost: z.int().positive().optional(),
   customMpiOptions: z.string().optional(),
-  /** The groups that run under MPI. The others run the script plainly. */
   instanceGroups: z.array(text).min(1).optional(),
 });
 
-/** `CreateTrainingJob` fields. A nested object is merged with the estimator's own, one level deep. */
-export type RequestFields = {
-  [Field in keyof CreateTrainingJobRequest]?: CreateTrainingJobRequest[Field] extends unknown[] | undefined
-    ? CreateTrainingJobRequest[Field]
-    : Partial<CreateTrainingJobRequest[Field]>;
-};
-
 export const trainingJobSchema = z
   .strictObject({
-    /** The program: a path, or with `sourceDir` a path inside that folder. */
     entryPoint: text,
-    /** A folder that is packed whole, or the `s3://` URI of a ready `.tar.gz`. */
     sourceDir: text.optional(),
     image: text.optional(),
     role: text.optional(),
@@ -36,15 +121,11 @@ export const trainingJobSchema = z
       .array(z.strictObject({ name: text, instanceType: text, instanceCount: z.int().positive() }))
       .min(1)
       .optional(),
-    distribution: z
-      .union([distributionType.transform((type): z.infer<typeof distribution> => ({ type })), distribution])
-      .optional(),
+    distribution: z.union([distributionType.transform((type): Distribution => ({ type })), distribution]).optional(),
     hyperparameters: z.record(z.string(), z.json()).default({}),
     environment: z.record(z.string(), z.string()).default({}),
-    /** Metric name to a regular expression whose first group is the value. */
     metricDefinitions: z.record(z.string(), z.string()).default({}),
     spot: z.boolean().default(false),
-    /** Where `/opt/ml/checkpoints` is synced. A spot job without one gets a new prefix for each `fit`. */
     checkpointUri: s3Uri.optional(),
     outputUri: s3Uri.optional(),
     codeUri: s3Uri.optional(),
@@ -68,12 +149,12 @@ export const trainingJobSchema = z
     },
   );
 
-export type EstimatorOptions = z.input<typeof trainingJobSchema>;
+true satisfies Accepts<typeof trainingJobSchema, EstimatorOptions>;
+
 export type TrainingJob = z.output<typeof trainingJobSchema>;
 
 const channel = z.strictObject({
   uri: s3Uri,
-  /** Give each host about 1/n of the objects instead of all. */
   sharded: z.boolean().optional(),
   instanceGroups: z.array(text).optional(),
   contentType: text.optional(),
@@ -82,6 +163,4 @@ const channel = z.strictObject({
 
 export const inputsSchema = z.record(z.string(), z.union([s3Uri.transform((uri): Channel => ({ uri })), channel]));
 
-export type Channel = z.infer<typeof channel>;
-/** Channel name to its S3 URI, or to the URI with options. */
-export type Inputs = z.input<typeof inputsSchema>;
+true satisfies Accepts<typeof inputsSchema, Inputs>;

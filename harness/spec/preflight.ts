@@ -10,8 +10,9 @@ import { runTool } from "../hosts/process.ts";
 import { checkNeeds } from "./check-needs.ts";
 import { argvOf, parseCommand } from "./command-line.ts";
 import type { SpecJob } from "./load.ts";
+import type { NeedsInput } from "./needs.ts";
 import { PRESETS, withPresets } from "./presets.ts";
-import { type NeedsInput, needsSchema } from "./schema.ts";
+import { needsSchema } from "./schema.ts";
 
 export interface RunFlags {
   /** From the command line. */

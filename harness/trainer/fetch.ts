@@ -6,6 +6,7 @@ import type { Session } from "../sagemaker/launcher/session.ts";
 export interface FetchOptions {
   /** By default the `cacheDir` setting. With `SAGEMAKER=enabled`, the `scratchRoot` setting beats both. */
   cacheDir?: string;
+  /** The local cloud that `s3://` means. */
   session?: Session;
 }
 

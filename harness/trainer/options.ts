@@ -1,54 +1,137 @@
 import { z } from "zod";
-import { faultSchema } from "../model/faults.ts";
+import type { Json } from "../base/json.ts";
+import type { Accepts } from "../base/schema-types.ts";
+import { type Fault, faultSchema } from "../model/faults.ts";
 import type { EstimatorOptions } from "../model/training-job.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
 import type { Callback } from "./callbacks.ts";
 
+/** The estimator's options that the `sagemaker` backend's training jobs take. */
 export type WorkerJobOptions = Pick<EstimatorOptions, "image" | "role" | "instanceType" | "maxRunSeconds" | "request">;
+
+/** Which checkpoints are committed and kept. */
+export interface CheckpointOptions {
+  /** How many are kept. By default all. */
+  keep?: number;
+  /** Commit the checkpoint of every n-th iteration: 1 by default. 0 is none. */
+  frequency?: number;
+  /** Also commit the last iteration's checkpoint, if the frequency passed it over. True by default. */
+  atEnd?: boolean;
+  /** Keep the best by this score, instead of the newest. The newest one is kept as well. */
+  bestBy?: CheckpointScore;
+}
+
+/** What makes one checkpoint better than another. */
+export interface CheckpointScore {
+  /** The name of a metric that rank 0 reports. */
+  metric: string;
+  /** Whether its lowest or its highest value is best. */
+  mode: "min" | "max";
+}
+
+/** What holds for one process only, and so is never stored. */
+export interface UnstoredTrainerOptions {
+  /** Name to rows. Each worker gets an equal share, in order. */
+  datasets?: Record<string, readonly unknown[]>;
+  /** Hooks that run in this process at each report and checkpoint. */
+  callbacks?: Callback[];
+  /** Workers are processes on this machine, the default, or the instances of a training job. */
+  backend?: "local" | "sagemaker";
+  /** Variables for the workers. */
+  environment?: Record<string, string>;
+  /** For the `sagemaker` backend's training jobs. */
+  job?: WorkerJobOptions;
+  /** The local cloud that `s3://` and the `sagemaker` backend mean. */
+  session?: Session;
+}
+
+/** What every new trainer takes. */
+export interface NewTrainerOptions extends UnstoredTrainerOptions {
+  /** The name of the run's folder. Generated if absent. */
+  name?: string;
+  /** The run's folder is made in this folder, `file://` URI or `s3://` URI. */
+  storagePath: string;
+  /** How many workers run the loop: 1 by default, and 64 at most. */
+  numWorkers?: number;
+  /** Which checkpoints are committed and kept. By default all. */
+  checkpoints?: CheckpointOptions;
+  /** How many failed attempts one `fit` retries: none by default. */
+  maxFailures?: number | "unlimited";
+  /** An attempt fails if one iteration takes this long. By default, the `timeoutSeconds` setting. */
+  hangSeconds?: number;
+}
+
+/** A trainer of your own loop. */
+export interface DataParallelOptions extends NewTrainerOptions {
+  /** A `.py`, `.js` or `.mjs` file: a path, or with `sourceDir` a path inside that folder. */
+  loop: string;
+  /** A folder that is stored with the loop. Without it, only the loop's file is. */
+  sourceDir?: string;
+  /** What the loop gets as its config. Values that look like secrets are not stored. */
+  config?: Record<string, Json>;
+}
+
+/** A trainer of boosted trees. `datasets` must have one named `train`. */
+export interface BoostedOptions extends NewTrainerOptions {
+  /** The field of each row that the model predicts. */
+  labelColumn: string;
+  /** The library's own training parameters. */
+  params?: Record<string, Json>;
+  /** The total number of rounds, those before a restore included: 10 by default. */
+  numBoostRound?: number;
+}
+
+/** What a restored run is given again. `datasets` must have the keys that it had. */
+export interface RestoreOptions extends UnstoredTrainerOptions {
+  /** Replaces the stored loop. */
+  loop?: string;
+  /** The folder that holds the new `loop`. */
+  sourceDir?: string;
+  /** Replaces the stored config. A run whose config held secrets needs it. */
+  config?: Record<string, Json>;
+  /** Replaces the stored number of failed attempts that one `fit` retries. */
+  maxFailures?: number | "unlimited";
+}
+
+/** How one `fit` of a trainer is disturbed or ended. */
+export interface TrainerFitOptions {
+  /** Worker and S3 faults, made with `faults`. One that never fires fails the run. */
+  faults?: Fault[];
+  /** Aborting ends the workers. */
+  signal?: AbortSignal;
+}
 
 const text = z.string().min(1);
 const object = <T>() => z.custom<T>((value) => typeof value === "object" && value !== null, "expected an object");
 const jsonObject = z.record(z.string(), z.json());
 
 const checkpoints = z.strictObject({
-  /** By default all are kept. */
   keep: z.int().positive().optional(),
-  /** Commit the checkpoint of every n-th iteration. 0 is none. */
   frequency: z.int().nonnegative().default(1),
-  /** Also commit the last iteration's checkpoint, if the frequency passed it over. */
   atEnd: z.boolean().default(true),
   bestBy: z.strictObject({ metric: text, mode: z.enum(["min", "max"]) }).optional(),
 });
 
-/** What holds for one process only, and so is never stored. */
 const unstored = {
-  /** Name to rows. Each worker gets an equal share, in order. */
   datasets: z.record(z.string(), z.custom<readonly unknown[]>(Array.isArray, "expected an array of rows")).default({}),
   callbacks: z.array(object<Callback>()).default([]),
   backend: z.enum(["local", "sagemaker"]).default("local"),
-  /** Variables for the workers. */
   environment: z.record(z.string(), z.string()).default({}),
-  /** For the `sagemaker` backend's training jobs. */
   job: object<WorkerJobOptions>().default({}),
-  /** The local cloud that `s3://` and the `sagemaker` backend mean. */
   session: object<Session>().optional(),
 };
 
 const maxFailures = z.union([z.int().nonnegative(), z.literal("unlimited")]);
 
 const run = {
-  /** Generated if absent. */
   name: z
     .string()
     .regex(/^(?!\.\.?$)[^/\\\p{Cc}]{1,200}$/u, "expected a folder name of at most 200 characters, without slashes")
     .optional(),
-  /** The run's folder is made in this folder, `file://` URI or `s3://` URI. */
   storagePath: text,
   numWorkers: z.int().min(1).max(64).default(1),
   checkpoints: checkpoints.prefault({}),
-  /** How many failed attempts one `fit` retries. */
   maxFailures: maxFailures.default(0),
-  /** An attempt fails if the workers take this long over one iteration. By default, the `timeoutSeconds` setting. */
   hangSeconds: z.number().positive().optional(),
 };
 
@@ -88,10 +171,11 @@ export const fitSchema = z.strictObject({
   signal: z.instanceof(AbortSignal).optional(),
 });
 
-export type DataParallelOptions = z.input<typeof dataParallelSchema>;
-export type BoostedOptions = z.input<typeof boostedSchema>;
-export type RestoreOptions = z.input<typeof restoreSchema>;
-export type TrainerFitOptions = z.input<typeof fitSchema>;
+true satisfies Accepts<typeof dataParallelSchema, DataParallelOptions>;
+true satisfies Accepts<typeof boostedSchema, BoostedOptions>;
+true satisfies Accepts<typeof restoreSchema, RestoreOptions>;
+true satisfies Accepts<typeof fitSchema, TrainerFitOptions>;
+
 export type UnstoredOptions = z.output<z.ZodObject<typeof unstored>>;
 export type RunOptions = z.output<z.ZodObject<typeof run>>;
 

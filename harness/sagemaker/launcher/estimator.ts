@@ -1,12 +1,13 @@
 import { parse } from "node:path";
 import { z } from "zod";
 import { FaultNotFiredError, InputError } from "../../base/errors.ts";
+import type { Accepts } from "../../base/schema-types.ts";
 import { secretsIn } from "../../base/secrets.ts";
 import { validate } from "../../base/validate.ts";
 import type { HistoryEvent } from "../../history/events.ts";
 import { checkFaultsFired } from "../../judge/faults-fired.ts";
 import { formatEcrUri } from "../../model/ecr-uri.ts";
-import { faultSchema, isSpotInterruption, isWorkerFault } from "../../model/faults.ts";
+import { type Fault, faultSchema, isSpotInterruption, isWorkerFault } from "../../model/faults.ts";
 import type { Settings } from "../../model/settings.ts";
 import {
   type Channel,
@@ -28,17 +29,26 @@ import { JobFailedError, type Run } from "./run.ts";
 import { type JobContext, runOnSageMaker } from "./sagemaker.ts";
 import { classified, UnavailableError } from "./unavailable.ts";
 
+/** How one run of a job is disturbed and watched. */
+export interface FitOptions {
+  /** What to break, made with `faults`. One that never fires fails the run. */
+  faults?: Fault[];
+  /** After this long the job is stopped and `fit` throws. 40 minutes by default. */
+  timeoutSeconds?: number;
+  /** Aborting stops the job. */
+  signal?: AbortSignal;
+  /** Called for each status, line of output and step as it arrives. */
+  onEvent?: (event: HistoryEvent) => void;
+}
+
 export const fitSchema = z.strictObject({
   faults: z.array(faultSchema).default([]),
-  /** After this long the job is stopped and `fit` throws. 40 minutes by default. */
   timeoutSeconds: z.number().positive().optional(),
-  /** Aborting stops the job. */
   signal: z.instanceof(AbortSignal).optional(),
-  /** Called for each status, line of output and step as it arrives. */
   onEvent: z.custom<(event: HistoryEvent) => void>((value) => typeof value === "function").optional(),
 });
 
-export type FitOptions = z.input<typeof fitSchema>;
+true satisfies Accepts<typeof fitSchema, FitOptions>;
 
 export interface Estimator {
   /** Runs the job to its end. Throws `JobFailedError` unless it completes, and throws if a fault never fired. */
@@ -51,9 +61,11 @@ export function createEstimator(options: EstimatorOptions, backend: Backend): Es
     async fit(inputs = {}, fitOptions = {}) {
       const channels = validate(inputsSchema, inputs, "these inputs");
       const name = nameFor(job);
-      return fitJob(job, name, validate(fitSchema, fitOptions, "these fit options"), backend, async (context) => {
+      const checkedOptions = validate(fitSchema, fitOptions, "these fit options");
+      return fitJob(job, name, checkedOptions, backend, async (context) => {
         const access = await backend.inRegion();
-        return runOnSageMaker(await prepareRequest(job, name, channels, context, access.aws), { ...context, access });
+        const request = await prepareRequest(job, name, channels, context, access.aws);
+        return runOnSageMaker(request, { ...context, access });
       });
     },
   };
@@ -114,11 +126,10 @@ export function scarceTypeOf(
   { instanceGroups, instanceType, request }: TrainingJob,
   settings: Settings,
 ): string | undefined {
-  const requested = request.ResourceConfig?.InstanceGroups?.map((group) => group.InstanceType as string);
-  const types = requested ??
-    instanceGroups?.map((group) => group.instanceType) ?? [
-      request.ResourceConfig?.InstanceType ?? instanceType ?? settings.instanceType,
-    ];
+  const requestedGroups = request.ResourceConfig?.InstanceGroups?.map((group) => group.InstanceType as string);
+  const ownGroups = instanceGroups?.map((group) => group.instanceType);
+  const onlyType = request.ResourceConfig?.InstanceType ?? instanceType ?? settings.instanceType;
+  const types = requestedGroups ?? ownGroups ?? [onlyType];
   return types.find((type) => settings.scarceInstanceTypes.some((scarce) => scarce.toLowerCase() === type));
 }
 

@@ -1,10 +1,12 @@
 import { z } from "zod";
 import type { Clock } from "../../base/clock.ts";
 import { InputError } from "../../base/errors.ts";
+import type { Accepts } from "../../base/schema-types.ts";
 import { validate } from "../../base/validate.ts";
 import {
   type Channel,
   type EstimatorOptions,
+  type Inputs,
   inputsSchema,
   type RequestFields,
   type TrainingJob,
@@ -19,41 +21,73 @@ import type { AwsRegion } from "../aws/region.ts";
 import { withFields } from "../aws/training-request.ts";
 import { uploadData } from "../aws/uploads.ts";
 import type { Backend } from "./backend.ts";
-import { baseNameOf, type FitContext, fitJob, fitSchema, prepareRequest, scarceTypeOf } from "./estimator.ts";
+import {
+  baseNameOf,
+  type FitContext,
+  type FitOptions,
+  fitJob,
+  fitSchema,
+  prepareRequest,
+  scarceTypeOf,
+} from "./estimator.ts";
 import type { Ended } from "./recording.ts";
 import { inFirstAvailableRegion } from "./rounds.ts";
 import type { Run } from "./run.ts";
 import { runOnSageMaker } from "./sagemaker.ts";
+
+/** Where a job may run, and what it needs in each region. */
+export interface LaunchOptions extends FitOptions {
+  /** Tried in this order. By default, the `regions` setting. */
+  regions?: string[];
+  /** Channel name to a local file or folder, which is uploaded to each region that is tried. */
+  data?: Record<string, string>;
+  /** Channels that are in S3 already. */
+  inputs?: Inputs;
+  /** Region name to what holds only there. */
+  perRegion?: Record<string, RegionOptions>;
+  /** Turn SageMaker's profiler off in `cn-north-1` and `cn-northwest-1`. */
+  disableProfilerInChina?: boolean;
+  /** Times the rounds and the pauses between them. */
+  clock?: Clock;
+}
+
+/** What a job needs in one region. */
+export interface RegionOptions {
+  /** Instead of the region's default bucket. */
+  bucket?: string;
+  /** The subnets of the VPC that the job runs in. Give `securityGroups` with them. */
+  subnets?: string[];
+  /** The job's security groups in that VPC. */
+  securityGroups?: string[];
+  /** Encrypts the job's output. */
+  kmsKey?: string;
+  /** Channels that beat those of the same name in `data` and `inputs`. */
+  inputs?: Inputs;
+}
 
 const text = z.string().min(1);
 const CHINA = ["cn-north-1", "cn-northwest-1"];
 
 const regionSchema = z
   .strictObject({
-    /** Instead of the region's default bucket. */
     bucket: text.optional(),
     subnets: z.array(text).optional(),
     securityGroups: z.array(text).optional(),
-    /** Encrypts the job's output. */
     kmsKey: text.optional(),
     inputs: inputsSchema.default({}),
   })
   .refine(({ subnets, securityGroups }) => !subnets === !securityGroups, "give subnets and securityGroups together");
 
 const launchSchema = fitSchema.extend({
-  /** Tried in this order. By default, the `regions` setting. */
   regions: z.array(text).min(1).optional(),
-  /** Channel name to a local file or folder, which is uploaded to each region that is tried. */
   data: z.record(z.string(), text).default({}),
-  /** Channels that are in S3 already. */
   inputs: inputsSchema.default({}),
   perRegion: z.record(z.string(), regionSchema).default({}),
   disableProfilerInChina: z.boolean().default(false),
-  /** Times the rounds and the pauses between them. */
   clock: z.custom<Clock>().optional(),
 });
 
-export type LaunchOptions = z.input<typeof launchSchema>;
+true satisfies Accepts<typeof launchSchema, LaunchOptions>;
 
 export function imageFor(uri: string, aws: AwsRegion, backend: Backend): Promise<string> {
   return imageInRegion(
