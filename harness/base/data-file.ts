@@ -1,5 +1,5 @@
 import { open } from "node:fs/promises";
-import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCounter } from "yaml";
 import { z } from "zod";
 import { InputError, messageOf } from "./errors.ts";
@@ -67,10 +67,13 @@ async function readText(path: string): Promise<string> {
     throw new InputError(`Cannot read ${path}: ${messageOf(error)}`, { cause: error });
   }
   if (bytes.length > LARGEST_FILE) throw new InputError(`${path} is larger than ${LARGEST_FILE / 1024} KiB. Split it.`);
-  const text = legacyHookDecode(bytes, "utf-8");
-  // The decoder puts U+FFFD in place of bytes that it cannot read, and a command must not run with those changed.
-  if (text.includes("\ufffd")) throw new InputError(`${path} is neither UTF-8 nor UTF-16. Save it as UTF-8.`);
-  return text.replace(/\r\n?/g, "\n");
+  // Not the library's `legacyHookDecode`: it replaces bytes that it cannot read, which would change a command silently.
+  const decoder = new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal: true });
+  try {
+    return decoder.decode(bytes).replace(/\r\n?/g, "\n");
+  } catch {
+    throw new InputError(`${path} is neither UTF-8 nor UTF-16. Save it as UTF-8.`);
+  }
 }
 
 /** Where a field is written, or else its nearest parent. */

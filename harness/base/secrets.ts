@@ -26,7 +26,8 @@ export function mask(text: string, secrets: readonly string[]): string {
   for (const secret of secrets.filter(({ length }) => length >= SHORTEST_MASKED))
     for (let at = text.indexOf(secret); at >= 0; at = text.indexOf(secret, at + 1))
       spans.push([at, at + secret.length]);
-  let [masked, done] = ["", 0];
+  let masked = "";
+  let done = 0;
   for (const [start, end] of spans.sort(([a], [b]) => a - b)) {
     if (start >= done) masked += `${text.slice(done, start)}***`;
     done = Math.max(done, end);
