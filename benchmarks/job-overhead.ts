@@ -12,7 +12,9 @@ export async function jobOverhead({ python, scratch }: Bench): Promise<void> {
   await writeFile(entryPoint, "");
   for (const hosts of ["auto", "process"] as const) {
     const session = await openSession({ python, hosts, evidenceDir: scratch });
-    const [bare, job, fit]: [number[], number[], number[]] = [[], [], []];
+    const bare: number[] = [];
+    const job: number[] = [];
+    const fit: number[] = [];
     for (let run = 0; run < RUNS; run++) {
       bare.push(await secondsOf(() => execa(python, [entryPoint])));
       fit.push(

@@ -22,7 +22,8 @@ try {
   ]);
 
   const verdict = checkResumesLike(shaken.history, steady.history);
-  const [accuracy = 0, steadyAccuracy = 0] = [shaken, steady].map((run) => run.metrics.test_accuracy);
+  const accuracy = shaken.metrics.test_accuracy ?? 0;
+  const steadyAccuracy = steady.metrics.test_accuracy ?? 0;
   console.log(`\n${verdict.outcome.toUpperCase()}: ${verdict.message}`);
   console.log(
     `Test accuracy: ${(accuracy * 100).toFixed(2)}% resumed, ${(steadyAccuracy * 100).toFixed(2)}% undisturbed`,

@@ -32,10 +32,8 @@ export default async function outages([inside]: string[]): Promise<void> {
     return;
   }
   const workshop = await Workshop.open();
-  const [small, minioDisk] = [
-    await smallDisk(join(workshop.root, "small")),
-    await smallDisk(join(workshop.root, "minio")),
-  ];
+  const small = await smallDisk(join(workshop.root, "small"));
+  const minioDisk = await smallDisk(join(workshop.root, "minio"));
   const minio = await restartableMinio(minioDisk.path);
   const stopped = { begin: minio.stop, end: minio.start, says: /The S3 server at \S+ does not answer/ };
   const storeFull = { ...minioDisk, says: /XMinioStorageFull|free drive threshold/ };
@@ -63,7 +61,8 @@ export default async function outages([inside]: string[]): Promise<void> {
   ];
   const job = (name: string) =>
     Array(2).fill(drive("job", { program, checkpointUri: `s3://runs/${name}`, outputUri: "s3://runs" }));
-  const [wentOn, resumed] = [/result: 30 iterations, (\d|1\d|2[0-2]) since/, /result: steps ([4-9]|\d\d) to 30/];
+  const wentOn = /result: 30 iterations, (\d|1\d|2[0-2]) since/;
+  const resumed = /result: steps ([4-9]|\d\d) to 30/;
 
   await survive("MinIO stops under a trainer", stopped, trainer("s3://runs", "a"), wentOn);
   await survive("MinIO stops under a job", stopped, job("b"), resumed);
@@ -123,7 +122,8 @@ async function smallDisk(path: string): Promise<Outage & { path: string }> {
 
 /** A MinIO that keeps its address and its data, with a bucket named `runs`. */
 async function restartableMinio(data: string) {
-  const [address, credentials] = [`127.0.0.1:${await freePort()}`, randomCredentials()];
+  const address = `127.0.0.1:${await freePort()}`;
+  const credentials = randomCredentials();
   const command = [
     join(await installMinio(toolCache), "minio"),
     "server",

@@ -27,8 +27,10 @@ const CASES: [string, number, (size: number) => string[]][] = [
 export default async function scale([only = ""]: string[]): Promise<void> {
   const workshop = await Workshop.open();
   for (const [what, usual, commandFor] of CASES.filter(([what]) => what.includes(only))) {
-    const [small, large] = [await workshop.run(commandFor(usual)), await workshop.run(commandFor(10 * usual))];
-    const [time, memory] = [large.seconds / small.seconds, large.megabytes / small.megabytes];
+    const small = await workshop.run(commandFor(usual));
+    const large = await workshop.run(commandFor(10 * usual));
+    const time = large.seconds / small.seconds;
+    const memory = large.megabytes / small.megabytes;
     conclude(
       `${usual} ${what}: ${cost(small)}; ten times: ${cost(large)}; ratios ${time.toFixed(1)} and ${memory.toFixed(1)}`,
       ...[small, large].map((ran) => unless(ran, /PASS|result: (pass|\d)/)),

@@ -47,7 +47,8 @@ const FILES = {
 export default async function signals([count = "50", seed = "1"]: string[]): Promise<void> {
   const workshop = await Workshop.open();
   for (const [name, content] of Object.entries(FILES)) workshop.write(name, content);
-  const [files, containers] = [usersFiles(workshop), await engineObjects()];
+  const files = usersFiles(workshop);
+  const containers = await engineObjects();
   const damage = async () => {
     const left = [...(await workshop.leftovers()), ...(await engineObjects()).filter((id) => !containers.includes(id))];
     return [
@@ -65,7 +66,8 @@ export default async function signals([count = "50", seed = "1"]: string[]): Pro
   const shares = fc.sample(fc.noBias(fc.nat(900)), { seed: Number(seed), numRuns: Number(count) });
   for (const [index, share] of shares.entries()) {
     const [name, args] = COMMANDS[index % COMMANDS.length] as [string, string[]];
-    const [signal, toGroup] = [SIGNALS[index % SIGNALS.length] as NodeJS.Signals, Math.floor(index / 12) % 2 === 1];
+    const signal = SIGNALS[index % SIGNALS.length] as NodeJS.Signals;
+    const toGroup = Math.floor(index / 12) % 2 === 1;
     const moment = Math.round(((lives[index % COMMANDS.length] as number) * share) / 1000);
     const child = workshop.start(args, { seconds: 60 });
     child.all.resume();

@@ -43,7 +43,8 @@ export class Workshop {
   readonly temporary: string;
 
   private constructor(readonly root: string) {
-    [this.project, this.temporary] = [join(root, "project"), join(root, "temporary")];
+    this.project = join(root, "project");
+    this.temporary = join(root, "temporary");
   }
 
   static async open(root = scratchFolder("soak")): Promise<Workshop> {

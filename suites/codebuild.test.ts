@@ -47,12 +47,10 @@ test.for(["sagemaker.yml", "gpu.yml", "batch.yml"])(
   "%s leaves time for its launches, and then for its clean-up",
   (name) => {
     const { variables } = read(name).env;
-    const [retry, pause, pending, run] = ["RETRY", "RETRY_PAUSE", "PENDING", "TIMEOUT"].map((limit) =>
-      Number(variables[`SPOTCHECK_${limit}_SECONDS`]),
-    );
+    const seconds = (limit: string) => Number(variables[`SPOTCHECK_${limit}_SECONDS`]);
+    const waiting = seconds("PENDING") * variables.SPOTCHECK_REGIONS.split(",").length;
     // An interruption on AWS is a second job, with a wait and a runtime of its own.
-    const longestTest =
-      Number(retry) + Number(pause) + Number(pending) * variables.SPOTCHECK_REGIONS.split(",").length + 2 * Number(run);
+    const longestTest = seconds("RETRY") + seconds("RETRY_PAUSE") + waiting + 2 * seconds("TIMEOUT");
     expect(variables.TEST_MINUTES * 60).toBeGreaterThan(longestTest);
     expect(read("project.json").timeoutInMinutes).toBeGreaterThanOrEqual(Number(variables.TEST_MINUTES) + 20);
   },

@@ -66,7 +66,8 @@ describe.for(PLACES)("on $backend with $storage storage", (place) => {
   test.for(BOOSTED)(
     "boosted trees with $library",
     async ({ trainer, file, trees }, { on, storagePath, scratch, session, machine }) => {
-      const [marker, datasets] = [join(scratch, "marker"), { train: rows(400) }];
+      const marker = join(scratch, "marker");
+      const datasets = { train: rows(400) };
       await writeFile(marker, "");
       const settings = {
         labelColumn: "y",
@@ -120,7 +121,8 @@ describe.for(PLACES)("on $backend with $storage storage", (place) => {
   );
 
   test("datasets must all be given again", async ({ on, storagePath }) => {
-    const [train, valid] = [rows(2), rows(2)];
+    const train = rows(2);
+    const valid = rows(2);
     const uri = await dataParallelTrainer({
       ...on,
       storagePath,

@@ -7,7 +7,8 @@ import { expect } from "spotcheck/vitest";
 import { test } from "../fixtures/programs.ts";
 import { findStrace } from "../scripts/tools.ts";
 
-const [KEY, SECRET] = ["AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"];
+const KEY = "AKIAIOSFODNN7EXAMPLE";
+const SECRET = "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY";
 
 // It prints in base64, which the history's masking of secrets cannot hide from this test.
 const NOSY_JOB = `
@@ -18,7 +19,8 @@ const NOSY_JOB = `
 
 const USER = `
   const [{ openSession }, { dataParallelTrainer }] = await Promise.all([import("spotcheck"), import("spotcheck/trainer")]);
-  const [session, entryPoint] = [await openSession(), process.argv[1]];
+  const session = await openSession();
+  const entryPoint = process.argv[1];
   const run = await session.launch({ entryPoint }, { regions: ["eu-west-1"], data: { code: entryPoint } });
   const fit = await dataParallelTrainer({ session, loop: entryPoint, storagePath: "s3://" + (await session.defaultBucket()) }).fit();
   for (const { line } of [...run.history.events, ...fit.history.events]) if (line) console.log(line);

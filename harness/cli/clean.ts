@@ -28,9 +28,9 @@ export async function clean({ run, dryRun }: CleanOptions): Promise<number> {
       const polling = { clock: backend.clock, pollMs };
       const orphans = await orphanedJobs(aws.clients.sagemaker, run, polling);
       for (const name of dryRun ? [] : orphans) await stopJob(aws.clients, name, polling);
-      console.log(
-        `${region}: ${orphans.length === 0 ? "no orphaned jobs" : `${dryRun ? "would stop" : "stopped"} ${orphans.join(", ")}`}`,
-      );
+      const verb = dryRun ? "would stop" : "stopped";
+      const outcome = orphans.length === 0 ? "no orphaned jobs" : `${verb} ${orphans.join(", ")}`;
+      console.log(`${region}: ${outcome}`);
     } catch (error) {
       console.error(`spotcheck: cannot clean ${region}: ${messageOf(error)}`);
       failures++;

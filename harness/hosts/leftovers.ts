@@ -25,7 +25,8 @@ export async function removeRun(label: string, scratch: string): Promise<void> {
 export async function removeDeadRuns(): Promise<string[]> {
   const removed: string[] = [];
   for (const name of await readdir(tmpdir())) {
-    const [label, scratch] = [/^spotcheck-([0-9a-f]{12})$/.exec(name)?.[1], join(tmpdir(), name)];
+    const label = /^spotcheck-([0-9a-f]{12})$/.exec(name)?.[1];
+    const scratch = join(tmpdir(), name);
     const owner = label && Number(await readFile(join(scratch, OWNER_FILE), "utf8").catch(() => ""));
     if (!label || !owner || isAlive(owner)) continue;
     // Its notes name folders to remove, so another user's must not be followed.

@@ -107,6 +107,7 @@ export async function runTool(command: readonly string[], options: ProcessOption
   return output.join("\n");
 }
 
+/** Not execa: the toolkit would load it on each host of each job, at the cost that `npm run bench -- start` shows. */
 async function spawned([program = "", ...args]: readonly string[], options: SpawnOptions): Promise<ChildProcess> {
   const child = spawn(program, args, options);
   await once(child, "spawn").catch((error) => {

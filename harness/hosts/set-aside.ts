@@ -18,7 +18,8 @@ export async function setAside(folder: string, scratch: string): Promise<void> {
 
 /** Safe to repeat, and to begin at any point of `setAside` or of itself: the folder is removed only while it is surely ours. */
 export async function putBack(folder: string): Promise<void> {
-  const [files, moved] = [join(shelfFor(folder), "files"), join(shelfFor(folder), "moved")];
+  const files = join(shelfFor(folder), "files");
+  const moved = join(shelfFor(folder), "moved");
   if (existsSync(files) || existsSync(moved)) await removeFolder(folder);
   await rm(moved, { force: true });
   if (existsSync(files)) await rename(files, folder);

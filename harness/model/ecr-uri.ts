@@ -27,5 +27,8 @@ export function parseEcrUri(uri: string): EcrImage | undefined {
 }
 
 export function formatEcrUri({ account, region, repository, tag, digest }: EcrImage): string {
-  return `${account}.dkr.ecr.${region}.${partitionOf(region).suffix}/${repository}${tag ? `:${tag}` : ""}${digest ? `@${digest}` : ""}`;
+  const registry = `${account}.dkr.ecr.${region}.${partitionOf(region).suffix}`;
+  const tagPart = tag ? `:${tag}` : "";
+  const digestPart = digest ? `@${digest}` : "";
+  return `${registry}/${repository}${tagPart}${digestPart}`;
 }

@@ -94,7 +94,7 @@ export interface Channel {
   instanceGroups?: string[];
   /** The data's MIME type, which the program is told. */
   contentType?: string;
-  /** How SageMaker delivers the data: `File` by default. */
+  /** How SageMaker delivers the data: `File` by default. The local cloud refuses `Pipe`. */
   inputMode?: "File" | "FastFile" | "Pipe";
 }
 

@@ -79,7 +79,8 @@ function checkFields({ data }: NonNullable<JobFields["sagemaker"]>, env: NodeJS.
 }
 
 async function tryWrite(aws: AwsRegion, uri: string): Promise<void> {
-  const [storage, key] = [await aws.storage(uri), `.spotcheck-preflight-${randomUUID()}`];
+  const storage = await aws.storage(uri);
+  const key = `.spotcheck-preflight-${randomUUID()}`;
   await storage.write(key, "");
   // Uploading needs no right to delete.
   await storage.delete([key]).catch(() => {});
@@ -87,7 +88,8 @@ async function tryWrite(aws: AwsRegion, uri: string): Promise<void> {
 
 async function tryRead(aws: AwsRegion, uri: string): Promise<void> {
   const { bucket, key } = parseS3Uri(uri);
-  if (!(await holdsAny(await aws.storage(`s3://${bucket}`), key))) throw new Error("no object has that prefix");
+  const storage = await aws.storage(`s3://${bucket}`);
+  if (!(await holdsAny(storage, key))) throw new Error("no object has that prefix");
 }
 
 async function tryImage(env: NodeJS.ProcessEnv): Promise<void> {

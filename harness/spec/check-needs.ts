@@ -86,16 +86,15 @@ async function checkWandb(isPrivate: boolean, env: NodeJS.ProcessEnv): Promise<s
         [host, host.replace(/:\d+$/, "")].includes(entry.split(/\s/)[0]?.toLowerCase() ?? "") &&
         /\spassword\s+\S/.test(entry),
     );
-  return [
-    ...(host
-      ? []
-      : [
-          "WANDB_BASE_URL is not set to a URL. Set it to your Weights & Biases server's, such as https://wandb.example.com.",
-        ]),
-    ...(hasLogin || env.WANDB_API_KEY
-      ? []
-      : [
-          `There is no Weights & Biases login${host ? ` for ${host}` : ""}. Run \`wandb login\`, or set WANDB_API_KEY.`,
-        ]),
-  ];
+  const missing: string[] = [];
+  if (!host) {
+    missing.push(
+      "WANDB_BASE_URL is not set to a URL. Set it to your Weights & Biases server's, such as https://wandb.example.com.",
+    );
+  }
+  if (!hasLogin && !env.WANDB_API_KEY) {
+    const forHost = host ? ` for ${host}` : "";
+    missing.push(`There is no Weights & Biases login${forHost}. Run \`wandb login\`, or set WANDB_API_KEY.`);
+  }
+  return missing;
 }

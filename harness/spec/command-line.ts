@@ -25,8 +25,13 @@ export function parseCommand(source: string): CommandLine {
     .replace(/\n(?=[ \t]+\S|-)/g, (_, place, all) =>
       /(\b(do|then|else)|;)\s*$|^\s*#|\s#/.test(lineBefore(all, place)) ? "\n" : " ",
     );
-  const [words, variables]: [Piece[][], string[]] = [[], []];
-  let [script, quote, needsShell, isInWord, isComment] = ["", "", /^\w+=/.test(text), false, false];
+  const words: Piece[][] = [];
+  const variables: string[] = [];
+  let script = "";
+  let quote = "";
+  let needsShell = /^\w+=/.test(text);
+  let isInWord = false;
+  let isComment = false;
   const add = (piece: Piece) => {
     if (!isInWord) words.push([]);
     isInWord = true;

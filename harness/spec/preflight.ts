@@ -54,9 +54,14 @@ export async function preflight(given: NeedsInput): Promise<NodeJS.ProcessEnv> {
   const presets = own.presets.map(
     (name) => PRESETS[name] ?? refuse(`There is no preset "${name}". ${suggest(name, Object.keys(PRESETS))}`),
   );
-  const [needs, env, cwd] = [withPresets(own, presets), { ...process.env }, process.cwd()];
+  const needs = withPresets(own, presets);
+  const env = { ...process.env };
+  const cwd = process.cwd();
   const missing = await checkNeeds(needs, [], { env, cwd, slurm: false });
-  if (needs.aws) missing.push(...(await (await import("./check-aws.ts")).checkAws([], undefined, env, cwd)));
+  if (needs.aws) {
+    const { checkAws } = await import("./check-aws.ts");
+    missing.push(...(await checkAws([], undefined, env, cwd)));
+  }
   return missing.length > 0 ? refuse(section("Preflight failed", missing, env)) : env;
 }
 
@@ -90,8 +95,10 @@ async function problemsOf({ job, env, slurm }: ReadyJob): Promise<string[]> {
       missing.push("python3 cannot import wandb. Run: python3 -m pip install wandb"),
     );
   }
-  if (needs.aws || sagemaker || buckets.length > 0)
-    missing.push(...(await (await import("./check-aws.ts")).checkAws(buckets, sagemaker, env, cwd)));
+  if (needs.aws || sagemaker || buckets.length > 0) {
+    const { checkAws } = await import("./check-aws.ts");
+    missing.push(...(await checkAws(buckets, sagemaker, env, cwd)));
+  }
   return missing;
 }
 

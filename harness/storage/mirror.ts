@@ -7,7 +7,8 @@ import { listAll, type Storage } from "./storage.ts";
 
 /** Makes one store hold exactly what another does. It goes through this disk, since no server-side copy crosses partitions. */
 export async function mirror(from: Storage, to: Storage): Promise<void> {
-  const [objects, scratch] = [await listAll(from), scratchFolder("mirror")];
+  const objects = await listAll(from);
+  const scratch = scratchFolder("mirror");
   await eachFile(objects, async (object) => {
     const file = join(scratch, randomUUID());
     await from.download(object, file);

@@ -129,7 +129,10 @@ async function startMoto(context: InstallContext): Promise<Started> {
 }
 
 async function startOnLoopback(readyPath: string, command: (port: number, data: string) => string[]): Promise<Started> {
-  const [port, folder, credentials, tail] = [await freePort(), scratchFolder("s3"), randomCredentials(), new Tail(5)];
+  const port = await freePort();
+  const folder = scratchFolder("s3");
+  const credentials = randomCredentials();
+  const tail = new Tail(5);
   const env = { PATH: process.env.PATH, HOME: folder, TMPDIR: folder, ...minioEnvironment(credentials) };
   const server = await startProcess(command(port, join(folder, "data")), { env, onLine: tail.add });
   const endpoint = `http://127.0.0.1:${port}`;

@@ -81,7 +81,8 @@ base("no key and no archive member lands outside its folder", async ({ scratch }
   expect(pathInside("/a", "..b")).toBe("/a/..b");
   expect(() => pathInside("/a", "b/../../x")).toThrow("outside its folder");
 
-  const [inner, file] = [join(scratch, "inner"), join(scratch, "bad.tar.gz")];
+  const inner = join(scratch, "inner");
+  const file = join(scratch, "bad.tar.gz");
   await mkdir(inner);
   await writeFile(join(scratch, "outside"), "");
   await create({ cwd: inner, file, gzip: true, preservePaths: true }, ["../outside"]);

@@ -52,7 +52,8 @@ export class Attempt {
   async run(): Promise<void> {
     const { fit, attempt } = this;
     await this.#assign();
-    const [giveUp, exited] = [new AbortController(), new AbortController()];
+    const giveUp = new AbortController();
+    const exited = new AbortController();
     const workers = fit
       .runWorkers({
         runName: fit.name,
@@ -140,7 +141,8 @@ export class Attempt {
     const uploaded = messages.some((message) => message.uploaded);
     const isDue = iteration % fit.spec.checkpoints.frequency === 0;
     await this.#commit({ iteration, metrics }, uploaded && isDue, () => {
-      [this.#iteration, this.sinceRestore] = [iteration, this.sinceRestore + 1];
+      this.#iteration = iteration;
+      this.sinceRestore++;
       fit.history.record({ type: "iteration", attempt, iteration, sinceRestore: this.sinceRestore });
       for (const [rank, own] of byRank.entries()) {
         const numbers = Object.entries(own).filter((entry): entry is [string, number] => typeof entry[1] === "number");

@@ -38,7 +38,8 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
   const remote = unstored.backend === "sagemaker";
   const secrets = [...backend.secrets, ...secretsIn(unstored.environment), ...Object.values(run.secretVariables)];
   const evidence = join(backend.settings.evidenceDir, `${name}-fit-${randomBytes(3).toString("hex")}`, "history.jsonl");
-  const [scratch, history] = [scratchFolder("fit"), new HistoryWriter(evidence, secrets)];
+  const scratch = scratchFolder("fit");
+  const history = new HistoryWriter(evidence, secrets);
 
   let ending: Ending & { sinceRestore: number };
   try {

@@ -45,7 +45,8 @@ test.for(fc.sample(runs, { seed: 3, numRuns: 2 }))(
     const env = { SPOTCHECK_PYTHON: machine.python, SPOTCHECK_EVIDENCE_DIR: join(scratch, "evidence") };
     let killAt = 1;
     for (; ; killAt++) {
-      const [name, uri] = [`run-${killAt}`, join(scratch, `run-${killAt}`)];
+      const name = `run-${killAt}`;
+      const uri = join(scratch, `run-${killAt}`);
       const args = ["--input-type=module", "-e", DOOMED_TRAINER, String(killAt), JSON.stringify({ ...options, name })];
       const doomed = await execa(process.execPath, args, { env, reject: false });
       if (doomed.exitCode === 0) break;

@@ -42,7 +42,8 @@ export class WorkerError extends Error {
 
   constructor({ name, message, trace, rank }: { name: string; message: string; trace?: string; rank?: number }) {
     super(message);
-    [this.name, this.rank] = [name, rank];
+    this.name = name;
+    this.rank = rank;
     this.stack = trace ?? `${name}: ${message}`;
   }
 }

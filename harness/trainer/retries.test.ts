@@ -5,7 +5,8 @@ import { retryAttempts } from "./retries.ts";
 
 /** Attempt N throws the Nth cause, and succeeds if there is none. */
 async function fit(causes: unknown[], maxFailures: number | "unlimited", signal = new AbortController().signal) {
-  const [clock, failed] = [instantClock(), [] as number[]];
+  const clock = instantClock();
+  const failed = [] as number[];
   const attempt = async (number: number) => (number <= causes.length ? Promise.reject(causes[number - 1]) : undefined);
   const ending = await retryAttempts(attempt, {
     maxFailures,

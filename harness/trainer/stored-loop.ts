@@ -39,7 +39,8 @@ export async function loadLoop(loop: RunSpec["loop"], run: Storage, scratch: str
     throw new InputError(
       `The run's stored loop, ${run.uri}/${loop.archive}, is gone. Give restore the \`loop\` again.`,
     );
-  const [file, folder] = [join(scratch, "loop.tar.gz"), join(scratch, "loop")];
+  const file = join(scratch, "loop.tar.gz");
+  const folder = join(scratch, "loop");
   await Promise.all([run.download(stored, file), mkdir(folder)]);
   await unpack(file, folder);
   return { folder, program: loop.program };

@@ -123,7 +123,8 @@ function newTrainer(
       `There is already a run at ${log.storage.uri}. Continue it with restore, or choose another name.`,
     );
     if (await RunLog.existsAt(log.storage)) throw taken;
-    const [{ code, loop }, sealed] = [await prepareLoop(log.storage), sealConfig(config)];
+    const { code, loop } = await prepareLoop(log.storage);
+    const sealed = sealConfig(config);
     const spec = {
       loop,
       config: sealed.config,
@@ -172,10 +173,8 @@ function backendFor({ backend, session }: UnstoredOptions, uri: string): Backend
 }
 
 function checkDatasets(given: string[], stored: string[]): void {
-  const [missing, unexpected] = [
-    stored.filter((key) => !given.includes(key)),
-    given.filter((key) => !stored.includes(key)),
-  ];
+  const missing = stored.filter((key) => !given.includes(key));
+  const unexpected = given.filter((key) => !stored.includes(key));
   const problems = Object.entries({ Missing: missing, Unexpected: unexpected }).flatMap(([title, keys]) =>
     keys.length ? [`${title}: ${keys.join(", ")}.`] : [],
   );

@@ -39,7 +39,8 @@ export function withFailureBudget<Args extends unknown[], Result, Fallback = und
     throw new RangeError("maxFailureRate is a share from 0 to 1, and minCalls cannot be negative.");
   }
   const what = work.name || "A function";
-  let [calls, failures] = [0, 0];
+  let calls = 0;
+  let failures = 0;
   // Calls count when they end, so a burst of concurrent ones cannot dilute the rate.
   const succeeded = (value: unknown) => {
     calls++;
@@ -47,7 +48,8 @@ export function withFailureBudget<Args extends unknown[], Result, Fallback = und
   };
   const failed = (error: unknown, args: unknown[]) => {
     if (isCancellation(error, args)) throw error;
-    [calls, failures] = [calls + 1, failures + 1];
+    calls++;
+    failures++;
     if (calls >= minCalls && failures / calls > maxFailureRate)
       throw new FailureBudgetError(what, failures, calls, error);
     log(`${what} failed (${failures} of ${calls} calls), and training goes on`, error);

@@ -131,7 +131,8 @@ export class ConnectedWorker implements Worker {
       if ((await stat(join(folder, name))).isFile()) names.push(name);
     if (names.length === 0) throw new Error(`The checkpoint folder ${folder} holds no file.`);
     for (const [index, name] of names.entries()) {
-      const [file, key] = [join(folder, name), `${destination}/${name}`];
+      const file = join(folder, name);
+      const key = `${destination}/${name}`;
       if (index === names.length >> 1) {
         await this.#strike(true, () =>
           readFile(file).then((bytes) => this.#run.write(key, bytes.subarray(0, bytes.length >> 1))),

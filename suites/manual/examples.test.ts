@@ -69,11 +69,9 @@ test("the sweep passes", async ({ project, shell }) => {
   expect(await shell(await project({ "train.py": program }), sweep)).toMatch(/PASS.*exit 0$/s);
 });
 
-const [up, scenario, launcher] = [
-  example("> full.yml") + example("> no-capacity.yml"),
-  example("lostReplies:"),
-  example("# launch.py"),
-];
+const up = example("> full.yml") + example("> no-capacity.yml");
+const scenario = example("lostReplies:");
+const launcher = example("# launch.py");
 test("the launcher finds no capacity, and the longer scenario is accepted", async ({ project, shell }) => {
   const root = await project({ "all.yml": scenario, "launch.py": launcher });
   expect(await shell(root, `${up}\nnpx spotcheck up --scenario all.yml true`)).toMatch(
@@ -81,7 +79,8 @@ test("the launcher finds no capacity, and the longer scenario is accepted", asyn
   );
 });
 
-const [spec, run] = [example("resnet:"), example("npx spotcheck run")];
+const spec = example("resnet:");
+const run = example("npx spotcheck run");
 test("the spec file is swept and uploaded", async ({ project, shell }) => {
   const root = await project({
     "spotcheck.yml": spec,

@@ -62,7 +62,8 @@ async function* partsOf(url: string, digest: string, partBytes: number): AsyncGe
     for await (const chunk of answer.body) {
       for (let taken = 0; taken < chunk.length; ) {
         const copied = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length).copy(buffer, filled, taken);
-        [taken, filled] = [taken + copied, filled + copied];
+        taken += copied;
+        filled += copied;
         if (filled < partBytes) continue;
         yield buffer;
         filled = 0;

@@ -23,7 +23,8 @@ test("pauses double up to eight times the first, and the ninth error is thrown",
 });
 
 test("with a signal it goes on until that aborts", async () => {
-  const [clock, stop] = [instantClock(), new AbortController()];
+  const clock = instantClock();
+  const stop = new AbortController();
   const call = async () => {
     if (clock.sleeps.length === 12) stop.abort(new Error("enough"));
     throw throttled;

@@ -51,7 +51,8 @@ function describe(issue: z.core.$ZodIssue): string {
     return isMapEntry && depth > 0 ? String(part) : String(part).replace(/^./, (first) => first.toLowerCase());
   });
   const hidden = typeof issue.input === "object" || isMapEntry || path.some(isSecretName);
-  const value = issue.input == null ? "null " : hidden ? "" : `'${String(issue.input).slice(0, 300)}' `;
+  const shown = hidden ? "" : `'${String(issue.input).slice(0, 300)}' `;
+  const value = issue.input == null ? "null " : shown;
   let constraint = issue.code === "invalid_key" ? issue.issues[0]?.message : issue.message;
   if (issue.code === "invalid_type") constraint = `be of type ${issue.expected}`;
   if (issue.input == null) constraint = "not be null";

@@ -81,12 +81,14 @@ export class JobRecord {
   stop(cause: StopCause): void {
     if (this.status !== "InProgress") return;
     this.#append("Stopping");
-    [this.status, this.stopCause] = ["Stopping", cause];
+    this.status = "Stopping";
+    this.stopCause = cause;
     this.#stop.abort();
   }
 
   end(failureReason?: string): void {
-    this.status = this.stopCause ? "Stopped" : failureReason ? "Failed" : "Completed";
+    const ownEnding = failureReason ? "Failed" : "Completed";
+    this.status = this.stopCause ? "Stopped" : ownEnding;
     if (this.status === "Failed") this.#failureReason = failureReason?.slice(0, LONGEST_REASON);
     this.#append(this.stopCause ?? this.status);
   }

@@ -57,7 +57,9 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
 
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
-  const [scenarioPlayer, storageFaults, layers] = [new ScenarioPlayer(scenario), new StorageFaults(), new LayerStore()];
+  const scenarioPlayer = new ScenarioPlayer(scenario);
+  const storageFaults = new StorageFaults();
+  const layers = new LayerStore();
   storageFaults.arm("scenario", scenario.s3);
   const gateway = new S3Gateway(s3, credentials, storageFaults);
   const ownS3 = s3Client({ endpoint, credentials, region: settings.region, appId: JOB_APP_ID });

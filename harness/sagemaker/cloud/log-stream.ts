@@ -72,7 +72,8 @@ export class LogStream {
       closeSync(file);
     }
     const events: LogEvent[] = [];
-    for (let start = 0, end = bytes.indexOf(NEWLINE); end >= 0; start = end + 1, end = bytes.indexOf(NEWLINE, start)) {
+    let start = 0;
+    for (let end = bytes.indexOf(NEWLINE); end >= 0; end = bytes.indexOf(NEWLINE, start)) {
       const line = bytes.toString("utf8", start, end);
       const space = line.indexOf(" ");
       events.push({
@@ -81,6 +82,7 @@ export class LogStream {
         start: from + start,
         end: from + end + 1,
       });
+      start = end + 1;
     }
     return events;
   }

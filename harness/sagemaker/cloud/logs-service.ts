@@ -54,9 +54,10 @@ export function logsOperations(store: LogStore): Operations {
         throw new ApiError(BAD_PARAMETER, "Cannot order by LastEventTime with a logStreamNamePrefix.");
       const streams = [...streamsOf(query.logGroupName, region).values()]
         .filter(({ name }) => name.startsWith(query.logStreamNamePrefix ?? ""))
-        .sort((a, b) => (byTime ? lastTime(a) - lastTime(b) : a.name < b.name ? -1 : 1));
+        .sort(byTime ? byLastTime : byName);
       if (query.descending) streams.reverse();
-      const [start, end] = [Number(query.nextToken), Number(query.nextToken) + query.limit];
+      const start = Number(query.nextToken);
+      const end = start + query.limit;
       return {
         logStreams: streams.slice(start, end).map(summarise),
         nextToken: end < streams.length ? String(end) : undefined,
@@ -68,7 +69,8 @@ export function logsOperations(store: LogStore): Operations {
       const stream = streamsOf(query.logGroupName, region).get(query.logStreamName);
       if (!stream) throw new ApiError("ResourceNotFoundException", "The specified log stream does not exist.");
       const forward = query.nextToken ? query.nextToken.startsWith("f") : query.startFromHead;
-      const from = query.nextToken ? Number(query.nextToken.slice(2)) : forward ? 0 : stream.size;
+      const edge = forward ? 0 : stream.size;
+      const from = query.nextToken ? Number(query.nextToken.slice(2)) : edge;
       const page = forward ? stream.after(from).slice(0, query.limit) : stream.before(from).slice(-query.limit);
       return {
         events: page.filter((event) => isWithin(event, query)).map(onTheWire),
@@ -87,6 +89,9 @@ export function logsOperations(store: LogStore): Operations {
   };
 }
 
+const byLastTime = (a: LogStream, b: LogStream) => lastTime(a) - lastTime(b);
+const byName = (a: LogStream, b: LogStream) => (a.name < b.name ? -1 : 1);
+
 /** Searches stream after stream, a page's worth for each call. As on AWS, a page with no match can carry a token. */
 function filteredPage(streams: LogStream[], query: z.output<typeof filterEvents>) {
   const terms = [...query.filterPattern.matchAll(/"([^"]*)"|\w+/g)].map(([word, phrase]) => phrase ?? word);
@@ -97,11 +102,15 @@ function filteredPage(streams: LogStream[], query: z.output<typeof filterEvents>
     const page = stream.after(place);
     for (const event of page) {
       if (events.length === query.limit) break;
-      [searched, place] = [searched + event.end - event.start, event.end];
+      searched += event.end - event.start;
+      place = event.end;
       if (isWithin(event, query) && terms.every((term) => event.message.includes(term)))
         events.push({ ...onTheWire(event), logStreamName: stream.name, eventId: `${stream.name}/${event.start}` });
     }
-    if (page.length === 0 || place >= stream.size) [index, place] = [index + 1, 0];
+    if (page.length === 0 || place >= stream.size) {
+      index++;
+      place = 0;
+    }
   }
   return {
     events: events.sort((a, b) => a.timestamp - b.timestamp),

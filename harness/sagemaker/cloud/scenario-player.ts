@@ -32,7 +32,8 @@ export class ScenarioPlayer {
 
   checkQuotas(job: Pick<JobRecord, "request" | "region">, running: JobRecord[]): void {
     const count = (types: string[], type: string) => types.filter((each) => each === type).length;
-    const [wanted, used] = [typesOf(job), running.filter(({ region }) => region === job.region).flatMap(typesOf)];
+    const wanted = typesOf(job);
+    const used = running.filter(({ region }) => region === job.region).flatMap(typesOf);
     for (const type of new Set(wanted)) {
       const limit =
         this.rules.quotas.find((rule) => holds(rule.region, job.region) && holds(rule.instanceType, type))?.limit ??

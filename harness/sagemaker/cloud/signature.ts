@@ -61,9 +61,9 @@ export async function authenticate(request: IncomingMessage, credentials: Creden
     );
   }
   const expected = await signatureFor(request, credentials, scope, body).catch(() => "");
-  const [given, wanted] = [authorization, expected].map((header) =>
-    Buffer.from(/Signature=([0-9a-f]{64})/.exec(header)?.[1] ?? ""),
-  ) as [Buffer, Buffer];
+  const signatureIn = (header: string) => Buffer.from(/Signature=([0-9a-f]{64})/.exec(header)?.[1] ?? "");
+  const given = signatureIn(authorization);
+  const wanted = signatureIn(expected);
   if (wanted.length === 0 || given.length !== wanted.length || !timingSafeEqual(given, wanted)) {
     throw new ApiError("InvalidSignatureException", `The request's signature does not match. ${remedy}`, 403);
   }

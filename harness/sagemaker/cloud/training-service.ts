@@ -144,7 +144,8 @@ export class TrainingService {
       )
       .sort((a, b) => Number(a[field] > b[field]) - Number(a[field] < b[field]));
     if (query.SortOrder === "Descending") matches.reverse();
-    const [start, end] = [Number(query.NextToken), Number(query.NextToken) + query.MaxResults];
+    const start = Number(query.NextToken);
+    const end = start + query.MaxResults;
     // As on AWS, the status filter runs after the page is cut, so an empty page can carry a token.
     const page = matches
       .slice(start, end)

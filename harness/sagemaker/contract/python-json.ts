@@ -17,7 +17,8 @@ export function loads(text: string): PythonValue {
     TOKEN.lastIndex = position;
     const match = TOKEN.exec(text);
     if (!match) throw new SyntaxError(`not JSON at offset ${position}`);
-    [token, position] = [match[1] as string, TOKEN.lastIndex];
+    token = match[1] as string;
+    position = TOKEN.lastIndex;
     return taken;
   };
   const expect = (wanted: string) => {

@@ -38,10 +38,8 @@ export type TrainingEnvironment = ReturnType<typeof readTrainingEnvironment>;
 /** Everything that the toolkit derives from the config files: the script's arguments, its variables and its peers. */
 export function readTrainingEnvironment(tree: Tree, env: NodeJS.ProcessEnv, gpus: number) {
   const configText = (name: string) => readFileSync(join(tree.config, `${name}.json`), "utf8");
-  const [resourceConfig, channels] = [
-    loads(configText("resourceconfig")) as PythonDict,
-    loads(configText("inputdataconfig")) as PythonDict,
-  ];
+  const resourceConfig = loads(configText("resourceconfig")) as PythonDict;
+  const channels = loads(configText("inputdataconfig")) as PythonDict;
   const resources: ResourceConfig = JSON.parse(configText("resourceconfig"));
   const all = new Map(
     [...(loads(configText("hyperparameters")) as PythonDict)].map(([key, text]) => [key, decoded(text)]),

@@ -99,10 +99,8 @@ export function imageFor(uri: string, aws: AwsRegion, backend: Backend): Promise
 }
 
 export async function launch(jobOptions: EstimatorOptions, given: LaunchOptions, backend: Backend): Promise<Run> {
-  const [job, options] = [
-    validate(trainingJobSchema, jobOptions, "these job options"),
-    validate(launchSchema, given, "these launch options"),
-  ];
+  const job = validate(trainingJobSchema, jobOptions, "these job options");
+  const options = validate(launchSchema, given, "these launch options");
   if (job.request.TrainingJobName)
     throw new InputError("Each try needs a new job name. Give `baseName` instead of TrainingJobName.");
   const name = uniqueJobName(baseNameOf(job));

@@ -71,8 +71,9 @@ export async function recorded(
 
   const { aws, description } = ended;
   const checkpoints = description.CheckpointConfig?.S3Uri;
+  const storage = checkpoints && (await aws.storage(checkpoints));
   // The job's role may be able to list what the caller cannot. The matcher then says that the evidence is missing.
-  const names = checkpoints && (await topLevelNames(await aws.storage(checkpoints)).catch(() => undefined));
+  const names = storage && (await topLevelNames(storage).catch(() => undefined));
   if (names) writer.record({ type: "checkpoints-found", names });
   const status = description.TrainingJobStatus as Run["status"];
   description.FailureReason &&= mask(description.FailureReason, secrets);

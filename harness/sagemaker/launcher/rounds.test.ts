@@ -5,7 +5,8 @@ import { NoCapacityError, QuotaExceededError } from "./unavailable.ts";
 
 /** Each try takes the next of these errors, and succeeds when none is left. */
 async function launch(errors: Error[], forSeconds = 600) {
-  const [clock, told] = [instantClock(), [] as string[]];
+  const clock = instantClock();
+  const told = [] as string[];
   const rounds = {
     regions: ["east", "west"],
     forSeconds,

@@ -16,7 +16,8 @@ export interface Rounds {
 /** Goes round the regions until one will run the job. If none does, throws the last try's type, listing every try. */
 export async function inFirstAvailableRegion<T>(tryIn: (region: string) => Promise<T>, rounds: Rounds): Promise<T> {
   const { regions, clock, signal } = rounds;
-  const [deadline, pauseMs] = [clock.now() + rounds.forSeconds * 1000, rounds.pauseSeconds * 1000];
+  const deadline = clock.now() + rounds.forSeconds * 1000;
+  const pauseMs = rounds.pauseSeconds * 1000;
   const tries: string[] = [];
 
   async function goRound(round: number): Promise<T> {

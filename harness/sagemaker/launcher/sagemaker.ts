@@ -175,7 +175,10 @@ class WatchedJob {
 
   async #countCheckpoints(): Promise<number | undefined> {
     const uri = this.request.CheckpointConfig?.S3Uri;
-    return uri ? (await listAll(await this.context.access.aws.storage(uri)).catch(() => undefined))?.length : 0;
+    if (!uri) return 0;
+    const storage = await this.context.access.aws.storage(uri);
+    const objects = await listAll(storage).catch(() => undefined);
+    return objects?.length;
   }
 
   #leaseEnd(): number {

@@ -62,7 +62,8 @@ export async function openSessionWith(settings: Settings, scenario: Scenario): P
 }
 
 export async function sessionOn({ settings, machine, s3 }: SharedServices, given: Scenario): Promise<Session> {
-  const [scenario, clock] = [validate(scenarioSchema, given, "this scenario"), systemClock];
+  const scenario = validate(scenarioSchema, given, "this scenario");
+  const clock = systemClock;
   if (settings.target === "aws" && Object.values(scenario).some((rules) => Array.isArray(rules) && rules.length > 0)) {
     throw new FaultUnavailableError("AWS cannot be asked to play a scenario.");
   }
@@ -81,10 +82,8 @@ export async function sessionOn({ settings, machine, s3 }: SharedServices, given
     calls: () => Object.fromEntries([...(cloud?.calls ?? [])].sort()),
     defaultBucket: aws.defaultBucket,
     async upload(path, keyPrefix = `data/${randomBytes(4).toString("hex")}`) {
-      return uploadData(
-        path,
-        await aws.storage(joinUri(`s3://${await aws.defaultBucket()}`, keyPrefix.replace(/^\/+/, ""))),
-      );
+      const uri = joinUri(`s3://${await aws.defaultBucket()}`, keyPrefix.replace(/^\/+/, ""));
+      return uploadData(path, await aws.storage(uri));
     },
     download: (uri, folder) => download(aws, uri, folder),
     close: () => backend.close().finally(cloud?.close),
