@@ -7,14 +7,17 @@ import { toolCache } from "../scripts/tools.ts";
 import { imageCopy } from "./image-copy.ts";
 import { jobOverhead } from "./job-overhead.ts";
 import type { Bench } from "./measure.ts";
+import { processStart } from "./process-start.ts";
 import { retries } from "./retries.ts";
 import { sweepOf } from "./sweep.ts";
-import { transfer } from "./transfer.ts";
+import { multipart, transfer } from "./transfer.ts";
 
 const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   overhead: jobOverhead,
   retries,
   transfer,
+  multipart,
+  start: processStart,
   image: imageCopy,
   "sweep-torch": sweepOf("torch_loop.py"),
   "sweep-hf": sweepOf("hf_trainer.py"),
