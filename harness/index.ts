@@ -1,3 +1,5 @@
+export { checkResumesLike, type ResumeOptions } from "./api/resumes-like.ts";
+export { verify } from "./api/verify.ts";
 export {
   FaultNotFiredError,
   FaultUnavailableError,
@@ -8,17 +10,21 @@ export {
 } from "./base/errors.ts";
 export { eventsOf, type History, type HistoryEvent } from "./history/events.ts";
 export { readHistory } from "./history/history-file.ts";
-export { checkResumesLike, type ResumeOptions } from "./judge/resumes-like.ts";
 export type { Verdict } from "./judge/verdict.ts";
 export { type Fault, faults } from "./model/faults.ts";
 export type { Scenario } from "./model/scenario.ts";
 export type { SettingsInput as Settings } from "./model/settings.ts";
 export type { EstimatorOptions, Inputs } from "./model/training-job.ts";
+export type { VerifyOptions } from "./model/verify-options.ts";
+export type { Finding, SweepReport } from "./report/sweep-report.ts";
 export { formatTimeline } from "./report/timeline.ts";
 export type { Estimator, FitOptions } from "./sagemaker/launcher/estimator.ts";
 export type { LaunchOptions } from "./sagemaker/launcher/launcher.ts";
 export { JobFailedError, JobTimeoutError, type Run } from "./sagemaker/launcher/run.ts";
 export { openSession, type Session } from "./sagemaker/launcher/session.ts";
-export { NoCapacityError, QuotaExceededError, ThrottledError } from "./sagemaker/launcher/unavailable.ts";
-export type { VerifyOptions } from "./sweep/options.ts";
-export type { Finding, SweepReport } from "./sweep/report.ts";
+export {
+  NoCapacityError,
+  QuotaExceededError,
+  ThrottledError,
+  UnavailableError,
+} from "./sagemaker/launcher/unavailable.ts";

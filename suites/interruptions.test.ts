@@ -114,3 +114,14 @@ test("a fault that never fires fails the fit", async ({ program }) => {
   await expect(fitting).rejects.toThrow(FaultNotFiredError);
   await expect(fitting).rejects.toThrow("The last step seen was 10");
 });
+
+test("a fit reads its steps with the user's pattern", async ({ program }) => {
+  const job = await program(COUNTER.replace("step={step} square={step * step}", "<{step}> {step * step}"), spot([5]));
+  const metrics = String.raw`<(?<step>\d+)> (?<square>\d+)`;
+  const [steady, shaken] = await Promise.all([
+    job.fit({}, { metrics }),
+    job.fit({}, { metrics, faults: [faults.spotInterruption({ afterStep: 5 })] }),
+  ]);
+  expect(shaken).toResumeLike(steady);
+  expect(shaken).toHaveIterations({ total: 10, sinceRestore: 7 });
+});

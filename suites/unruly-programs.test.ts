@@ -23,7 +23,7 @@ test.for([
 });
 
 test("a save of many like files is thinned, and the report says so", async ({ verify }) => {
-  const report = await verify({ command: command("--files=300"), maxPoints: 4 });
+  const report = await verify({ command: command("--files=300"), maxPoints: 16 });
   expect(report).toSurviveEveryCrash();
   expect(report.crashPointsFound).toBeLessThan(600);
   expect(report.notes.join()).toContain("doubled");
@@ -43,6 +43,6 @@ test("a job that floods keeps its steps, and the two ends of its output", async 
 test("a temporary folder whose name is too long for a socket will do", async ({ scratch, machine }) => {
   const TMPDIR = join(scratch, "mes modèles ".repeat(10));
   await mkdir(TMPDIR);
-  const args = [SPOTCHECK, "verify", "--sagemaker", "--max-points=2", machine.python, ...command().slice(1)];
+  const args = [SPOTCHECK, "verify", "--sagemaker", machine.python, ...command().slice(1)];
   expect((await execa(process.execPath, args, { cwd: scratch, env: { TMPDIR } })).stdout).toContain("PASS");
 });

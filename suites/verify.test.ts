@@ -2,9 +2,11 @@ import { existsSync, readdirSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
-import type { SweepReport, VerifyOptions } from "spotcheck";
+import { verify as exportedVerify, readHistory, type SweepReport, type VerifyOptions } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
 import { SPOTCHECK } from "../fixtures/checkout.ts";
+import { PAIRS } from "../fixtures/misleading/pairs.ts";
+import { programOf } from "../fixtures/misleading/program.ts";
 import { twin } from "../fixtures/resume-faults/twins.ts";
 import { test as base } from "../fixtures/user-project.ts";
 
@@ -42,12 +44,18 @@ const test = base.extend<{
 });
 
 describe("no false alarms", () => {
-  test("what differs between undisturbed runs is left out, and the report says so", async ({ sweep }) => {
+  test("a clock is left out and noise is allowed for, and the report says so", async ({ sweep }) => {
     const report = await sweep(
       counting({ line: 'f"step={step} loss={1 / step} noise={random.random()} step_time={time.time()}"' }),
     );
     expect(report).toSurviveEveryCrash();
-    expect(report.notes).toContain("Left out, because undisturbed runs differ: noise.");
+    expect(report.notes).toEqual([
+      "Left out, because they follow the clock or the process: step_time.",
+      "Judged within their noise, because two runs from one state differ: noise.",
+    ]);
+    expect(report.summary).toMatch(
+      /^No findings at \d+ crash points\. \d+ restarts .* matched on loss, over 6 steps\.$/,
+    );
   });
 
   test.for([
@@ -74,7 +82,7 @@ describe("no false alarms", () => {
     ["a counter that restarts at 0", counting({ line: 'f"[{step - start - 1}]\\ttrain-rmse:{1 / step:.5f}"' })],
     [
       "a first line that averages fewer steps",
-      counting({ line: 'f"step={step} loss={min(step - start, 2)}.0" if step % 2 == 0 else ""' }),
+      counting({ line: 'f"step={step} loss={min(step - start, 2) / step}" if step % 2 == 0 else ""' }),
     ],
     ["a closing summary", counting({ after: 'print("mean_loss:", start / 7)' })],
     ["clean-up after the last step", counting({ after: '(folder / "state").unlink()' })],
@@ -164,10 +172,16 @@ test("--sagemaker gives the contract, and withholds SIGTERM", async ({ verify, s
   expect(ids(await verify({ ...twin("signal-lost", "sound"), sagemaker: true }))).toContain("lost-work after SIGTERM");
 });
 
-test("a budget takes the most different states first, and shards add up to the whole", async ({ verify }) => {
+test("a budget takes finished saves and then the most different states, and shards add up to the whole", async ({
+  verify,
+}) => {
   const torn = twin("torn-folder", "broken");
   const few = await verify({ ...torn, maxPoints: 6 });
   expect([few.crashPoints, ids(few)]).toEqual([6, ["restart-failed after a kill during a save"]]);
+  expect(await verify({ ...twin("torn-folder", "sound"), maxPoints: 6 })).toMatchObject({
+    verdict: "inconclusive",
+    summary: expect.stringContaining("untried"),
+  });
   expect(few.notes).toContainEqual(expect.stringMatching(/^Covered 6 of \d+ crash points/));
 
   const [first, second] = await Promise.all([verify({ ...torn, shard: "1/2" }), verify({ ...torn, shard: "2/2" })]);
@@ -240,4 +254,79 @@ test("a PyTorch loop that saves in place is caught, and one that renames is not"
   const command = ["python", join(import.meta.dirname, "../fixtures/frameworks/torch_loop.py"), "{checkpoint_dir}"];
   expect(ids(await verify({ command }))).toEqual(["restart-failed after a kill during a save"]);
   expect(await verify({ command: [...command, "--recipe"] })).toSurviveEveryCrash();
+});
+
+test("--preview shows the steps, values and saves of one run", async ({ cli, folder }) => {
+  const source = counting({
+    line: 'f"step={step} loss={1 / step:.2f} lr=0.1"',
+    before: 'open("runs", "a").write("x")',
+  });
+  const cwd = await folder({ "train.py": source });
+  const { exitCode, stdout } = await cli(cwd, ["--preview", "--", ...TRAIN]);
+  expect(exitCode).toBe(0);
+  expect(stdout).toMatch(
+    /Steps: 9, step 1 to step 9.*loss +9 values +1 to 0.11\n +lr .*no pass.*after step 3 +1 bytes +state/s,
+  );
+});
+
+test("a C program that holds its output back has its saves placed among its steps", async ({ verify, folder }) => {
+  const cwd = await folder({
+    "train.c": `
+      #include <stdio.h>
+      #include <unistd.h>
+      int main(int count, char **words) {
+        int step = 0;
+        FILE *file = chdir(words[1]) ? NULL : fopen("state", "r");
+        if (file && fscanf(file, "%d", &step) != 1) return 1;
+        if (count > 2 && step == 6) return 0;
+        while (step++ < 9) {
+          printf("step=%d loss=%f\\n", step, 1.0 / step);
+          if (step % 3) continue;
+          file = fopen("partial", "w"); fprintf(file, "%d", step); fclose(file); rename("partial", "state");
+        }
+      }`,
+  });
+  await execa("cc", ["-o", "train", "train.c"], { cwd });
+  expect(await verify({ cwd, command: ["./train", "{checkpoint_dir}"] })).toSurviveEveryCrash();
+  expect((await verify({ cwd, command: ["./train", "{checkpoint_dir}", "broken"] })).findings).toMatchObject([
+    { id: "wrong-steps after any kill", crashPoint: "after renaming partial to state (after step 6)" },
+  ]);
+});
+
+test("verify is exported, and every run of a sweep has a history", async ({ folder, machine, scratch }) => {
+  const cwd = await folder({ "train.py": counting() });
+  const command = [machine.python, ...TRAIN.slice(1)];
+  const report = await exportedVerify({ cwd, command }, { settings: { evidenceDir: scratch } });
+  const names = readdirSync(join(report.evidence, "histories"));
+  expect(report.verdict).toBe("pass");
+  expect(names.filter((name) => name.includes("restart"))).toHaveLength(report.crashPoints);
+  const recorded = await readHistory(join(report.evidence, "histories", "002-recorded.jsonl"));
+  const told = recorded.events.flatMap((event) =>
+    event.type === "output" ? "line" : event.type === "state-changed" ? "change" : [],
+  );
+  expect(told.slice(0, 7)).toEqual(["line", "line", "line", "change", "change", "change", "line"]);
+});
+
+test("a version 2 baseline accepts one of two findings of a kind, and version 1 both", async ({ verify, folder }) => {
+  const pair = PAIRS.find(({ habit }) => habit === "two faults that both diverge") ?? {};
+  const verdictUnder = async (version: number) => {
+    const known = JSON.stringify({ version, accepted: ["diverged after any kill"] });
+    const cwd = await folder({ "train.py": programOf(pair), known });
+    return (await verify({ cwd, command: [...TRAIN, "broken"], baseline: "known" })).verdict;
+  };
+  expect(await Promise.all([1, 2].map(verdictUnder))).toEqual(["pass", "fail"]);
+});
+
+test("Lightning is judged from its own metric file", async ({ verify }) => {
+  const command = [
+    "python",
+    join(import.meta.dirname, "../fixtures/frameworks/lightning_trainer.py"),
+    "{checkpoint_dir}",
+  ];
+  const sweep = (...flags: string[]) =>
+    verify({ command: [...command, ...flags], resume: [...command, ...flags, "{latest:**/*.ckpt}"] });
+  const drifting = await sweep();
+  expect(drifting.findings).toMatchObject([{ id: "diverged after any kill", likelyCause: undefined }]);
+  expect(drifting.recognised).toContain("metrics.csv");
+  expect(await sweep("--recipe")).toSurviveEveryCrash();
 });

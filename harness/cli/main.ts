@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf, SpotcheckError } from "../base/errors.ts";
+import { repeated, verifyFlags } from "./flags.ts";
 
 const BAD_USAGE = 2;
 
@@ -20,37 +21,16 @@ const program = new Command("spotcheck")
   .enablePositionalOptions()
   .exitOverride();
 
-const repeated = (value: string, earlier: string[] = []) => [...earlier, value];
-
-program
+const verify = program
   .command("verify")
   .description("try every crash point of an unmodified training program")
   .usage("[options] -- COMMAND...")
-  .argument("<command...>", "the training command; {checkpoint_dir} in it becomes an empty folder")
-  .optionsGroup("The program:")
-  .option("--resume <command>", "how to resume, with {latest_checkpoint} or {latest:GLOB} for the newest checkpoint")
-  .option("--checkpoint-dir <folder>", "the folder that it always saves to; its files are set aside and put back")
-  .option("--sagemaker", "run it under SageMaker's container contract, with --s3-lag and no SIGTERM")
-  .option("--channel <NAME=PATH>", "an input channel for --sagemaker", repeated)
-  .optionsGroup("What is judged:")
-  .option("--metrics <regex>", "how to read its output, as in 'it (?<step>\\d+) L (?<loss>\\S+)'")
-  .option("--artifact <glob>", "final files to compare", repeated)
-  .option("--ignore <name>", "a metric not to compare", repeated)
-  .option("--s3-lag", "also try the states that a lagging file-by-file sync leaves")
-  .option("--grace <seconds>", "from SIGTERM to the kill (default: 10)")
-  .option("--require-last-save", "SIGTERM must cause a save")
-  .option("--baseline <file>", "accept the findings listed there")
-  .option("--write-baseline <file>", "list this sweep's findings there")
-  .optionsGroup("How much, and where:")
-  .option("--max-points <count>", "restart from this many crash points at most")
-  .option("--max-seconds <seconds>", "start no restart after this long")
-  .option("--shard <index/count>", "this machine's part of a split sweep")
-  .option("--jobs <count>", "restarts at a time (default: one for each core)")
-  .option("--cold", "never fork Python warm")
-  .option("--sample", "sample the folder instead of tracing system calls")
-  .option("--on <where>", "local, or sagemaker to run the restarts as training jobs")
-  .option("--max-jobs <count>", "the most training jobs that --on sagemaker may start")
+  .argument("<command...>", "the training command; {checkpoint_dir} in it becomes an empty folder");
+for (const { option } of verifyFlags()) verify.addOption(option);
+verify
   .optionsGroup("Reports:")
+  .option("--preview", "run it once, and show the steps, values and saves that are recognised")
+  .option("--write-baseline <file>", "list this sweep's findings there")
   .option("--json <file>", "write the report as JSON")
   .option("--junit <file>", "write it as JUnit XML")
   .option("--html <file>", "write the page here instead of under .spotcheck")

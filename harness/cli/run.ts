@@ -1,7 +1,8 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
+import { jobSweeper } from "../api/verify.ts";
 import { newEvidenceFolder, readSettings } from "../model/settings.ts";
-import { describeJob, jobsJunit, jobsSummary, reportedSweep } from "../report/jobs.ts";
+import { describeJob, jobsJunit, jobsSummary } from "../report/jobs.ts";
 import { writeReport } from "../report/sweep-files.ts";
 import { loadJobs } from "../spec/load.ts";
 import { preflightJobs } from "../spec/preflight.ts";
@@ -38,7 +39,7 @@ export async function runCommand(words: string[], { env = [], dryRun, slurm, jso
       await runJob(each, {
         evidenceDir,
         print: (line) => console.log(line),
-        sweep: reportedSweep(settings, terminalObserver()),
+        sweep: jobSweeper(settings, terminalObserver()),
       }),
     );
   }

@@ -1,5 +1,7 @@
 import { InputError } from "../base/errors.ts";
-import type { Observer } from "../sweep/verify.ts";
+import { describeEvent } from "../report/sweep-events.ts";
+import { asText } from "../report/sweep-text.ts";
+import type { Observer } from "../sweep/outcome.ts";
 
 export const EXIT_CODES = { pass: 0, fail: 1, inconclusive: 3 };
 
@@ -8,13 +10,16 @@ export function terminalObserver(): Observer {
   const { stderr } = process;
   const clear = stderr.isTTY ? "\r\u001b[K" : "";
   let lastLine = Date.now();
+  const showProgress = (done: number, total: number) => {
+    if (stderr.isTTY) return void stderr.write(done < total ? `${clear}  ${done} of ${total} restarts` : clear);
+    if (Date.now() - lastLine < 10_000) return;
+    lastLine = Date.now();
+    stderr.write(`  ${done} of ${total} restarts\n`);
+  };
   return {
-    say: (message) => void stderr.write(`${clear}${message}\n`),
-    progress(done, total) {
-      if (stderr.isTTY) return void stderr.write(done < total ? `${clear}  ${done} of ${total} restarts` : clear);
-      if (Date.now() - lastLine < 10_000) return;
-      lastLine = Date.now();
-      stderr.write(`  ${done} of ${total} restarts\n`);
+    tell(event) {
+      if (event.is === "progress") return showProgress(event.done, event.total);
+      for (const line of describeEvent(event)) stderr.write(`${clear}${asText(line)}\n`);
     },
   };
 }

@@ -1,55 +1,64 @@
 import { split } from "shlex";
+import { sweepAndReport } from "../api/verify.ts";
 import { InputError } from "../base/errors.ts";
 import { readSettings } from "../model/settings.ts";
-import { type ReportPaths, writeSweepFiles } from "../report/sweep-files.ts";
+import type { VerifyOptions } from "../model/verify-options.ts";
+import { outputOf } from "../report/describe-sweep.ts";
+import { previewText } from "../report/preview-text.ts";
+import type { ReportPaths } from "../report/sweep-files.ts";
 import { sweepText } from "../report/sweep-text.ts";
+import { describeKilled } from "../report/words/places.ts";
+import { describeProblem } from "../report/words/problems.ts";
 import { writeBaseline } from "../sweep/baseline.ts";
-import type { VerifyOptions } from "../sweep/options.ts";
-import { replay } from "../sweep/replay.ts";
-import { verify } from "../sweep/verify.ts";
+import { preview } from "../sweep/preview.ts";
+import { replay } from "../sweep/replay/replay.ts";
+import { verifyFlags } from "./flags.ts";
 import { EXIT_CODES, pairsOf, terminalObserver } from "./terminal.ts";
 
-type Flags = ReportPaths &
-  Omit<VerifyOptions, "command" | "resume"> & {
-    resume?: string;
-    artifact?: string[];
-    channel?: string[];
-    grace?: number;
-    writeBaseline?: string;
-  };
+type Flags = ReportPaths & { preview?: boolean; writeBaseline?: string } & Record<string, unknown>;
 
 export async function verifyCommand(command: string[], flags: Flags): Promise<number> {
-  const { json, junit, html, resume, artifact, channel = [], grace, writeBaseline: newBaseline, ...rest } = flags;
-  const options = {
-    ...rest,
-    command,
-    resume: resume === undefined ? undefined : wordsOf(resume),
-    artifacts: artifact,
-    channels: pairsOf("--channel", channel),
-    graceSeconds: grace,
-  };
-  const report = await verify(options, readSettings(), terminalObserver());
-  const page = await writeSweepFiles(report, { json, junit, html });
-  if (newBaseline) await writeBaseline(newBaseline, report);
+  const options = optionsFrom(command, flags);
+  if (flags.preview) {
+    console.log(previewText(await preview(options)));
+    return EXIT_CODES.pass;
+  }
+  const { report, page } = await sweepAndReport(options, readSettings(), terminalObserver(), flags);
+  if (flags.writeBaseline)
+    await writeBaseline(
+      flags.writeBaseline,
+      report.findings.map(({ id }) => id),
+    );
   console.log(`\n${sweepText(report, process.stdout.isTTY && !process.env.NO_COLOR)}\nReport: ${page}`);
   return EXIT_CODES[report.verdict];
 }
 
-export async function replayCommand(folder: string): Promise<number> {
-  const { crashPoint, output, problem } = await replay(folder);
-  console.log(`Restarted on the state that a kill leaves ${crashPoint}:\n\n${output}\n`);
-  console.log(
-    problem
-      ? `FAIL ${problem.kind}: ${problem.evidence}`
-      : "PASS The restart is sound. Sweep again if the way of saving has changed, since this state is the old one.",
-  );
-  return problem ? EXIT_CODES.fail : EXIT_CODES.pass;
+function optionsFrom(command: string[], flags: Flags): VerifyOptions {
+  const given = verifyFlags().flatMap(({ name, spelling, option }) => {
+    const value = flags[option.attributeName()];
+    if (value === undefined) return [];
+    if (spelling === "command") return [[name, wordsOf(value as string, option.long)]];
+    return [[name, spelling === "pairs" ? pairsOf(option.long as string, value as string[]) : value]];
+  });
+  return { ...Object.fromEntries(given), command };
 }
 
-function wordsOf(command: string): string[] {
+function wordsOf(command: string, flag: string | undefined): string[] {
   try {
     return split(command);
   } catch {
-    throw new InputError("--resume has a quote that is never closed.");
+    throw new InputError(`${flag} has a quote that is never closed.`);
   }
+}
+
+export async function replayCommand(folder: string): Promise<number> {
+  const { killed, run, problem } = await replay(folder);
+  const where = typeof killed === "string" ? killed : describeKilled(killed);
+  console.log(`Restarted on the state that a kill leaves ${where}:\n\n${outputOf(run)}\n`);
+  console.log(
+    problem
+      ? `FAIL ${problem.kind}: ${describeProblem(problem)}`
+      : "PASS The restart is sound. Sweep again if the way of saving has changed, since this state is the old one.",
+  );
+  return problem ? EXIT_CODES.fail : EXIT_CODES.pass;
 }

@@ -1,31 +1,78 @@
-import type { Fault } from "../model/faults.ts";
+import { z } from "zod";
+import { faultSchema } from "../model/faults.ts";
 
 export type Metrics = Record<string, number>;
 
+const text = z.string();
+const number = z.number();
+/** JSON has no NaN or Infinity, so the file holds them as text. */
+const metric = z.union([number, z.enum(["NaN", "Infinity", "-Infinity"]).transform(Number)]);
 /** Attempts count from 1. Each restart begins a new one. */
-interface OnHost {
-  attempt: number;
-  host: string;
-}
+const onHost = { attempt: number, host: text };
 
-export type EventBody =
-  | { type: "run-started"; name: string; faults: Fault[] }
-  | { type: "status"; status: string; message?: string }
-  | { type: "attempt-started"; attempt: number; hosts: string[]; restoredFiles: number }
-  | ({ type: "output"; line: string } & OnHost)
-  | ({ type: "step"; step: number; metrics: Metrics } & OnHost)
-  | ({ type: "file-synced"; path: string; change: "uploaded" | "deleted" } & OnHost)
-  | ({ type: "host-exited"; code: number } & OnHost)
-  | { type: "iteration"; attempt: number; iteration: number; sinceRestore: number }
-  | { type: "checkpoint"; attempt: number; iteration: number; change: "committed" | "deleted" }
-  | { type: "attempt-failed"; attempt: number; error: string }
+const event = <Type extends string, Fields extends z.ZodRawShape>(type: Type, fields: Fields) =>
+  z.object({ at: number, type: z.literal(type), ...fields });
+
+export const eventSchema = z.discriminatedUnion("type", [
+  event("run-started", {
+    name: text,
+    faults: z.array(faultSchema),
+    /** The user's pattern for reading the output. */
+    metrics: text.optional(),
+  }),
+  event("status", { status: text, message: text.optional() }),
+  event("attempt-started", {
+    attempt: number,
+    hosts: z.array(text),
+    restoredFiles: number,
+    /** A sweep held the program back throughout, to see which of its values follow the clock. */
+    slowed: z.boolean().optional(),
+  }),
+  event("output", { ...onHost, line: text }),
+  event("step", { ...onHost, step: number, metrics: z.record(text, metric) }),
+  event("metric-row", {
+    ...onHost,
+    file: text,
+    format: z.enum(["CSV", "JSON lines", "TensorBoard"]),
+    values: z.record(text, metric.nullable()),
+    /** The file was written anew with this row as it stood before, so the row may be a copy or a step done again. */
+    carried: z.boolean().optional(),
+  }),
+  event("file-synced", { ...onHost, path: text, change: z.enum(["uploaded", "deleted"]) }),
+  /** The recording of a sweep kept the state that this change left. */
+  event("state-changed", { attempt: number, paths: z.array(text) }),
+  event("files-used", {
+    attempt: number,
+    /** The restored files that it read. */
+    read: z.array(text),
+    /** How often it opened a file of its checkpoint to write, where that was traced. */
+    writes: number.optional(),
+  }),
+  event("artifact", {
+    attempt: number,
+    path: text,
+    digest: text,
+    /** Whether this attempt wrote it. */
+    written: z.boolean(),
+    /** Whether it is restored with the checkpoint. */
+    inState: z.boolean(),
+  }),
+  event("cut-off", { attempt: number, because: z.enum(["hang", "runaway"]) }),
+  event("host-exited", { ...onHost, code: number }),
+  event("iteration", { attempt: number, iteration: number, sinceRestore: number }),
+  event("checkpoint", { attempt: number, iteration: number, change: z.enum(["committed", "deleted"]) }),
+  event("attempt-failed", { attempt: number, error: text }),
   /** What the store really holds at the end: the names directly under the checkpoint folder. */
-  | { type: "checkpoints-found"; names: string[] }
-  | { type: "fault-fired"; attempt?: number; fault: Fault; step?: number }
-  | { type: "run-ended"; status: "Completed" | "Failed" | "Stopped"; reason?: string };
+  event("checkpoints-found", { names: z.array(text) }),
+  event("fault-fired", { attempt: number.optional(), fault: faultSchema, step: number.optional() }),
+  event("run-ended", { status: z.enum(["Completed", "Failed", "Stopped"]), reason: text.optional() }),
+]);
 
-/** `at` is in epoch milliseconds. */
-export type HistoryEvent = EventBody & { at: number };
+/** One thing that happened in a run. `at` is in epoch milliseconds. */
+export type HistoryEvent = z.output<typeof eventSchema>;
+
+type WithoutTime<Event> = Event extends unknown ? Omit<Event, "at"> : never;
+export type EventBody = WithoutTime<HistoryEvent>;
 
 /** Everything that happened in one run, in order of time, and the file that holds it. */
 export interface History {
@@ -38,3 +85,6 @@ export type EventOf<Type extends HistoryEvent["type"]> = Extract<HistoryEvent, {
 export function eventsOf<Type extends HistoryEvent["type"]>(history: History, type: Type): EventOf<Type>[] {
   return history.events.filter((event): event is EventOf<Type> => event.type === type);
 }
+
+export const attemptsOf = ({ events }: History): number =>
+  events.reduce((most, event) => Math.max(most, ("attempt" in event && event.attempt) || 0), 0);

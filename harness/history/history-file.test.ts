@@ -30,7 +30,7 @@ test("NaN survives, and so does a file that a kill cut or an editor saved", asyn
 
 test.for([
   ["", "is not a spotcheck history"],
-  ['{"format":"spotcheck-history","version":2}', "Upgrade spotcheck"],
+  ['{"format":"spotcheck-history","version":3}', "Upgrade spotcheck"],
 ] as const)("the file %j is refused", async ([text, message], { scratch }) => {
   await writeFile(join(scratch, "h"), text);
   await expect(readHistory(join(scratch, "h"))).rejects.toThrow(message);

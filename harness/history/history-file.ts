@@ -3,18 +3,19 @@ import { open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { InputError, messageOf, requireVersion, StorageError } from "../base/errors.ts";
 import { mask } from "../base/secrets.ts";
-import { eventSchema } from "./event-schema.ts";
-import type { EventBody, EventOf, History, HistoryEvent } from "./events.ts";
+import { type EventBody, type EventOf, eventSchema, type History, type HistoryEvent } from "./events.ts";
+import { type OutputReader, outputReader } from "./reader/output.ts";
 
 const FORMAT = "spotcheck-history";
-const VERSION = 1;
+/** Version 2 added kinds of event, and changed none. */
+const VERSION = 2;
 
-// Checkers hold a history in memory, so what a program can put into one is bounded.
-const MOST_BYTES = { output: 16 * 2 ** 20, step: 64 * 2 ** 20 };
+// The judge holds a history in memory, so what a program can put into one is bounded.
+const MOST_BYTES = { output: 16 * 2 ** 20, countedOutput: 56 * 2 ** 20, step: 64 * 2 ** 20 };
 const LARGEST_FILE = 128 * 2 ** 20;
 const LAST_LINES = 100;
 /** Fields that hold only spotcheck's words. A password such as "output" must not blank them out. */
-const OWN_WORDS = ["type", "status", "change", "kind", "operation", "unsynced", "times"];
+const OWN_WORDS = ["type", "status", "change", "kind", "operation", "unsynced", "times", "format", "because", "digest"];
 
 /** Appends each event to disk as it happens, so that a killed run leaves its evidence. */
 export class HistoryWriter {
@@ -23,6 +24,8 @@ export class HistoryWriter {
   /** Once there is too much output, only its end is kept, and written last. */
   readonly #lastLines: EventOf<"output">[] = [];
   #linesLeftOut = 0;
+  /** Tells which lines of a flood hold steps. */
+  #read: OutputReader = outputReader();
   #failure?: unknown;
 
   constructor(
@@ -42,18 +45,19 @@ export class HistoryWriter {
   /** Throws only for one step too many. A write that fails is reported by `close`, since output arrives unawaited. */
   record(body: EventBody & { at?: number }): void {
     const event = { at: Date.now(), ...body };
+    if (event.type === "run-started") this.#read = outputReader(event.metrics);
     if (event.type === "step" && this.#bytes.step > MOST_BYTES.step) {
       throw new InputError(
         `The run's steps fill more than ${MOST_BYTES.step / 2 ** 20} MiB of its history, by step ${event.step}. Print a step line less often.`,
       );
     }
     let written: string | undefined;
-    if (event.type === "output" && this.#bytes.output > MOST_BYTES.output) this.#keepIfLast(event);
+    if (event.type === "output" && !this.#hasRoomFor(event)) this.#keepIfLast(event);
     else written = this.#write(event);
     this.onEvent?.(parseEvent(written ?? this.#encode(event)));
   }
 
-  /** Checkers get what the file holds, never a copy from memory. */
+  /** The judge gets what the file holds, never a copy from memory. */
   async close(): Promise<History> {
     this.abandon();
     if (this.#failure) throw this.#cannotWrite(this.#failure);
@@ -67,6 +71,13 @@ export class HistoryWriter {
       this.#write({ ...first, line: `spotcheck: ${this.#linesLeftOut} lines of output are left out here` });
     for (const event of this.#lastLines) this.#write(event);
     closeSync(this.#file);
+  }
+
+  /** Past the limit only lines with a counter are kept, since the judge reads its steps from them. */
+  #hasRoomFor({ line }: EventOf<"output">): boolean {
+    if (this.#bytes.output <= MOST_BYTES.output) return true;
+    if (this.#bytes.output > MOST_BYTES.countedOutput) return false;
+    return this.#read(line).some(({ counters }) => Object.keys(counters).length > 0);
   }
 
   #keepIfLast(event: EventOf<"output">): void {
@@ -150,7 +161,7 @@ function checkHeader(line: string, path: string): void {
   if (header?.format !== FORMAT) {
     throw new InputError(`${path} is not a spotcheck history in UTF-8. Give the history.jsonl that a run wrote.`);
   }
-  requireVersion(path, header.version, VERSION);
+  if (header.version !== 1) requireVersion(path, header.version, VERSION);
 }
 
 const parseEvent = (line: string): HistoryEvent => eventSchema.parse(JSON.parse(line));

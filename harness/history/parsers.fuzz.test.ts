@@ -3,12 +3,16 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect } from "vitest";
 import { FUZZ, soupOf } from "../../fixtures/unit/fuzzing.ts";
+import { historyOfRun } from "../../fixtures/unit/outputs.ts";
 import { InputError } from "../base/errors.ts";
 import { formatTimeline } from "../report/timeline.ts";
 import { test } from "../vitest/fixtures.ts";
-import { CurveReader, learnDialect, readCurve } from "./curve.ts";
 import { HistoryWriter, readHistory } from "./history-file.ts";
-import { readStepLine, untangle } from "./step-line.ts";
+import { learnDialect } from "./reader/dialect.ts";
+import { untangle } from "./reader/line.ts";
+import { LiveSteps } from "./reader/live-steps.ts";
+import { readingsOf } from "./reader/readings.ts";
+import { traceOf } from "./trace.ts";
 
 const output = soupOf(
   ...[
@@ -37,23 +41,21 @@ test("any number is read back exactly from each format", () => {
       `{"loss": ${text}, "step": ${step}}`,
       `Step: ${step} | loss: ${text}`,
     ])
-      expect(readStepLine(line)).toEqual({ step, metrics: { loss } });
+      expect(new LiveSteps().add(line)).toEqual([{ step, metrics: { loss } }]);
   });
   fc.assert(property, FUZZ);
 });
 
-test("any output gives whole steps and finite positions, the same whether it is read at once or line by line", () => {
+test("any output gives whole steps and finite positions", () => {
   const property = fc.property(output, (text) => {
-    const dialect = learnDialect(text);
-    const reader = new CurveReader(dialect);
-    for (const line of text.split(/(?<=\n)/)) {
-      reader.add(line);
+    const live = new LiveSteps();
+    for (const line of text.split(/[\r\n]/)) {
       expect(untangle(line).join("")).toBe(line);
-      expect(Number.isInteger(readStepLine(line)?.step ?? 0)).toBe(true);
+      expect(live.add(line).filter(({ step }) => !Number.isInteger(step))).toEqual([]);
     }
-    const points = readCurve(text, dialect);
-    expect(new Map(points.map((point) => [point.position, point]))).toEqual(reader.points);
-    expect(points.filter(({ position }) => !Number.isFinite(position))).toEqual([]);
+    const history = historyOfRun(text);
+    const { curves } = traceOf(history, learnDialect(readingsOf(history)));
+    expect(curves.flatMap(({ points }) => points).filter(({ position }) => !Number.isFinite(position))).toEqual([]);
   });
   fc.assert(property, FUZZ);
 });

@@ -26,7 +26,9 @@ export interface RunRequest {
   /** Fork the warmed interpreter instead of starting `command`. `listing` receives the libraries that the run imported. */
   warm?: { argv: string[]; listing?: string };
   mount?: { source: string; target: string };
-  trace?: { folder: string; output: string; pauses: false | "changes" | "output"; pausesFrom: number };
+  /** The program prints to a terminal, which is copied to `output`. */
+  terminal?: boolean;
+  trace?: { folder: string; pauses: false | "changes" | "output"; pausesFrom: number };
 }
 
 export interface RunEnd {
@@ -34,6 +36,10 @@ export interface RunEnd {
   code: number;
   /** The rest is known only of a traced run. */
   reads?: string[];
+  /** How often a file in the folder was opened to write. */
+  writes?: number;
+  /** Absolute paths that were emptied as they were opened. */
+  truncated?: string[];
   writesElsewhere?: string[];
   mapped?: string[];
   ports?: number[];
@@ -64,7 +70,8 @@ export async function startRunner(
   python: string,
   options: { cwd: string; env: NodeJS.ProcessEnv; warmScript?: string },
 ): Promise<Runner> {
-  const [path, tail] = [newSocketPath(), new Tail()];
+  const path = newSocketPath();
+  const tail = new Tail();
   let announce: (abilities: string) => void = () => {};
   const ready = new Promise<string>((resolve) => {
     announce = resolve;
@@ -117,6 +124,8 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
         terminate: () => supervisor && signalIfAlive(message.pid, "SIGTERM"),
         kill: () => signalAll(program, "SIGKILL"),
         async frozen(work) {
+          // Its own group first, since finding the rest takes as long as a quick step does.
+          if (supervisor) signalIfAlive(-message.pid, "SIGSTOP");
           await signalAll(() => program().filter(({ stopped }) => !stopped), "SIGSTOP");
           await work().finally(() => {
             for (const { pid } of program()) signalIfAlive(pid, "SIGCONT");

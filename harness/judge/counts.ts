@@ -1,5 +1,5 @@
 import { InputError } from "../base/errors.ts";
-import { eventsOf, type History } from "../history/events.ts";
+import { attemptsOf, eventsOf, type History } from "../history/events.ts";
 import { fail, inconclusive, pass, type Verdict } from "./verdict.ts";
 
 export interface Iterations {
@@ -29,9 +29,6 @@ function iterationsOf(history: History): Iterations | undefined {
   const total = [...numbers].reduce((most, step) => Math.max(most, step), steps.at(-1)?.step ?? 0);
   return steps.length > 0 ? { total, sinceRestore: numbers.size } : undefined;
 }
-
-export const attemptsOf = ({ events }: History): number =>
-  events.reduce((most, event) => Math.max(most, ("attempt" in event && event.attempt) || 0), 0);
 
 export function checkAttempts(history: History, expected: number): Verdict {
   const attempts = attemptsOf(history);

@@ -1,4 +1,13 @@
-export type FindingKind = "restart-failed" | "hang" | "ranks-disagree" | "lost-work" | "diverged" | "wrong-steps";
+export const FINDING_KINDS = [
+  "restart-failed",
+  "hang",
+  "ranks-disagree",
+  "lost-work",
+  "diverged",
+  "wrong-steps",
+] as const;
+
+export type FindingKind = (typeof FINDING_KINDS)[number];
 
 /** Missing evidence is `inconclusive`, never `pass`. */
 export type Verdict =

@@ -15,11 +15,11 @@ from typing import Any, NoReturn
 import isolation
 import tracer
 import warm
+from terminal import Terminal
 
 
-def start_program(request: dict[str, Any], report: socket.socket) -> NoReturn:
+def start_program(request: dict[str, Any], output: int, report: socket.socket) -> NoReturn:
     os.setsid()
-    output = os.open(request["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     for source, target in (os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2):
         os.dup2(source, target)
     try:
@@ -45,14 +45,20 @@ def supervise(connection: socket.socket, request: dict[str, Any]) -> None:
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     isolation.adopt_orphans()
+    output = os.open(request["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    terminal = Terminal(output) if request.get("terminal") else None
     ours, theirs = socket.socketpair()
     pid = os.fork()
     if pid == 0:
         connection.close()
-        start_program(request, theirs)
+        start_program(request, terminal.writer if terminal else output, theirs)
     theirs.close()
+    if terminal:
+        terminal.keep_copying()
 
     def tell(**message: Any) -> None:
+        if terminal:
+            terminal.catch_up()
         connection.sendall(json.dumps(message).encode() + b"\n")
 
     def pause(**call: Any) -> None:
@@ -61,7 +67,10 @@ def supervise(connection: socket.socket, request: dict[str, Any]) -> None:
 
     tell(type="started", supervisor=os.getpid(), pid=pid)
     listeners = socket.recv_fds(ours, 1, 1)[1]
-    seen = tracer.Tracer(listeners[0], request["trace"], pause).follow(pid) if listeners else {}
+    seen = {}
+    if listeners:
+        settings = {**request["trace"], "output": request["output"], "terminal": terminal and terminal.path}
+        seen = tracer.Tracer(listeners[0], settings, pause).follow(pid)
     tell(type="exited", code=os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), **seen)
     # Whatever the program left behind is found through this process, so it stays until it is killed with them.
     connection.recv(1)

@@ -57,6 +57,8 @@ LOAD, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
 ALLOW, NOTIFY, NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | 38
 NEW_LISTENER, WAIT_KILLABLE = 8, 32
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
+SEEN = "reads", "truncated", "writesElsewhere", "mapped", "ports"
+MOST_TOLD = 10_000
 PR_SET_NO_NEW_PRIVS, AT_FDCWD, MAP_SHARED, PROT_WRITE = 38, -100, 1, 2
 
 
@@ -104,9 +106,10 @@ class Tracer:
     def __init__(self, listener: int, settings: dict[str, Any], pause: Callable[..., None]) -> None:
         self.listener, self.settings, self.pause = listener, settings, pause
         self.calls = numbered_calls()
-        self.seen: dict[str, set[Any]] = {"reads": set(), "writesElsewhere": set(), "mapped": set(), "ports": set()}
+        self.seen: dict[str, set[Any]] = {name: set() for name in SEEN}
+        self.writes = 0
 
-    def follow(self, pid: int) -> dict[str, list[Any]]:
+    def follow(self, pid: int) -> dict[str, Any]:
         """Serve calls until the program exits, and return what it was seen to do."""
         exited = watch_exit(pid)
         poller = select.poll()
@@ -121,7 +124,7 @@ class Tracer:
                 with contextlib.suppress(OSError, ValueError, OverflowError):
                     self.inspect(thread, number, arguments)
                 fcntl.ioctl(self.listener, SEND, struct.pack("QqiI", identity, 0, 0, CONTINUE))
-        return {name: sorted(values)[:1000] for name, values in self.seen.items()}
+        return {"writes": self.writes, **{name: sorted(values)[:MOST_TOLD] for name, values in self.seen.items()}}
 
     def inspect(self, thread: int, number: int, arguments: list[int]) -> None:
         name, kind, subject = self.calls[number]
@@ -134,10 +137,11 @@ class Tracer:
         if kind == "open":
             flags = arguments[subject[1] + 1]
             flags = struct.unpack("Q", memory(thread, flags, 8))[0] if name == "openat2" else flags
-            is_write = flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-            kind = "create" if is_write else "read"
-        if path == self.settings["output"]:
-            if self.settings["pauses"] == "output" and os.stat(path).st_size >= self.settings["pausesFrom"]:
+            kind = "create" if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC) else "read"
+            self.note_open(path, flags, kind)
+        if path in (self.settings["output"], self.settings["terminal"]):
+            printed = os.stat(self.settings["output"]).st_size
+            if self.settings["pauses"] == "output" and printed >= self.settings["pausesFrom"]:
                 self.pause(kind="output", path="", background=False)
         elif (path + "/").startswith(self.settings["folder"] + "/"):
             self.inside(thread, kind, path[len(self.settings["folder"]) + 1 :], arguments)
@@ -147,13 +151,21 @@ class Tracer:
             if kind == "rename" and self.settings["pauses"] == "changes":
                 self.pause(kind="delete", path="", background=False)
 
+    def note_open(self, path: str, flags: int, kind: str) -> None:
+        if flags & os.O_TRUNC:
+            self.seen["truncated"].add(path)
+        if not path.startswith(self.settings["folder"] + "/"):
+            return
+        self.writes += kind == "create"
+        # A database is opened to read and write at once.
+        if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_DIRECTORY):
+            self.seen["reads"].add(path[len(self.settings["folder"]) + 1 :])
+
     def inside(self, thread: int, kind: str, path: str, arguments: list[int]) -> None:
-        if kind == "read":
-            self.seen["reads"].add(path)
-        elif kind == "map":
+        if kind == "map":
             if arguments[2] & PROT_WRITE:
                 self.seen["mapped"].add(path)
-        elif self.settings["pauses"] == "changes":
+        elif kind != "read" and self.settings["pauses"] == "changes":
             with open(f"/proc/{thread}/status") as status:
                 self.pause(kind=kind, path=path, background=f"Tgid:\t{thread}\n" not in status.read())
 

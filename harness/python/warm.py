@@ -28,7 +28,7 @@ LIBRARY_FOLDERS = (*site.getsitepackages(), site.getusersitepackages(), sysconfi
 def forget_own_modules(folder: str) -> None:
     """The script may have modules with the same names as this server's."""
     sys.path.remove(folder)
-    for name in "isolation", "tracer", "warm":
+    for name in "isolation", "terminal", "tracer", "warm":
         del sys.modules[name]
 
 

@@ -1,10 +1,6 @@
 import { markup } from "../base/markup.ts";
 import { formatSeconds } from "../base/wording.ts";
-import type { Settings } from "../model/settings.ts";
-import type { JobContext, JobResult } from "../spec/run-job.ts";
-import type { Observer } from "../sweep/verify.ts";
-import { writeSweepFiles } from "./sweep-files.ts";
-import { sweepText } from "./sweep-text.ts";
+import type { JobResult } from "../spec/run-job.ts";
 
 export function describeJob(
   name: string,
@@ -12,14 +8,6 @@ export function describeJob(
 ): string {
   const added = Object.entries(variables).map(([variable, value]) => `  with ${variable}=${value}`);
   return [`${name}: ${command}`, `  in ${folder}`, ...added].join("\n");
-}
-
-/** Sweeps a job and writes its page. */
-export function reportedSweep(settings: Settings, observer: Observer): JobContext["sweep"] {
-  return async (options) => {
-    const report = await (await import("../sweep/verify.ts")).verify(options, settings, observer);
-    return { verdict: report.verdict, text: `${sweepText(report)}\nReport: ${await writeSweepFiles(report)}` };
-  };
 }
 
 export function jobsSummary(results: JobResult[]): string {

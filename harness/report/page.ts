@@ -1,5 +1,5 @@
 import { Markup, markup } from "../base/markup.ts";
-import type { Chart } from "../sweep/report.ts";
+import type { Chart } from "./sweep-report.ts";
 
 const STYLE = new Markup(`
 :root { color-scheme: light dark; --ink: light-dark(#1c2128, #e6edf3); --soft: light-dark(#59636e, #9198a1); --line: light-dark(#d1d9e0, #3d444d);
@@ -30,21 +30,19 @@ ${body}</body></html>
 
 const BOX = { left: 70, right: 690, top: 10, bottom: 190 };
 
+const extremesOf = (values: number[]): [number, number] => [Math.min(...values), Math.max(...values)];
+
 /** The resumed curve over the undisturbed one. */
 export function figure(chart: Chart | undefined): Markup | undefined {
   if (!chart || chart.reference.length < 2) return undefined;
   const all = [...chart.reference, ...chart.resumed];
-  const range = (axis: 0 | 1) =>
-    all.reduce(([low, high], point) => [Math.min(low, point[axis]), Math.max(high, point[axis])] as const, [
-      Infinity,
-      -Infinity,
-    ] as readonly [number, number]);
-  const [[x0, x1], [y0, y1]] = [range(0), range(1)];
-  const place = ([x, y]: [number, number]) =>
-    [
-      BOX.left + ((x - x0) / (x1 - x0 || 1)) * (BOX.right - BOX.left),
-      BOX.bottom - ((y - y0) / (y1 - y0 || 1)) * (BOX.bottom - BOX.top),
-    ].map((value) => value.toFixed(1));
+  const [x0, x1] = extremesOf(all.map(([x]) => x));
+  const [y0, y1] = extremesOf(all.map(([, y]) => y));
+  const place = ([x, y]: [number, number]) => {
+    const across = BOX.left + ((x - x0) / (x1 - x0 || 1)) * (BOX.right - BOX.left);
+    const down = BOX.bottom - ((y - y0) / (y1 - y0 || 1)) * (BOX.bottom - BOX.top);
+    return [across.toFixed(1), down.toFixed(1)];
+  };
   const line = (name: "reference" | "resumed") =>
     markup`<polyline class="${name}" points="${chart[name].map(place).join(" ")}"/>`;
   const label = (x: number, y: number, anchor: string, value: number) =>

@@ -1,8 +1,8 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { markup } from "../base/markup.ts";
-import type { SweepReport } from "../sweep/report.ts";
 import { sweepPage } from "./sweep-page.ts";
+import type { SweepReport } from "./sweep-report.ts";
 import { describeFinding } from "./sweep-text.ts";
 
 export interface ReportPaths {

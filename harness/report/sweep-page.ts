@@ -1,7 +1,8 @@
 import { markup } from "../base/markup.ts";
 import { formatBytes, formatSeconds } from "../base/wording.ts";
-import type { Finding, PointReport, SweepReport } from "../sweep/report.ts";
 import { figure, page } from "./page.ts";
+import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
+import { describeExtent } from "./sweep-text.ts";
 
 const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };
 
@@ -26,18 +27,16 @@ ${report.chart && markup`<h2>A sound restart</h2>${figure(report.chart)}`}`;
 
 function findingCard(finding: Finding) {
   return markup`<article><h3 class="${finding.accepted ? "soft" : "fail"}">${finding.id}${finding.accepted && " (accepted)"}</h3>
-<dl><dt>Killed</dt><dd>${finding.crashPoint}${finding.crashPoints > 1 && markup` <span class="soft">and at ${finding.crashPoints - 1} more</span>`}</dd>
+<dl><dt>Killed</dt><dd>${finding.crashPoint}<span class="soft">${describeExtent(finding)}</span></dd>
 <dt>Evidence</dt><dd>${finding.evidence}</dd>
-${finding.likelyCause && markup`<dt>Likely cause</dt><dd>${finding.likelyCause}</dd>`}
+${finding.likelyCause && markup`<dt>Cause</dt><dd>${finding.likelyCause}</dd>`}
 <dt>Replay</dt><dd><pre>${finding.replay}</pre></dd></dl>
 ${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
 }
 
 function tile([index, { result, circumstance, description }]: [number, PointReport]) {
-  const [classes, label] = [
-    `${result.replace(" ", "-")}${circumstance === "any kill" ? " settled" : ""}`,
-    `${result}: ${description}`,
-  ];
+  const classes = `${result.replace(" ", "-")}${circumstance === "any kill" ? " settled" : ""}`;
+  const label = `${result}: ${description}`;
   return markup`<a href="#point-${index}" class="${classes}" title="${label}" aria-label="${label}">${MARKS[result] ?? "✕"}</a>`;
 }
 

@@ -1,20 +1,26 @@
 import { styleText } from "node:util";
 import { formatSeconds } from "../base/wording.ts";
-import type { Finding, SweepReport } from "../sweep/report.ts";
+import type { Finding, SweepReport } from "./sweep-report.ts";
 
 const COLOURS = { pass: "green", fail: "red", inconclusive: "yellow" } as const;
 
-export function describeFinding({ crashPoint, crashPoints, evidence, likelyCause, replay }: Finding): string {
+/** File names and a program's output must not drive the terminal. */
+export const asText = (text: string): string => text.replace(/\p{Cc}/gu, " ");
+
+export function describeExtent({ crashPoints, alsoAs }: Finding): string {
+  if (crashPoints < 2) return "";
+  return `, and at ${crashPoints - 1} more${alsoAs ? ` (some as ${alsoAs.join(" or ")})` : ""}`;
+}
+
+export function describeFinding(finding: Finding): string {
+  const { crashPoint, evidence, likelyCause, replay } = finding;
   const rows = [
-    ["killed", crashPoint + (crashPoints > 1 ? `, and at ${crashPoints - 1} more` : "")],
+    ["killed", crashPoint + describeExtent(finding)],
     ["evidence", evidence],
-    ["likely", likelyCause],
+    ["cause", likelyCause],
     ["replay", replay],
   ];
-  // File names and a program's output must not drive the terminal.
-  return rows
-    .flatMap(([title = "", text]) => (text ? `  ${title.padEnd(9)} ${text.replace(/\p{Cc}/gu, " ")}` : []))
-    .join("\n");
+  return rows.flatMap(([title = "", text]) => (text ? `  ${title.padEnd(9)} ${asText(text)}` : [])).join("\n");
 }
 
 export function sweepText(report: SweepReport, inColour = false): string {
@@ -23,6 +29,6 @@ export function sweepText(report: SweepReport, inColour = false): string {
     (finding) =>
       `${finding.accepted ? `${finding.id} (accepted)` : paint("red", finding.id)}\n${describeFinding(finding)}\n`,
   );
-  const verdict = `${paint(COLOURS[report.verdict], report.verdict.toUpperCase())} ${report.summary} (${formatSeconds(report.seconds)})`;
-  return [...findings, ...report.notes.map((note) => `Note: ${note}`), verdict].join("\n");
+  const verdict = `${paint(COLOURS[report.verdict], report.verdict.toUpperCase())} ${asText(report.summary)} (${formatSeconds(report.seconds)})`;
+  return [...findings, ...report.notes.map((note) => `Note: ${asText(note)}`), verdict].join("\n");
 }

@@ -6,26 +6,19 @@ import { mask, secretsIn } from "../base/secrets.ts";
 import { readLines, Tail } from "../hosts/lines.ts";
 import { asShellCode, runTool, startProcess } from "../hosts/process.ts";
 import { FOLDER_PLACEHOLDER, shownWord } from "../model/placeholders.ts";
+import type { VerifyOptions } from "../model/verify-options.ts";
 import { uploadFolder } from "../storage/folders.ts";
 import { walk } from "../storage/walk.ts";
 import { argvOf, FOLDER_VARIABLE, parseCommand, processCount } from "./command-line.ts";
 import type { ReadyJob } from "./preflight.ts";
 import { type Provenance, provenanceOf } from "./provenance.ts";
 
-export interface Sweep {
-  command: string[];
-  resume?: string[];
-  cwd: string;
-  env: Record<string, string>;
-  checkpointDir?: string;
-}
-
 export interface JobContext {
   /** A folder of this job's own, for its checkpoints and its batch script. */
   evidenceDir: string;
   print(line: string): void;
   /** Handed in, because a sweep's report is written by a later layer. */
-  sweep(options: Sweep): Promise<{ verdict: JobResult["verdict"]; text: string }>;
+  sweep(options: VerifyOptions): Promise<{ verdict: JobResult["verdict"]; text: string }>;
   signal?: AbortSignal;
 }
 
@@ -152,7 +145,7 @@ async function upload(folder: string, target: string, { job, env }: ReadyJob): P
   await uploadFolder(folder, await aws.storage(target)).finally(() => aws.close());
 }
 
-function sweepOf({ job, env }: ReadyJob): Sweep {
+function sweepOf({ job, env }: ReadyJob): VerifyOptions {
   const values = { ...env, [FOLDER_VARIABLE]: FOLDER_PLACEHOLDER };
   const added = Object.entries(values).filter(([name, value]) => value !== process.env[name]);
   const resume = job.verify?.resume === undefined ? undefined : argvOf(parseCommand(job.verify.resume), values);

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { isRegExp } from "../base/validate.ts";
+import { declaredOptions, type VerifyOptions } from "../model/verify-options.ts";
 
 // Scalars are read as the text that was typed, so that `1.10` stays `1.10`. Numbers and flags are made from that text.
 const text = z.string().min(1);
@@ -53,6 +54,29 @@ const needs = {
 
 export const needsSchema = z.strictObject({ ...needs, presets: listOf(text) });
 
+const SPELLINGS = {
+  text: text.optional(),
+  command: text.optional(),
+  list: listOf(text),
+  pairs: mapOf(text, text),
+  switch: flag.optional(),
+  number: number.optional(),
+};
+
+/** The job's own fields give these. */
+type FromTheJob = "command" | "cwd" | "env" | "checkpointDir";
+
+/** The options of `verify` as a spec file has them, where the resume command is one text. */
+type VerifyFields = Omit<VerifyOptions, FromTheJob | "resume"> & { resume?: string };
+
+function verifyFields() {
+  const own = declaredOptions.filter(([name, { flag }]) => flag && name !== "checkpointDir");
+  const fields = Object.fromEntries(own.map(([name, { spelling }]) => [name, SPELLINGS[spelling]]));
+  return fields as unknown as {
+    [Name in keyof Required<VerifyFields>]: z.ZodOptional<z.ZodType<NonNullable<VerifyFields[Name]>>>;
+  };
+}
+
 const job = needsSchema.extend({
   command: text
     .refine((command) => !command.includes("\0"), "it holds a NUL character, which no command can; remove it")
@@ -75,17 +99,7 @@ const job = needsSchema.extend({
   sagemaker: z
     .strictObject({ role: text.optional(), image: text.optional(), regions: listOf(text), data: listOf(text) })
     .optional(),
-  verify: switchable({
-    resume: text.optional(),
-    metrics: text.optional(),
-    artifacts: listOf(text),
-    ignore: listOf(text),
-    baseline: text.optional(),
-    s3Lag: flag.optional(),
-    requireLastSave: flag.optional(),
-    maxPoints: number.optional(),
-    maxSeconds: number.optional(),
-  }),
+  verify: switchable(verifyFields()),
 });
 
 export const specSchema = z.strictObject({
@@ -100,7 +114,6 @@ export const specSchema = z.strictObject({
 });
 
 export type Needs = z.output<z.ZodObject<typeof needs>>;
-export type NeedsInput = z.input<typeof needsSchema>;
 export type Requirement = z.output<typeof requirement>;
 export type JobFields = z.output<typeof job>;
 

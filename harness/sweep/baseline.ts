@@ -1,22 +1,33 @@
 import { writeFile } from "node:fs/promises";
 import { z } from "zod";
-import type { SweepReport } from "./report.ts";
+import { FINDING_KINDS, type FindingKind } from "../judge/verdict.ts";
+import { CIRCUMSTANCES, type Circumstance } from "./plan/crash-point.ts";
 
-const KINDS = ["restart-failed", "hang", "lost-work", "diverged", "wrong-steps", "ranks-disagree"];
-const CIRCUMSTANCES = ["any kill", "a kill during a save", "a second kill", "SIGTERM", "a lagging sync"];
+export const findingId = (kind: FindingKind, circumstance: Circumstance): string => `${kind} after ${circumstance}`;
+
+const IDS = FINDING_KINDS.flatMap((kind) => CIRCUMSTANCES.map((circumstance) => findingId(kind, circumstance)));
 
 const schema = z.strictObject({
-  version: z.literal(1, "this release reads version 1").default(1),
-  accepted: z
-    .array(z.enum(KINDS.flatMap((kind) => CIRCUMSTANCES.map((circumstance) => `${kind} after ${circumstance}`))))
-    .default([]),
+  version: z.literal([1, 2], "this release reads versions 1 and 2").default(1),
+  accepted: z.array(z.enum(IDS)).default([]),
 });
 
-/** The ids of the findings that a team has decided to live with. */
-export async function readBaseline(path: string | undefined): Promise<string[]> {
-  return path ? (await (await import("../base/data-file.ts")).loadDataFile(path, schema)).accepted : [];
+/** The findings that a team has decided to live with. */
+export type Baseline = z.output<typeof schema>;
+
+export async function readBaseline(path: string | undefined): Promise<Baseline> {
+  if (!path) return { version: 2, accepted: [] };
+  const { loadDataFile } = await import("../base/data-file.ts");
+  return loadDataFile(path, schema);
 }
 
-export function writeBaseline(path: string, { findings }: SweepReport): Promise<void> {
-  return writeFile(path, `${JSON.stringify({ version: 1, accepted: findings.map(({ id }) => id).sort() }, null, 2)}\n`);
+export function writeBaseline(path: string, ids: string[]): Promise<void> {
+  const baseline: Baseline = { version: 2, accepted: [...new Set(ids)].sort() };
+  return writeFile(path, `${JSON.stringify(baseline, null, 2)}\n`);
+}
+
+/** In version 1, a kind that any kill brings about stood for that kind in every circumstance. */
+export function accepts({ version, accepted }: Baseline, kind: FindingKind, circumstance: Circumstance): boolean {
+  const circumstances: Circumstance[] = version === 1 ? [circumstance, "any kill"] : [circumstance];
+  return circumstances.some((each) => accepted.includes(findingId(kind, each)));
 }

@@ -1,74 +1,46 @@
-import { availableParallelism } from "node:os";
-import { resolve } from "node:path";
-import { z } from "zod";
 import { InputError } from "../base/errors.ts";
 import { validate } from "../base/validate.ts";
-import { patternReader } from "../history/curve.ts";
+import { patternReader } from "../history/reader/pattern.ts";
+import type { Comparison } from "../judge/evidence.ts";
 import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
-
-const text = z.string().min(1);
-const words = z.array(z.string()).min(1, "give the training command after --");
-const count = z.coerce.number<number>().int().positive();
-const seconds = z.coerce.number<number>().positive();
-
-const schema = z.strictObject({
-  /** `{checkpoint_dir}` in it becomes an empty folder. */
-  command: words,
-  /** Used instead when there is a checkpoint. `{latest_checkpoint}` is the newest entry, and `{latest:GLOB}` the newest match. */
-  resume: words.optional(),
-  /** For a program that always saves to one folder. What it holds is set aside, and put back afterwards. */
-  checkpointDir: text.optional(),
-  cwd: text.default(".").transform((path) => resolve(path)),
-  env: z.record(z.string(), z.string()).default({}),
-  /** A regular expression whose groups are the step and the metrics. */
-  metrics: text.optional(),
-  /** Globs of final files to compare. */
-  artifacts: z.array(text).default([]),
-  ignore: z.array(text).default([]),
-  /** A file of accepted findings. */
-  baseline: text.optional(),
-  s3Lag: z.boolean().default(false),
-  sagemaker: z.boolean().default(false),
-  channels: z.record(z.string().regex(/^(?!\.\.?$)[\w.-]{1,64}$/), text).default({}),
-  graceSeconds: seconds.default(10),
-  requireLastSave: z.boolean().default(false),
-  maxPoints: count.optional(),
-  maxSeconds: seconds.optional(),
-  shard: z
-    .string()
-    .regex(/^[1-9]\d*\/[1-9]\d*$/, "expected INDEX/COUNT, such as 1/4")
-    .default("1/1"),
-  jobs: count.default(() => availableParallelism()),
-  cold: z.boolean().default(false),
-  sample: z.boolean().default(false),
-  on: z.enum(["local", "sagemaker"]).default("local"),
-  maxJobs: count.min(4).optional(),
-});
-
-export type VerifyOptions = z.input<typeof schema>;
-export type SweepOptions = z.output<typeof schema>;
+import { type SweepOptions, type VerifyOptions, verifyOptionsSchema } from "../model/verify-options.ts";
 
 export function readOptions(given: VerifyOptions): SweepOptions {
-  const options = validate(schema, given, "these verify options");
-  const { command, checkpointDir, sagemaker, on, shard } = options;
-  const namesFolder = [...command, ...Object.values(options.env)].some((word) => word.includes(FOLDER_PLACEHOLDER));
-  const [index = 1, shards = 1] = shard.split("/").map(Number);
-  const problem = [
-    !namesFolder &&
-      !checkpointDir &&
-      !sagemaker &&
-      `Put ${FOLDER_PLACEHOLDER} where the command takes its checkpoint folder, or name a fixed one with --checkpoint-dir.`,
-    sagemaker && checkpointDir && "Under --sagemaker the folder is /opt/ml/checkpoints. Leave out --checkpoint-dir.",
-    !sagemaker && Object.keys(options.channels).length > 0 && "--channel needs --sagemaker.",
-    on === "sagemaker" &&
-      !options.maxJobs &&
-      "--on sagemaker starts training jobs, which cost money. Cap their number with --max-jobs.",
-    on === "sagemaker" &&
-      (options.artifacts.length > 0 || checkpointDir) &&
-      "--on sagemaker compares printed metrics only, and takes neither --artifact nor --checkpoint-dir.",
-    index > shards && `There is no shard ${shard}.`,
-  ].find(Boolean);
-  if (problem) throw new InputError(problem);
+  const options = validate(verifyOptionsSchema, given, "these verify options");
+  const conflict = conflictIn(options);
+  if (conflict) throw new InputError(conflict);
   if (options.metrics) patternReader(options.metrics);
-  return { ...options, s3Lag: options.s3Lag || sagemaker };
+  return { ...options, s3Lag: options.s3Lag || options.sagemaker };
 }
+
+function conflictIn(options: SweepOptions): string | undefined {
+  const { command, env, checkpointDir, sagemaker, channels, on, maxJobs, artifacts } = options;
+  const namesFolder = [...command, ...Object.values(env)].some((word) => word.includes(FOLDER_PLACEHOLDER));
+  if (!namesFolder && !checkpointDir && !sagemaker)
+    return `Put ${FOLDER_PLACEHOLDER} where the command takes its checkpoint folder, or name a fixed one with --checkpoint-dir.`;
+  if (sagemaker && checkpointDir)
+    return "Under --sagemaker the folder is /opt/ml/checkpoints. Leave out --checkpoint-dir.";
+  if (!sagemaker && Object.keys(channels).length > 0) return "--channel needs --sagemaker.";
+  if (on === "sagemaker" && !maxJobs)
+    return "--on sagemaker starts training jobs, which cost money. Cap their number with --max-jobs.";
+  if (on === "sagemaker" && (artifacts.length > 0 || checkpointDir))
+    return "--on sagemaker compares printed metrics only, and takes neither --artifact nor --checkpoint-dir.";
+  const { index, count } = shardOf(options);
+  return index > count ? `There is no shard ${options.shard}.` : undefined;
+}
+
+export interface Shard {
+  /** From 1. */
+  index: number;
+  count: number;
+}
+
+export function shardOf({ shard }: Pick<SweepOptions, "shard">): Shard {
+  const [index = 1, count = 1] = shard.split("/").map(Number);
+  return { index, count };
+}
+
+export const comparisonOf = ({ ignore }: SweepOptions): Comparison => ({
+  ignore,
+  tolerance: { absolute: 0, relative: 0 },
+});

@@ -1,16 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { delimiter, dirname, join } from "node:path";
 import { test as base, inject } from "vitest";
+import { sweepAndReport } from "../api/verify.ts";
 import { SetupError } from "../base/errors.ts";
 import { chooseHosts } from "../hosts/machine.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Scenario } from "../model/scenario.ts";
 import { overrideSettings, type SettingsInput } from "../model/settings.ts";
+import type { VerifyOptions } from "../model/verify-options.ts";
+import type { SweepReport } from "../report/sweep-report.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
 import type { SharedServices } from "../sagemaker/launcher/shared-services.ts";
-import type { VerifyOptions } from "../sweep/options.ts";
-import type { SweepReport } from "../sweep/report.ts";
 import { skipIfUnavailable } from "./skipping.ts";
 
 export interface SpotcheckFixtures {
@@ -72,18 +73,13 @@ export const test = base.extend<SpotcheckFixtures>({
   verify: ({ settings, evidenceDir, signal }, use) =>
     use(async (options) => {
       const { machine, settings: merged } = servicesWith(settings);
-      const [{ verify }, { writeSweepFiles }] = await Promise.all([
-        import("../sweep/verify.ts"),
-        import("../report/sweep-files.ts"),
-      ]);
-      const env = { PATH: `${dirname(machine.python.executable)}${delimiter}${process.env.PATH}`, ...options.env };
-      const observer = { say() {}, progress() {}, signal };
-      const report = await verify(
+      const python = machine.python.executable;
+      const env = { PATH: `${dirname(python)}${delimiter}${process.env.PATH}`, ...options.env };
+      const { report } = await sweepAndReport(
         { ...options, env },
-        { ...merged, evidenceDir, python: machine.python.executable },
-        observer,
+        { ...merged, evidenceDir, python },
+        { tell() {}, signal },
       );
-      await writeSweepFiles(report);
       return report;
     }),
   estimator: ({ session, task, annotate, skip }, use) =>

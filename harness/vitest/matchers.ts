@@ -1,14 +1,16 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { judgeResume, type ResumeOptions } from "../api/resumes-like.ts";
 import { InputError } from "../base/errors.ts";
 import type { History } from "../history/events.ts";
 import { checkAttempts, checkIterations, checkRetention, type Iterations } from "../judge/counts.ts";
-import { checkResumesLike, type ResumeOptions } from "../judge/resumes-like.ts";
+import type { Judgement } from "../judge/judge.ts";
 import type { Verdict } from "../judge/verdict.ts";
+import { describeJobJudgement } from "../report/describe-job.ts";
 import { runPage } from "../report/run-page.ts";
+import type { SweepReport } from "../report/sweep-report.ts";
 import { sweepText } from "../report/sweep-text.ts";
 import { formatTimeline } from "../report/timeline.ts";
-import type { SweepReport } from "../sweep/report.ts";
 
 /** A run, or a history that was read back from its file. */
 export type Evidence = History | { history: History };
@@ -31,8 +33,11 @@ export interface SpotcheckMatchers {
 
 export const matchers = {
   toResumeLike(received: unknown, steady: unknown, options?: ResumeOptions) {
-    const [resumed, reference] = [historyOf(received), historyOf(steady)];
-    return judged(checkResumesLike(resumed, reference, options), resumed, { Steady: reference });
+    const resumed = historyOf(received);
+    const reference = historyOf(steady);
+    const judgement = judgeResume(resumed, reference, options);
+    const charted = "because" in judgement ? undefined : judgement;
+    return judged(describeJobJudgement(judgement), resumed, { Steady: reference }, charted);
   },
   toSurviveEveryCrash(report: SweepReport) {
     if (!Array.isArray(report?.findings))
@@ -50,12 +55,12 @@ function matcherFor<Expected>(check: (history: History, expected: Expected) => V
   return (received: unknown, expected: Expected) => judged(check(historyOf(received), expected), historyOf(received));
 }
 
-function judged(verdict: Verdict, subject: History, others: Record<string, History> = {}) {
+function judged(verdict: Verdict, subject: History, others: Record<string, History> = {}, judgement?: Judgement) {
   const files = Object.entries({ Evidence: subject, ...others }).map(([title, { path }]) => `${title}: ${path}`);
   const explain = (heading: string) => {
     const page = join(dirname(subject.path), "report.html");
     mkdirSync(dirname(page), { recursive: true });
-    writeFileSync(page, runPage(verdict, subject, others.Steady));
+    writeFileSync(page, runPage(verdict, subject, judgement));
     return [`${heading}: ${verdict.message}`, "", formatTimeline(subject), "", ...files, `Report: ${page}`].join("\n");
   };
   // Thrown, so that `.not` cannot turn missing evidence into a pass.

@@ -1,5 +1,5 @@
+import { jobSweeper } from "../api/verify.ts";
 import { readSettings } from "../model/settings.ts";
-import { reportedSweep } from "../report/jobs.ts";
 import { test } from "./fixtures.ts";
 
 /**
@@ -14,7 +14,7 @@ export async function specTests(...files: string[]): Promise<void> {
   ]);
   for (const ready of await preflightJobs(await loadJobs(files))) {
     test(ready.job.name, async ({ evidenceDir, signal }) => {
-      const sweep = reportedSweep({ ...readSettings(), evidenceDir }, { say() {}, progress() {}, signal });
+      const sweep = jobSweeper({ ...readSettings(), evidenceDir }, { tell() {}, signal });
       const { verdict, message } = await runJob(ready, { evidenceDir, signal, sweep, print() {} });
       if (verdict !== "pass") throw new Error(message);
     });

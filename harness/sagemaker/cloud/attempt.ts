@@ -1,6 +1,6 @@
 import { after, within } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
-import { readStepLine } from "../../history/step-line.ts";
+import { LiveSteps } from "../../history/reader/live-steps.ts";
 import { freePort } from "../../hosts/ports.ts";
 import { asShellCode, type Running } from "../../hosts/process.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
@@ -16,6 +16,13 @@ import { Instance } from "./instance.ts";
 import type { JobRecord } from "./job-record.ts";
 import { type LaunchPlan, planLaunch } from "./launch-plan.ts";
 import type { Platform } from "./platform.ts";
+
+export interface Interruptions {
+  /** The faults yet to fire. One that fires is taken out. */
+  faults: SpotInterruption[];
+  /** The user's pattern for reading steps. */
+  metrics?: string;
+}
 
 export type AttemptEnd = { interrupted: true } | { interrupted: false; failureReason?: string };
 
@@ -51,8 +58,7 @@ export class Attempt {
   constructor(
     private readonly job: JobRecord,
     private readonly attempt: number,
-    /** The faults yet to fire. One that fires is taken out. */
-    private readonly armed: SpotInterruption[],
+    private readonly armed: Interruptions,
     private readonly platform: Platform,
   ) {}
 
@@ -127,10 +133,11 @@ export class Attempt {
       ports.set(rendezvous, ports.get(rendezvous) ?? (await freePort()));
       const log = platform.logs.newStream(job.region, job.name, name);
       if (this.#launch?.notice) log.append(this.#launch.notice);
+      const steps = new LiveSteps(this.armed.metrics);
       const host = await instance.start(platform, ports.get(rendezvous) as number, (line) => {
         log.append(line);
         job.matchMetrics(line);
-        this.#fireFaultsAt(line);
+        this.#fireFaultsAt(line, steps);
       });
       this.#hosts.push(host);
       exits.push(
@@ -142,20 +149,20 @@ export class Attempt {
       );
     }
     void Promise.all(exits).then(() => this.#turn({ because: "finished" }));
-    const timed = this.armed.find((fault) => fault.afterSeconds !== undefined);
+    const timed = this.armed.faults.find((fault) => fault.afterSeconds !== undefined);
     if (timed) this.#cancelTimer = after(platform.clock, Number(timed.afterSeconds) * 1000, () => this.#fire(timed));
   }
 
-  #fireFaultsAt(line: string): void {
-    if (this.#turned || this.armed.length === 0) return;
-    const step = readStepLine(line)?.step ?? -1;
-    const due = this.armed.find((fault) => step >= (fault.afterStep ?? Infinity));
+  #fireFaultsAt(line: string, steps: LiveSteps): void {
+    if (this.#turned || this.armed.faults.length === 0) return;
+    const step = steps.add(line).at(-1)?.step ?? -1;
+    const due = this.armed.faults.find((fault) => step >= (fault.afterStep ?? Infinity));
     if (due) this.#fire(due, step);
   }
 
   #fire(fault: SpotInterruption, step?: number): void {
     if (this.#turned) return;
-    this.armed.splice(this.armed.indexOf(fault), 1);
+    this.armed.faults.splice(this.armed.faults.indexOf(fault), 1);
     // Frozen here and now: a fast program would be many steps further by the next turn of the event loop.
     this.#turn({ because: "fault", fault, step, frozen: this.#each((host) => host.freeze()) });
   }

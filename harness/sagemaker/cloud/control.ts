@@ -19,7 +19,7 @@ import type { TrainingService } from "./training-service.ts";
 // The route for what AWS cannot be asked: to break a job, and to tell what happened on its hosts.
 export const CONTROL_TARGET = "Spotcheck";
 
-const arming = z.object({ job: z.string(), faults: z.array(faultSchema) });
+const arming = z.object({ job: z.string(), faults: z.array(faultSchema), metrics: z.string().optional() });
 const reading = z.object({ job: z.string(), from: z.int() });
 
 const storageSet = z.object({ set: z.string(), faults: z.array(storageFaultSchema).default([]) });
@@ -33,8 +33,8 @@ export function controlOperations(training: TrainingService, storage: StorageFau
     },
     DisarmStorageFaults: (body) => storage.disarm(parseRequest(storageSet, body).set),
     ArmFaults(body, region) {
-      const { job, faults } = parseRequest(arming, body);
-      training.arm(region, job, faults.filter(isSpotInterruption));
+      const { job, faults, metrics } = parseRequest(arming, body);
+      training.arm(region, job, { faults: faults.filter(isSpotInterruption), metrics });
       return {};
     },
     GetHostEvents(body, region) {
@@ -47,8 +47,8 @@ export function controlOperations(training: TrainingService, storage: StorageFau
 export class ControlClient {
   constructor(private readonly cloud: { endpoint: string; credentials: Credentials; region: string }) {}
 
-  async arm(job: string, faults: Fault[]): Promise<void> {
-    await this.#call("ArmFaults", { job, faults });
+  async arm(job: string, faults: Fault[], metrics?: string): Promise<void> {
+    await this.#call("ArmFaults", { job, faults, metrics });
   }
 
   /** Returns the function that disarms them again and says which fired. */

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { messageOf } from "../../base/errors.ts";
 import { parseEcrUri } from "../../model/ecr-uri.ts";
-import type { SpotInterruption } from "../../model/faults.ts";
 import { partitionOf } from "../../model/regions.ts";
 import { ApiError, invalid } from "./api-error.ts";
+import type { Interruptions } from "./attempt.ts";
 import { hasObjects } from "./channels.ts";
 import { integer, oneOf, parseRequest, text } from "./constraints.ts";
 import { type CreateRequest, jobName, parseCreateRequest, tags } from "./create-request.ts";
@@ -32,7 +32,7 @@ const listing = z.object({
 /** SageMaker's training operations. Jobs belong to a region, and keep their names after they end. */
 export class TrainingService {
   readonly #jobs = new Map<string, JobRecord>();
-  readonly #armed = new Map<string, SpotInterruption[]>();
+  readonly #armed = new Map<string, Interruptions>();
   readonly #running = new Set<Promise<void>>();
 
   constructor(private readonly platform: Platform) {}
@@ -58,8 +58,8 @@ export class TrainingService {
   };
 
   /** Faults are armed before the job is created, so that none can be missed. */
-  arm(region: string, name: string, faults: SpotInterruption[]): void {
-    this.#armed.set(this.#arn(region, name), faults);
+  arm(region: string, name: string, interruptions: Interruptions): void {
+    this.#armed.set(this.#arn(region, name), interruptions);
   }
 
   find(region: string, name: string): JobRecord {
@@ -92,8 +92,9 @@ export class TrainingService {
     );
     const job = new JobRecord(request, region, arn, this.platform.clock);
     this.#jobs.set(arn, job);
-    const faults = [...(this.#armed.get(arn) ?? []), ...this.platform.scenarioPlayer.interruptionsOf(job)];
-    const running = runJob(job, faults, this.platform).finally(() => this.#running.delete(running));
+    const { faults: armed = [], metrics } = this.#armed.get(arn) ?? {};
+    const faults = [...armed, ...this.platform.scenarioPlayer.interruptionsOf(job)];
+    const running = runJob(job, { faults, metrics }, this.platform).finally(() => this.#running.delete(running));
     this.#running.add(running);
     this.#armed.delete(arn);
     return { TrainingJobArn: arn };

@@ -5,6 +5,7 @@ import type { Accepts } from "../../base/schema-types.ts";
 import { secretsIn } from "../../base/secrets.ts";
 import { validate } from "../../base/validate.ts";
 import type { HistoryEvent } from "../../history/events.ts";
+import { patternReader } from "../../history/reader/pattern.ts";
 import { checkFaultsFired } from "../../judge/faults-fired.ts";
 import { formatEcrUri } from "../../model/ecr-uri.ts";
 import { type Fault, faultSchema, isSpotInterruption, isWorkerFault } from "../../model/faults.ts";
@@ -33,6 +34,8 @@ import { classified, UnavailableError } from "./unavailable.ts";
 export interface FitOptions {
   /** What to break, made with `faults`. One that never fires fails the run. */
   faults?: Fault[];
+  /** How to read the output, as for `verify`: a regular expression whose groups are the step and the metrics. */
+  metrics?: string;
   /** After this long the job is stopped and `fit` throws. 40 minutes by default. */
   timeoutSeconds?: number;
   /** Aborting stops the job. */
@@ -43,6 +46,7 @@ export interface FitOptions {
 
 export const fitSchema = z.strictObject({
   faults: z.array(faultSchema).default([]),
+  metrics: z.string().min(1).optional(),
   timeoutSeconds: z.number().positive().optional(),
   signal: z.instanceof(AbortSignal).optional(),
   onEvent: z.custom<(event: HistoryEvent) => void>((value) => typeof value === "function").optional(),
@@ -81,7 +85,8 @@ export async function fitJob(
   backend: Backend,
   launch: (context: FitContext) => Promise<Ended>,
 ): Promise<Run> {
-  const { faults, onEvent, signal, timeoutSeconds = backend.settings.timeoutSeconds } = options;
+  const { faults, metrics, onEvent, signal, timeoutSeconds = backend.settings.timeoutSeconds } = options;
+  if (metrics) patternReader(metrics);
   if (faults.some(isWorkerFault))
     throw new InputError("Worker faults strike inside `report`, so they need a trainer, not an estimator.");
   if (faults.some(isSpotInterruption) && !job.spot)
@@ -95,7 +100,7 @@ export async function fitJob(
   ]);
   const run = await backend
     .track((closing) =>
-      recorded(name, backend, { faults, onEvent, secrets }, (recording) =>
+      recorded(name, backend, { faults, metrics, onEvent, secrets }, (recording) =>
         launch({ backend, recording, timeoutSeconds, signal: signal ? AbortSignal.any([closing, signal]) : closing }),
       ),
     )

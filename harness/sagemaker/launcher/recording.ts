@@ -13,6 +13,8 @@ import { withStorageFaults } from "./storage-faults.ts";
 
 export interface Watch {
   faults: Fault[];
+  /** The user's pattern for reading the output. */
+  metrics?: string;
   onEvent?: (event: HistoryEvent) => void;
   secrets: string[];
 }
@@ -27,12 +29,14 @@ export interface Ended {
 export class Recording {
   /** The interruptions yet to fire. */
   readonly armed: SpotInterruption[];
+  readonly metrics?: string;
   #attempts = 0;
 
   constructor(
     private readonly writer: HistoryWriter,
-    faults: Fault[],
+    { faults, metrics }: Watch,
   ) {
+    this.metrics = metrics;
     this.armed = faults.filter(isSpotInterruption);
   }
 
@@ -62,8 +66,8 @@ export async function recorded(
   const writer = new HistoryWriter(join(backend.settings.evidenceDir, name, "history.jsonl"), secrets, watch.onEvent);
   let ended: Ended;
   try {
-    writer.record({ type: "run-started", name, faults: watch.faults });
-    ended = await withStorageFaults(watch.faults, backend, writer, () => work(new Recording(writer, watch.faults)));
+    writer.record({ type: "run-started", name, faults: watch.faults, metrics: watch.metrics });
+    ended = await withStorageFaults(watch.faults, backend, writer, () => work(new Recording(writer, watch)));
   } catch (error) {
     writer.abandon();
     throw error;

@@ -3,7 +3,7 @@ import type { CreateTrainingJobRequest } from "@aws-sdk/client-sagemaker";
 import { after } from "../../base/clock.ts";
 import { FaultUnavailableError } from "../../base/errors.ts";
 import type { HistoryEvent } from "../../history/events.ts";
-import { readStepLine, untangle } from "../../history/step-line.ts";
+import { LiveSteps } from "../../history/reader/live-steps.ts";
 import type { SpotInterruption } from "../../model/faults.ts";
 import { listAll } from "../../storage/storage.ts";
 import { createJob } from "../aws/create-job.ts";
@@ -50,6 +50,7 @@ class WatchedJob {
   readonly #name: string;
   readonly #record: ReturnType<Recording["nextJob"]>;
   readonly #polling: Polling;
+  readonly #steps = new Map<string, LiveSteps>();
   #seen = { transitions: 0, hostEvents: 0, step: -1 };
   #leaseRenewedAt: number;
   #waitingSince?: number;
@@ -71,7 +72,7 @@ class WatchedJob {
     const { backend, access, recording, timeoutSeconds } = this.context;
     const { clients } = access.aws;
     this.context.signal.throwIfAborted();
-    if (recording.armed.length > 0) await access.control?.arm(this.#name, recording.armed);
+    if (recording.armed.length > 0) await access.control?.arm(this.#name, recording.armed, recording.metrics);
     const restoredFiles = access.control ? undefined : await this.#countCheckpoints();
 
     const timeout = new AbortController();
@@ -120,7 +121,10 @@ class WatchedJob {
 
   #onLine({ line, ...place }: LogLine): void {
     this.#record({ type: "output", ...place, line });
-    for (const step of untangle(line).flatMap((part) => readStepLine(part) ?? [])) {
+    const stream = `${place.attempt} ${place.host}`;
+    const steps = this.#steps.get(stream) ?? new LiveSteps(this.context.recording.metrics);
+    this.#steps.set(stream, steps);
+    for (const step of steps.add(line)) {
       this.#record({ type: "step", ...place, ...step });
       this.#seen.step = step.step;
     }

@@ -1,0 +1,39 @@
+import { z } from "zod";
+import type { Accepts } from "../base/schema-types.ts";
+import { validate } from "../base/validate.ts";
+import type { History } from "../history/events.ts";
+import { judgeJob } from "../judge/job.ts";
+import type { Verdict } from "../judge/verdict.ts";
+import { describeJobJudgement } from "../report/describe-job.ts";
+
+/** How an interrupted run is compared with a steady one. */
+export interface ResumeOptions {
+  /** Compare only these. By default: all but clocks, and means over the time since the restart. */
+  metrics?: string[];
+  /** Leave these out. */
+  ignore?: string[];
+  /** Values agree when `|resumed - steady| <= absolute + relative * |steady|`. By default they must be equal, or within the noise seen before the fault. */
+  tolerance?: { absolute?: number; relative?: number };
+}
+
+const bound = z.number().nonnegative().default(0);
+
+const schema = z.strictObject({
+  metrics: z.array(z.string()).min(1).optional(),
+  ignore: z.array(z.string()).default([]),
+  tolerance: z.strictObject({ absolute: bound, relative: bound }).prefault({}),
+});
+true satisfies Accepts<typeof schema, ResumeOptions>;
+
+export function judgeResume(
+  resumed: History,
+  steady: History,
+  options: ResumeOptions = {},
+): ReturnType<typeof judgeJob> {
+  return judgeJob(resumed, steady, validate(schema, options, "these comparison options"));
+}
+
+/** Did the interrupted run pick up from a checkpoint, and then print what the steady run printed? */
+export function checkResumesLike(resumed: History, steady: History, options: ResumeOptions = {}): Verdict {
+  return describeJobJudgement(judgeResume(resumed, steady, options));
+}

@@ -1,0 +1,57 @@
+import { basename } from "node:path";
+import { type EventOf, eventsOf, type History, type HistoryEvent } from "../events.ts";
+import { type OutputReader, outputReader } from "./output.ts";
+import { LINES, type Reading, sortValues } from "./reading.ts";
+
+/** A reading with its place in a history. */
+export interface Placed extends Reading {
+  attempt: number;
+  host: string;
+  /** The index of its event. */
+  order: number;
+  at: number;
+  carried?: boolean;
+}
+
+/** Whether a history's steps must be taken from its `step` events, because its output does not hold them. */
+export function hasOnlyReportedSteps(history: History): boolean {
+  const isTrainer = history.events.some(({ type }) => type === "iteration");
+  return isTrainer || eventsOf(history, "step").length > eventsOf(history, "output").length;
+}
+
+/** All that a history's output and metric files say, in order. */
+export function readingsOf(history: History, usesReportedSteps = hasOnlyReportedSteps(history)): Placed[] {
+  const pattern = eventsOf(history, "run-started")[0]?.metrics;
+  const readers = new Map<string, OutputReader>();
+  const read = (event: HistoryEvent): Reading[] => {
+    if (event.type === "metric-row") return [rowReading(event)];
+    if (event.type === "step") return usesReportedSteps ? [reportedReading(event)] : [];
+    if (event.type !== "output" || usesReportedSteps) return [];
+    const stream = `${event.attempt} ${event.host}`;
+    const reader = readers.get(stream) ?? outputReader(pattern);
+    readers.set(stream, reader);
+    return reader(event.line);
+  };
+  return history.events.flatMap((event, order) => {
+    if (!("host" in event)) return [];
+    const { attempt, host, at } = event;
+    return read(event).map((reading) => ({ ...reading, attempt, host, order, at }));
+  });
+}
+
+export function rowReading({ file, format, values, carried }: Omit<EventOf<"metric-row">, "at">): Reading {
+  const isEvents = format === "TensorBoard";
+  return {
+    // A restart often logs into a new folder, and under a name with another time in it.
+    source: isEvents ? format : basename(file).replace(/\d{3,}/g, "#"),
+    // Each of TensorBoard's tags counts its steps in its own way.
+    label: isEvents ? (Object.keys(values).find((name) => name !== "step") ?? "") : "",
+    format,
+    ...sortValues(Object.entries(values)),
+    ...(carried && { carried }),
+  };
+}
+
+function reportedReading({ step, metrics }: EventOf<"step">): Reading {
+  return { source: LINES, label: "", format: "reports", counters: { step }, values: Object.entries(metrics) };
+}

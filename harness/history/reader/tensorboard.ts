@@ -1,0 +1,66 @@
+import protobuf from "protobufjs";
+import type { MetricRow } from "./metric-files.ts";
+
+/** The fields of TensorFlow's `Event` that hold scalars. */
+const EVENT = protobuf
+  .parse(`
+    syntax = "proto3";
+    message Tensor { int32 dtype = 1; bytes content = 4; repeated float floats = 5; repeated double doubles = 6; }
+    message Value { string tag = 1; oneof value { float simple = 2; Tensor tensor = 8; } }
+    message Summary { repeated Value values = 1; }
+    message Event { double seconds = 1; int64 step = 2; Summary summary = 5; }`)
+  .root.lookupType("Event");
+
+interface Tensor {
+  dtype?: number;
+  content?: Buffer;
+  floats?: number[];
+  doubles?: number[];
+}
+
+interface Event {
+  seconds?: number;
+  step?: number;
+  summary?: { values?: { tag?: string; simple?: number; tensor?: Tensor }[] };
+}
+
+// A record is its length, a checksum, the event and another checksum.
+const HEADER_BYTES = 12;
+const FOOTER_BYTES = 4;
+const FLOAT = 1;
+const DOUBLE = 2;
+
+/** Every event file begins with a record that names its version. */
+export const isTensorBoard = (head: Buffer): boolean => head.subarray(HEADER_BYTES, 64).includes("brain.Event:");
+
+/** A row for each scalar. */
+export function tensorBoardRows(bytes: Buffer): MetricRow[] {
+  return [...eventsIn(bytes)].flatMap(({ seconds = 0, step = 0, summary }) =>
+    (summary?.values ?? []).flatMap(({ tag = "", simple, tensor }) => {
+      const value = simple ?? (tensor && scalarOf(tensor));
+      return value === undefined ? [] : [{ at: seconds * 1000, values: { [tag]: value, step } }];
+    }),
+  );
+}
+
+function* eventsIn(bytes: Buffer): Generator<Event> {
+  for (let offset = 0; offset + HEADER_BYTES <= bytes.length; ) {
+    const start = offset + HEADER_BYTES;
+    const end = start + Number(bytes.readBigUInt64LE(offset));
+    if (end + FOOTER_BYTES > bytes.length) return;
+    try {
+      yield EVENT.toObject(EVENT.decode(bytes.subarray(start, end)), { longs: Number });
+    } catch {
+      // What follows a damaged record cannot be found.
+      return;
+    }
+    offset = end + FOOTER_BYTES;
+  }
+}
+
+function scalarOf({ dtype, content, floats = [], doubles = [] }: Tensor): number | undefined {
+  if (dtype === FLOAT && content?.length === 4) return content.readFloatLE();
+  if (dtype === DOUBLE && content?.length === 8) return content.readDoubleLE();
+  const listed = [...floats, ...doubles];
+  return listed.length === 1 ? listed[0] : undefined;
+}

@@ -1,0 +1,69 @@
+import { epochOf } from "../history/reader/axis.ts";
+import type { Point } from "../history/reader/curve.ts";
+import type { SourceDialect } from "../history/reader/dialect.ts";
+import type { Expectation } from "./expectation.ts";
+import { distance, rising } from "./samples.ts";
+import { allowanceOf } from "./traits.ts";
+
+export interface Alignment {
+  /** The restart's points in order, under their index in the reference. */
+  points: Map<number, Point>;
+  /** The index at which it picked up: the reference's length if it had nothing left to do. */
+  pickUp: number;
+  /** How many of its steps lie past the reference's end. */
+  beyond: number;
+  /** Whether it told of steps that the reference passed over. */
+  hasOtherRhythm: boolean;
+}
+
+/** Lines a restart's steps up with the reference's. */
+export function align(points: Point[], wanted: Point[], dialect: SourceDialect, expectation: Expectation): Alignment {
+  const indexes = new Map(wanted.map(({ position }, index) => [position, index]));
+  const shiftOf = shiftsOf(points, wanted, dialect, expectation);
+  const alignment: Alignment = { points: new Map(), pickUp: wanted.length, beyond: 0, hasOtherRhythm: false };
+  for (const point of points) {
+    const own = indexes.get(point.position);
+    const index = own === undefined ? undefined : own + shiftOf(point);
+    if (index !== undefined && index < wanted.length) alignment.points.set(index, point);
+    else if (index !== undefined || point.position > (wanted.at(-1)?.position ?? Infinity)) alignment.beyond++;
+    else alignment.hasOtherRhythm = true;
+  }
+  const [first] = points;
+  if (!first) return alignment;
+  const pickUp = wanted.findIndex(({ position }) => position >= first.position);
+  return { ...alignment, pickUp: pickUp < 0 ? wanted.length : Math.min(wanted.length, pickUp + shiftOf(first)) };
+}
+
+/** A counter that starts again at each restart is lined up by its values, or failing that by its end. */
+function shiftsOf(points: Point[], wanted: Point[], dialect: SourceDialect, expectation: Expectation) {
+  const [first] = points;
+  const start = wanted.findIndex(({ position }) => position === first?.position);
+  if (!first || start < 0) return () => 0;
+  // The first line may be a mean over fewer steps.
+  const agreesAt = (shift: number) =>
+    [0, 1].some((turn) => agree(points[turn], wanted[start + shift + turn], expectation));
+
+  if (dialect.axis === "epoch and step") {
+    const isInFirstEpoch = ({ position }: Point) => epochOf(position) === epochOf(first.position);
+    const missing = wanted.filter(isInFirstEpoch).length - points.filter(isInFirstEpoch).length;
+    const countsAnew = start === wanted.findIndex(isInFirstEpoch) && missing > 0 && !agreesAt(0);
+    return (point: Point) => (countsAnew && isInFirstEpoch(point) ? missing : 0);
+  }
+  if (start > 0 || agreesAt(0)) return () => 0;
+  const byEnd = Math.max(0, wanted.length - points.length);
+  const shift = [byEnd, ...wanted.keys()].find(agreesAt) ?? byEnd;
+  return () => shift;
+}
+
+function agree(point: Point | undefined, wanted: Point | undefined, { traits, comparison }: Expectation): boolean {
+  const verdicts = [...(point?.values ?? [])].flatMap(([key, values]) => {
+    const trait = traits.get(key);
+    const expected = wanted?.values.get(key);
+    if (!trait?.isLearned || !expected) return [];
+    const [value = Number.NaN] = rising(values);
+    const [other = Number.NaN] = rising(expected);
+    return [distance(value, other) <= allowanceOf(trait, other, comparison)];
+  });
+  // Unseeded runs and clocks differ wherever they are laid, so one series that agrees is enough.
+  return verdicts.some(Boolean);
+}

@@ -1,0 +1,87 @@
+import type { Curve, Point } from "../history/reader/curve.ts";
+import type { Trace } from "../history/trace.ts";
+import { align } from "./align.ts";
+import { compareArtifacts } from "./artifacts.ts";
+import type { Restart } from "./evidence.ts";
+import { type Expectation, pointsOf } from "./expectation.ts";
+import type { Problem } from "./problem.ts";
+import { endingProblem, ranksProblem, stepsProblem } from "./steps.ts";
+import { compareSeries, type Pairing, type SeriesOutcome } from "./values.ts";
+
+/** What one restart showed. */
+export interface Inspection {
+  run: Trace;
+  /** The index of the step at which it picked up, or the number of steps if none was left. Unknown if it failed. */
+  pickUp?: number;
+  /** It went on from its state, with work left to do. One that starts over matches too, and shows nothing. */
+  resumed: boolean;
+  /** For each source, its points under their index in the reference. */
+  aligned: Map<number, Point>[];
+  series: Map<string, SeriesOutcome>;
+  sameArtifacts: string[];
+  problem?: Problem;
+}
+
+export const judgedRunOf = ({ runs }: Restart): Trace | undefined => runs.findLast(({ slowed }) => !slowed);
+
+export function pairingsOf(run: Trace, restart: Restart, expectation: Expectation): Pairing[] {
+  return expectation.dialect.map((dialect, source) => {
+    const curve = run.curves[source] as Curve;
+    const reference = expectation.reference.curves[source] as Curve;
+    const second = new Map(expectation.second?.curves[source]?.points.map((point) => [point.position, point]));
+    const alignment = align(curve.points, reference.points, dialect, expectation);
+    return { dialect, curve, reference, second, alignment, restart, expectation };
+  });
+}
+
+/** Judges one restart by itself. `mayBeOver` says that its state may be that of a run with no steps left. */
+export function inspect(run: Trace, restart: Restart, expectation: Expectation, mayBeOver: boolean): Inspection {
+  const pairings = pairingsOf(run, restart, expectation);
+  const [primary] = pairings;
+  const steps = pointsOf(expectation.reference).length;
+  const ending = restart.isCutShort ? undefined : endingProblem(run);
+  const isSilent = pointsOf(run).length === 0;
+  const isKnown = primary && !ending && !primary.curve.hasCarriedRows && !(isSilent && restart.isCutShort);
+  const pickUp = isKnown ? primary.alignment.pickUp : undefined;
+  const resumed = steps > 1 ? pickUp !== undefined && pickUp > 0 && pickUp < steps : didLessWork(run, expectation);
+
+  // An unseeded program that starts over draws other numbers, through no fault.
+  const isOtherRun = restart.kill.isOtherRun || expectation.isElsewhere;
+  const isSameRun = !isOtherRun && (steps > 1 ? primary?.alignment.pickUp !== 0 : resumed);
+  const series = new Map<string, SeriesOutcome>();
+  for (const pairing of pairings) {
+    for (const key of pairing.reference.series.keys()) {
+      const trait = expectation.traits.get(key);
+      const outcome = trait && !trait.leftOut && (isSameRun || trait.isSeeded) && compareSeries(key, trait, pairing);
+      if (outcome) series.set(key, outcome);
+    }
+  }
+  const artifacts = restart.isCutShort ? undefined : compareArtifacts(run, restart.kill, isSameRun, expectation);
+  const problem =
+    (primary && ranksProblem(primary)) ??
+    ending ??
+    (primary && stepsProblem(primary, mayBeOver)) ??
+    firstDifference(series, expectation) ??
+    artifacts?.problem;
+  const aligned = pairings.map(({ alignment }) => alignment.points);
+  return { run, pickUp, resumed: resumed && !ending, aligned, series, sameArtifacts: artifacts?.same ?? [], problem };
+}
+
+/** With no steps to go by, a restart that read its state and then saved less often went on from it. */
+function didLessWork({ read = [], writes }: Trace, { reference }: Expectation): boolean {
+  return read.length > 0 && writes !== undefined && writes > 0 && writes < (reference.writes ?? 0);
+}
+
+/** The earliest of the first source that has one. At one step, a series that began again says most. */
+function firstDifference(series: Map<string, SeriesOutcome>, { dialect }: Expectation): Problem | undefined {
+  const differences = [...series.values()].filter((outcome) => outcome.is === "different");
+  const sourceOf = ({ problem }: (typeof differences)[number]) =>
+    dialect.findIndex(({ source }) => source === problem.series.source);
+  const [first] = differences.sort(
+    (a, b) =>
+      sourceOf(a) - sourceOf(b) ||
+      a.index - b.index ||
+      Number(b.problem.repeatsBeginning) - Number(a.problem.repeatsBeginning),
+  );
+  return first?.problem;
+}

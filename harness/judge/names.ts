@@ -1,0 +1,40 @@
+// Behaviour decides what a value is. These settle only what behaviour leaves open, and each says what that is.
+import type { Series } from "../history/reader/curve.ts";
+
+const wordsOf = (text: string): string[] =>
+  text
+    .replace(/([a-z])([A-Z])/g, "$1 $2")
+    .toLowerCase()
+    .match(/[a-z]+/g) ?? [];
+
+const hasWord = (text: string, words: RegExp) => wordsOf(text).some((word) => words.test(word));
+
+/** A loss that falls in a straight line is still no counter. */
+export const isNamedAsResult = ({ name }: Series): boolean =>
+  hasWord(name, /loss|^(acc|accuracy|err|error|reward|perplexity|ppl)$/);
+
+/** A schedule moves smoothly and exactly, just as a loss can. */
+export const isNamedAsSchedule = (series: Series): boolean =>
+  !isNamedAsResult(series) &&
+  hasWord(series.name, /^(lrs?|learning|rate|eta|epsilon|eps|temperature|decay|wd|beta|scale|schedule|progress)$/);
+
+/** Memory and the like may be the same in any two runs, and yet start afresh with the process. */
+export const isNamedAsGauge = (series: Series): boolean =>
+  !isNamedAsResult(series) &&
+  (/^v_num$|\/s$/.test(series.name) ||
+    hasWord(
+      series.name,
+      /^(time|timestamp|runtime|elapsed|duration|took|dt|secs?|seconds?|ms|throughput|speed|[tfs]ps|mfu|t?flops|mem|memory|pid)$/,
+    ));
+
+/** An evaluation is of the model as it is now, and so is never a mean over the steps since the restart. */
+export const isNamedAsEvaluation = ({ name, label = "" }: Series): boolean =>
+  hasWord(`${label} ${name}`, /^(val|valid|validation|eval|evaluation|test|dev)$/);
+
+/** Whether a closing value, such as `train_loss`, may sum up a series of the run, such as `loss`. */
+export function isNamedAsSummary(closing: Series, ofTheRun: Series[]): boolean {
+  if (hasWord(`${closing.label} ${closing.name}`, /^(mean|avg|average|total|sum)$/)) return true;
+  if (hasWord(`${closing.label} ${closing.name}`, /^(final|best|last)$/)) return false;
+  const words = wordsOf(closing.name);
+  return ofTheRun.some(({ name }) => wordsOf(name).every((word) => words.includes(word)));
+}

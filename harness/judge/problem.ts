@@ -1,0 +1,59 @@
+import type { Axis } from "../history/reader/axis.ts";
+import type { Series } from "../history/reader/curve.ts";
+import type { FloorReason } from "./evidence.ts";
+
+/** A step, as the program counts them. */
+export interface Place {
+  axis: Axis;
+  position: number;
+}
+
+export interface MetricDiffers {
+  kind: "diverged";
+  subject: "metric";
+  key: string;
+  series: Series;
+  /** None for a value that is printed once training has ended. */
+  at?: Place;
+  wanted: number[];
+  /** Empty if the restart lacks it. */
+  got: number[];
+  /** The difference that noise and the tolerance allowed. */
+  allowed: number;
+  /** The restart's values are those that the undisturbed run began with. */
+  repeatsBeginning: boolean;
+}
+
+export interface ArtifactDiffers {
+  kind: "diverged";
+  subject: "artifact";
+  path: string;
+  how: "differs" | "missing" | "stale";
+}
+
+export interface WrongSteps {
+  kind: "wrong-steps";
+  how: "runaway" | "too-many" | "none" | "ended" | "skipped";
+  at?: Place;
+  extra?: number;
+  /** Where the undisturbed run ends. */
+  end?: Place;
+}
+
+export interface LostWork {
+  kind: "lost-work";
+  pickUp: Place;
+  startedOver: boolean;
+  /** The step that it should not have gone back before, as an index and a place. No place means the end. */
+  floor: { step: number; at?: Place; by: FloorReason };
+}
+
+/** What is wrong with one restart. `report/` puts it into words. */
+export type Problem =
+  | { kind: "restart-failed"; code: number; exception?: string; lastLine?: string }
+  | { kind: "hang" }
+  | { kind: "ranks-disagree"; pickUps: { rank?: number; host?: string; at: Place }[] }
+  | WrongSteps
+  | LostWork
+  | MetricDiffers
+  | ArtifactDiffers;

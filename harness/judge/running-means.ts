@@ -1,0 +1,89 @@
+// A mean over the time since the restart differs at every step, and rightly. It is known by its arithmetic.
+import { type Axis, epochOf, stepOf } from "../history/reader/axis.ts";
+import type { Point } from "../history/reader/curve.ts";
+import { distance, lastDigitOf, type Precision } from "./samples.ts";
+
+/** One step of a restart beside the reference's. */
+export interface Step {
+  index: number;
+  got: Point;
+  wanted: Point;
+}
+
+const MOST_STARTS_TRIED = 200;
+
+const valueIn = (point: Point | undefined, key: string) => point?.values.get(key)?.[0] ?? Number.NaN;
+
+/** Whether it smooths another series: it begins at that one's first value, and never leaves the range of its values so far. */
+export function smoothsAnother(key: string, steps: Step[], reference: Point[], precision: Precision): boolean {
+  const smooths = (points: Point[], source: string) => {
+    let least = Infinity;
+    let most = -Infinity;
+    let isExtreme = true;
+    const staysInside = points.every((point) => {
+      least = Math.min(least, valueIn(point, source));
+      most = Math.max(most, valueIn(point, source));
+      const value = valueIn(point, key);
+      const slack = lastDigitOf(value, precision);
+      isExtreme &&= distance(value, least) <= slack || distance(value, most) <= slack;
+      return value >= least - slack && value <= most + slack;
+    });
+    return { staysInside, isExtreme };
+  };
+  const restarted = steps.map(({ got }) => got);
+  return [...(restarted[0]?.values.keys() ?? [])].some((source) => {
+    const agrees = steps.every(({ got, wanted }) => valueIn(got, source) === valueIn(wanted, source));
+    if (source === key || !agrees || !smooths(restarted, source).staysInside) return false;
+    // The best value so far also stays inside, and forgetting that one is a fault.
+    const undisturbed = smooths(reference, source);
+    return undisturbed.staysInside && !undisturbed.isExtreme;
+  });
+}
+
+/** Whether the reference's mean since its beginning, and the restart's since the save, are sums of the same steps. */
+export function sumsTheSameSteps(
+  key: string,
+  steps: Step[],
+  reference: Point[],
+  axis: Axis,
+  precision: Precision,
+): boolean {
+  const [first] = steps;
+  if (!first || (axis !== "step" && axis !== "epoch and step")) return false;
+  const inEpoch = ({ position }: Point) => axis === "step" || epochOf(position) === epochOf(first.wanted.position);
+  const agreeLater = steps.every(({ got, wanted }) => inEpoch(wanted) || valueIn(got, key) === valueIn(wanted, key));
+  const before = reference.slice(0, first.index).findLast((point) => point.values.has(key) && inEpoch(point));
+
+  // The first step may be counted as 0 or as 1.
+  const fits = (countOffset: number, dividesByAll: boolean) => {
+    const countOf = ({ position }: Point) => stepOf(position) + countOffset;
+    const earliest = before ? countOf(before) : 1;
+    const starts = Array.from(
+      { length: Math.min(MOST_STARTS_TRIED, countOf(first.wanted) - earliest) },
+      (_, n) => earliest + n,
+    );
+    return starts.some((start) => {
+      const sumsBefore = steps
+        .filter(({ wanted }) => inEpoch(wanted))
+        .map(({ got, wanted }) => {
+          const covered = dividesByAll ? countOf(wanted) : countOf(wanted) - start;
+          return countOf(wanted) * valueIn(wanted, key) - covered * valueIn(got, key);
+        });
+      if (before && start === earliest) sumsBefore.push(start * valueIn(before, key));
+      const size = Math.abs(valueIn(first.wanted, key));
+      const slack = 2 * countOf((steps.at(-1) as Step).wanted) * Math.max(lastDigitOf(size, precision), 1e-7 * size);
+      const isTelling = sumsBefore.length > 2 || (sumsBefore.length > 1 && slack < 1e-3 * size);
+      return (
+        isTelling && slack < 0.05 * size && sumsBefore.every((sum) => distance(sum, sumsBefore[0] as number) <= slack)
+      );
+    });
+  };
+  return agreeLater && [0, 1].some((countOffset) => fits(countOffset, false) || fits(countOffset, true));
+}
+
+/** Whether it merely numbers the lines of this process: 1, 2, 3 in the reference, and again in the restart. */
+export function countsOwnLines(key: string, steps: Step[], reference: Point[]): boolean {
+  const first = valueIn(reference[0], key);
+  const counts = (points: Point[]) => points.every((point, index) => valueIn(point, key) === first + index);
+  return (first === 0 || first === 1) && counts(reference) && counts(steps.map(({ got }) => got));
+}

@@ -1,0 +1,67 @@
+import { groupBy } from "../base/group-by.ts";
+import type { Point } from "../history/reader/curve.ts";
+import type { Trace } from "../history/trace.ts";
+import type { Place, Problem, WrongSteps } from "./problem.ts";
+import type { Pairing } from "./values.ts";
+
+export function endingProblem({ code, cutOff, exception, tail }: Trace): Problem | undefined {
+  if (cutOff === "hang") return { kind: "hang" };
+  if (cutOff === "runaway") return { kind: "wrong-steps", how: "runaway" };
+  return code === 0 ? undefined : { kind: "restart-failed", code, exception, lastLine: tail.at(-1)?.trim() };
+}
+
+/** `mayBeOver` says that the state may be that of a run with no steps left. */
+export function stepsProblem(pairing: Pairing, mayBeOver: boolean): WrongSteps | undefined {
+  const { alignment, curve, reference, restart, expectation, dialect } = pairing;
+  const { points } = reference;
+  const placeOf = (point: Point | undefined): Place => ({ axis: dialect.axis, position: point?.position ?? 0 });
+  const wrong = (how: WrongSteps["how"], more: Partial<WrongSteps> = {}): WrongSteps => {
+    return { kind: "wrong-steps", how, end: placeOf(points.at(-1)), ...more };
+  };
+  const { reached, furthest = Infinity } = restart.kill;
+  const indexes = [...alignment.points.keys()];
+  const last = curve.points.at(-1);
+  if (last && alignment.pickUp > furthest && alignment.pickUp < points.length && expectation.hasFixedLines)
+    return wrong("skipped", { at: placeOf(points[reached + 1]) });
+  if (!expectation.hasFixedEnd) return undefined;
+  if (alignment.beyond > 0) return wrong("too-many", { extra: alignment.beyond, at: placeOf(last) });
+
+  if (!restart.isCutShort) {
+    if (!last) return mayBeOver || curve.hasCarriedRows ? undefined : wrong("none");
+    // A line that is printed every so many steps since the process began falls on other steps after a restart.
+    const endsNearby = alignment.hasOtherRhythm && last.position > (points.at(-2)?.position ?? Infinity);
+    const ended = alignment.hasOtherRhythm ? last : points[indexes.at(-1) ?? -1];
+    if (!alignment.points.has(points.length - 1) && !endsNearby) return wrong("ended", { at: placeOf(ended) });
+  }
+  if (!expectation.hasFixedLines || alignment.hasOtherRhythm) return undefined;
+  const beforeGap = indexes.find((index, turn) => (indexes[turn + 1] ?? index) > index + 1);
+  return beforeGap === undefined ? undefined : wrong("skipped", { at: placeOf(points[beforeGap + 1]) });
+}
+
+export function ranksProblem({ alignment, reference, dialect }: Pairing): Problem | undefined {
+  const placeOf = (index: number): Place => ({ axis: dialect.axis, position: reference.points[index]?.position ?? 0 });
+  const [start] = alignment.points.keys();
+  if (start === undefined) return undefined;
+  const isTraining = (key: string) => reference.series.get(key)?.shape === dialect.main;
+  const expected = [...(reference.points[start]?.values.keys() ?? [])].filter(isTraining);
+  const speakers = groupBy(expected, (key) => `${reference.series.get(key)?.host} ${reference.series.get(key)?.rank}`);
+  const hasSeveralHosts = new Set(expected.map((key) => reference.series.get(key)?.host)).size > 1;
+
+  const pickUps = [...speakers.values()].flatMap((keys) => {
+    const { rank, host } = reference.series.get(keys[0] as string) ?? {};
+    const [index] = [...alignment.points].find(([, { values }]) => keys.some((key) => values.has(key))) ?? [];
+    return index === undefined ? [] : [{ rank, host: hasSeveralHosts ? host : undefined, index }];
+  });
+  if (pickUps.length > 1 && pickUps.some(({ index }) => index > start)) {
+    const inOrder = pickUps.toSorted((a, b) => (a.rank ?? 0) - (b.rank ?? 0));
+    return { kind: "ranks-disagree", pickUps: inOrder.map(({ index, ...who }) => ({ ...who, at: placeOf(index) })) };
+  }
+
+  // Ranks that do not say who they are show it by too few lines, for more than the one step that a save can split.
+  const [key = ""] = expected;
+  const countAt = (point: Point | undefined) => point?.values.get(key)?.length ?? 0;
+  const [whole] =
+    [...alignment.points].find(([index, point]) => countAt(point) >= countAt(reference.points[index])) ?? [];
+  const isLate = whole !== undefined && whole > start + 1 && countAt(alignment.points.get(start)) > 0;
+  return isLate ? { kind: "ranks-disagree", pickUps: [{ at: placeOf(start) }, { at: placeOf(whole) }] } : undefined;
+}

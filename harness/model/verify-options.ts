@@ -1,0 +1,185 @@
+import { availableParallelism } from "node:os";
+import { resolve } from "node:path";
+import { z } from "zod";
+
+/** What to sweep, and how. Most options are also flags of `spotcheck verify`. */
+export interface VerifyOptions {
+  /** The training command. `{checkpoint_dir}` in it becomes an empty folder. */
+  command: string[];
+  /** Used instead when there is a checkpoint. `{latest_checkpoint}` is the newest entry, and `{latest:GLOB}` the newest match. */
+  resume?: string[];
+  /** For a program that always saves to one folder. Each run finds it empty, or holding only a recorded state. */
+  checkpointDir?: string;
+  /** The working folder. By default, this process's. */
+  cwd?: string;
+  /** Variables to add to this process's. */
+  env?: Record<string, string>;
+  /** Run it under SageMaker's container contract, with `s3Lag` and no SIGTERM. */
+  sagemaker?: boolean;
+  /** Under `sagemaker`: each input channel's name, and its file or folder. */
+  channels?: Record<string, string>;
+  /** How to read the output: a regular expression whose groups are the step and the metrics. */
+  metrics?: string;
+  /** Globs of final files to compare, in the checkpoint folder or the working one. */
+  artifacts?: string[];
+  /** Metrics not to compare. */
+  ignore?: string[];
+  /** Also try the states that a lagging file-by-file sync leaves. */
+  s3Lag?: boolean;
+  /** From SIGTERM to the kill. 10 by default. */
+  graceSeconds?: number;
+  /** SIGTERM must cause a save. */
+  requireLastSave?: boolean;
+  /** A file of accepted findings. */
+  baseline?: string;
+  /** Restart from this many crash points at most. */
+  maxPoints?: number;
+  /** Start no restart after this long. */
+  maxSeconds?: number;
+  /** This machine's part of a split sweep, such as `"2/4"`. */
+  shard?: string;
+  /** Restarts at a time. By default, one for each core. */
+  jobs?: number;
+  /** Never fork Python from an interpreter that has imported its libraries. */
+  cold?: boolean;
+  /** Sample the folder instead of tracing system calls. */
+  sample?: boolean;
+  /** `sagemaker` runs the restarts as training jobs. */
+  on?: "local" | "sagemaker";
+  /** The most training jobs that `on: "sagemaker"` may start. */
+  maxJobs?: number;
+}
+
+/** How an option is written as a flag or in a spec file. */
+export type Spelling = "text" | "command" | "list" | "pairs" | "switch" | "number";
+
+export interface Declaration<Value = unknown> {
+  schema: z.ZodType<unknown, Value>;
+  spelling: Spelling;
+  flag?: { group: string; usage: string; help: string };
+}
+
+const PROGRAM = "The program:";
+const JUDGED = "What is judged:";
+const BUDGET = "How much, and where:";
+
+const text = z.string().min(1);
+const words = z.array(z.string()).min(1, "give the training command after --");
+const count = z.coerce.number<number>().int().positive();
+const seconds = z.coerce.number<number>().positive();
+const off = z.boolean().default(false);
+const channelName = z.string().regex(/^(?!\.\.?$)[\w.-]{1,64}$/);
+const shard = z.string().regex(/^[1-9]\d*\/[1-9]\d*$/, "expected INDEX/COUNT, such as 1/4");
+
+function option<Schema extends z.ZodType>(
+  schema: Schema,
+  spelling: Spelling,
+  group: string,
+  usage: string,
+  help: string,
+) {
+  return { schema, spelling, flag: { group, usage, help } };
+}
+
+/** The one declaration from which validation, the flags, their help and the spec file's fields are made. */
+export const VERIFY_OPTIONS = {
+  command: { schema: words, spelling: "command" },
+  cwd: { schema: text.default(".").transform((path) => resolve(path)), spelling: "text" },
+  env: { schema: z.record(z.string(), z.string()).default({}), spelling: "pairs" },
+  resume: option(
+    words.optional(),
+    "command",
+    PROGRAM,
+    "--resume <command>",
+    "how to resume, with {latest_checkpoint} or {latest:GLOB} for the newest checkpoint",
+  ),
+  checkpointDir: option(
+    text.optional(),
+    "text",
+    PROGRAM,
+    "--checkpoint-dir <folder>",
+    "the folder that it always saves to; each run finds it empty",
+  ),
+  sagemaker: option(
+    off,
+    "switch",
+    PROGRAM,
+    "--sagemaker",
+    "run it under SageMaker's container contract, with --s3-lag and no SIGTERM",
+  ),
+  channels: option(
+    z.record(channelName, text).default({}),
+    "pairs",
+    PROGRAM,
+    "--channel <NAME=PATH>",
+    "an input channel for --sagemaker",
+  ),
+  metrics: option(
+    text.optional(),
+    "text",
+    JUDGED,
+    "--metrics <regex>",
+    "how to read its output, as in 'it (?<step>\\d+) L (?<loss>\\S+)'",
+  ),
+  artifacts: option(z.array(text).default([]), "list", JUDGED, "--artifact <glob>", "final files to compare"),
+  ignore: option(z.array(text).default([]), "list", JUDGED, "--ignore <name>", "a metric not to compare"),
+  s3Lag: option(off, "switch", JUDGED, "--s3-lag", "also try the states that a lagging file-by-file sync leaves"),
+  graceSeconds: option(
+    seconds.default(10),
+    "number",
+    JUDGED,
+    "--grace <seconds>",
+    "from SIGTERM to the kill (default: 10)",
+  ),
+  requireLastSave: option(off, "switch", JUDGED, "--require-last-save", "SIGTERM must cause a save"),
+  baseline: option(text.optional(), "text", JUDGED, "--baseline <file>", "accept the findings listed there"),
+  maxPoints: option(
+    count.optional(),
+    "number",
+    BUDGET,
+    "--max-points <count>",
+    "restart from this many crash points at most",
+  ),
+  maxSeconds: option(
+    seconds.optional(),
+    "number",
+    BUDGET,
+    "--max-seconds <seconds>",
+    "start no restart after this long",
+  ),
+  shard: option(shard.default("1/1"), "text", BUDGET, "--shard <index/count>", "this machine's part of a split sweep"),
+  jobs: option(
+    count.default(() => availableParallelism()),
+    "number",
+    BUDGET,
+    "--jobs <count>",
+    "restarts at a time (default: one for each core)",
+  ),
+  cold: option(off, "switch", BUDGET, "--cold", "never fork Python warm"),
+  sample: option(off, "switch", BUDGET, "--sample", "sample the folder instead of tracing system calls"),
+  on: option(
+    z.enum(["local", "sagemaker"]).default("local"),
+    "text",
+    BUDGET,
+    "--on <where>",
+    "local, or sagemaker to run the restarts as training jobs",
+  ),
+  maxJobs: option(
+    count.min(4).optional(),
+    "number",
+    BUDGET,
+    "--max-jobs <count>",
+    "the most training jobs that --on sagemaker may start",
+  ),
+} satisfies { [Name in keyof Required<VerifyOptions>]: Declaration<VerifyOptions[Name]> };
+
+type Shape = { [Name in keyof typeof VERIFY_OPTIONS]: (typeof VERIFY_OPTIONS)[Name]["schema"] };
+
+export const declaredOptions = Object.entries(VERIFY_OPTIONS) as [keyof VerifyOptions, Declaration][];
+
+export const verifyOptionsSchema = z.strictObject(
+  Object.fromEntries(declaredOptions.map(([name, { schema }]) => [name, schema])) as Shape,
+);
+
+/** The options with their defaults filled in. */
+export type SweepOptions = z.output<typeof verifyOptionsSchema>;

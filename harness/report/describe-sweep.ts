@@ -1,0 +1,89 @@
+import { quote } from "shlex";
+import { compiledScript } from "../base/package-files.ts";
+import type { Trace } from "../history/trace.ts";
+import type { Expectation } from "../judge/expectation.ts";
+import { findingId } from "../sweep/baseline.ts";
+import type { FoundFault, PointOutcome, SweepOutcome } from "../sweep/outcome.ts";
+import { chartOf } from "./chart.ts";
+import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
+import { describeKilled } from "./words/places.ts";
+import { describeCause, describeProblem } from "./words/problems.ts";
+import {
+  counted,
+  describeAllowances,
+  describeDoubt,
+  describeExpectation,
+  describeNote,
+  describeProof,
+} from "./words/verdicts.ts";
+
+const MOST_FILES_SHOWN = 50;
+
+/** A sweep's outcome in words. */
+export function describeSweep(outcome: SweepOutcome): SweepReport {
+  const { verdict, command, judgement, points, evidence, seconds } = outcome;
+  const { expectation, inspections } = judgement;
+  const tried = points.filter(({ isTried }) => isTried).length;
+  const notes = [...outcome.notes.map(describeNote), ...describeAllowances(expectation)];
+  if (tried < points.length)
+    notes.push(`Covered ${tried} of ${points.length} crash points: finished saves first, then one of each kind.`);
+  const sound = inspections.find((each) => each?.resumed && !each.problem && (each.aligned[0]?.size ?? 0) > 1);
+  return {
+    version: 1,
+    command,
+    crashPoints: tried,
+    crashPointsFound: points.length,
+    recognised: describeExpectation(expectation),
+    verdict,
+    summary: summaryOf(outcome, tried),
+    findings: outcome.faults.map((fault) => findingOf(fault, expectation)),
+    points: points.map(pointReportOf),
+    chart: sound && chartOf(sound, expectation),
+    notes,
+    evidence,
+    seconds,
+  };
+}
+
+function summaryOf({ doubt, faults, verdict, judgement: { proof } }: SweepOutcome, tried: number): string {
+  if (doubt) return describeDoubt(doubt);
+  const accepted = faults.filter(({ isAccepted }) => isAccepted).length;
+  const fresh = faults.length - accepted;
+  const beside = accepted > 0 ? `, beside ${accepted} that the baseline accepts` : "";
+  const counts = `${fresh > 0 ? counted(fresh, "finding") : "No findings"} at ${counted(tried, "crash point")}${beside}.`;
+  return verdict === "pass" && proof.restarts > 0 ? `${counts} ${describeProof(proof)}` : counts;
+}
+
+function findingOf(fault: FoundFault, expectation: Expectation): Finding {
+  const { kind, circumstance, inspection, cause, alsoAs } = fault;
+  return {
+    id: findingId(kind, circumstance),
+    kind,
+    circumstance,
+    crashPoint: describeKilled(fault.killed),
+    crashPoints: fault.states,
+    evidence: describeProblem(fault.problem),
+    alsoAs: alsoAs.length > 0 ? alsoAs : undefined,
+    likelyCause: cause && describeCause(cause),
+    replay: [process.execPath, compiledScript("cli/main.js"), "replay", fault.replayFolder].map(quote).join(" "),
+    accepted: fault.isAccepted,
+    output: outputOf(inspection.run),
+    chart: chartOf(inspection, expectation),
+  };
+}
+
+/** The end of a run's output, with the exception that a launcher's closing report pushed out of it. */
+export function outputOf({ tail, exception }: Trace): string {
+  const isPushedOut = exception && !tail.some((line) => line.trim() === exception);
+  return [...(isPushedOut ? [exception, "…"] : []), ...tail].join("\n");
+}
+
+function pointReportOf({ killed, circumstance, state, isTried, isUnconfirmed, problem }: PointOutcome): PointReport {
+  const files = [...state].slice(-MOST_FILES_SHOWN).map(([path, entry]) => {
+    if (entry.type === "file") return { path, size: entry.size };
+    return { path: entry.type === "link" ? `${path} -> ${entry.target}` : `${path}/` };
+  });
+  const judged = isUnconfirmed && problem ? "not confirmed" : (problem?.kind ?? "sound");
+  const evidence = problem && describeProblem(problem);
+  return { description: describeKilled(killed), circumstance, result: isTried ? judged : "not run", evidence, files };
+}

@@ -1,0 +1,61 @@
+import { groupBy } from "../base/group-by.ts";
+import { formatBytes, listed } from "../base/wording.ts";
+import { pointsOf } from "../judge/expectation.ts";
+import { samplesOf } from "../judge/samples.ts";
+import type { Trait } from "../judge/traits.ts";
+import type { Preview } from "../sweep/preview.ts";
+import { asText } from "./sweep-text.ts";
+import { describePlace, describeSeries } from "./words/places.ts";
+import { counted, describeDoubt, describeSteps } from "./words/verdicts.ts";
+
+const MOST_ROWS = 30;
+
+/** What one run showed: its steps, its values and its saves. */
+export function previewText({ dialect, trace, traits, saves, crashPoints }: Preview): string {
+  const steps = pointsOf(trace).length;
+  const samples = samplesOf(trace);
+  const rowOf = ([key, trait]: [string, Trait]) => {
+    const values = (samples.get(key) ?? []).map(({ value }) => value);
+    const course = values.length > 1 ? `${values[0]} to ${values.at(-1)}` : `${values[0]}`;
+    return [describeSeries(trait.series), counted(values.length, "value"), course, remarkOn(trait)];
+  };
+  const byUse = groupBy(traits, ([, { leftOut }]) => Boolean(leftOut));
+  const leftOut = (byUse.get(true) ?? []).map(([, { series }]) => describeSeries(series));
+  const saveRows = saves.map(({ after, files }) => [
+    after ? `after ${describePlace(after)}` : "before the first step",
+    formatBytes(files.reduce((sum, { size }) => sum + size, 0)),
+    listed(
+      files.map(({ path }) => path),
+      3,
+    ),
+  ]);
+  const advice = [
+    steps < 2 && describeDoubt({ lacks: steps ? "a second step" : "steps" }),
+    saves.length === 0 && describeDoubt({ lacks: "a checkpoint" }),
+  ];
+  return [
+    `Steps: ${steps > 0 ? `${steps}, ${describeSteps(dialect, trace)}` : "none"}`,
+    "Values:",
+    ...tableOf((byUse.get(false) ?? []).map(rowOf)),
+    ...(leftOut.length > 0
+      ? [`Left out, as clocks, closing summaries or by --ignore: ${listed([...new Set(leftOut)], 12)}`]
+      : []),
+    ...(trace.artifacts.size > 0 ? [`Artifacts: ${listed([...trace.artifacts.keys()])}`] : []),
+    `Saves, with ${counted(crashPoints, "crash point")}:`,
+    ...tableOf(saveRows),
+    "A sweep also slows a restart, and leaves out any value that then moves as a clock does.",
+    ...advice.filter((line) => typeof line === "string"),
+  ]
+    .map(asText)
+    .join("\n");
+}
+
+const remarkOn = ({ isLearned }: Trait) => (isLearned ? "" : "compared, but earns no pass alone");
+
+function tableOf(rows: string[][]): string[] {
+  const shown = rows.slice(0, MOST_ROWS);
+  const widthOf = (column: number) => Math.max(...shown.map((row) => row[column]?.length ?? 0));
+  const lines = shown.map((row) => `  ${row.map((cell, column) => cell.padEnd(widthOf(column))).join("  ")}`.trimEnd());
+  if (rows.length > MOST_ROWS) lines.push(`  and ${rows.length - MOST_ROWS} more`);
+  return rows.length > 0 ? lines : ["  none"];
+}

@@ -1,0 +1,65 @@
+import type { FindingKind } from "../judge/verdict.ts";
+import type { Circumstance } from "../sweep/plan/crash-point.ts";
+
+export interface Chart {
+  metric: string;
+  /** Each point is an x and a value. */
+  reference: [number, number][];
+  resumed: [number, number][];
+}
+
+export interface Finding {
+  /** The kind and the circumstance. A baseline lists these. */
+  id: string;
+  kind: FindingKind;
+  circumstance: Circumstance;
+  /** Where the kill landed, for the crash point that confirmed it. */
+  crashPoint: string;
+  /** How many crash points show it. */
+  crashPoints: number;
+  /** What the restart did wrong. */
+  evidence: string;
+  /** The other kinds of problem that the same fault brings about at other crash points. */
+  alsoAs?: FindingKind[];
+  /** Given only where the evidence shows it. */
+  likelyCause?: string;
+  /** A shell command. */
+  replay: string;
+  /** Listed in the baseline, and so no reason to fail. */
+  accepted: boolean;
+  /** The end of the restart's output. */
+  output: string;
+  chart?: Chart;
+}
+
+export interface PointReport {
+  description: string;
+  circumstance: Circumstance;
+  result: FindingKind | "sound" | "not confirmed" | "not run";
+  evidence?: string;
+  files: { path: string; size?: number }[];
+}
+
+/** What `verify --json` writes. */
+export interface SweepReport {
+  version: 1;
+  verdict: "pass" | "fail" | "inconclusive";
+  /** The verdict in words. A pass says what was compared, and an inconclusive sweep what to add. */
+  summary: string;
+  command: string;
+  /** The distinct states that were judged. */
+  crashPoints: number;
+  /** Those that there are, whatever the budget or shard. */
+  crashPointsFound: number;
+  findings: Finding[];
+  /** The steps that were read, and the values that were compared. */
+  recognised: string;
+  /** What was left out or not covered. */
+  notes: string[];
+  points: PointReport[];
+  /** A sound restart beside the undisturbed run. */
+  chart?: Chart;
+  seconds: number;
+  /** The folder that holds the page, the replays and each run's history. */
+  evidence: string;
+}

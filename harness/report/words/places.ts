@@ -1,0 +1,50 @@
+import { formatBytes, listed } from "../../base/wording.ts";
+import { epochOf, stepOf } from "../../history/reader/axis.ts";
+import type { Series } from "../../history/reader/curve.ts";
+import { BARS, LINES } from "../../history/reader/reading.ts";
+import type { Place } from "../../judge/problem.ts";
+import type { Killed } from "../../sweep/outcome.ts";
+import type { Moment } from "../../sweep/plan/crash-point.ts";
+
+export function describePlace(place: Place | undefined): string {
+  if (!place) return "the end";
+  const { axis, position } = place;
+  return axis === "epoch and step" ? `epoch ${epochOf(position)}, step ${stepOf(position)}` : `${axis} ${position}`;
+}
+
+/** A series as `--ignore` takes it. A metric file's label is the name itself. */
+export function nameOf({ name, label, source }: Series): string {
+  const isPrinted = source === LINES || source === BARS;
+  // A logger's own words stand before every line, and tell none apart.
+  const isTelling = isPrinted && label && !/\b(INFO|DEBUG|WARNING)\b/.test(label);
+  return isTelling ? `${label} ${name}` : name;
+}
+
+export const namesOf = (series: Series[]): string[] => [...new Set(series.map(nameOf))];
+
+export function describeSeries(series: Series): string {
+  const { rank, source } = series;
+  const file = source === LINES || source === BARS ? "" : ` in ${source}`;
+  return `${nameOf(series)}${rank === undefined ? "" : ` on rank ${rank}`}${file}`;
+}
+
+export function describeKilled({ moment, after, resumed }: Killed): string {
+  const when = after ? ` (after ${describePlace(after)})` : "";
+  const resumedAt = resumed?.after ? ` after ${describePlace(resumed.after)}` : "";
+  return describeMoment(moment) + when + (resumed ? `, in a run that had resumed${resumedAt}` : "");
+}
+
+function describeMoment(moment: Moment): string {
+  switch (moment.is) {
+    case "the start":
+      return "before the first save";
+    case "after":
+      return `after ${moment.did} ${moment.did === "renaming" ? `${moment.from} to ` : ""}${moment.path}`;
+    case "while writing":
+      return `while writing ${moment.path}, ${formatBytes(moment.bytes)} of ${formatBytes(moment.whole)}`;
+    case "synced":
+      return `with ${moment.which === "deletions" ? "only the deletion of" : moment.which} ${listed(moment.paths, 2)} synced`;
+    case "signalled":
+      return `after SIGTERM${moment.isWithheld ? ", which the toolkit withholds," : ""} and its grace period`;
+  }
+}

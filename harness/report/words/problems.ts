@@ -1,0 +1,103 @@
+import type { FloorReason } from "../../judge/evidence.ts";
+import type { ArtifactDiffers, LostWork, MetricDiffers, Problem, WrongSteps } from "../../judge/problem.ts";
+import type { Cause } from "../../sweep/confirm/cause.ts";
+import { describePlace, describeSeries } from "./places.ts";
+
+/** `subject` is what was restarted, such as "Attempt 2". */
+export function describeProblem(problem: Problem, subject = "The restart"): string {
+  switch (problem.kind) {
+    case "restart-failed": {
+      const { code, exception, lastLine } = problem;
+      const ending = code < 0 ? `was killed by signal ${-code}` : `exited with code ${code}`;
+      const error = exception ?? lastLine;
+      return `${subject} ${ending}${error ? `: ${error.slice(0, 300)}` : ""}`;
+    }
+    case "hang":
+      return `${subject} stopped printing steps and saving, and did not exit`;
+    case "ranks-disagree": {
+      const each = problem.pickUps.map(({ rank, host, at }) => {
+        const who = [host, rank !== undefined && `rank ${rank}`].filter(Boolean).join(" ") || "one";
+        return `${who} at ${describePlace(at)}`;
+      });
+      return `The ranks picked up at different steps: ${each.join(", ")}`;
+    }
+    case "wrong-steps":
+      return `${subject} ${describeSteps(problem)}${problem.end ? `; the undisturbed run ends at ${describePlace(problem.end)}` : ""}`;
+    case "lost-work":
+      return describeLostWork(problem, subject);
+    case "diverged":
+      return problem.subject === "metric" ? describeMetric(problem) : describeArtifact(problem);
+  }
+}
+
+function describeSteps({ how, at, extra }: WrongSteps): string {
+  const descriptions = {
+    runaway: "ran on and on, and was stopped",
+    "too-many": `ran ${extra} too many`,
+    none: "exited without running a step",
+    ended: `ended at ${describePlace(at)}`,
+    skipped: `skipped ${describePlace(at)}`,
+  };
+  return descriptions[how];
+}
+
+const FLOORS: Record<FloorReason, string> = {
+  signal: "SIGTERM should have caused a save at",
+  "earlier-restart": "a restart from an earlier moment picked up at",
+  "finished-save": "a save was finished after",
+  "unused-save": "it had saved by",
+  "stored-finding": "its checkpoints had reached",
+};
+
+function describeLostWork({ pickUp, startedOver, floor }: LostWork, subject: string): string {
+  const did = `${startedOver ? "started over at" : "went back to"} ${describePlace(pickUp)}`;
+  return `${subject} ${did}, though ${FLOORS[floor.by]} ${describePlace(floor.at)}`;
+}
+
+export const describeValues = (values: number[]): string => values.slice(0, 8).join(" and ") || "nothing";
+
+export const describeAllowance = (allowed: number): string =>
+  allowed > 0 ? ` (${Number(allowed.toPrecision(2))} was allowed)` : "";
+
+function describeMetric({ series, at, wanted, got, allowed }: MetricDiffers): string {
+  const what = `${describeSeries(series)} ${got.length > 0 ? "differs" : "is missing"} at ${describePlace(at)}`;
+  return `${what}: ${describeValues(wanted)} undisturbed, ${describeValues(got)} after the restart${describeAllowance(allowed)}`;
+}
+
+function describeArtifact({ path, how }: ArtifactDiffers): string {
+  const descriptions = {
+    differs: "differs from the undisturbed run's",
+    missing: "is missing",
+    stale: "is stale: the restart did not write it",
+  };
+  return `${path} ${descriptions[how]}`;
+}
+
+const RENAME = "Write under a temporary name and rename it, or fall back to an older one.";
+
+export function describeCause(cause: Cause): string {
+  switch (cause.is) {
+    case "unfinished file":
+      return `The restart reads ${cause.path} before it is whole. ${RENAME}`;
+    case "unfinished save":
+      return `An unfinished checkpoint is taken for a finished one. ${RENAME}`;
+    case "two saves":
+      return `The restart reads ${cause.fresh} of the new save with ${cause.old} of the one before. Publish all of a checkpoint with one rename.`;
+    case "old save gone":
+      return `The last good ${cause.path} is overwritten or deleted before the new one is safe. Remove it only afterwards.`;
+    case "partly synced":
+      return "Files reach S3 one by one, in any order. Check that a checkpoint is complete before loading it, and keep an older one to fall back on.";
+    case "second resume":
+      return "The first resume is right and the second is not, so a run that has resumed saves something else than one that has not.";
+    case "no save on the signal":
+      return "Nothing was saved after SIGTERM. Handle it, and check that any launcher or shell passes it on. SageMaker's toolkit does not.";
+    case "reads nothing":
+      return "The restart opens no file of the checkpoint. If the program needs a flag to resume, give --resume.";
+    case "older save read":
+      return `The restart reads ${cause.read}, and not the newer ${cause.unread}.`;
+    case "begins again":
+      return `${describeSeries(cause.series)} repeats the values that the run began with, so what it follows from is not restored.`;
+    case "full count again":
+      return "The restart runs as many steps as a whole run, so the limit is counted again from the restart.";
+  }
+}

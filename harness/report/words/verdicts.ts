@@ -1,0 +1,122 @@
+import { listed } from "../../base/wording.ts";
+import type { Dialect } from "../../history/reader/dialect.ts";
+import { BARS, LINES } from "../../history/reader/reading.ts";
+import type { Trace } from "../../history/trace.ts";
+import { type Expectation, pointsOf } from "../../judge/expectation.ts";
+import type { Proof } from "../../judge/judge.ts";
+import type { Trait } from "../../judge/traits.ts";
+import type { Note, SweepDoubt } from "../../sweep/outcome.ts";
+import type { ReasonToRunAlone } from "../../sweep/record/alone.ts";
+import { describePlace, namesOf } from "./places.ts";
+
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+export const PRINT_STEPS = 'Print lines such as "step=12 loss=0.31"';
+
+export function describeSteps(dialect: Dialect, reference: Trace): string {
+  const points = pointsOf(reference);
+  const [primary] = dialect;
+  if (!primary || points.length === 0) return "no steps";
+  const [first, last] = [0, -1].map((end) =>
+    describePlace({ axis: primary.axis, position: points.at(end)?.position ?? 0 }),
+  );
+  const sources = dialect.flatMap(({ source, formats }) => (source === LINES || source === BARS ? formats : source));
+  return `${first} to ${last}, from ${[...new Set(sources)].join(" and ") || "its count"}`;
+}
+
+const namesWhere = ({ traits }: Expectation, holds: (trait: Trait) => unknown) =>
+  namesOf([...traits.values()].filter(holds).map(({ series }) => series));
+
+export function describeExpectation(expectation: Expectation): string {
+  const { dialect, reference, unsteadyArtifacts } = expectation;
+  const artifacts = [...reference.artifacts.keys()].filter((path) => !unsteadyArtifacts.has(path));
+  const compared = [...namesWhere(expectation, ({ leftOut }) => !leftOut), ...artifacts];
+  return `${describeSteps(dialect, reference)}; comparing ${listed(compared, 8) || "nothing"}`;
+}
+
+export function describeProof({ restarts, series, artifacts, steps }: Proof): string {
+  const over = steps > 0 ? `, over ${counted(steps, "step")}` : "";
+  return `${counted(restarts, "restart")} went on in mid-run and matched on ${listed([...namesOf(series), ...artifacts])}${over}.`;
+}
+
+/** What was not held to the reference exactly, and why. */
+export function describeAllowances(expectation: Expectation): string[] {
+  const { unsteadyArtifacts, hasFixedEnd } = expectation;
+  const lists: [string, string[]][] = [
+    [
+      "Left out, because they follow the clock or the process",
+      namesWhere(expectation, ({ leftOut }) => leftOut === "clock"),
+    ],
+    [
+      "Left out, because they may sum up only the steps since a restart",
+      namesWhere(expectation, ({ leftOut }) => leftOut === "summary"),
+    ],
+    [
+      "Judged within their noise, because two runs from one state differ",
+      namesWhere(expectation, ({ leftOut, noise }) => !leftOut && noise),
+    ],
+    [
+      "Left out, because two runs from one state differ",
+      [...unsteadyArtifacts, ...(hasFixedEnd ? [] : ["the number of steps"])],
+    ],
+  ];
+  return lists.flatMap(([title, names]) => (names.length > 0 ? `${title}: ${listed(names, 12)}.` : []));
+}
+
+export function describeDoubt(doubt: SweepDoubt): string {
+  switch (doubt.lacks) {
+    case "steps":
+      return `There is nothing to compare. ${PRINT_STEPS}, describe yours with --metrics, or name a final file with --artifact.`;
+    case "a second step":
+      return "Only one step was printed, so where restarts pick up cannot be seen. Print or log a line for each step.";
+    case "a pick-up":
+      return "No restart went on from a checkpoint with steps left to compare. Print a line for each step, and give --resume if the program needs a flag.";
+    case "a learned value":
+      return "Nothing that depends on what was learned was compared: constants, counters and the learning rate do not. Print the loss at each step.";
+    case "a quiet value":
+      return `Two runs from one state differ too much in ${listed(namesOf(doubt.series))} for a fault to show. Seed the program, and save its random state.`;
+    case "a second line":
+      return `${listed(namesOf(doubt.series))} differs on the only line after a resume, which may be a mean over fewer steps. Print a line for each step, or run for longer.`;
+    case "a checkpoint":
+      return "The program wrote no checkpoint. Check that it saves into the folder, and often enough for this short run.";
+    case "a save in mid-run":
+      return "No checkpoint was written between the first step and the last. Have the program save more often.";
+    case "its artifact":
+      return "--artifact matched no file of the undisturbed run. Give its path from the checkpoint folder or the working one.";
+    case "rows of its own":
+      return `Restarts write their metric file anew with its old rows, so where they pick up cannot be seen. ${PRINT_STEPS}.`;
+    case "confirmation":
+      return `${counted(doubt.states, "crash point")} showed a problem that could not be seen again, as when --max-jobs runs out or the program is not deterministic.`;
+    case "budget":
+      return `The budget left ${counted(doubt.sorts, "kind")} of crash point untried. Raise --max-points, --max-seconds or --max-jobs.`;
+  }
+}
+
+export function describeNote(note: Note): string {
+  switch (note.about) {
+    case "cold starts":
+      return "A run that was forked warm differed from a cold one, so every restart starts cold.";
+    case "a terminal":
+      return "The program holds back what it prints to a file, so it was given a terminal.";
+    case "running alone":
+      return `Restarts ran one at a time, because ${describeReason(note.reason)}.`;
+    case "sampling":
+      return "System calls were not traced, so the folder was sampled every 2 ms, and short-lived states were missed.";
+    case "thinning":
+      return "Past 8 MiB of one file, or 64 like changes in one save, a state was kept only each time that had doubled.";
+    case "memory maps":
+      return `Writes through memory maps are not covered: ${listed(note.paths)}.`;
+  }
+}
+
+function describeReason(reason: ReasonToRunAlone): string {
+  if (reason.they === "share a port") return `each listens on port ${reason.port}`;
+  if (reason.they === "share a file") return `each writes ${reason.path}`;
+  const reasons = {
+    "share a fixed folder": "they share one fixed folder",
+    "have no mounts": "this system gives a process no mounts of its own",
+    "use every GPU": "each may use every GPU",
+    "are not traced": "what else they share cannot be seen",
+  };
+  return reasons[reason.they];
+}

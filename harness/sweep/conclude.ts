@@ -1,0 +1,138 @@
+import { rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { groupBy } from "../base/group-by.ts";
+import { pointsOf } from "../judge/expectation.ts";
+import type { Judgement } from "../judge/judge.ts";
+import { accepts, type Baseline } from "./baseline.ts";
+import { causeOf } from "./confirm/cause.ts";
+import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
+import type { Suspect } from "./confirm/groups.ts";
+import type { Explored } from "./explore.ts";
+import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt, type SweepOutcome } from "./outcome.ts";
+import type { CrashPoint } from "./plan/crash-point.ts";
+import type { Recording } from "./record/record.ts";
+import { saveReplay } from "./replay/save.ts";
+import type { Rig } from "./run/rig.ts";
+
+export interface Finished {
+  rig: Rig;
+  recording: Recording;
+  explored: Explored;
+  confirmation: Confirmation;
+  baseline: Baseline;
+  evidence: string;
+}
+
+/** The history of a sound restart is kept only up to this size, since there may be hundreds. */
+const LARGEST_SOUND_HISTORY = 2 ** 20;
+
+/** Turns a sweep's restarts into faults and a verdict, and keeps what is needed to see each again. */
+export async function conclude(
+  finished: Finished,
+): Promise<Pick<SweepOutcome, "verdict" | "doubt" | "faults" | "points" | "judgement">> {
+  const { explored, confirmation } = finished;
+  const { judgement, groups } = confirmation;
+  const faults: FoundFault[] = [];
+  for (const group of groups)
+    if (group.witness)
+      faults.push(
+        await faultOf(group, group.witness, join(finished.evidence, `finding-${faults.length + 1}`), finished),
+      );
+  await dropLargeHistories(judgement);
+
+  const unconfirmed = new Set(
+    groups.flatMap(({ witness, members }) => (witness ? [] : members.map(({ point }) => point.stateId))),
+  );
+  const fails = faults.some(({ isAccepted }) => !isAccepted);
+  const doubt = fails ? undefined : doubtOf(finished, faults, unconfirmed.size);
+  const points = outcomesOf(explored.points, judgement, unconfirmed);
+  return { verdict: fails ? "fail" : doubt ? "inconclusive" : "pass", doubt, faults, points, judgement };
+}
+
+async function faultOf(
+  { kind, circumstance, members }: ConfirmedGroup,
+  witness: Suspect,
+  folder: string,
+  finished: Finished,
+): Promise<FoundFault> {
+  const { rig, recording, explored, confirmation, baseline } = finished;
+  const { trials, judgement } = confirmation;
+  const { dialect, reference } = judgement.expectation;
+  const killed = killedAt(witness.point, dialect, reference);
+  await saveReplay(folder, { rig, recording, witness, killed, trials, expectation: judgement.expectation });
+  const scene = {
+    points: explored.points,
+    inspections: judgement.inspections,
+    trials,
+    steps: pointsOf(reference).length,
+  };
+  const acceptsEach = members.every(({ problem, point }) => accepts(baseline, problem.kind, point.circumstance));
+  // The member that confirmed it may show the fault in another way than the first did.
+  const shownAs = witness.point.circumstance === circumstance ? witness.problem.kind : kind;
+  return {
+    kind: shownAs,
+    circumstance,
+    killed,
+    problem: witness.problem,
+    inspection: witness.inspection,
+    cause: causeOf(witness, scene),
+    states: new Set(members.map(({ point }) => point.stateId)).size,
+    alsoAs: [...new Set(members.map(({ problem }) => problem.kind))].filter((other) => other !== shownAs),
+    isAccepted: accepts(baseline, shownAs, circumstance) || acceptsEach,
+    replayFolder: folder,
+  };
+}
+
+function doubtOf(
+  { rig, explored, confirmation }: Finished,
+  accepted: FoundFault[],
+  unconfirmed: number,
+): SweepDoubt | undefined {
+  const { points, untried } = explored;
+  const { doubt, expectation, inspections } = confirmation.judgement;
+  if (unconfirmed > 0) return { lacks: "confirmation", states: unconfirmed };
+  // A fault that every restart has leaves none that is sound, and the team has accepted that.
+  const isExplained = accepted.some(({ circumstance }) => circumstance === "any kill");
+  const budgetDoubt: SweepDoubt | undefined = untried > 0 ? { lacks: "budget", sorts: untried } : undefined;
+  if (rig.options.artifacts.length > 0 && expectation.reference.artifacts.size === 0) return { lacks: "its artifact" };
+  if (!doubt || isExplained) return budgetDoubt;
+  if (points.every(({ state }) => state.size === 0)) return { lacks: "a checkpoint" };
+  if (doubt.lacks !== "a pick-up") return doubt;
+  if (inspections.some((each) => each?.run.curves[0]?.hasCarriedRows)) return { lacks: "rows of its own" };
+  const lastStep = pointsOf(expectation.reference).length - 1;
+  const savesInMidRun = points.some(
+    ({ kill }) => kill.save?.files.length && kill.reached >= 0 && kill.reached < lastStep,
+  );
+  return savesInMidRun || lastStep < 0 ? (budgetDoubt ?? doubt) : { lacks: "a save in mid-run" };
+}
+
+/** One for each state. Of points that hold the same, the one with a problem says most, and then one between saves. */
+function outcomesOf(
+  points: CrashPoint[],
+  { inspections, expectation }: Judgement,
+  unconfirmed: Set<string>,
+): PointOutcome[] {
+  const costOf = (index: number) =>
+    2 * Number(!inspections[index]?.problem) + Number(points[index]?.circumstance !== "any kill");
+  const byState = groupBy(points.keys(), (index) => points[index]?.stateId);
+  const chosen = [...byState.values()].map((same) => same.sort((a, b) => costOf(a) - costOf(b))[0] as number);
+  return chosen
+    .sort((a, b) => a - b)
+    .map((index) => {
+      const point = points[index] as CrashPoint;
+      return {
+        circumstance: point.circumstance,
+        killed: killedAt(point, expectation.dialect, expectation.reference),
+        state: point.state,
+        isTried: inspections[index] !== undefined,
+        problem: inspections[index]?.problem,
+        isUnconfirmed: unconfirmed.has(point.stateId),
+      };
+    });
+}
+
+async function dropLargeHistories({ inspections }: Judgement): Promise<void> {
+  const needed = new Set(inspections.flatMap((each) => (each?.problem ? each.run.path : [])));
+  for (const path of new Set(inspections.flatMap((each) => each?.run.path ?? [])))
+    if (!needed.has(path) && (await stat(path)).size > LARGEST_SOUND_HISTORY) await rm(path);
+}

@@ -1,0 +1,94 @@
+import type { Series } from "../../history/reader/curve.ts";
+import type { Trace } from "../../history/trace.ts";
+import type { Inspection } from "../../judge/inspect.ts";
+import { changedPaths, patternOf, sizeOf } from "../media/state.ts";
+import type { CrashPoint } from "../plan/crash-point.ts";
+import type { Trials } from "../restart/trials.ts";
+import type { Suspect } from "./groups.ts";
+
+/** Why a restart went wrong. Each is given only where the evidence shows it. */
+export type Cause =
+  | { is: "unfinished file"; path: string }
+  | { is: "unfinished save" | "partly synced" | "second resume" | "no save on the signal" | "reads nothing" }
+  | { is: "two saves"; fresh: string; old: string }
+  | { is: "old save gone"; path: string }
+  | { is: "older save read"; read: string; unread: string }
+  | { is: "begins again"; series: Series }
+  | { is: "full count again" };
+
+export interface Scene {
+  points: readonly CrashPoint[];
+  inspections: readonly (Inspection | undefined)[];
+  trials: Trials;
+  /** How many steps the undisturbed run has. */
+  steps: number;
+}
+
+export function causeOf(suspect: Suspect, scene: Scene): Cause | undefined {
+  const { point, problem, inspection } = suspect;
+  // The first run was traced, even if the one that confirmed it was not.
+  const [{ read } = inspection.run] = scene.trials.get(point.stateId) ?? [];
+  switch (point.circumstance) {
+    case "a kill during a save":
+      return causeInSave(suspect, read, scene);
+    case "a lagging sync":
+      return areNeighboursSound(suspect, scene) ? { is: "partly synced" } : undefined;
+    case "a second kill":
+      return { is: "second resume" };
+    case "SIGTERM":
+      return problem.kind === "lost-work" &&
+        problem.floor.by === "signal" &&
+        scene.points.some((other) => other !== point && other.stateId === point.stateId)
+        ? { is: "no save on the signal" }
+        : undefined;
+    case "any kill":
+      return causeAfterSave(suspect, read, scene);
+  }
+}
+
+function causeAfterSave(
+  { point, problem, inspection }: Suspect,
+  read: Trace["read"],
+  { steps }: Scene,
+): Cause | undefined {
+  if (problem.kind === "diverged" && problem.subject === "metric" && problem.repeatsBeginning)
+    return { is: "begins again", series: problem.series };
+  if (problem.kind === "wrong-steps" && problem.how === "too-many" && inspection.run.curves[0]?.points.length === steps)
+    return { is: "full count again" };
+  if (problem.kind !== "lost-work" || !read) return undefined;
+  if (read.length === 0) return { is: "reads nothing" };
+  const timeOf = (path: string) => point.state.get(path)?.mtime ?? 0;
+  for (const older of read) {
+    const isNewer = (path: string) =>
+      patternOf(path) === patternOf(older) && timeOf(path) >= timeOf(older) && !read.includes(path);
+    const unread = [...point.state.keys()].filter(isNewer).sort((a, b) => timeOf(b) - timeOf(a))[0];
+    if (unread) return { is: "older save read", read: older, unread };
+  }
+  return undefined;
+}
+
+function causeInSave(suspect: Suspect, read: Trace["read"] = [], scene: Scene): Cause | undefined {
+  const { point, problem } = suspect;
+  const [before, after] = (point.between ?? []).map((index) => scene.points[index]);
+  if (!before || !after) return undefined;
+  if (problem.kind === "lost-work") {
+    const [{ read: readBefore = [] } = {}] = scene.trials.get(before.stateId) ?? [];
+    const path = changedPaths(before.state, point.state).find((each) => readBefore.includes(each));
+    if (path) return { is: "old save gone", path };
+  }
+  const fresh = changedPaths(before.state, point.state).filter((path) => read.includes(path));
+  const torn = fresh.find((path) => sizeOf(point.state.get(path)) < sizeOf(after.state.get(path)));
+  if (torn) return { is: "unfinished file", path: torn };
+  const old = changedPaths(point.state, after.state).find(
+    (path) => read.includes(path) && !fresh.includes(path) && after.state.has(path),
+  );
+  if (fresh[0] && old) return { is: "two saves", fresh: fresh[0], old };
+  return areNeighboursSound(suspect, scene) && problem.kind !== "lost-work" ? { is: "unfinished save" } : undefined;
+}
+
+/** Whether restarts from the finished saves on both sides are free of this kind of problem. */
+function areNeighboursSound({ point, problem }: Suspect, { inspections }: Scene): boolean {
+  const isSound = (index: number) =>
+    index === 0 || (inspections[index] && inspections[index].problem?.kind !== problem.kind);
+  return point.between?.every(isSound) ?? false;
+}

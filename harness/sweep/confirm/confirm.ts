@@ -1,0 +1,69 @@
+import type { Trace } from "../../history/trace.ts";
+import type { Judgement } from "../../judge/judge.ts";
+import type { Problem } from "../../judge/problem.ts";
+import type { CrashPoint } from "../plan/crash-point.ts";
+import { measureNoise } from "../restart/noise.ts";
+import type { Restarter } from "../restart/restarter.ts";
+import { judgeTrials, type References, type Trials, withRuns } from "../restart/trials.ts";
+import { type Group, groupsOf, type Suspect } from "./groups.ts";
+
+export interface ConfirmedGroup extends Group {
+  /** The member that showed it again, cold and alone. */
+  witness?: Suspect;
+}
+
+export interface Confirmation {
+  trials: Trials;
+  judgement: Judgement;
+  groups: ConfirmedGroup[];
+}
+
+export interface Case {
+  references: References;
+  points: readonly CrashPoint[];
+  areSavesExact: boolean;
+}
+
+/** A problem that looks different each time is given up on. */
+const MOST_COLD_RUNS = 2;
+
+/** Runs suspects again, cold and alone, until each group has a witness or no member left. So contention is never a finding. */
+export async function confirm(
+  { references, points, areSavesExact }: Case,
+  before: Trials,
+  restarter: Restarter,
+  onSuspect: (group: Group) => void,
+): Promise<Confirmation> {
+  let trials = await measureNoise(references, points, before, restarter);
+  const coldRuns = new Map<string, number>();
+  /** For each cold run, what each point of its state had shown before it. */
+  const shownBefore = new Map<Trace, (string | undefined)[]>();
+  for (;;) {
+    const judgement = judgeTrials(references, points, trials);
+    const isWitness = ({ index, inspection, problem }: Suspect) =>
+      shownBefore.get(inspection.run)?.[index] === signatureOf(problem);
+    const groups = groupsOf(points, judgement, areSavesExact).map((group) => {
+      return { ...group, witness: group.members.find(isWitness) };
+    });
+    const mayRunAgain = ({ point }: Suspect) => (coldRuns.get(point.stateId) ?? 0) < MOST_COLD_RUNS;
+    const open = groups.find(({ witness, members }) => !witness && members.some(mayRunAgain));
+    const suspect = open?.members.find(mayRunAgain);
+    if (!open || !suspect || restarter.left() < 1) return { trials, judgement, groups };
+
+    onSuspect(open);
+    const { stateId, state } = suspect.point;
+    const failsToRun = suspect.problem.kind === "restart-failed" || suspect.problem.kind === "hang";
+    const run = await restarter.restart(state, failsToRun ? "bare" : "cold");
+    shownBefore.set(
+      run,
+      judgement.inspections.map((each) => each?.problem && signatureOf(each.problem)),
+    );
+    coldRuns.set(stateId, (coldRuns.get(stateId) ?? 0) + 1);
+    trials = withRuns(trials, stateId, run);
+  }
+}
+
+function signatureOf(problem: Problem): string {
+  if (problem.kind !== "diverged") return problem.kind;
+  return problem.subject === "metric" ? problem.key : problem.path;
+}

@@ -1,0 +1,127 @@
+import { groupBy } from "../../base/group-by.ts";
+import type { Inspection } from "../../judge/inspect.ts";
+import type { Judgement } from "../../judge/judge.ts";
+import type { Problem } from "../../judge/problem.ts";
+import type { FindingKind } from "../../judge/verdict.ts";
+import { patternOf } from "../media/state.ts";
+import type { Circumstance, CrashPoint } from "../plan/crash-point.ts";
+
+export interface Suspect {
+  /** Its index in the plan. */
+  index: number;
+  point: CrashPoint;
+  inspection: Inspection;
+  problem: Problem;
+}
+
+/** The crash points whose problems have one cause, as far as the evidence shows. */
+export interface Group {
+  kind: FindingKind;
+  circumstance: Circumstance;
+  /** The best witnesses first. */
+  members: Suspect[];
+}
+
+/** Of several ways in which one fault shows, the first here is the others' reason or says most. */
+const TELLING_KINDS: FindingKind[] = [
+  "ranks-disagree",
+  "restart-failed",
+  "hang",
+  "lost-work",
+  "wrong-steps",
+  "diverged",
+];
+
+/** `areSavesExact` says that each save is known to be one, since a line is printed for each step. */
+export function groupsOf(points: readonly CrashPoint[], judgement: Judgement, areSavesExact: boolean): Group[] {
+  const suspects = judgement.inspections.flatMap((inspection, index): Suspect[] => {
+    const point = points[index] as CrashPoint;
+    return inspection?.problem ? [{ index, point, inspection, problem: inspection.problem }] : [];
+  });
+  const settled = suspects.filter(({ point }) => point.circumstance === "any kill");
+  const causes = [...groupBy(settled, (suspect) => causeOfSettled(suspect, settled)).values()];
+
+  // What any kill brings about also shows at the rarer moments.
+  const heirs = groupBy(
+    suspects.filter(({ point }) => point.circumstance !== "any kill"),
+    (rare) => causes.find((members) => members.some((other) => isSameFault(rare, other, judgement, areSavesExact))),
+  );
+  const unexplained = groupBy(heirs.get(undefined) ?? [], ({ point }) => point.circumstance);
+  const inSaves = unexplained.get("a kill during a save") ?? [];
+  const statesInSaves = new Set(inSaves.map(({ point }) => point.stateId));
+  const rarer = [
+    ...stretchesOf(inSaves, points, judgement),
+    unexplained.get("a lagging sync")?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [],
+    unexplained.get("a second kill") ?? [],
+    unexplained.get("SIGTERM") ?? [],
+  ];
+  return [...causes, ...rarer].filter(({ length }) => length > 0).map((own) => groupOf(own, heirs.get(own) ?? []));
+}
+
+function groupOf(own: Suspect[], heirs: Suspect[]): Group {
+  const kind = TELLING_KINDS.find((each) => own.some(({ problem }) => problem.kind === each)) as FindingKind;
+  // The plainest witness shows that kind, and does not lie in the first save.
+  const liesInFirstSave = ({ between, save }: CrashPoint) => between !== undefined && save === 0;
+  const costOf = ({ problem, point }: Suspect) => 2 * Number(problem.kind !== kind) + Number(liesInFirstSave(point));
+  const members = own.toSorted((a, b) => costOf(a) - costOf(b));
+  return { kind, circumstance: (own[0] as Suspect).point.circumstance, members: [...members, ...heirs] };
+}
+
+function errorTypeOf(problem: Problem): string {
+  const exception = problem.kind === "restart-failed" ? problem.exception : undefined;
+  return /[\w.]*(?:Error|Exception)\b/.exec(exception ?? "")?.[0] ?? "";
+}
+
+function causeOfSettled({ problem }: Suspect, all: Suspect[]): string {
+  // Ranks that disagree also hang or fail while they wait for each other.
+  const isSymptom = problem.kind === "hang" || problem.kind === "restart-failed";
+  if (isSymptom && all.some((other) => other.problem.kind === "ranks-disagree")) return "ranks-disagree";
+  return problem.kind + errorTypeOf(problem);
+}
+
+/** A restart from inside a save that shows the same as one from a finished save has only loaded that save. */
+function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areSavesExact: boolean): boolean {
+  const { problem, point } = rare;
+  const other = settled.problem;
+  if (problem.kind !== other.kind) return false;
+  if (problem.kind === "restart-failed") return errorTypeOf(problem) === errorTypeOf(other);
+  const hasBothNeighbours = point.between?.every((index) => index === 0 || judgement.inspections[index]);
+  if (problem.kind === "lost-work" && other.kind === "lost-work") {
+    if (other.startedOver) return true;
+    if (problem.floor.by === "signal") return false;
+    return !hasBothNeighbours || rare.inspection.pickUp === settled.inspection.pickUp;
+  }
+  if (problem.kind !== "diverged" || other.kind !== "diverged" || !hasBothNeighbours || !areSavesExact) return true;
+  if (problem.subject === "artifact" || other.subject === "artifact") return problem.subject === other.subject;
+  if (rare.inspection.pickUp !== settled.inspection.pickUp) return false;
+  const isSameValue = problem.at?.position === other.at?.position && String(problem.got) === String(other.got);
+  return !judgement.expectation.traits.get(problem.key)?.isRepeatable || (problem.key === other.key && isSameValue);
+}
+
+/**
+ * Within a save, the points from one sound state to the next have one cause, however they fail. So do the stretches of
+ * other saves that touch the same kinds of file.
+ */
+function stretchesOf(suspects: Suspect[], points: readonly CrashPoint[], { inspections }: Judgement): Suspect[][] {
+  const hasGaps = points.some(
+    ({ circumstance }, index) => circumstance === "a kill during a save" && !inspections[index],
+  );
+  if (hasGaps) return [suspects];
+  const entryOf = ({ point: { moment } }: Suspect) => ("path" in moment ? patternOf(moment.path).split("/")[0] : "");
+  let stretches: { entries: Set<string | undefined>; members: Suspect[] }[] = [];
+  for (const [turn, suspect] of suspects.entries()) {
+    const previous = suspects[turn - 1];
+    const isAdjacent =
+      previous?.point.save === suspect.point.save &&
+      inspections.slice(previous?.index, suspect.index).every((each) => each?.problem);
+    // The stretch of the previous suspect is always the last.
+    const related = stretches.filter(
+      ({ entries }, place) => entries.has(entryOf(suspect)) || (isAdjacent && place === stretches.length - 1),
+    );
+    const entries = new Set([...related.flatMap((each) => [...each.entries]), entryOf(suspect)]);
+    const members = [...related.flatMap((each) => each.members), suspect];
+    stretches = [...stretches.filter((each) => !related.includes(each)), { entries, members }];
+  }
+  const inOrder = stretches.map(({ members }) => members.sort((a, b) => a.index - b.index));
+  return inOrder.sort(([a], [b]) => (a?.index ?? 0) - (b?.index ?? 0));
+}

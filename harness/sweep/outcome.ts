@@ -1,0 +1,96 @@
+import type { Dialect } from "../history/reader/dialect.ts";
+import type { Trace } from "../history/trace.ts";
+import type { Inspection } from "../judge/inspect.ts";
+import type { Doubt, Judgement } from "../judge/judge.ts";
+import type { Place, Problem } from "../judge/problem.ts";
+import type { FindingKind } from "../judge/verdict.ts";
+import type { Cause } from "./confirm/cause.ts";
+import type { State } from "./media/state.ts";
+import type { Circumstance, CrashPoint, Moment } from "./plan/crash-point.ts";
+import type { ReasonToRunAlone } from "./record/alone.ts";
+
+/** Where a kill landed. */
+export interface Killed {
+  moment: Moment;
+  after?: Place;
+  /** Set for a second kill: where the first one landed. */
+  resumed?: { after?: Place };
+}
+
+export function killedAt(
+  { moment, kill, signalledAt, resumedAfter }: CrashPoint,
+  dialect: Dialect,
+  reference: Trace,
+): Killed {
+  const placeOf = (index: number): Place | undefined => {
+    const point = reference.curves[0]?.points[index];
+    return point && { axis: dialect[0]?.axis ?? "step", position: point.position };
+  };
+  const resumed = resumedAfter === undefined ? undefined : { after: placeOf(resumedAfter) };
+  return { moment, after: placeOf(signalledAt ?? kill.reached), resumed };
+}
+
+export interface FoundFault {
+  kind: FindingKind;
+  circumstance: Circumstance;
+  killed: Killed;
+  problem: Problem;
+  inspection: Inspection;
+  cause?: Cause;
+  /** How many distinct states show it. */
+  states: number;
+  /** The other ways in which it shows. */
+  alsoAs: FindingKind[];
+  isAccepted: boolean;
+  replayFolder: string;
+}
+
+export interface PointOutcome {
+  circumstance: Circumstance;
+  killed: Killed;
+  state: State;
+  isTried: boolean;
+  problem?: Problem;
+  isUnconfirmed: boolean;
+}
+
+/** Why a sweep with no finding has not earned a pass. */
+export type SweepDoubt =
+  | Doubt
+  | { lacks: "a checkpoint" | "a save in mid-run" | "its artifact" | "rows of its own" }
+  | { lacks: "confirmation"; states: number }
+  | { lacks: "budget"; sorts: number };
+
+export type Note =
+  | { about: "cold starts" | "sampling" | "thinning" | "a terminal" }
+  | { about: "running alone"; reason: ReasonToRunAlone }
+  | { about: "memory maps"; paths: string[] };
+
+/** All that a sweep found, as data. `report/` puts it into words. */
+export interface SweepOutcome {
+  verdict: "pass" | "fail" | "inconclusive";
+  doubt?: SweepDoubt;
+  /** With its secrets masked. */
+  command: string;
+  faults: FoundFault[];
+  points: PointOutcome[];
+  judgement: Judgement;
+  notes: Note[];
+  evidence: string;
+  seconds: number;
+}
+
+/** What a sweep tells while it runs. */
+export type SweepEvent =
+  | { is: "recording" }
+  | { is: "remote"; jobs: number; instanceType: string; isLocalCloud: boolean; hours: number; mostHours: number }
+  | { is: "recognised"; dialect: Dialect; reference: Trace }
+  | { is: "planned"; states: number; restarts: number; jobs: number; seconds: number; isLong: boolean }
+  | { is: "progress"; done: number; total: number }
+  | { is: "suspected"; killed: Killed; problem: Problem }
+  | { is: "confirming"; kind: FindingKind; circumstance: Circumstance };
+
+export interface Observer {
+  tell(event: SweepEvent): void;
+  signal?: AbortSignal;
+}

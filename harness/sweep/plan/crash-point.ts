@@ -1,0 +1,43 @@
+import type { Kill } from "../../judge/evidence.ts";
+import type { State } from "../media/state.ts";
+
+export const CIRCUMSTANCES = [
+  "any kill",
+  "a kill during a save",
+  "a second kill",
+  "SIGTERM",
+  "a lagging sync",
+] as const;
+
+/** What it takes to get to a crash point. */
+export type Circumstance = (typeof CIRCUMSTANCES)[number];
+
+export type Action =
+  { did: "creating" | "writing" | "deleting"; path: string } | { did: "renaming"; path: string; from: string };
+
+/** What had just happened to the files. `report/` puts it into words. */
+export type Moment =
+  | { is: "the start" }
+  | ({ is: "after" } & Action)
+  | { is: "while writing"; path: string; bytes: number; whole: number }
+  | { is: "synced"; which: "only" | "all but" | "deletions"; paths: string[] }
+  | { is: "signalled"; isWithheld: boolean };
+
+/** A state that a kill could have left. */
+export interface CrashPoint {
+  readonly circumstance: Circumstance;
+  readonly moment: Moment;
+  readonly state: State;
+  /** The same for points that hold the same, so that one restart serves them all. */
+  readonly stateId: string;
+  readonly kill: Readonly<Kill>;
+  /** The step that the moment is told by, where that is not the last one reached. */
+  readonly signalledAt?: number;
+  readonly resumedAfter?: number;
+  /** Points of one sort are the same moment of different saves. */
+  readonly sort: string;
+  /** The save that it lies in or ends, counted from 0 in the first life. */
+  readonly save?: number;
+  /** The indexes of the points between saves that lie before and after it. */
+  readonly between?: readonly [number, number];
+}

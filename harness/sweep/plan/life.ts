@@ -1,0 +1,53 @@
+import type { Point } from "../../history/reader/curve.ts";
+import { EMPTY_STATE, type State } from "../media/state.ts";
+
+/** One change to the checkpoint, and the state that it left. */
+export interface Change {
+  readonly state: State;
+  readonly paths: readonly string[];
+  readonly at: number;
+  /** How many bytes had been printed. */
+  readonly printed: number;
+  /** Made by another thread than a process's first. */
+  readonly background: boolean;
+  /** The whole numbers in the names of its files, and in those that are short texts. One may be the step. */
+  readonly numbers: readonly number[];
+}
+
+export interface PlacedChange extends Change {
+  /** The index in the reference of the last step told of before it, or -1. */
+  readonly reached: number;
+}
+
+/** One run of the program, as the states that it went through. */
+export interface Life {
+  readonly start: State;
+  /** For a run that had resumed: the step after which the one before it was killed. */
+  readonly resumedAfter?: number;
+  readonly changes: readonly PlacedChange[];
+  readonly metricFiles: readonly string[];
+}
+
+/** A run that was sent SIGTERM. Steps are indexes into the reference. */
+export interface Signalled {
+  readonly state: State;
+  readonly signalledAt: number;
+  readonly reached: number;
+  readonly isWithheld: boolean;
+  readonly mustSave: boolean;
+  readonly isOtherRun: boolean;
+}
+
+export function firstLifeOf(changes: readonly Change[], points: Point[], metricFiles: string[]): Life {
+  return { start: EMPTY_STATE, changes: placed(changes, points.entries(), -1), metricFiles };
+}
+
+/** Sets changes among a run's steps, which are given under their index in the reference. */
+export function placed(changes: readonly Change[], steps: Iterable<[number, Point]>, before: number): PlacedChange[] {
+  const untold = [...steps].sort(([, a], [, b]) => b.at - a.at);
+  let reached = before;
+  return changes.map((change) => {
+    while ((untold.at(-1)?.[1].at ?? Infinity) <= change.at) reached = Math.max(reached, untold.pop()?.[0] ?? reached);
+    return { ...change, reached };
+  });
+}

@@ -1,0 +1,60 @@
+import { groupBy } from "../../base/group-by.ts";
+import type { Shard } from "../options.ts";
+import type { CrashPoint } from "./crash-point.ts";
+
+/** This many finished saves go before anything else, since a pass needs one and most faults show at any. */
+export const SAVES_FIRST = 8;
+
+/** One point for each state: the one between saves if there is such, since it has the most to live up to. */
+export function distinct(points: readonly CrashPoint[]): CrashPoint[] {
+  const chosen = [...groupBy(points, ({ stateId }) => stateId).values()].map(
+    (same) => same.find(({ circumstance }) => circumstance === "any kill") ?? (same[0] as CrashPoint),
+  );
+  const kept = new Set(chosen);
+  return points.filter((point) => kept.has(point));
+}
+
+/** Finished saves, then one moment of each sort, then a second of each, so that any budget covers the widest ground. */
+export function inOrderOfWorth(points: readonly CrashPoint[]): CrashPoint[] {
+  const ranked = [...groupBy(points, ({ sort }) => sort)].flatMap(([sort, alike]) => {
+    if (sort === "start") return alike.map((point) => ({ point, turn: 0.5 }));
+    if (sort === "settled")
+      return finishedSavesFirst(alike).map((point, turn) => ({ point, turn: turn < SAVES_FIRST ? -1 : 0.75 }));
+    // The first save has nothing older to fall back on or to damage, so later ones say more.
+    const laterFirst = [...alike.filter(({ save }) => save !== 0), ...alike.filter(({ save }) => save === 0)];
+    return laterFirst.map((point, turn) => ({ point, turn }));
+  });
+  return ranked.sort((a, b) => a.turn - b.turn).map(({ point }) => point);
+}
+
+/** The first and the last, and then those between, spread over the run. One that only made a log comes last. */
+function finishedSavesFirst(settled: CrashPoint[]): CrashPoint[] {
+  const saves = settled.filter(({ kill }) => kill.save?.files.length);
+  const places = Array.from({ length: SAVES_FIRST }, (_, turn) =>
+    Math.round((turn * (saves.length - 1)) / (SAVES_FIRST - 1)),
+  );
+  const spread = places.flatMap((place) => saves[place] ?? []);
+  return [...new Set([...spread, ...saves, ...settled])];
+}
+
+/** Every shard needs the points between saves, since the others are judged beside them. */
+export function shareOf(points: readonly CrashPoint[], { index, count }: Shard): CrashPoint[] {
+  const isShared = ({ circumstance }: CrashPoint) =>
+    circumstance !== "a kill during a save" && circumstance !== "a lagging sync";
+  // Split in order of time, which is the same on every machine whatever the files are called.
+  const split = points.filter((point) => !isShared(point));
+  const own = new Set(split.filter((_, place) => place % count === index - 1));
+  return points.filter((point) => isShared(point) || own.has(point));
+}
+
+/** The sorts of moment of which none was tried. The undisturbed runs stand for the empty start. */
+export function untriedSorts(
+  share: readonly CrashPoint[],
+  all: readonly CrashPoint[],
+  isTried: (stateId: string) => boolean,
+): string[] {
+  const tried = new Set(all.flatMap(({ sort, stateId }) => (isTried(stateId) ? sort : [])));
+  const owed = new Set(share.map(({ stateId }) => stateId));
+  const sorts = new Set(all.flatMap(({ sort, stateId }) => (owed.has(stateId) ? sort : [])));
+  return [...sorts].filter((sort) => sort !== "start" && !tried.has(sort));
+}

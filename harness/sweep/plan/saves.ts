@@ -1,0 +1,151 @@
+import { groupBy } from "../../base/group-by.ts";
+import { patternOf, type State, sizeOf } from "../media/state.ts";
+import type { Action } from "./crash-point.ts";
+import type { Life, PlacedChange } from "./life.ts";
+
+export interface Step extends PlacedChange {
+  readonly before: State;
+  readonly action: Action;
+}
+
+/** The changes that make one checkpoint. Those of a background save have steps of training between them. */
+export interface Save {
+  readonly changes: readonly Step[];
+  /** The kinds of file that it left written. Logs and metric files are not among them. */
+  readonly files: string[];
+}
+
+/** The kinds of file that restarts were seen to read, or "all" where that cannot be seen. */
+export type FilesRead = ReadonlySet<string> | "all";
+
+/** A life's saves. Adding to a log is no change of state, unless restarts read that log. */
+export function savesOf(life: Life, read: FilesRead, hasLinesForEachStep = true): Save[] {
+  const steps = life.changes.map((change, index): Step => {
+    const before = life.changes[index - 1]?.state ?? life.start;
+    return { ...change, before, action: actionOf(change, before) };
+  });
+  const logs = logsOf(steps, life.start);
+  const isRead = (path: string) => read === "all" || read.has(patternOf(path));
+  const matters = ({ paths, before }: Step) =>
+    paths.some((path) => !logs.has(path) || sizeOf(before.get(path)) === 0 || isRead(path));
+  const bursts = burstsOf(steps.filter(matters));
+  const groups = joinBackground(hasLinesForEachStep ? bursts : bursts.flatMap((burst) => splitRepeats(burst, steps)));
+
+  const metricFiles = new Set(life.metricFiles);
+  return groups.map((changes) => {
+    const { state } = changes.at(-1) as Step;
+    const written = changes.flatMap(({ paths }) => paths).filter((path) => sizeOf(state.get(path)) > 0);
+    const files = written.filter((path) => !logs.has(path) && !metricFiles.has(path)).map(patternOf);
+    return { changes, files: [...new Set(files)] };
+  });
+}
+
+function actionOf({ state, paths }: PlacedChange, before: State): Action {
+  const gone = paths.find((path) => !state.has(path));
+  const made = paths.find((path) => state.has(path));
+  if (gone && made) return { did: "renaming", path: made, from: gone };
+  if (gone) return { did: "deleting", path: gone };
+  const path = paths.findLast((each) => state.has(each)) as string;
+  return { did: before.has(path) ? "writing" : "creating", path };
+}
+
+const grows = ({ state, before }: Step, path: string) => sizeOf(state.get(path)) > sizeOf(before.get(path));
+
+/** A log is a file that only ever grows, and does so after several steps. */
+function logsOf(steps: Step[], start: State): Set<string> {
+  const touches = steps.flatMap((step) => step.paths.map((path) => ({ step, path })));
+  const isLog = (path: string, own: Step[]) => {
+    const later = start.has(path) ? own : own.slice(1);
+    const appends = later.every((step) => step.action.did === "writing" && grows(step, path));
+    const moments = new Set(later.map(momentOf)).size;
+    // A background thread may take that long over one checkpoint, but it is then done with the file.
+    const lasts = !own.some(({ background }) => background) || own.at(-1)?.reached === steps.at(-1)?.reached;
+    return appends && moments > 1 && lasts;
+  };
+  const byPath = [...groupBy(touches, ({ path }) => path)];
+  return new Set(
+    byPath.flatMap(([path, own]) =>
+      isLog(
+        path,
+        own.map(({ step }) => step),
+      )
+        ? path
+        : [],
+    ),
+  );
+}
+
+const momentOf = ({ reached, printed }: Step) => (reached < 0 ? `${printed} bytes` : reached);
+
+/** Changes with no step between them. With no steps at all to go by, any output parts two bursts. */
+function burstsOf(steps: Step[]): Step[][] {
+  const hasSteps = steps.some(({ reached }) => reached >= 0);
+  return [...groupBy(steps, (step) => (hasSteps ? step.reached : step.printed)).values()];
+}
+
+/** Where lines are few, several saves can lie between two of them. The next begins as the first did. */
+function splitRepeats(burst: Step[], all: Step[]): Step[][] {
+  const creations = groupBy(
+    all.filter(({ action }) => action.did === "creating"),
+    ({ action }) => action.path,
+  );
+  // Shards are numbered too, but their names come again in each save.
+  const isNumberedOnce = (path: string) => creations.get(path)?.length === 1 && path.match(/\d+/g)?.length === 1;
+  const beginsAnew = (step: Step, first: Step) => {
+    const { did, path } = step.action;
+    if (path === first.action.path)
+      return did === "creating" || (did === "writing" && sizeOf(step.state.get(path)) === 0);
+    return did === "creating" && patternOf(path) === patternOf(first.action.path) && isNumberedOnce(path);
+  };
+  const saves: Step[][] = [];
+  for (const step of burst) {
+    const current = saves.at(-1);
+    const repeated = current?.find((earlier) => beginsAnew(step, earlier));
+    // What comes before the first save, such as a file of settings, is not part of it.
+    const start = repeated && current ? current.indexOf(repeated) : -1;
+    if (current && start > 0 && saves.length === 1) saves.push(current.splice(start));
+    if (current && (start < 0 || (start > 0 && saves.at(-1) === current))) current.push(step);
+    else saves.push([step]);
+  }
+  return saves;
+}
+
+/** A background save is finished when its last write is. The next one often waits for that, and begins at once. */
+function joinBackground(bursts: Step[][]): Step[][] {
+  const saves: Step[][] = [];
+  for (const burst of bursts) {
+    const current = saves.at(-1);
+    if (!current || !goesOn(current, burst[0] as Step)) {
+      saves.push([...burst]);
+      continue;
+    }
+    const next = burst.findIndex(beginsSomething);
+    current.push(...(next < 0 ? burst : burst.slice(0, next)));
+    if (next >= 0) saves.push(burst.slice(next));
+  }
+  return saves;
+}
+
+const entryOf = (path: string) => path.split("/")[0] as string;
+
+/** It makes a new entry of the checkpoint folder, or begins to write an old one anew. */
+function beginsSomething({ action: { did, path }, before, state }: Step): boolean {
+  if (path.includes("/")) return false;
+  return did === "creating" || (did === "writing" && sizeOf(state.get(path)) <= sizeOf(before.get(path)));
+}
+
+/** Whether a background thread is still at work on an entry that this save began. */
+function goesOn(save: Step[], step: Step): boolean {
+  const { action, background } = step;
+  const entry = entryOf(action.did === "renaming" ? action.from : action.path);
+  const wasBegun = save.some((earlier) => earlier.action.path === entry && beginsSomething(earlier));
+  return background && wasBegun && !beginsSomething(step) && action.did !== "deleting";
+}
+
+/** Whether the program saves before it has told of any step, as it seems to if its output is held back. */
+export function tellsLate(saves: Save[]): boolean {
+  const isEarly = ({ changes }: Save) => changes.at(-1)?.reached === -1;
+  const early = new Set(saves.filter(isEarly).flatMap(({ files }) => files));
+  const later = saves.filter((save) => !isEarly(save));
+  return early.size > 0 && (later.length === 0 || later.some(({ files }) => files.some((file) => early.has(file))));
+}

@@ -1,0 +1,46 @@
+import type { Dialect } from "../history/reader/dialect.ts";
+import type { Trace } from "../history/trace.ts";
+import { expectationOf } from "../judge/expectation.ts";
+import type { Trait } from "../judge/traits.ts";
+import type { VerifyOptions } from "../model/verify-options.ts";
+import { stepsOf } from "./explore.ts";
+import { changedPaths, sizeOf } from "./media/state.ts";
+import { comparisonOf, readOptions } from "./options.ts";
+import { type Killed, killedAt } from "./outcome.ts";
+import { distinct } from "./plan/order.ts";
+import { planOf } from "./plan/plan.ts";
+import { onTerminalIfHeldBack, recordOnce, requireSuccess } from "./record/record.ts";
+import { openRig } from "./run/rig.ts";
+
+/** What one run shows of a program. */
+export interface Preview {
+  dialect: Dialect;
+  trace: Trace;
+  traits: Map<string, Trait>;
+  saves: { after: Killed["after"]; files: { path: string; size: number }[] }[];
+  crashPoints: number;
+}
+
+export async function preview(given: VerifyOptions, signal?: AbortSignal): Promise<Preview> {
+  const options = readOptions(given);
+  const rig = await openRig(options, {}, signal);
+  try {
+    const first = await recordOnce(rig, {});
+    requireSuccess(first.run.history);
+    const recorded = await onTerminalIfHeldBack(rig, first);
+    const { dialect, trace, life } = recorded;
+    const points = planOf({ steps: stepsOf(recorded), first: life, read: new Set(), withLaggingSync: options.s3Lag });
+    const settled = points.filter(({ circumstance }) => circumstance === "any kill");
+    const saves = settled.slice(1).flatMap((point, index) => {
+      const paths = changedPaths(settled[index]?.state ?? point.state, point.state);
+      const files = paths.flatMap((path) =>
+        point.state.get(path)?.type === "file" ? { path, size: sizeOf(point.state.get(path)) } : [],
+      );
+      return point.kill.save?.files.length ? [{ after: killedAt(point, dialect, trace).after, files }] : [];
+    });
+    const { traits } = expectationOf({ dialect, reference: trace, restarts: [], comparison: comparisonOf(options) });
+    return { dialect, trace, traits, saves, crashPoints: distinct(points).length };
+  } finally {
+    await rig.close();
+  }
+}

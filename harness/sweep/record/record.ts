@@ -1,0 +1,110 @@
+import { InputError } from "../../base/errors.ts";
+import { eventsOf, type History } from "../../history/events.ts";
+import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
+import { LINES } from "../../history/reader/reading.ts";
+import { readingsOf } from "../../history/reader/readings.ts";
+import { type Trace, traceOf } from "../../history/trace.ts";
+import { expectationOf, pointsOf } from "../../judge/expectation.ts";
+import { EMPTY_STATE } from "../media/state.ts";
+import { comparisonOf } from "../options.ts";
+import { firstLifeOf, type Life } from "../plan/life.ts";
+import { savesOf, tellsLate } from "../plan/saves.ts";
+import { pythonArgv } from "../run/command.ts";
+import type { Rig } from "../run/rig.ts";
+import { type Manner, type Run, runOnce } from "../run/run-once.ts";
+import { Recorder } from "./recorder.ts";
+
+/** One undisturbed run, with every state that it went through. */
+export interface Recorded {
+  run: Run;
+  manner: Manner;
+  dialect: Dialect;
+  trace: Trace;
+  life: Life;
+  thinned: boolean;
+}
+
+/** What the undisturbed runs taught about the program. */
+export interface Recording extends Recorded {
+  /** A run that was started as a user would start it. */
+  cold: Run;
+  /** A warm start was tried, and changed the numbers. */
+  mustStartCold: boolean;
+}
+
+/** Runs the program twice undisturbed, recording one run, and finds how its restarts can be started. */
+export async function record(rig: Rig): Promise<Recording> {
+  // The libraries are imported while the cold run goes.
+  const warming = rig.starters.warmUp();
+  const cold = await runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, manner: { untraced: true } });
+  requireSuccess(cold.history);
+
+  let recorded = await recordOnce(rig, { warm: await warming });
+  let mustStartCold = false;
+  const agreement = (other: Recorded) => (other.run.end.code === 0 ? agreementOf(rig, other, cold) : -1);
+  if (recorded.manner.warm && agreement(recorded) < 1) {
+    const again = await recordOnce(rig, {});
+    mustStartCold = agreement(again) > agreement(recorded);
+    if (mustStartCold) recorded = again;
+  }
+  requireSuccess(recorded.run.history);
+  if (recorded.manner.warm) await rig.starters.warmFurther();
+
+  return { ...(await onTerminalIfHeldBack(rig, recorded)), cold, mustStartCold };
+}
+
+/** Records again on a terminal if the program seems to hold its output back, and keeps whichever places the saves better. */
+export async function onTerminalIfHeldBack(rig: Rig, recorded: Recorded): Promise<Recorded> {
+  if (!mayHoldOutputBack(rig, recorded)) return recorded;
+  const onTerminal = await recordOnce(rig, { terminal: true });
+  const moments = ({ life }: Recorded) => new Set(life.changes.map(({ reached }) => reached)).size;
+  return onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded) ? onTerminal : recorded;
+}
+
+export async function recordOnce(rig: Rig, given: Manner): Promise<Recorded> {
+  const recorder = new Recorder(rig.medium.store, EMPTY_STATE, rig.starters.traces);
+  const run = await runOnce(rig, { purpose: "recorded", state: EMPTY_STATE, manner: given, watchers: [recorder] });
+  const readings = readingsOf(run.history);
+  const dialect = learnDialect(readings);
+  const trace = traceOf(run.history, dialect, 1, readings);
+  const metricFiles = eventsOf(run.history, "metric-row").map(({ file }) => file);
+  const life = firstLifeOf(recorder.changes, pointsOf(trace), metricFiles);
+  const manner = { ...given, writes: run.end.writesElsewhere };
+  return { run, manner, dialect, trace, life, thinned: recorder.thinned };
+}
+
+export function requireSuccess(history: History): void {
+  const { code, tail } = traceOf(history, [], 1, []);
+  if (code === 0) return;
+  const hint = "It must start from an empty checkpoint folder. If it resumes only with a flag, put that in --resume.";
+  throw new InputError(
+    `The program fails even when nothing disturbs it (exit code ${code}). ${hint}\n${tail.slice(-15).join("\n")}`,
+  );
+}
+
+/** 1 if the two runs agree on something that was learned, or on everything, and otherwise 0. */
+function agreementOf({ options }: Rig, { dialect, trace }: Recorded, cold: Run): number {
+  const second = traceOf(cold.history, dialect);
+  const { traits } = expectationOf({
+    dialect,
+    reference: trace,
+    second,
+    restarts: [],
+    comparison: comparisonOf(options),
+  });
+  const compared = [...traits.values()].filter(({ leftOut }) => !leftOut);
+  const artifactsAgree = [...trace.artifacts].every(
+    ([path, { digest }]) => second.artifacts.get(path)?.digest === digest,
+  );
+  const valuesAgree =
+    compared.every(({ isSeeded }) => isSeeded) || compared.some(({ isSeeded, isLearned }) => isSeeded && isLearned);
+  return Number(valuesAgree && artifactsAgree);
+}
+
+/** Python is told not to. Another program gives itself away by saves that all come before its first step or after its last. */
+function mayHoldOutputBack({ options }: Rig, { dialect, life, trace }: Recorded): boolean {
+  if (pythonArgv(options.command) || dialect[0]?.source !== LINES || life.changes.length === 0) return false;
+  const last = pointsOf(trace).length - 1;
+  const isMidRun = life.changes.some(({ reached }) => reached >= 0 && reached < last);
+  return last > 0 && (!isMidRun || tellsLate(savesOf(life, "all")));
+}

@@ -1,0 +1,99 @@
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import type { HeldCall } from "../../hosts/runner.ts";
+import { changedPaths, patternOf, type State, sizeOf } from "../media/state.ts";
+import type { StateStore } from "../media/state-store.ts";
+import type { Change } from "../plan/life.ts";
+import type { LiveRun, Watcher } from "../run/watcher.ts";
+
+// Past these, a copy is made each time the size or the count has doubled, or the work would grow with its square.
+const EVERY_WRITE_BYTES = 8 * 2 ** 20;
+const EVERY_REPEAT = 64;
+/** A file of this size or less may be a note of which step was saved. */
+const SMALL_FILE_BYTES = 4096;
+
+/** Records the state after each change. A traced run is held before each call, and any other is sampled. */
+export class Recorder implements Watcher {
+  readonly pauses = "changes";
+  readonly tickMs = 2;
+  readonly changes: Change[] = [];
+  /** Whether some changes were passed over. */
+  thinned = false;
+  #latest: State;
+  #previous?: HeldCall & { printed: number; at: number };
+  #stamp = "";
+  /** How often each sort of call was made since the program last printed. */
+  readonly #repeats = new Map<string, number>();
+  /** The files that were called on since the last copy. */
+  readonly #touched = new Set<string>();
+
+  constructor(
+    private readonly store: StateStore,
+    initial: State,
+    private readonly isTraced: boolean,
+  ) {
+    this.#latest = initial;
+  }
+
+  onCall(call: HeldCall, run: LiveRun): void {
+    const printed = run.log.catchUp({ isStill: true });
+    const isThinned = this.#isRepeat(call, printed) || this.#growsLargeFile(call, run);
+    this.thinned ||= isThinned;
+    // What is seen before this call is the work of the one before it.
+    if (!isThinned) this.onEnd(run);
+    this.#previous = { ...call, printed, at: run.log.now() };
+    this.#touched.add(call.path);
+  }
+
+  async onTick(run: LiveRun): Promise<void> {
+    if (this.isTraced || run.slot.stamp() === this.#stamp) return;
+    await run.frozen(async () => {
+      this.#stamp = run.slot.stamp();
+      run.log.catchUp({ isStill: true });
+      this.onEnd(run);
+    });
+  }
+
+  onEnd({ slot, log, readMetricFiles }: LiveRun): void {
+    const state = slot.record(this.#touched);
+    this.#touched.clear();
+    const paths = changedPaths(this.#latest, state);
+    this.#latest = state;
+    if (paths.length === 0) return;
+    const at = this.#previous?.at ?? log.now();
+    this.changes.push({
+      state,
+      paths,
+      at,
+      printed: this.#previous?.printed ?? log.catchUp(),
+      background: this.#previous?.background ?? false,
+      numbers: paths.flatMap((path) => this.#numbersIn(path, state)),
+    });
+    log.record({ type: "state-changed", attempt: 1, paths: paths.slice(0, 100) }, at);
+    readMetricFiles(paths);
+  }
+
+  #numbersIn(path: string, state: State): number[] {
+    const entry = state.get(path);
+    if (!entry) return [];
+    const content = sizeOf(entry) <= SMALL_FILE_BYTES ? this.store.head(entry) : undefined;
+    const text = content && !content.includes(0) ? `${path} ${content}` : path;
+    return (text.match(/(?<![\d.])\d+(?!\d|\.\d)/g) ?? []).map(Number);
+  }
+
+  /** Such as the writes of one file, or the files of one save whose names differ only in their digits. */
+  #isRepeat({ kind, path }: HeldCall, printed: number): boolean {
+    if (printed !== this.#previous?.printed) this.#repeats.clear();
+    const sort = `${kind} ${patternOf(path)}`;
+    const count = (this.#repeats.get(sort) ?? 0) + 1;
+    this.#repeats.set(sort, count);
+    return count > EVERY_REPEAT && !Number.isInteger(Math.log2(count));
+  }
+
+  #growsLargeFile({ kind, path }: HeldCall, { slot }: LiveRun): boolean {
+    const copied = sizeOf(this.#latest.get(path));
+    if (kind !== "write" || this.#previous?.kind !== "write" || path !== this.#previous.path) return false;
+    const size = statSync(join(slot.folder, path), { throwIfNoEntry: false })?.size ?? 0;
+    return copied > EVERY_WRITE_BYTES && size < 2 * copied;
+  }
+}

@@ -1,0 +1,67 @@
+import type { Trace } from "../../history/trace.ts";
+import { pointsOf } from "../../judge/expectation.ts";
+import type { Inspection } from "../../judge/inspect.ts";
+import type { Judgement } from "../../judge/judge.ts";
+import { distance, paired, samplesOf } from "../../judge/samples.ts";
+import type { CrashPoint } from "../plan/crash-point.ts";
+import type { Restarter } from "./restarter.ts";
+import { judgeTrials, type References, type Trials, withRuns } from "./trials.ts";
+
+const MOST_STATES = 3;
+
+/**
+ * Restarts again from one state, if some value differs from the reference's and its noise is not yet known. The second
+ * run is slowed, which shows the clocks. Only if that changes something does a third tell them from noise.
+ */
+export async function measureNoise(
+  references: References,
+  points: readonly CrashPoint[],
+  before: Trials,
+  restarter: Restarter,
+): Promise<Trials> {
+  let trials = before;
+  while ([...trials.values()].filter(({ length }) => length > 1).length < MOST_STATES && restarter.left() > 1) {
+    const point = stateToRepeat(points, judgeTrials(references, points, trials), trials, restarter);
+    if (!point) break;
+    const [first] = trials.get(point.stateId) as [Trace];
+    const second = await restarter.restart(point.state, restarter.canSlow ? "slowed" : "usual");
+    trials = withRuns(trials, point.stateId, second);
+    if (second.slowed && differ(first, second))
+      trials = withRuns(trials, point.stateId, await restarter.restart(point.state, "usual"));
+  }
+  return trials;
+}
+
+function stateToRepeat(
+  points: readonly CrashPoint[],
+  judgement: Judgement,
+  trials: Trials,
+  { canSlow }: Restarter,
+): CrashPoint | undefined {
+  const { traits } = judgement.expectation;
+  const repeated = [...trials.values()].filter(({ length }) => length > 1);
+  const measured = new Set(repeated.flatMap(([first]) => [...samplesOf(first as Trace).keys()]));
+  const isOpen = (key: string) => !measured.has(key) && (canSlow || !traits.get(key)?.isSeeded);
+  const hasOpenValue = ({ series, run }: Inspection) => {
+    const differs = [...series].some(([key, { is }]) => (is === "different" || is === "undecided") && isOpen(key));
+    // So far it is a clock only by its name.
+    const mayBeClock = (key: string) => canSlow && traits.get(key)?.leftOut === "clock" && isOpen(key);
+    return differs || [...(pointsOf(run).at(-1)?.values.keys() ?? [])].some(mayBeClock);
+  };
+  const candidates = judgement.inspections.flatMap((inspection, index) => {
+    const point = points[index] as CrashPoint;
+    const isUsable = inspection?.run.code === 0 && trials.get(point.stateId)?.length === 1;
+    return isUsable && hasOpenValue(inspection) ? [{ point, inspection }] : [];
+  });
+  const worthOf = ({ point, inspection }: (typeof candidates)[number]) =>
+    [inspection.resumed, point.circumstance === "any kill"].map(Number).reduce((sum, flag) => 2 * sum + flag) * 1e9 +
+    pointsOf(inspection.run).length;
+  return candidates.sort((a, b) => worthOf(b) - worthOf(a))[0]?.point;
+}
+
+function differ(first: Trace, second: Trace): boolean {
+  const others = samplesOf(second);
+  return [...samplesOf(first)].some(([key, samples]) =>
+    paired(samples, others.get(key)).some(([a, b]) => distance(a, b) > 0),
+  );
+}

@@ -1,0 +1,121 @@
+import { join, resolve } from "node:path";
+import { InputError } from "../../base/errors.ts";
+import type { History } from "../../history/events.ts";
+import type { Dialect } from "../../history/reader/dialect.ts";
+import { traceOf } from "../../history/trace.ts";
+import { ML_ROOT } from "../../hosts/host.ts";
+import { scratchFolder } from "../../hosts/reaper.ts";
+import { removeFolder } from "../../hosts/remove-folder.ts";
+import type { Settings } from "../../model/settings.ts";
+import { uniqueJobName } from "../../sagemaker/aws/job-names.ts";
+import { Backend } from "../../sagemaker/launcher/backend.ts";
+import { JobFailedError, JobTimeoutError, type Run } from "../../sagemaker/launcher/run.ts";
+import { openSessionWith } from "../../sagemaker/launcher/session.ts";
+import { uploadFolder } from "../../storage/folders.ts";
+import { packCode } from "../../storage/pack-code.ts";
+import type { State } from "../media/state.ts";
+import { commandFor } from "../run/command.ts";
+import type { Rig } from "../run/rig.ts";
+import { ON_HOST } from "../run/run-log.ts";
+import type { Restarter } from "./restarter.ts";
+
+/** What an instance is billed for beyond the program itself: pulling the image and moving data. */
+export const JOB_OVERHEAD_SECONDS = 180;
+const ENTRY_POINT = "spotcheck_restart.sh";
+
+export interface RemoteRestarter extends Restarter {
+  /** A run whose steps are not yet known. */
+  run(state: State): Promise<History>;
+  close(): Promise<void>;
+}
+
+/** Runs each restart as a training job, with the working folder as its code and the state as its checkpoints. */
+export async function sagemakerRestarter(
+  rig: Rig,
+  dialect: Dialect,
+  seconds: number,
+  settings: Settings,
+): Promise<RemoteRestarter> {
+  const { options, medium } = rig;
+  const session = await openSessionWith(settings, {});
+  const scratch = scratchFolder("remote");
+  const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
+  const storage = await Backend.of(session).storage(base);
+
+  await packCode({ folder: options.cwd }, join(scratch, "code.tar.gz"), {
+    leaveOut: (path) => /(^|\/)(node_modules|\.?venv)$/.test(path),
+    // Each word arrives in a variable of its own, so that no shell reads it.
+    extraFiles: { [ENTRY_POINT]: `eval "exec $SPOTCHECK_WORDS"\n` },
+  });
+  await storage.upload(join(scratch, "code.tar.gz"), "code.tar.gz");
+  const inputs: Record<string, string> = {};
+  for (const [name, path] of Object.entries(options.channels))
+    inputs[name] = await session.upload(resolve(options.cwd, path));
+
+  let left = options.maxJobs ?? 0;
+  async function run(state: State): Promise<History> {
+    if (left-- < 1) throw new InputError("The sweep has used up --max-jobs.");
+    const name = `state-${left}`;
+    const folder = join(scratch, name);
+    await medium.store.restore(state, folder);
+    await uploadFolder(folder, storage.at(name)).finally(() => removeFolder(folder));
+    const job = session.estimator({
+      entryPoint: ENTRY_POINT,
+      sourceDir: `${base}/code.tar.gz`,
+      baseName: "verify",
+      checkpointUri: `${base}/${name}`,
+      environment: environmentFor(rig, state),
+    });
+    return historyOf(rig, await job.fit(inputs).catch(runThatFailed));
+  }
+
+  return {
+    jobs: options.jobs,
+    seconds: seconds + (settings.target === "aws" ? JOB_OVERHEAD_SECONDS : 1),
+    canSlow: false,
+    left: () => left,
+    run,
+    restart: async (state) => traceOf(await run(state), dialect),
+    close: () => session.close().finally(() => removeFolder(scratch)),
+  };
+}
+
+function environmentFor({ options }: Rig, state: State): Record<string, string> {
+  // This machine's PATH means nothing there.
+  const { PATH: _, ...own } = options.env;
+  const words = commandFor(options, state, `${ML_ROOT}/checkpoints`).map((word, index) => [
+    `SPOTCHECK_W${index}`,
+    word,
+  ]);
+  return {
+    WANDB_MODE: "offline",
+    PYTHONUNBUFFERED: "1",
+    ...own,
+    ...Object.fromEntries(words),
+    SPOTCHECK_WORDS: words.map(([variable]) => `"$${variable}"`).join(" "),
+  };
+}
+
+/** Nothing, for a job that ran out of time. Any failure that is not the program's own is thrown. */
+function runThatFailed(error: unknown): Run | undefined {
+  if (error instanceof JobTimeoutError) return undefined;
+  if (error instanceof JobFailedError && error.run.description.FailureReason?.startsWith("AlgorithmError"))
+    return error.run;
+  throw error;
+}
+
+/** The job as a run of the sweep: the program's own output, without the toolkit's closing report. */
+function historyOf(rig: Rig, job: Run | undefined): Promise<History> {
+  const { name, writer } = rig.newHistory("job");
+  writer.record({ type: "run-started", name, faults: [], metrics: rig.options.metrics, at: 0 });
+  for (const event of job?.history.events ?? []) {
+    if (event.type !== "output") continue;
+    if (/Reporting training (SUCCESS|FAILURE)/.test(event.line)) break;
+    writer.record({ ...event, ...ON_HOST });
+  }
+  if (!job) writer.record({ type: "cut-off", attempt: 1, because: "hang" });
+  const code = job?.status === "Completed" ? 0 : 1;
+  writer.record({ type: "host-exited", ...ON_HOST, code });
+  writer.record({ type: "run-ended", status: code === 0 ? "Completed" : "Failed" });
+  return writer.close();
+}

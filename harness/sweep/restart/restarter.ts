@@ -1,0 +1,64 @@
+import { eventsOf } from "../../history/events.ts";
+import { type Trace, traceOf } from "../../history/trace.ts";
+import { pointsOf } from "../../judge/expectation.ts";
+import type { State } from "../media/state.ts";
+import type { Recording } from "../record/record.ts";
+import { Brake } from "../run/brake.ts";
+import type { Rig } from "../run/rig.ts";
+import { runOnce } from "../run/run-once.ts";
+import { Watchdog } from "../run/watchdog.ts";
+
+/** `cold` is as a user would start it. `bare` is not traced either, in case tracing is what it fails under. */
+export type RestartStyle = "usual" | "slowed" | "cold" | "bare";
+
+/** Somewhere to restart the program: this machine, or SageMaker. */
+export interface Restarter {
+  readonly jobs: number;
+  /** About how long one restart takes. */
+  readonly seconds: number;
+  readonly canSlow: boolean;
+  /** How many more it may start. */
+  left(): number;
+  restart(state: State, style: RestartStyle): Promise<Trace>;
+}
+
+const LEAST_HELD_MS = 300;
+/** How much longer a slowed run may take. */
+const SLOWDOWN = 5;
+
+export function localRestarter(rig: Rig, recording: Recording, isAlone: boolean): Restarter {
+  const { options, starters } = rig;
+  const { dialect, manner, cold, run } = recording;
+  const seconds = Math.min(run.seconds, cold.seconds);
+  const styles = {
+    usual: { purpose: "restart", manner, patience: seconds },
+    slowed: { purpose: "slowed", manner, patience: SLOWDOWN * seconds },
+    cold: { purpose: "confirm", manner: { ...manner, warm: false }, patience: cold.seconds },
+    bare: { purpose: "confirm", manner: { ...manner, warm: false, untraced: true }, patience: cold.seconds },
+  };
+  return {
+    jobs: isAlone ? 1 : Math.min(options.jobs, starters.gpus.length || Infinity),
+    seconds,
+    canSlow: true,
+    left: () => Infinity,
+    async restart(state, style) {
+      const { patience, ...order } = styles[style];
+      const slowed = style === "slowed";
+      const watchers = [new Watchdog(dialect, options.metrics, patience), ...(slowed ? [brakeFor(recording)] : [])];
+      const { history } = await runOnce(rig, { ...order, state, watchers, slowed: slowed || undefined });
+      return traceOf(history, dialect);
+    },
+  };
+}
+
+/** It is held for as long as the undisturbed run trained, so that even a coarse clock that moved there moves here. */
+function brakeFor({ run, trace, manner }: Recording): Brake {
+  const points = pointsOf(trace);
+  const startedAt = run.history.events[0]?.at ?? 0;
+  const firstAt = points[0]?.at ?? startedAt;
+  const trainingMs = (points.at(-1)?.at ?? startedAt) - firstAt;
+  // A warm restart has less to import than the recorded run had.
+  const startUpMs = manner.warm ? 0 : (firstAt - startedAt) / 2;
+  const lines = Math.max(1, eventsOf(run.history, "output").length);
+  return new Brake({ startUpMs, lines, heldMs: Math.max(LEAST_HELD_MS, trainingMs) });
+}

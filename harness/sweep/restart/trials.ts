@@ -1,0 +1,30 @@
+import type { Trace } from "../../history/trace.ts";
+import type { Evidence } from "../../judge/evidence.ts";
+import { type Judgement, judge } from "../../judge/judge.ts";
+import { patternOf } from "../media/state.ts";
+import type { CrashPoint } from "../plan/crash-point.ts";
+import type { FilesRead } from "../plan/saves.ts";
+
+/** The runs made so far, by the state that they began from. */
+export type Trials = ReadonlyMap<string, Trace[]>;
+
+/** What restarts are compared with, and how. */
+export type References = Omit<Evidence, "restarts">;
+
+export function withRuns(trials: Trials, stateId: string, ...runs: Trace[]): Trials {
+  return new Map(trials).set(stateId, [...(trials.get(stateId) ?? []), ...runs]);
+}
+
+/** The judgement has an inspection for each point that was tried, under its index. */
+export function judgeTrials(references: References, points: readonly CrashPoint[], trials: Trials): Judgement {
+  return judge({
+    ...references,
+    restarts: points.map(({ kill, stateId }) => ({ kill, runs: trials.get(stateId) ?? [] })),
+  });
+}
+
+export function filesReadIn(trials: Trials): FilesRead {
+  const firstRuns = [...trials.values()].map(([first]) => first?.read);
+  if (firstRuns.includes(undefined)) return "all";
+  return new Set(firstRuns.flatMap((read = []) => read.map(patternOf)));
+}

@@ -1,0 +1,94 @@
+import { join, resolve } from "node:path";
+import { SetupError } from "../../base/errors.ts";
+import { findProgram } from "../../hosts/find-program.ts";
+import { runTool } from "../../hosts/process.ts";
+import { type Runner, startRunner } from "../../hosts/runner.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
+import { pythonArgv } from "./command.ts";
+
+/** The processes that start the program, cold or warm, and the GPUs that they hand out. */
+export class Starters {
+  #warm?: Promise<Runner | undefined>;
+  readonly #freeGpus: string[];
+
+  private constructor(
+    private readonly options: SweepOptions,
+    readonly cold: Runner,
+    readonly gpus: readonly string[],
+    /** Where a warm run lists the libraries that it imported. */
+    readonly listing: string,
+  ) {
+    this.#freeGpus = [...gpus];
+  }
+
+  static async open(options: SweepOptions, scratch: string): Promise<Starters> {
+    const [program = ""] = options.command;
+    const python = pythonArgv(options.command) ? program : findProgram("python3");
+    if (!python) throw new SetupError("The sweep's supervisor needs python3, 3.9 or later, on PATH.");
+    const cold = await startRunner(python, { cwd: options.cwd, env: environmentOf(options) });
+    return new Starters(options, cold, await findGpus(), join(scratch, "libraries.json"));
+  }
+
+  get traces(): boolean {
+    return this.cold.traces && !this.options.sample;
+  }
+
+  /** Begins to import the script's libraries. Says whether runs can then be forked from there. */
+  async warmUp(): Promise<boolean> {
+    const { command, cwd, cold, sagemaker } = this.options;
+    const script = pythonArgv(command)?.[0];
+    // CUDA does not survive a fork, and libraries read SageMaker's variables as they are imported.
+    if (!script || cold || sagemaker || this.gpus.length > 0 || process.platform !== "linux") return false;
+    const env = environmentOf(this.options);
+    this.#warm ??= startRunner(command[0] as string, { cwd, env, warmScript: resolve(cwd, script) }).catch(
+      () => undefined,
+    );
+    return Boolean(await this.#warm);
+  }
+
+  /** Also imports what the first warm run turned out to need. */
+  async warmFurther(): Promise<void> {
+    await (await this.#warm)?.learn(this.listing);
+  }
+
+  /** The warm runner, if this command is the script that it was warmed for. */
+  async warmFor(command: string[]): Promise<Runner | undefined> {
+    const first = this.options.command;
+    return command[0] === first[0] && pythonArgv(command)?.[0] === pythonArgv(first)?.[0] ? this.#warm : undefined;
+  }
+
+  /** A launcher of several processes is left all the GPUs, and runs alone. */
+  takeGpu(): { env: Record<string, string>; release(): void } {
+    const gpu = pythonArgv(this.options.command) ? this.#freeGpus.shift() : undefined;
+    return {
+      env: gpu ? { CUDA_VISIBLE_DEVICES: gpu } : {},
+      release: () => void (gpu && this.#freeGpus.push(gpu)),
+    };
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.cold.close(), this.#warm?.then((warm) => warm?.close())]);
+  }
+}
+
+export function environmentOf({ env }: SweepOptions): NodeJS.ProcessEnv {
+  // Idle threads sleep instead of spinning, which changes no number. Bars draw every step.
+  const defaults = { OMP_WAIT_POLICY: "PASSIVE", KMP_BLOCKTIME: "0", TQDM_MININTERVAL: "0", TQDM_MINITERS: "1" };
+  return {
+    ...defaults,
+    ...process.env,
+    PYTHONUNBUFFERED: "1",
+    WANDB_MODE: "offline",
+    WANDB_ERROR_REPORTING: "false",
+    ...env,
+  };
+}
+
+async function findGpus(): Promise<string[]> {
+  const tool = findProgram("nvidia-smi");
+  if (!tool) return [];
+  const listAll = async () =>
+    (await runTool([tool, "--query-gpu=index", "--format=csv,noheader"]).catch(() => "")).split("\n");
+  const all = process.env.CUDA_VISIBLE_DEVICES?.split(",") ?? (await listAll());
+  return all.map((device) => device.trim()).filter((device) => device && device !== "-1");
+}

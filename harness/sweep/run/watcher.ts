@@ -1,0 +1,41 @@
+import { pause } from "../../base/clock.ts";
+import type { HeldCall, RunControl } from "../../hosts/runner.ts";
+import type { Slot } from "../media/medium.ts";
+import type { RunLog } from "./run-log.ts";
+
+/** A run in progress, as its watchers see it. */
+export interface LiveRun extends RunControl {
+  slot: Slot;
+  log: RunLog;
+  /** Records the new rows of those metric files that are among these paths of the state. */
+  readMetricFiles(paths: Iterable<string>): void;
+}
+
+/** Something that follows a run: it may hold it, record its states, or end it. */
+export interface Watcher {
+  /** Which calls to be told of, where the run is traced. */
+  pauses?: "changes" | "output";
+  /** Output is not held until there is this much. */
+  pausesFrom?: number;
+  tickMs?: number;
+  onStart?(run: LiveRun): void;
+  onCall?(call: HeldCall, run: LiveRun): void | Promise<void>;
+  /** Called again and again while the run lasts. */
+  onTick?(run: LiveRun): void | Promise<void>;
+  onEnd?(run: LiveRun): void;
+}
+
+/** Returns the function that ends the ticks. A watcher's failure kills the run, and is thrown from there. */
+export function startTicking(run: LiveRun, watchers: Watcher[]): () => Promise<void> {
+  const over = new AbortController();
+  const loops = watchers.map(async (watcher) => {
+    while (watcher.onTick && (await pause(watcher.tickMs ?? 250, over.signal))) await watcher.onTick(run);
+  });
+  const all = Promise.all(loops);
+  all.catch(run.kill);
+  return async () => {
+    over.abort();
+    await Promise.allSettled(loops);
+    await all;
+  };
+}
