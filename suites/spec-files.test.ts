@@ -238,3 +238,26 @@ test("doctor says what is there, and how to add what is not", async () => {
   expect(stdout).toMatch(/^no +Python .*\n +To add it: .*SPOTCHECK_PYTHON/);
   expect(stdout).toMatch(/^yes +Process hosts/m);
 });
+
+test.for([[], ["--dry-run"], ["--slurm"]])("run shows and keeps no secret (%#)", async (flags, { run }) => {
+  const database = (password: string) => `postgres://me:${password}@db/runs`;
+  const files = {
+    "spotcheck.yml": `
+      jobs:
+        leak:
+          env: { DATABASE_URL: "${database("hidden-url")}", PLAIN: hidden-plain }
+          command: sh show.sh --wandb_key hidden-flag +auth.token=hidden-hydra --token $PLAIN && true`,
+    "show.sh": '. ./.env; echo "saw $2 $5 $DB_PASS $DATABASE_URL loss=0.25"; test "$2" = hidden-flag && exit 4',
+    ".env": "DB_PASS=hidden-dotenv",
+    "bin/sbatch": `#!/bin/sh\nfor word; do case $word in --output=*) log=\${word#*=};; esac; done; sh "$word" >"$log"`,
+  };
+  const { all, cwd } = await run(files, [...flags, "--junit", ".spotcheck/out.xml"]);
+  expect(all).toContain(`with DATABASE_URL=${database("***")}`);
+  expect(all).not.toContain("hidden-");
+  if (flags.includes("--dry-run")) return;
+  expect(all).toContain(`saw *** *** *** ${database("***")} loss=0.25`);
+  expect(all).toContain("exited with code 4");
+  const kept = readdirSync(join(cwd, ".spotcheck"), { recursive: true, withFileTypes: true });
+  for (const file of kept.filter((entry) => entry.isFile()))
+    expect(await readFile(join(file.parentPath, file.name), "utf8")).not.toContain("hidden-");
+});

@@ -96,3 +96,9 @@ describe("with requireImage", () => {
     expect(run.description.FailureReason).toMatch(/^ClientError: The settings forbid a stand-in for the image/);
   });
 });
+
+test("an error of up's own shows no secret", async ({ up }) => {
+  const { all } = await up(["./missing-hidden-value"], "", { WANDB_KEY: "hidden-value" });
+  expect(all).toContain("Cannot start ./missing-***");
+  expect(all).not.toContain("hidden-value");
+});

@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { jobSweeper } from "../api/verify.ts";
+import { maskError, secretsIn } from "../base/secrets.ts";
 import { newEvidenceFolder, readSettings } from "../model/settings.ts";
 import { describeJob, jobsJunit, jobsSummary } from "../report/jobs.ts";
 import { writeReport } from "../report/sweep-files.ts";
@@ -21,11 +22,15 @@ export async function runCommand(words: string[], { env = [], dryRun, slurm, jso
   const isFile = (word: string) =>
     /\.(ya?ml|json)$|\//i.test(word) || (word.includes(".") && statSync(word, { throwIfNoEntry: false })?.isFile());
   const files = words.filter(isFile);
+  const given = pairsOf("--env", env);
   const jobs = await loadJobs(
     files.length > 0 ? files : ["spotcheck.yml"],
     words.filter((word) => !isFile(word)),
-  );
-  const ready = await preflightJobs(jobs, { env: pairsOf("--env", env), slurm });
+  ).catch((error) => {
+    // The message may quote a line of the file.
+    throw maskError(error, secretsIn([process.env, given]));
+  });
+  const ready = await preflightJobs(jobs, { env: given, slurm });
 
   keepPaceWithReader();
   const settings = readSettings();

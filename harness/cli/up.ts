@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { quote } from "shlex";
 import { loadDataFile } from "../base/data-file.ts";
 import { printProgress } from "../base/progress.ts";
+import { maskError, secretsIn, secretsOfCommand } from "../base/secrets.ts";
 import { runAttached } from "../hosts/process.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { scenarioSchema } from "../model/scenario.ts";
@@ -17,7 +18,13 @@ export interface UpOptions {
 // Left set, these would send a client to other credentials or another endpoint.
 const OTHER_AWS_SETTINGS = /^AWS_(?!CA_BUNDLE$|MAX_ATTEMPTS$|RETRY_MODE$|PAGER$|DEFAULT_OUTPUT$|SDK_JS_)/;
 
-export async function up(command: string[], options: UpOptions): Promise<number> {
+export function up(command: string[], options: UpOptions): Promise<number> {
+  return serve(command, options).catch((error) => {
+    throw maskError(error, [...secretsIn(process.env), ...secretsOfCommand(command)]);
+  });
+}
+
+async function serve(command: string[], options: UpOptions): Promise<number> {
   const scenario = options.scenario === undefined ? {} : await loadDataFile(options.scenario, scenarioSchema);
   const { openSessionWith } = await import("../sagemaker/launcher/session.ts");
   const session = await openSessionWith(overrideSettings(readSettings(), { target: "local" }), scenario);
@@ -37,6 +44,7 @@ export async function up(command: string[], options: UpOptions): Promise<number>
       });
     }
     const stopped = Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal)));
+    // Not masked: these keys are made up for this local cloud, and are printed to be pasted.
     console.log(
       [
         ...stale.map((name) => `unset ${name}`),

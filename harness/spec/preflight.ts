@@ -9,6 +9,7 @@ import { findProgram } from "../hosts/find-program.ts";
 import { runTool } from "../hosts/process.ts";
 import { checkNeeds } from "./check-needs.ts";
 import { argvOf, parseCommand } from "./command-line.ts";
+import { secretsOfJob } from "./job-secrets.ts";
 import type { SpecJob } from "./load.ts";
 import type { NeedsInput } from "./needs.ts";
 import { PRESETS, withPresets } from "./presets.ts";
@@ -39,7 +40,7 @@ export async function preflightJobs(
   }));
   const problems = await eachSettled(ready, 8, problemsOf);
   const sections = ready.flatMap(({ job, env }, index) =>
-    problems[index]?.length ? [section(`${job.name} (${job.file})`, problems[index], env)] : [],
+    problems[index]?.length ? [section(`${job.name} (${job.file})`, problems[index], secretsOfJob(job, env))] : [],
   );
   if (sections.length > 0) throw new InputError(`Preflight failed, so nothing was run.\n${sections.join("\n")}`);
   return ready;
@@ -62,7 +63,7 @@ export async function preflight(given: NeedsInput): Promise<NodeJS.ProcessEnv> {
     const { checkAws } = await import("./check-aws.ts");
     missing.push(...(await checkAws([], undefined, env, cwd)));
   }
-  return missing.length > 0 ? refuse(section("Preflight failed", missing, env)) : env;
+  return missing.length > 0 ? refuse(section("Preflight failed", missing, secretsIn(env))) : env;
 }
 
 async function problemsOf({ job, env, slurm }: ReadyJob): Promise<string[]> {
@@ -111,8 +112,8 @@ function sagemakerVariables({ sagemaker }: SpecJob): Record<string, string> {
   return Object.fromEntries(Object.entries(values).filter((entry): entry is [string, string] => Boolean(entry[1])));
 }
 
-const section = (title: string, problems: string[], env: NodeJS.ProcessEnv) =>
-  mask(`${title}:\n${problems.map((problem) => `  - ${problem}`).join("\n")}`, secretsIn(env));
+const section = (title: string, problems: string[], secrets: string[]) =>
+  mask(`${title}:\n${problems.map((problem) => `  - ${problem}`).join("\n")}`, secrets);
 
 function refuse(message: string): never {
   throw new InputError(message);

@@ -1,15 +1,17 @@
-import { mkdir, open, writeFile } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { InputError, messageOf, SpotcheckError } from "../base/errors.ts";
 import { shippedFile } from "../base/package-files.ts";
-import { mask, secretsIn } from "../base/secrets.ts";
-import { readLines, Tail } from "../hosts/lines.ts";
+import { mask, maskDeep, secretsIn } from "../base/secrets.ts";
+import { Tail } from "../hosts/lines.ts";
 import { asShellCode, runTool, startProcess } from "../hosts/process.ts";
 import { FOLDER_PLACEHOLDER, shownWord } from "../model/placeholders.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { uploadFolder } from "../storage/folders.ts";
 import { walk } from "../storage/walk.ts";
+import { asBatchJob } from "./batch-job.ts";
 import { argvOf, FOLDER_VARIABLE, parseCommand, processCount } from "./command-line.ts";
+import { secretsOfJob } from "./job-secrets.ts";
 import type { ReadyJob } from "./preflight.ts";
 import { type Provenance, provenanceOf } from "./provenance.ts";
 
@@ -44,17 +46,21 @@ export function resolveJob(
   folder = FOLDER_PLACEHOLDER,
 ): Pick<JobResult, "command" | "folder" | "variables" | "processes"> {
   const values: NodeJS.ProcessEnv = { ...env, [FOLDER_VARIABLE]: folder };
-  const secrets = secretsIn(env);
+  const secrets = secretsOfJob(job, env);
   const expanded = job.line.script.replace(/"\$\{(\w+)\}"/g, (whole, name) =>
     values[name] === undefined ? whole : shownWord(mask(values[name], secrets)),
   );
   const argv = job.line.words ? argvOf(job.line, values) : expanded.split(/\s+/);
   const added = Object.entries(env).filter(([name, value]) => value !== process.env[name]);
   return {
-    command: job.line.words ? argv.map((word) => shownWord(mask(word, secrets))).join(" ") : expanded,
-    folder: job.folder,
+    // Words are masked before quoting can change a secret, and the line after, when each flag stands by its value.
+    command: mask(job.line.words ? argv.map((word) => shownWord(mask(word, secrets))).join(" ") : expanded, secrets),
+    folder: mask(job.folder, secrets),
     variables: Object.fromEntries(
-      added.map(([name, value = ""]) => [name, secretsIn({ [name]: value }).length > 0 ? "***" : mask(value, secrets)]),
+      added.map(([name, value = ""]) => [
+        name,
+        secretsIn({ [name]: value }).includes(value) ? "***" : mask(value, secrets),
+      ]),
     ),
     processes: processCount(argv),
   };
@@ -62,7 +68,8 @@ export function resolveJob(
 
 export async function runJob(ready: ReadyJob, context: JobContext): Promise<JobResult> {
   const { job, env } = ready;
-  const [startedAt, secrets] = [Date.now(), secretsIn(env)];
+  const startedAt = Date.now();
+  const secrets = secretsOfJob(job, env);
   const checkpoints = job.checkpointDir
     ? resolve(job.folder, job.checkpointDir)
     : join(context.evidenceDir, "checkpoints");
@@ -70,32 +77,33 @@ export async function runJob(ready: ReadyJob, context: JobContext): Promise<JobR
     name: job.name,
     verdict: "pass",
     ...resolveJob(ready, checkpoints),
-    ...(await provenanceOf(job.folder, env)),
+    ...maskDeep(await provenanceOf(job.folder, env), secrets),
     uploaded: [],
     seconds: 0,
   };
-  const print = (line: string) => context.print(mask(line, secrets));
   try {
     // A sweep runs the job itself, but keeps no checkpoints to upload.
     if (!job.verify || job.uploadCheckpoints.length > 0) {
       const tail = new Tail();
       result.checkpoints = checkpoints;
-      result.exitCode = await execute(ready, checkpoints, {
+      result.exitCode = await execute(ready, checkpoints, secrets, {
         ...context,
         print(line) {
-          tail.add(line);
-          print(line);
+          // The tail cuts long lines, and half a secret would no longer be known.
+          const masked = mask(line, secrets);
+          tail.add(masked);
+          context.print(masked);
         },
       });
       if (result.exitCode !== 0) throw new SpotcheckError(`The command exited with code ${result.exitCode}.\n${tail}`);
     }
     for (const target of job.uploadCheckpoints) {
       await upload(checkpoints, target, ready);
-      result.uploaded.push(target);
+      result.uploaded.push(mask(target, secrets));
     }
     if (job.verify) {
       const { verdict, text } = await context.sweep(sweepOf(ready));
-      Object.assign(result, { verdict, message: verdict === "pass" ? undefined : text });
+      Object.assign(result, { verdict, message: verdict === "pass" ? undefined : mask(text, secrets) });
     }
   } catch (error) {
     context.signal?.throwIfAborted();
@@ -107,28 +115,17 @@ export async function runJob(ready: ReadyJob, context: JobContext): Promise<JobR
 async function execute(
   { job, env: given, slurm }: ReadyJob,
   checkpoints: string,
+  secrets: string[],
   { evidenceDir, print, signal }: JobContext,
 ): Promise<number> {
   await Promise.all([checkpoints, evidenceDir].map((folder) => mkdir(folder, { recursive: true })));
   const env = { ...given, PWD: job.folder, [FOLDER_VARIABLE]: checkpoints };
-  const [script, log] = [join(evidenceDir, "batch.sh"), join(evidenceDir, "slurm.log")];
-  // The script holds no values: they travel in the environment, so the node expands those that are not set here.
-  if (slurm) await Promise.all([writeFile(script, `#!/bin/sh\nset -e\n${job.line.script}\n`), writeFile(log, "")]);
-  const sbatch = [
-    "sbatch",
-    "--wait",
-    "--export=ALL",
-    `--job-name=${job.name}`,
-    `--chdir=${job.folder}`,
-    `--output=${log.replaceAll("%", "%%")}`,
-    script,
-  ];
-
-  const running = await startProcess(slurm ? sbatch : argvOf(job.line, env), { cwd: job.folder, env, onLine: print });
-  signal?.addEventListener("abort", running.kill);
-  const status = await running.exited.finally(() => signal?.removeEventListener("abort", running.kill));
-  if (slurm) await readLines((await open(log)).createReadStream(), print);
-  return asShellCode(status);
+  const run = async (command: string[]) => {
+    const running = await startProcess(command, { cwd: job.folder, env, onLine: print });
+    signal?.addEventListener("abort", running.kill);
+    return asShellCode(await running.exited.finally(() => signal?.removeEventListener("abort", running.kill)));
+  };
+  return slurm ? asBatchJob(job, { evidenceDir, secrets, print, run }) : run(argvOf(job.line, env));
 }
 
 async function upload(folder: string, target: string, { job, env }: ReadyJob): Promise<void> {

@@ -1,6 +1,5 @@
 import { InputError } from "../base/errors.ts";
-import { decodeJson, encodeJson } from "../base/json.ts";
-import { mask } from "../base/secrets.ts";
+import { maskDeep } from "../base/secrets.ts";
 import type { Report, RunLog } from "../checkpoints/run-log.ts";
 import type { HistoryWriter } from "../history/history-file.ts";
 import type { WorkerFault } from "../model/faults.ts";
@@ -128,8 +127,9 @@ export class Attempt {
   async #onReports(messages: ReportMessage[]): Promise<void> {
     const { attempt, fit } = this;
     const iteration = this.#iteration + 1;
-    const byRank = decodeJson<Record<string, unknown>[]>(
-      mask(encodeJson(messages.map(({ metrics }) => metrics)), fit.secrets),
+    const byRank = maskDeep<Record<string, unknown>[]>(
+      messages.map(({ metrics }) => metrics),
+      fit.secrets,
     );
     const metrics: TrainingMetrics = {
       ...byRank[0],

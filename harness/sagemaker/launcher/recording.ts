@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { mask } from "../../base/secrets.ts";
+import { mask, maskError } from "../../base/secrets.ts";
 import { type EventBody, eventsOf, type HistoryEvent } from "../../history/events.ts";
 import { HistoryWriter } from "../../history/history-file.ts";
 import { type Fault, isSpotInterruption, type SpotInterruption } from "../../model/faults.ts";
@@ -70,7 +70,7 @@ export async function recorded(
     ended = await withStorageFaults(watch.faults, backend, writer, () => work(new Recording(writer, watch)));
   } catch (error) {
     writer.abandon();
-    throw error;
+    throw maskError(error, secrets);
   }
 
   const { aws, description } = ended;

@@ -1,0 +1,14 @@
+import { secretsIn, secretsOfCommand, secretsOfDotenv } from "../base/secrets.ts";
+import { argvOf, parseCommand } from "./command-line.ts";
+import type { SpecJob } from "./load.ts";
+
+/** The secrets that a job is given, or can load from its folder. */
+export function secretsOfJob(job: SpecJob, env: NodeJS.ProcessEnv): string[] {
+  const lines = job.verify?.resume ? [job.line, parseCommand(job.verify.resume)] : [job.line];
+  const commands = lines.map((line) => {
+    if (line.words) return argvOf(line, env);
+    // In `--token $VALUE` it is the flag that makes the variable a secret.
+    return [line.script.replace(/\$\{(\w+)\}/g, (whole, name) => env[name] ?? whole)];
+  });
+  return [...secretsIn(env), ...commands.flatMap(secretsOfCommand), ...secretsOfDotenv(job.folder)];
+}
