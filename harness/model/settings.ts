@@ -76,6 +76,8 @@ export interface SettingsInput {
   scratchRoot?: string;
   /** The folders of a resume set. The first one names the set, and `?` marks an optional one. */
   resumeParts?: string[] | string;
+  /** Globs of what is packed with a trainer's or a sweep's code although it would be left out, such as git-ignored files. */
+  packAlso?: string[] | string;
   /** Where histories go: `.spotcheck` by default. */
   evidenceDir?: string;
   /** Where tools are installed: `spotcheck` under `XDG_CACHE_HOME` or `~/.cache` by default. */
@@ -87,6 +89,8 @@ const text = z.string().trim().min(1);
 const flag = z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], "expected true or false");
 const seconds = z.coerce.number<number>().nonnegative();
 const words = z.union([z.array(text), text.transform((list) => list.split(/[\s,]+/).filter(Boolean))]);
+// The commas in `*.{csv,json}` do not end a glob.
+const globs = z.union([z.array(text), text.transform((list) => list.split(/[\s,]+(?![^{]*\})/).filter(Boolean))]);
 const folder = text.transform((path) => resolve(path));
 const oneOf = <const Word extends string>(...words: [Word, ...Word[]]) =>
   z.preprocess((word: Word) => String(word).trim().toLowerCase(), z.enum(words));
@@ -137,6 +141,7 @@ const schema = z.strictObject({
   forwardSigterm: flag.default(false),
   scratchRoot: folder.prefault("/tmp/spotcheck-scratch"),
   resumeParts: words.default(["model", "optim", "scheduler", "trainer", "extra?"]),
+  packAlso: globs.default([]),
   evidenceDir: folder.prefault(".spotcheck"),
   cacheDir: folder.prefault(() => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "spotcheck")),
 });

@@ -1,45 +1,53 @@
 import { createWriteStream } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { Header, Pack, ReadEntry } from "tar";
+import type { Progress } from "../base/progress.ts";
+import { formatBytes, listed } from "../base/wording.ts";
 import { ARCHIVE_FORMAT } from "./archives.ts";
-import type { SourceCode } from "./source-code.ts";
+import { globFor } from "./pack-also.ts";
+import { type Code, type Selection, type SelectOptions, selectCode } from "./select-code.ts";
 
-export interface PackOptions {
-  /** Picks more to leave out, by its path inside the code's folder. A folder takes all that is in it along. */
-  leaveOut?: (path: string) => boolean;
+export interface PackOptions extends SelectOptions {
   /** Path in the archive to content. Each takes the place of the code's own file of that name. */
   extraFiles?: Record<string, string | Buffer>;
+  /** Hears what was left out, how to include it, and the size. Of a folder that goes whole, only of its credentials. */
+  progress?: Progress;
 }
 
-// Earlier runs' evidence and version control would otherwise travel with a source folder of ".".
-const NEVER_CODE = /(^|\/)(\.git|\.spotcheck|__pycache__)(\/|$)/;
+const MOST_NAMED = 20;
 
-/** Packs a program's code at the root of a `.tar.gz`. Links are followed, since their targets do not travel. */
-export async function packCode(
-  code: Pick<SourceCode, "folder" | "entries">,
-  archiveFile: string,
-  options: PackOptions = {},
-): Promise<void> {
-  const entries = code.entries ?? (await readdir(code.folder));
-  const archive = new Pack({
-    ...ARCHIVE_FORMAT,
-    cwd: code.folder,
-    follow: true,
-    filter: (path, source) => source instanceof ReadEntry || !isLeftOut(path, options),
+/** Packs a program's code at the root of a `.tar.gz`, without credentials, `.git` and virtual environments. */
+export async function packCode(code: Code, archiveFile: string, options: PackOptions = {}): Promise<void> {
+  const { extraFiles = {}, leaveOut, progress, whole, also = [] } = options;
+  const selection = await selectCode(code, {
+    ...options,
+    leaveOut: (path) => Object.hasOwn(extraFiles, path) || (leaveOut?.(path) ?? false),
   });
+  const archive = new Pack({ ...ARCHIVE_FORMAT, cwd: code.folder, follow: true, noDirRecurse: true });
   const written = pipeline(archive, createWriteStream(archiveFile));
-  for (const path of entries) archive.add(path);
-  for (const [path, content] of Object.entries(options.extraFiles ?? {})) archive.add(memberOf(path, content));
+  for (const path of selection.paths) archive.add(path);
+  for (const [path, content] of Object.entries(extraFiles)) archive.add(memberOf(path, content));
   archive.end();
   await written;
+
+  if (selection.credentials.length > 0) {
+    progress?.(
+      `Warning: ${code.folder} is packed whole, as the SageMaker SDK packs it, so these credentials go to S3: ${listed(selection.credentials, MOST_NAMED)}. Move them out of that folder, and give the job its secrets in \`environment\`.`,
+    );
+  }
+  if (whole) return;
+  progress?.(`Packed ${code.folder}: ${formatBytes((await stat(archiveFile)).size)}.`);
+  for (const message of describeLeftOut(selection, also)) progress?.(message);
 }
 
-/** The one place that decides what of a folder stays behind. */
-function isLeftOut(path: string, { leaveOut, extraFiles = {} }: PackOptions): boolean {
-  if (NEVER_CODE.test(path)) return true;
-  if (Object.hasOwn(extraFiles, path)) return true;
-  return leaveOut?.(path) ?? false;
+function describeLeftOut({ leftOut }: Selection, also: readonly string[]): string[] {
+  return [...new Set(leftOut.map(({ reason }) => reason))].map((reason) => {
+    const paths = leftOut.filter((each) => each.reason === reason).map(({ path }) => path);
+    // The variable replaces the setting, so it has to repeat what is there already.
+    const globs = [...also, ...paths.slice(0, MOST_NAMED).map(globFor)];
+    return `Left out ${reason}: ${listed(paths, MOST_NAMED)}. If the job needs them, add them to the setting packAlso, or set SPOTCHECK_PACK_ALSO='${globs.join(",")}'.`;
+  });
 }
 
 function memberOf(path: string, content: string | Buffer): ReadEntry {

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import type { Clock } from "../base/clock.ts";
 import { FaultNotFiredError, InputError, messageOf } from "../base/errors.ts";
-import { mask, secretsIn } from "../base/secrets.ts";
+import { mask, maskError, secretsIn, secretsOfDotenv } from "../base/secrets.ts";
 import type { RunLog } from "../checkpoints/run-log.ts";
 import { HistoryWriter } from "../history/history-file.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
@@ -18,7 +18,7 @@ import { localWorkers } from "./local-workers.ts";
 import type { RunSpec, UnstoredOptions } from "./options.ts";
 import { type Result, resultOf, TrainingFailedError } from "./result.ts";
 import { type Ending, retryAttempts } from "./retries.ts";
-import { loadLoop } from "./stored-loop.ts";
+import { loadLoop, loopPacking } from "./stored-loop.ts";
 
 /** A run that exists in storage, and what this process adds to it. */
 export interface OpenRun {
@@ -36,7 +36,14 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
   if (faults.some(isSpotInterruption))
     throw new InputError("A spot interruption needs an estimator. For a trainer, use faults.killWorker.");
   const remote = unstored.backend === "sagemaker";
-  const secrets = [...backend.secrets, ...secretsIn(unstored.environment), ...Object.values(run.secretVariables)];
+  const secrets = [
+    ...backend.secrets,
+    ...secretsIn([unstored.environment, run.spec.config, run.secretVariables]),
+    ...Object.values(run.secretVariables),
+    ...(run.code ? secretsOfDotenv(run.code.folder) : []),
+  ];
+  // What a stored loop holds was chosen when it was stored, with the repository and the settings of that time.
+  const packing = run.code ? loopPacking(unstored, backend.settings) : { whole: true };
   const evidence = join(backend.settings.evidenceDir, `${name}-fit-${randomBytes(3).toString("hex")}`, "history.jsonl");
   const scratch = scratchFolder("fit");
   const history = new HistoryWriter(evidence, secrets);
@@ -48,7 +55,7 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
       ...run,
       code: run.code ?? (await loadLoop(run.spec.loop, log.storage, scratch)),
       runWorkers: remote
-        ? (await import("./sagemaker-workers.ts")).sagemakerWorkers(backend, unstored.job)
+        ? (await import("./sagemaker-workers.ts")).sagemakerWorkers(backend, unstored.job, packing, secrets)
         : localWorkers(backend),
       mail: remote ? log.storage : new FileStorage(scratch),
       env: { ...unstored.environment, ...run.secretVariables },
@@ -68,7 +75,7 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
     });
   } catch (error) {
     history.abandon();
-    throw error;
+    throw maskError(error, secrets);
   } finally {
     await removeFolder(scratch);
   }
@@ -78,7 +85,7 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
     const summary = `Training failed on attempt ${ending.attempts}: ${mask(describe(ending.failure.cause), secrets)}`;
     throw new TrainingFailedError(
       `${summary}\nRestore it from ${result.path}\nEvidence: ${evidence}`,
-      ending.failure.cause,
+      maskError(ending.failure.cause, secrets),
       result,
     );
   }

@@ -1,7 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { quote } from "shlex";
 import { shippedFile } from "../base/package-files.ts";
-import { secretsIn } from "../base/secrets.ts";
 import { validate } from "../base/validate.ts";
 import type { HistoryEvent } from "../history/events.ts";
 import { trainingJobSchema } from "../model/training-job.ts";
@@ -10,12 +9,18 @@ import type { Backend } from "../sagemaker/launcher/backend.ts";
 import { codeStorageOf, nameFor, prepareRequest } from "../sagemaker/launcher/estimator.ts";
 import { recorded } from "../sagemaker/launcher/recording.ts";
 import { runOnSageMaker } from "../sagemaker/launcher/sagemaker.ts";
+import type { PackOptions } from "../storage/pack-code.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import type { WorkerJobOptions } from "./options.ts";
 import { isPython, NODE_WORKER, type RunWorkers } from "./workers.ts";
 
 /** The `sagemaker` backend: one training job for each attempt, with one instance for each worker. */
-export function sagemakerWorkers(backend: Backend, jobOptions: WorkerJobOptions): RunWorkers {
+export function sagemakerWorkers(
+  backend: Backend,
+  jobOptions: WorkerJobOptions,
+  packing: PackOptions,
+  secrets: string[],
+): RunWorkers {
   return async ({ runName, count, code, mailbox, env, signal, onLine }) => {
     const access = await backend.inRegion();
     const { timeoutSeconds } = backend.settings;
@@ -29,13 +34,13 @@ export function sagemakerWorkers(backend: Backend, jobOptions: WorkerJobOptions)
     };
     const job = validate(trainingJobSchema, options, "these job options");
     const name = nameFor(job);
-    const sourceDir = await uploadCode(code, await codeStorageOf(job, name, access.aws), { extraFiles });
+    const sourceDir = await uploadCode(code, await codeStorageOf(job, name, access.aws), { ...packing, extraFiles });
     const request = await prepareRequest({ ...job, sourceDir }, name, {}, { backend, timeoutSeconds }, access.aws);
 
     const onEvent = (event: HistoryEvent) => {
       if (event.type === "output") onLine(rankOf(event.host), event.line);
     };
-    const run = await recorded(name, backend, { faults: [], onEvent, secrets: secretsIn(env) }, (recording) =>
+    const run = await recorded(name, backend, { faults: [], onEvent, secrets }, (recording) =>
       runOnSageMaker(request, { backend, access, recording, timeoutSeconds, signal }),
     );
     if (run.status === "Completed") return undefined;

@@ -7,6 +7,7 @@ import { RunLog } from "../checkpoints/run-log.ts";
 import { Backend } from "../sagemaker/launcher/backend.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
 import { parseLocation } from "../storage/locations.ts";
+import type { PackOptions } from "../storage/pack-code.ts";
 import { locateCode } from "../storage/source-code.ts";
 import { holdsAny, type Storage } from "../storage/storage.ts";
 import { sealConfig, sealedPaths } from "./config-secrets.ts";
@@ -25,7 +26,7 @@ import {
   type UnstoredOptions,
 } from "./options.ts";
 import type { Result } from "./result.ts";
-import { storeLoop } from "./stored-loop.ts";
+import { loopPacking, storeLoop } from "./stored-loop.ts";
 
 export interface Trainer {
   /** Stores the run without training it, and returns the URI that `restore` takes. */
@@ -40,9 +41,9 @@ export interface Trainer {
  */
 export function dataParallelTrainer(given: DataParallelOptions): Trainer {
   const { loop, sourceDir, config, ...options } = validate(dataParallelSchema, given, "these trainer options");
-  return newTrainer(options, config, async (run) => {
+  return newTrainer(options, config, async (run, packing) => {
     const code = await locateCode(loop, sourceDir);
-    return { code, loop: await storeLoop(code, run) };
+    return { code, loop: await storeLoop(code, run, packing) };
   });
 }
 
@@ -77,7 +78,7 @@ export async function restore(uri: string, given: RestoreOptions = {}): Promise<
   return trainerOn(backend, async () => {
     const spec = {
       ...stored,
-      loop: code ? await storeLoop(code, log.storage) : stored.loop,
+      loop: code ? await storeLoop(code, log.storage, loopPacking(unstored, backend.settings)) : stored.loop,
       config: sealed.config,
       maxFailures: maxFailures ?? stored.maxFailures,
     };
@@ -105,7 +106,7 @@ function boostedTrainer(library: "xgboost" | "lightgbm", given: BoostedOptions):
 function newTrainer(
   options: UnstoredOptions & RunOptions,
   config: unknown,
-  prepareLoop: (run: Storage) => Promise<Pick<OpenRun, "code"> & Pick<RunSpec, "loop">>,
+  prepareLoop: (run: Storage, packing: PackOptions) => Promise<Pick<OpenRun, "code"> & Pick<RunSpec, "loop">>,
 ): Trainer {
   const {
     name = datedName("run"),
@@ -123,7 +124,7 @@ function newTrainer(
       `There is already a run at ${log.storage.uri}. Continue it with restore, or choose another name.`,
     );
     if (await RunLog.existsAt(log.storage)) throw taken;
-    const { code, loop } = await prepareLoop(log.storage);
+    const { code, loop } = await prepareLoop(log.storage, loopPacking(unstored, backend.settings));
     const sealed = sealConfig(config);
     const spec = {
       loop,

@@ -1,6 +1,7 @@
 import { stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { InputError, undefinedIfMissing } from "../../base/errors.ts";
+import { printProgress } from "../../base/progress.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { TrainingJob } from "../../model/training-job.ts";
@@ -32,10 +33,15 @@ export interface SubmittedCode {
 export async function submitCode(
   { entryPoint, sourceDir }: Pick<TrainingJob, "entryPoint" | "sourceDir">,
   destination: Storage,
+  evidenceDir: string,
 ): Promise<SubmittedCode> {
   if (sourceDir?.startsWith("s3://")) return { uri: sourceDir, program: entryPoint };
   const code = await locateCode(entryPoint, sourceDir);
-  return { uri: await uploadCode(code, destination), program: code.program };
+  const leaveOut = (path: string) => join(code.folder, path) === evidenceDir;
+  return {
+    uri: await uploadCode(code, destination, { whole: true, leaveOut, progress: printProgress }),
+    program: code.program,
+  };
 }
 
 /** Packs the code, uploads the archive and returns its URI. */

@@ -2,7 +2,7 @@ import { parse } from "node:path";
 import { z } from "zod";
 import { FaultNotFiredError, InputError } from "../../base/errors.ts";
 import type { Accepts } from "../../base/schema-types.ts";
-import { secretsIn } from "../../base/secrets.ts";
+import { secretsIn, secretsOfCommand, secretsOfDotenv } from "../../base/secrets.ts";
 import { validate } from "../../base/validate.ts";
 import type { HistoryEvent } from "../../history/events.ts";
 import { patternReader } from "../../history/reader/pattern.ts";
@@ -92,12 +92,7 @@ export async function fitJob(
   if (faults.some(isSpotInterruption) && !job.spot)
     throw new InputError("Only a spot job can be interrupted. Give the estimator `spot: true`.");
 
-  const secrets = secretsIn([
-    job.environment,
-    job.hyperparameters,
-    job.request.Environment,
-    job.request.HyperParameters,
-  ]);
+  const secrets = secretsOfJob(job);
   const run = await backend
     .track((closing) =>
       recorded(name, backend, { faults, metrics, onEvent, secrets }, (recording) =>
@@ -125,6 +120,14 @@ export async function fitJob(
   const fired = checkFaultsFired(run.history);
   if (fired.outcome !== "pass") throw new FaultNotFiredError(`${fired.message}\n${evidence}`);
   return run;
+}
+
+function secretsOfJob({ environment, hyperparameters, request, sourceDir }: TrainingJob): string[] {
+  return [
+    ...secretsIn([environment, hyperparameters, request.Environment, request.HyperParameters]),
+    ...secretsOfCommand(request.AlgorithmSpecification?.ContainerArguments ?? []),
+    ...(sourceDir ? secretsOfDotenv(sourceDir) : []),
+  ];
 }
 
 export function scarceTypeOf(
@@ -174,7 +177,7 @@ export async function prepareRequest(
         formatEcrUri({ account: await aws.account(), region: aws.name, repository: "pytorch-training", tag: "latest" }),
       roleArn: await aws.roleArn(job.role ?? settings.role),
       instanceType: job.instanceType ?? settings.instanceType,
-      code: await submitCode(job, await codeStorageOf(job, name, aws)),
+      code: await submitCode(job, await codeStorageOf(job, name, aws), settings.evidenceDir),
       checkpointUri: job.checkpointUri ?? (job.spot ? joinUri(outputUri, name, "checkpoints") : undefined),
     },
   );
