@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -147,24 +147,6 @@ test("a shell program with a resume flag is torn in the middle of a large write"
   );
 });
 
-test("a fixed folder's files come back, even after SIGKILL", async ({ cli, folder }) => {
-  const cwd = await folder({
-    "train.py": counting({ before: "time.sleep(float(sys.argv[2]))" }),
-    "out/state": "precious",
-  });
-  const sweep = (seconds: string) => cli(cwd, ["--checkpoint-dir", "out", "--", "python", "train.py", "out", seconds]);
-  expect(await sweep("0")).toMatchObject({ exitCode: 0 });
-
-  const killed = sweep("600");
-  await expect.poll(() => existsSync(join(cwd, "out.spotcheck-saved/moved"))).toBe(true);
-  killed.kill("SIGKILL");
-  await expect.poll(() => readdirSync(cwd).filter((name) => name.startsWith("out"))).toEqual(["out"]);
-  expect([readdirSync(join(cwd, "out")), await readFile(join(cwd, "out/state"), "utf8")]).toEqual([
-    ["state"],
-    "precious",
-  ]);
-});
-
 test("--sagemaker gives the contract, and withholds SIGTERM", async ({ verify, sweep }) => {
   const before =
     'assert os.listdir(os.environ["SM_CHANNEL_TRAIN"]) == ["train.py"] and os.path.isdir(os.environ["SM_MODEL_DIR"])';
@@ -243,10 +225,7 @@ test("the command line: exit codes, JSON, JUnit, a baseline, and no secret in an
   ).toBe(1);
 
   expect((await sweep("--baseline", "known.json")).exitCode).toBe(0);
-  expect(await cli(cwd, ["--", "python", "train.py"])).toMatchObject({
-    exitCode: 2,
-    all: expect.stringContaining("Put {checkpoint_dir}"),
-  });
+  expect((await cli(cwd, ["--shard", "3/2", "--", ...TRAIN])).exitCode).toBe(2);
   expect((await cli(cwd, ["--", "true", "{checkpoint_dir}"])).exitCode).toBe(3);
 });
 

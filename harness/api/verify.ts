@@ -1,6 +1,6 @@
 import { readSettings, type Settings, type SettingsInput } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
-import { type ReportPaths, writeSweepFiles } from "../report/sweep-files.ts";
+import { writeSweepFiles } from "../report/sweep-files.ts";
 import type { SweepReport } from "../report/sweep-report.ts";
 import { sweepText } from "../report/sweep-text.ts";
 import type { JobContext } from "../spec/run-job.ts";
@@ -24,19 +24,18 @@ export async function verify(options: VerifyOptions, { settings, signal }: Verif
   return report;
 }
 
-/** Sweeps, and writes the page and the other files that are asked for. */
+/** Sweeps, and writes the page. */
 export async function sweepAndReport(
   options: VerifyOptions,
   settings: Settings,
   observer: Observer,
-  paths?: ReportPaths,
 ): Promise<{ report: SweepReport; page: string }> {
   const [{ sweep }, { describeSweep }] = await Promise.all([
     import("../sweep/sweep.ts"),
     import("../report/describe-sweep.ts"),
   ]);
   const report = describeSweep(await sweep(options, settings, observer));
-  return { report, page: await writeSweepFiles(report, paths) };
+  return { report, page: await writeSweepFiles(report) };
 }
 
 /** The sweep of a spec file's job. */

@@ -25,7 +25,10 @@ const verify = program
   .command("verify")
   .description("try every crash point of an unmodified training program")
   .usage("[options] -- COMMAND...")
-  .argument("<command...>", "the training command; {checkpoint_dir} in it becomes an empty folder");
+  .argument(
+    "<command...>",
+    "the training command; {checkpoint_dir} or {checkpoint_uri} in it becomes an empty folder or s3:// prefix",
+  );
 for (const { option } of verifyFlags()) verify.addOption(option);
 verify
   .optionsGroup("Reports:")
@@ -33,11 +36,11 @@ verify
   .option("--write-baseline <file>", "list this sweep's findings there")
   .option("--json <file>", "write the report as JSON")
   .option("--junit <file>", "write it as JUnit XML")
-  .option("--html <file>", "write the page here instead of under .spotcheck")
+  .option("--html <file>", "write the page here as well as under .spotcheck")
   .passThroughOptions()
   .addHelpText(
     "after",
-    "\nExample:\n  spotcheck verify -- python train.py --output_dir {checkpoint_dir}\n\nExit codes: 0 pass, 1 fail, 2 bad usage or input, 3 inconclusive",
+    "\nExamples:\n  spotcheck verify -- python train.py\n  spotcheck verify -- python train.py --output_dir {checkpoint_dir}\n\nExit codes: 0 pass, 1 fail, 2 bad usage or input, 3 inconclusive",
   )
   .action(async (command, flags) => {
     process.exitCode = await (await import("./verify.ts")).verifyCommand(command, flags);

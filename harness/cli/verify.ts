@@ -5,11 +5,11 @@ import { readSettings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { outputOf } from "../report/describe-sweep.ts";
 import { previewText } from "../report/preview-text.ts";
-import type { ReportPaths } from "../report/sweep-files.ts";
+import { type ReportPaths, writeReport, writeSweepFiles } from "../report/sweep-files.ts";
 import { sweepText } from "../report/sweep-text.ts";
 import { describeKilled } from "../report/words/places.ts";
 import { describeProblem } from "../report/words/problems.ts";
-import { writeBaseline } from "../sweep/baseline.ts";
+import { baselineText } from "../sweep/baseline.ts";
 import { preview } from "../sweep/preview.ts";
 import { replay } from "../sweep/replay/replay.ts";
 import { verifyFlags } from "./flags.ts";
@@ -20,16 +20,14 @@ type Flags = ReportPaths & { preview?: boolean; writeBaseline?: string } & Recor
 export async function verifyCommand(command: string[], flags: Flags): Promise<number> {
   const options = optionsFrom(command, flags);
   if (flags.preview) {
-    console.log(previewText(await preview(options)));
+    console.log(previewText(await preview(options, terminalObserver())));
     return EXIT_CODES.pass;
   }
-  const { report, page } = await sweepAndReport(options, readSettings(), terminalObserver(), flags);
-  if (flags.writeBaseline)
-    await writeBaseline(
-      flags.writeBaseline,
-      report.findings.map(({ id }) => id),
-    );
-  console.log(`\n${sweepText(report, process.stdout.isTTY && !process.env.NO_COLOR)}\nReport: ${page}`);
+  const { report, page } = await sweepAndReport(options, readSettings(), terminalObserver());
+  // The verdict comes first, so that a file that cannot be written does not lose it.
+  console.log(`\n${sweepText(report, process.stdout.isTTY && !process.env.NO_COLOR)}\nReport: ${flags.html ?? page}`);
+  await writeSweepFiles(report, flags);
+  await writeReport(flags.writeBaseline, baselineText(report.findings.map(({ id }) => id)));
   return EXIT_CODES[report.verdict];
 }
 
@@ -52,7 +50,7 @@ function wordsOf(command: string, flag: string | undefined): string[] {
 }
 
 export async function replayCommand(folder: string): Promise<number> {
-  const { killed, run, problem } = await replay(folder);
+  const { killed, run, problem } = await replay(folder, terminalObserver());
   const where = typeof killed === "string" ? killed : describeKilled(killed);
   console.log(`Restarted on the state that a kill leaves ${where}:\n\n${outputOf(run)}\n`);
   console.log(

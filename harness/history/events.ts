@@ -47,6 +47,8 @@ export const eventSchema = z.discriminatedUnion("type", [
     read: z.array(text),
     /** How often it opened a file of its checkpoint to write, where that was traced. */
     writes: number.optional(),
+    /** The files that it wanted, and that the run before it had written outside the checkpoint. */
+    sought: z.array(text).optional(),
   }),
   event("artifact", {
     attempt: number,

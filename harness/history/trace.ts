@@ -21,6 +21,7 @@ export interface Trace {
   /** The restored files that it read, if that is known. */
   read?: string[];
   writes?: number;
+  sought?: string[];
   slowed: boolean;
 }
 
@@ -48,6 +49,7 @@ export function traceOf(history: History, dialect: Dialect, attempt = 1, reading
     artifacts: new Map(of("artifact").map((artifact) => [artifact.path, artifact])),
     read: used?.read,
     writes: used?.writes,
+    sought: used?.sought,
     slowed: of("attempt-started")[0]?.slowed ?? false,
   };
 }

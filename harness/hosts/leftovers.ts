@@ -5,25 +5,28 @@ import { hasCode } from "../base/errors.ts";
 import { processesLabelled, signalAll } from "./process-table.ts";
 import { ADOPTION_NOTE, CONTAINER_LABEL, CONTAINERS_MARK, OWNER_FILE } from "./reaper.ts";
 import { removeFolder } from "./remove-folder.ts";
-import { putBackNoted } from "./set-aside.ts";
+import { type Kept, putBackNoted } from "./set-aside.ts";
 
-/** Removes the processes, containers, networks and scratch folder that carry a run's label. */
-export async function removeRun(label: string, scratch: string): Promise<void> {
+/** Removes the processes, containers, networks and scratch folder that carry a run's label. `isPrompt` says that it has only just died. */
+export async function removeRun(label: string, scratch: string, isPrompt: boolean): Promise<Kept[]> {
+  const kept: Kept[] = [];
   await signalAll(() => processesLabelled(`${label}.`), "SIGKILL");
   try {
     for (const name of await readdir(scratch).catch(() => [])) {
       if (name.startsWith(ADOPTION_NOTE)) await removeFolder(await readlink(join(scratch, name)));
-      else await putBackNoted(join(scratch, name));
+      else kept.push(...(await putBackNoted(join(scratch, name), isPrompt)));
     }
     if (await stat(join(scratch, CONTAINERS_MARK)).catch(() => false)) await removeContainers(label);
   } finally {
     await removeFolder(scratch);
   }
+  return kept;
 }
 
-/** For runs whose reaper died with them, as in a reboot. Returns their scratch folders. */
-export async function removeDeadRuns(): Promise<string[]> {
+/** For runs whose reaper died with them, as in a reboot. Returns their scratch folders, and what could not be put back. */
+export async function removeDeadRuns(): Promise<{ removed: string[]; kept: Kept[] }> {
   const removed: string[] = [];
+  const kept: Kept[] = [];
   for (const name of await readdir(tmpdir())) {
     const label = /^spotcheck-([0-9a-f]{12})$/.exec(name)?.[1];
     const scratch = join(tmpdir(), name);
@@ -31,10 +34,10 @@ export async function removeDeadRuns(): Promise<string[]> {
     if (!label || !owner || isAlive(owner)) continue;
     // Its notes name folders to remove, so another user's must not be followed.
     if ((await lstat(scratch).catch(() => undefined))?.uid !== process.getuid?.()) continue;
-    await removeRun(label, scratch);
+    kept.push(...(await removeRun(label, scratch, false)));
     removed.push(scratch);
   }
-  return removed;
+  return { removed, kept };
 }
 
 function isAlive(pid: number): boolean {

@@ -6,4 +6,4 @@ const [label, scratch] = process.argv.slice(2);
 if (!label || !scratch) throw new Error("usage: reaper-main LABEL SCRATCH_FOLDER");
 
 await finished(process.stdin.resume()).catch(() => {});
-await removeRun(label, scratch);
+await removeRun(label, scratch, true);

@@ -17,6 +17,45 @@ export interface HeldCall {
   background: boolean;
 }
 
+export type Mount =
+  | { kind: "bind"; source: string; target: string; readOnly?: boolean }
+  /** `source` shows through at `target`, and what is written lands in `upper`. Paths in the lists start from there. */
+  | {
+      kind: "overlay";
+      source: string;
+      target: string;
+      upper: string;
+      work: string;
+      removed?: string[];
+      emptied?: string[];
+    };
+
+/** What a traced run may not touch, where no mount keeps it away. */
+export interface Guard {
+  /** No file that was here may be changed. */
+  folder: string;
+  except: string;
+  allowsNewFiles: boolean;
+  /** In epoch seconds: a file that is newer is one of those new ones. */
+  since: number;
+  /** Nothing here may even be read. */
+  hidden?: string;
+}
+
+export interface TraceSettings {
+  /** The checkpoint folder. */
+  folder: string;
+  workingFolder: string;
+  pauses: false | "changes" | "output";
+  pausesFrom: number;
+  /** Absolute paths, with `#` for their digits, that are reported as `sought`. */
+  watched?: string[];
+  /** Looking one of those up counts as seeking it, and not only opening it. */
+  watchesLookUps?: boolean;
+  listsWhatItMade?: boolean;
+  guard?: Guard;
+}
+
 export interface RunRequest {
   command: string[];
   cwd: string;
@@ -24,28 +63,38 @@ export interface RunRequest {
   /** The file that both output streams are appended to. */
   output: string;
   /** Fork the warmed interpreter instead of starting `command`. `listing` receives the libraries that the run imported. */
-  warm?: { argv: string[]; listing?: string };
-  mount?: { source: string; target: string };
+  warm?: { argv: string[]; preloadedFrom: string; listing?: string };
+  mounts?: Mount[];
   /** The program prints to a terminal, which is copied to `output`. */
   terminal?: boolean;
-  trace?: { folder: string; pauses: false | "changes" | "output"; pausesFrom: number };
+  trace?: TraceSettings;
 }
 
+/** All but the code is known only of a traced run. Paths start from the checkpoint folder, unless it says otherwise. */
 export interface RunEnd {
   /** The exit code, or minus the number of the fatal signal. */
   code: number;
-  /** The rest is known only of a traced run. */
   reads?: string[];
+  /** From the working folder. */
+  workReads?: string[];
   /** How often a file in the folder was opened to write. */
   writes?: number;
+  made?: string[];
+  renamedTo?: string[];
+  mapped?: string[];
   /** Absolute paths that were emptied as they were opened. */
   truncated?: string[];
-  writesElsewhere?: string[];
-  mapped?: string[];
+  /** Absolute paths outside the folder, and how often each was written anew. */
+  writesElsewhere?: Record<string, number>;
+  /** The watched paths that it wanted before it had written them. */
+  sought?: string[];
+  /** The absolute paths that the guard kept it from. */
+  refused?: string[];
   ports?: number[];
 }
 
 export interface RunControl {
+  processes(): number[];
   terminate(): void;
   kill(): Promise<void>;
   /** Does the work while every process of the run stands still. */
@@ -63,6 +112,9 @@ export interface Runner {
   isolates: boolean;
   run(request: RunRequest, hooks: RunHooks): Promise<RunEnd>;
   learn(listing: string): Promise<void>;
+  canMount(mounts: Mount[]): Promise<boolean>;
+  /** Returns the function that lets go of the lock, or nothing if another process has it. It ends with this process. */
+  lock(folder: string): Promise<(() => void) | undefined>;
   close(): Promise<void>;
 }
 
@@ -96,8 +148,24 @@ export async function startRunner(
     socket.write(`${JSON.stringify(message)}\n`);
     return socket;
   };
+  const ask = async (question: object) => {
+    const socket = send(question);
+    const [answer] = await once(createInterface({ input: socket }), "line");
+    socket.on("error", () => {});
+    return { isGranted: answer === "true", hangUp: () => void socket.destroy() };
+  };
   return {
     ...JSON.parse(abilities),
+    async canMount(mounts) {
+      const { isGranted, hangUp } = await ask({ tryMounts: mounts });
+      hangUp();
+      return isGranted;
+    },
+    async lock(folder) {
+      const { isGranted, hangUp } = await ask({ lock: folder });
+      if (!isGranted) hangUp();
+      return isGranted ? hangUp : undefined;
+    },
     run: (request, hooks) => follow(send(request), hooks),
     learn: async (listing) => void (await once(send({ learn: listing }).resume(), "close")),
     close: server.kill,
@@ -121,6 +189,7 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
       }
       supervisor = message.supervisor;
       hooks.onStart({
+        processes: () => program().map(({ pid }) => pid),
         terminate: () => supervisor && signalIfAlive(message.pid, "SIGTERM"),
         kill: () => signalAll(program, "SIGKILL"),
         async frozen(work) {

@@ -19,6 +19,7 @@ export function compareArtifacts(
   const { reference, second, unsteadyArtifacts } = expectation;
   const same: string[] = [];
   for (const [path, wanted] of reference.artifacts) {
+    if (!wanted.written) continue;
     const got = run.artifacts.get(path);
     const wrong = (how: ArtifactDiffers["how"]): ArtifactOutcome => {
       return { same, problem: { kind: "diverged", subject: "artifact", path, how } };

@@ -4,7 +4,10 @@ import { z } from "zod";
 
 /** What to sweep, and how. Most options are also flags of `spotcheck verify`. */
 export interface VerifyOptions {
-  /** The training command. `{checkpoint_dir}` in it becomes an empty folder. */
+  /**
+   * The training command. `{checkpoint_dir}` in it becomes an empty folder, and `{checkpoint_uri}` an empty `s3://`
+   * prefix. With neither, all that it writes under the working folder is its checkpoint.
+   */
   command: string[];
   /** Used instead when there is a checkpoint. `{latest_checkpoint}` is the newest entry, and `{latest:GLOB}` the newest match. */
   resume?: string[];
@@ -14,6 +17,8 @@ export interface VerifyOptions {
   cwd?: string;
   /** Variables to add to this process's. */
   env?: Record<string, string>;
+  /** Give it no AWS credentials, and let it read nothing from the real S3. */
+  sealed?: boolean;
   /** Run it under SageMaker's container contract, with `s3Lag` and no SIGTERM. */
   sagemaker?: boolean;
   /** Under `sagemaker`: each input channel's name, and its file or folder. */
@@ -100,6 +105,7 @@ export const VERIFY_OPTIONS = {
     "--checkpoint-dir <folder>",
     "the folder that it always saves to; each run finds it empty",
   ),
+  sealed: option(off, "switch", PROGRAM, "--sealed", "give it no AWS credentials, and no reads from the real S3"),
   sagemaker: option(
     off,
     "switch",

@@ -5,6 +5,7 @@ Each run has a supervisor process, which talks to runner.ts in JSON lines, and b
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 import signal
@@ -23,8 +24,8 @@ def start_program(request: dict[str, Any], output: int, report: socket.socket) -
     for source, target in (os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2):
         os.dup2(source, target)
     try:
-        if request.get("mount"):
-            isolation.mount(**request["mount"])
+        if request.get("mounts"):
+            isolation.mount_all(request["mounts"])
         os.chdir(request["cwd"])
         if request.get("trace"):
             socket.send_fds(report, [b"."], [tracer.trap(request["trace"])])
@@ -76,6 +77,22 @@ def supervise(connection: socket.socket, request: dict[str, Any]) -> None:
     connection.recv(1)
 
 
+def answer(connection: socket.socket, request: dict[str, Any]) -> None:
+    """Say whether some mounts can be made, or a lock be had. A lock is held for as long as the asker lives."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if "tryMounts" in request:
+        is_granted = isolation.works_in_child(lambda: isolation.mount_all(request["tryMounts"]))
+    else:
+        try:
+            fcntl.flock(os.open(request["lock"], os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_granted = True
+        except OSError as error:
+            # Some network file systems have no locks. Making the folder is then the only one.
+            is_granted = not isinstance(error, BlockingIOError)
+    connection.sendall(json.dumps(is_granted).encode() + b"\n")
+    connection.recv(1)
+
+
 def read_request(connection: socket.socket) -> Any:
     with connection.makefile("rb") as lines:
         return json.loads(lines.readline())
@@ -102,7 +119,7 @@ def main(path: str, script: str | None = None) -> None:
             elif os.fork() == 0:
                 server.close()
                 try:
-                    supervise(connection, request)
+                    (supervise if "command" in request else answer)(connection, request)
                 finally:
                     os._exit(0)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import fcntl
 import os
 import select
@@ -16,6 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 from isolation import checked, libc
+from ledger import Ledger, inside
 
 # Name: the numbers on x86-64 and on Arm64, what it does, and which arguments say to what.
 # A pair is a folder descriptor and a path; a lone number is a file descriptor. None stands for the working folder.
@@ -47,9 +49,17 @@ CALLS: dict[str, tuple[int, int | None, str, Any]] = {
     "rmdir": (84, None, "delete", (None, 0)),
     "mkdir": (83, None, "create", (None, 0)),
     "mkdirat": (258, 34, "create", (0, 1)),
+    "stat": (4, None, "look", (None, 0)),
+    "lstat": (6, None, "look", (None, 0)),
+    "access": (21, None, "look", (None, 0)),
+    "newfstatat": (262, 79, "look", (0, 1)),
+    "statx": (332, 291, "look", (0, 1)),
+    "faccessat": (269, 48, "look", (0, 1)),
     "mmap": (9, 222, "map", 4),
     "bind": (49, 200, "bind", None),
 }
+# What a rename takes away.
+SOURCES = {"rename": (None, 0), "renameat": (0, 1), "renameat2": (0, 1)}
 # The column of CALLS, the audit architecture and the number of `seccomp` itself.
 MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
 IO_URING_SETUP, PIDFD_OPEN = 425, 434
@@ -57,8 +67,6 @@ LOAD, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
 ALLOW, NOTIFY, NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | 38
 NEW_LISTENER, WAIT_KILLABLE = 8, 32
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
-SEEN = "reads", "truncated", "writesElsewhere", "mapped", "ports"
-MOST_TOLD = 10_000
 PR_SET_NO_NEW_PRIVS, AT_FDCWD, MAP_SHARED, PROT_WRITE = 38, -100, 1, 2
 
 
@@ -68,17 +76,25 @@ def numbered_calls() -> dict[int, tuple[str, str, Any]]:
     return {number: call for number, call in numbered.items() if number is not None}
 
 
+def is_wanted(kind: str, subject: Any, settings: dict[str, Any]) -> bool:
+    if kind == "look":
+        return bool(settings.get("watchesLookUps"))
+    names_a_path = isinstance(subject, tuple)
+    keeps_account = settings.get("guard") or settings.get("listsWhatItMade")
+    return bool(settings["pauses"] or kind == "open" or (names_a_path and keeps_account))
+
+
 def trap(settings: dict[str, Any]) -> int:
     """Filter this process and all that it starts. Returns the descriptor on which their calls arrive."""
     _, architecture, seccomp = MACHINES[os.uname().machine]
     program = [(LOAD, 0, 0, 4), (JUMP_IF_EQUAL, 1, 0, architecture), (RETURN, 0, 0, ALLOW), (LOAD, 0, 0, 0)]
     # Writes through io_uring would go unseen, and its users fall back to plain calls.
     program += [(JUMP_IF_EQUAL, 0, 1, IO_URING_SETUP), (RETURN, 0, 0, NO_SUCH_CALL)]
-    for number, (_, kind, _) in numbered_calls().items():
+    for number, (_, kind, subject) in numbered_calls().items():
         if kind == "map":
             flags = (LOAD, 0, 0, 16 + 8 * 3), (JUMP_IF_SET, 0, 1, MAP_SHARED)
             program += [(JUMP_IF_EQUAL, 0, 4, number), *flags, (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)]
-        elif settings["pauses"] or kind == "open":
+        elif is_wanted(kind, subject, settings):
             program += [(JUMP_IF_EQUAL, 0, 1, number), (RETURN, 0, 0, NOTIFY)]
     program.append((RETURN, 0, 0, ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
@@ -106,8 +122,7 @@ class Tracer:
     def __init__(self, listener: int, settings: dict[str, Any], pause: Callable[..., None]) -> None:
         self.listener, self.settings, self.pause = listener, settings, pause
         self.calls = numbered_calls()
-        self.seen: dict[str, set[Any]] = {name: set() for name in SEEN}
-        self.writes = 0
+        self.ledger = Ledger(settings)
 
     def follow(self, pid: int) -> dict[str, Any]:
         """Serve calls until the program exits, and return what it was seen to do."""
@@ -121,53 +136,67 @@ class Tracer:
             with contextlib.suppress(OSError):
                 fcntl.ioctl(self.listener, RECEIVE, notice)
                 identity, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
+                is_refused = False
                 with contextlib.suppress(OSError, ValueError, OverflowError):
-                    self.inspect(thread, number, arguments)
-                fcntl.ioctl(self.listener, SEND, struct.pack("QqiI", identity, 0, 0, CONTINUE))
-        return {"writes": self.writes, **{name: sorted(values)[:MOST_TOLD] for name, values in self.seen.items()}}
+                    is_refused = not self.allows(thread, number, arguments)
+                answer = (-errno.EROFS, 0) if is_refused else (0, CONTINUE)
+                fcntl.ioctl(self.listener, SEND, struct.pack("QqiI", identity, 0, *answer))
+        return self.ledger.summary()
 
-    def inspect(self, thread: int, number: int, arguments: list[int]) -> None:
+    def allows(self, thread: int, number: int, arguments: list[int]) -> bool:
         name, kind, subject = self.calls[number]
         if kind == "bind":
             family, high, low = struct.unpack("HBB", memory(thread, arguments[1], 4))
             if family in (2, 10) and (high or low):
-                self.seen["ports"].add(high * 256 + low)
-            return
+                self.ledger.seen["ports"].add(high * 256 + low)
+            return True
         path = path_of(thread, subject, arguments)
-        if kind == "open":
-            flags = arguments[subject[1] + 1]
-            flags = struct.unpack("Q", memory(thread, flags, 8))[0] if name == "openat2" else flags
-            kind = "create" if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC) else "read"
-            self.note_open(path, flags, kind)
+        if kind == "look":
+            self.ledger.looked_for(path)
+            return True
+        if isinstance(subject, int):
+            self.on_descriptor(thread, kind, path, arguments)
+            return True
+
+        is_open = kind == "open" or name == "creat"
+        flags = flags_of(thread, name, subject, arguments) if is_open else 0
+        changes = not is_open or bool(flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC))
+        paths = [path, *([path_of(thread, SOURCES[name], arguments)] if name in SOURCES else [])]
+        # Making a folder that is there changes nothing, and must fail as it always does.
+        is_idle = name.startswith("mkdir") and os.path.lexists(path) and not self.settings.get("guard", {}).get("hidden")
+        if not is_idle and any(self.ledger.refuses(each, changes, is_open or kind == "write") for each in paths):
+            return False
+        if is_open:
+            self.ledger.opened(path, flags)
+        if changes and kind != "delete" and not name.startswith("mkdir"):
+            self.ledger.written(path, "open" if is_open else kind)
+        if changes:
+            self.hold_before_change(thread, "create" if is_open else kind, paths)
+        return True
+
+    def on_descriptor(self, thread: int, kind: str, path: str, arguments: list[int]) -> None:
         if path in (self.settings["output"], self.settings["terminal"]):
             printed = os.stat(self.settings["output"]).st_size
             if self.settings["pauses"] == "output" and printed >= self.settings["pausesFrom"]:
                 self.pause(kind="output", path="", background=False)
-        elif (path + "/").startswith(self.settings["folder"] + "/"):
-            self.inside(thread, kind, path[len(self.settings["folder"]) + 1 :], arguments)
-        elif kind not in ("read", "map") and path.startswith("/"):
-            self.seen["writesElsewhere"].add(path)
-            # A file that is renamed out of the folder is a change, too.
-            if kind == "rename" and self.settings["pauses"] == "changes":
-                self.pause(kind="delete", path="", background=False)
+        elif kind != "map":
+            self.hold_before_change(thread, kind, [path])
+        elif arguments[2] & PROT_WRITE and (relative := inside(path, self.settings["folder"])):
+            self.ledger.seen["mapped"].add(relative)
 
-    def note_open(self, path: str, flags: int, kind: str) -> None:
-        if flags & os.O_TRUNC:
-            self.seen["truncated"].add(path)
-        if not path.startswith(self.settings["folder"] + "/"):
-            return
-        self.writes += kind == "create"
-        # A database is opened to read and write at once.
-        if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_DIRECTORY):
-            self.seen["reads"].add(path[len(self.settings["folder"]) + 1 :])
-
-    def inside(self, thread: int, kind: str, path: str, arguments: list[int]) -> None:
-        if kind == "map":
-            if arguments[2] & PROT_WRITE:
-                self.seen["mapped"].add(path)
-        elif kind != "read" and self.settings["pauses"] == "changes":
+    def hold_before_change(self, thread: int, kind: str, paths: list[str]) -> None:
+        """A file that is renamed out of the folder is a change, too."""
+        within = [path for path in (inside(each, self.settings["folder"]) for each in paths) if path is not None]
+        if within and self.settings["pauses"] == "changes":
             with open(f"/proc/{thread}/status") as status:
-                self.pause(kind=kind, path=path, background=f"Tgid:\t{thread}\n" not in status.read())
+                self.pause(kind=kind, path=within[0], background=f"Tgid:\t{thread}\n" not in status.read())
+
+
+def flags_of(thread: int, name: str, subject: Any, arguments: list[int]) -> int:
+    if name == "creat":
+        return os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    flags: int = arguments[subject[1] + 1]
+    return int(struct.unpack("Q", memory(thread, flags, 8))[0]) if name == "openat2" else flags
 
 
 def memory(thread: int, address: int, size: int) -> bytes:

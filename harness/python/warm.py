@@ -28,7 +28,7 @@ LIBRARY_FOLDERS = (*site.getsitepackages(), site.getusersitepackages(), sysconfi
 def forget_own_modules(folder: str) -> None:
     """The script may have modules with the same names as this server's."""
     sys.path.remove(folder)
-    for name in "isolation", "terminal", "tracer", "warm":
+    for name in "isolation", "ledger", "terminal", "tracer", "warm":
         del sys.modules[name]
 
 
@@ -96,6 +96,9 @@ def _reseed() -> None:
 def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
     os.environ.update(env)
     sys.argv = request["argv"]
+    # The run may work in a copy of the script's folder.
+    folder = os.path.dirname(os.path.realpath(sys.argv[0]))
+    sys.path[:] = [folder if entry == request["preloadedFrom"] else entry for entry in sys.path]
     _reseed()
     before, code = set(sys.modules), 0
     try:

@@ -1,7 +1,9 @@
 import { quote } from "shlex";
 import { compiledScript } from "../base/package-files.ts";
+import { mask, maskDeep } from "../base/secrets.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Expectation } from "../judge/expectation.ts";
+import { shownWord } from "../model/placeholders.ts";
 import { findingId } from "../sweep/baseline.ts";
 import type { FoundFault, PointOutcome, SweepOutcome } from "../sweep/outcome.ts";
 import { chartOf } from "./chart.ts";
@@ -19,8 +21,19 @@ import {
 
 const MOST_FILES_SHOWN = 50;
 
-/** A sweep's outcome in words. */
+/** A sweep's outcome in words, with no secret among them. */
 export function describeSweep(outcome: SweepOutcome): SweepReport {
+  const plain = inWords(outcome);
+  const masked = maskDeep(plain, outcome.secrets);
+  // A password may be a common word, and these must still lead somewhere.
+  const findings = masked.findings.map((finding, index) => ({
+    ...finding,
+    replay: plain.findings[index]?.replay ?? "",
+  }));
+  return { ...masked, findings, evidence: plain.evidence };
+}
+
+function inWords(outcome: SweepOutcome): SweepReport {
   const { verdict, command, judgement, points, evidence, seconds } = outcome;
   const { expectation, inspections } = judgement;
   const tried = points.filter(({ isTried }) => isTried).length;
@@ -30,7 +43,7 @@ export function describeSweep(outcome: SweepOutcome): SweepReport {
   const sound = inspections.find((each) => each?.resumed && !each.problem && (each.aligned[0]?.size ?? 0) > 1);
   return {
     version: 1,
-    command,
+    command: command.map((word) => shownWord(mask(word, outcome.secrets))).join(" "),
     crashPoints: tried,
     crashPointsFound: points.length,
     recognised: describeExpectation(expectation),
@@ -66,6 +79,7 @@ function findingOf(fault: FoundFault, expectation: Expectation): Finding {
     alsoAs: alsoAs.length > 0 ? alsoAs : undefined,
     likelyCause: cause && describeCause(cause),
     replay: [process.execPath, compiledScript("cli/main.js"), "replay", fault.replayFolder].map(quote).join(" "),
+    replayNeeds: fault.replayNeeds.length > 0 ? fault.replayNeeds : undefined,
     accepted: fault.isAccepted,
     output: outputOf(inspection.run),
     chart: chartOf(inspection, expectation),
@@ -81,6 +95,7 @@ export function outputOf({ tail, exception }: Trace): string {
 function pointReportOf({ killed, circumstance, state, isTried, isUnconfirmed, problem }: PointOutcome): PointReport {
   const files = [...state].slice(-MOST_FILES_SHOWN).map(([path, entry]) => {
     if (entry.type === "file") return { path, size: entry.size };
+    if (entry.type === "deleted") return { path: `${path} (deleted)` };
     return { path: entry.type === "link" ? `${path} -> ${entry.target}` : `${path}/` };
   });
   const judged = isUnconfirmed && problem ? "not confirmed" : (problem?.kind ?? "sound");

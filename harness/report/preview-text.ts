@@ -1,4 +1,5 @@
 import { groupBy } from "../base/group-by.ts";
+import { mask } from "../base/secrets.ts";
 import { formatBytes, listed } from "../base/wording.ts";
 import { pointsOf } from "../judge/expectation.ts";
 import { samplesOf } from "../judge/samples.ts";
@@ -11,7 +12,7 @@ import { counted, describeDoubt, describeSteps } from "./words/verdicts.ts";
 const MOST_ROWS = 30;
 
 /** What one run showed: its steps, its values and its saves. */
-export function previewText({ dialect, trace, traits, saves, crashPoints }: Preview): string {
+export function previewText({ dialect, trace, traits, saves, crashPoints, secrets }: Preview): string {
   const steps = pointsOf(trace).length;
   const samples = samplesOf(trace);
   const rowOf = ([key, trait]: [string, Trait]) => {
@@ -46,7 +47,7 @@ export function previewText({ dialect, trace, traits, saves, crashPoints }: Prev
     "A sweep also slows a restart, and leaves out any value that then moves as a clock does.",
     ...advice.filter((line) => typeof line === "string"),
   ]
-    .map(asText)
+    .map((line) => asText(mask(line, secrets)))
     .join("\n");
 }
 

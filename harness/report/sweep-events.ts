@@ -3,6 +3,7 @@ import { findingId } from "../sweep/baseline.ts";
 import type { SweepEvent } from "../sweep/outcome.ts";
 import { describeKilled } from "./words/places.ts";
 import { describeProblem } from "./words/problems.ts";
+import { describeKept, describeProtection } from "./words/protection.ts";
 import { describeSteps } from "./words/verdicts.ts";
 
 /** The lines that tell of a sweep's progress. */
@@ -10,6 +11,12 @@ export function describeEvent(event: Exclude<SweepEvent, { is: "progress" }>): s
   switch (event.is) {
     case "recording":
       return ["Running the program twice undisturbed"];
+    case "unprotected":
+      return [describeProtection(event.protection)];
+    case "kept":
+      return [describeKept(event.kept)];
+    case "packed":
+      return event.message.split("\n");
     case "remote": {
       const cost = `about ${event.hours.toFixed(1)} instance-hours, and ${event.mostHours.toFixed(1)} if all hang`;
       return [

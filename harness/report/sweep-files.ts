@@ -1,5 +1,6 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { InputError, messageOf } from "../base/errors.ts";
 import { markup } from "../base/markup.ts";
 import { sweepPage } from "./sweep-page.ts";
 import type { SweepReport } from "./sweep-report.ts";
@@ -44,6 +45,13 @@ ${cases}</testsuite></testsuites>
 /** Does nothing without a path. */
 export async function writeReport(path: string | undefined, content: string): Promise<void> {
   if (!path) return;
-  await mkdir(dirname(path), { recursive: true });
-  await writeFile(path, content);
+  try {
+    await mkdir(dirname(path), { recursive: true });
+    await writeFile(path, content);
+  } catch (error) {
+    throw new InputError(
+      `Cannot write the report ${path}: ${messageOf(error)}. Give a path in a folder that can be written.`,
+      { cause: error },
+    );
+  }
 }

@@ -2,7 +2,7 @@ import { markup } from "../base/markup.ts";
 import { formatBytes, formatSeconds } from "../base/wording.ts";
 import { figure, page } from "./page.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
-import { describeExtent } from "./sweep-text.ts";
+import { describeExtent, describeNeeds } from "./sweep-text.ts";
 
 const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };
 
@@ -30,7 +30,7 @@ function findingCard(finding: Finding) {
 <dl><dt>Killed</dt><dd>${finding.crashPoint}<span class="soft">${describeExtent(finding)}</span></dd>
 <dt>Evidence</dt><dd>${finding.evidence}</dd>
 ${finding.likelyCause && markup`<dt>Cause</dt><dd>${finding.likelyCause}</dd>`}
-<dt>Replay</dt><dd><pre>${finding.replay}</pre></dd></dl>
+<dt>Replay</dt><dd><pre>${finding.replay}</pre>${finding.replayNeeds && `Needs ${describeNeeds(finding)}.`}</dd></dl>
 ${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
 }
 

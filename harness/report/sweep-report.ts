@@ -25,6 +25,8 @@ export interface Finding {
   likelyCause?: string;
   /** A shell command. */
   replay: string;
+  /** The variables in which the replay needs secrets, since those are not stored. */
+  replayNeeds?: string[];
   /** Listed in the baseline, and so no reason to fail. */
   accepted: boolean;
   /** The end of the restart's output. */

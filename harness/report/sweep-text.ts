@@ -12,6 +12,12 @@ export function describeExtent({ crashPoints, alsoAs }: Finding): string {
   return `, and at ${crashPoints - 1} more${alsoAs ? ` (some as ${alsoAs.join(" or ")})` : ""}`;
 }
 
+export function describeNeeds({ replayNeeds }: Finding): string | undefined {
+  return (
+    replayNeeds && `${replayNeeds.join(", ")} in its environment, set to the masked secrets in the command's order`
+  );
+}
+
 export function describeFinding(finding: Finding): string {
   const { crashPoint, evidence, likelyCause, replay } = finding;
   const rows = [
@@ -19,6 +25,7 @@ export function describeFinding(finding: Finding): string {
     ["evidence", evidence],
     ["cause", likelyCause],
     ["replay", replay],
+    ["needs", describeNeeds(finding)],
   ];
   return rows.flatMap(([title = "", text]) => (text ? `  ${title.padEnd(9)} ${asText(text)}` : [])).join("\n");
 }

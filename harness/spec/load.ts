@@ -33,15 +33,8 @@ const checkedSchema = z.preprocess(
         context.addIssue({ code: "custom", path: ["jobs", name, ...path], message });
       for (const [index, preset] of job.presets.entries())
         if (!known.includes(preset)) complain(`unknown preset. ${suggest(preset, known)}`, "presets", index);
-      if (
-        (job.verify || job.uploadCheckpoints.length > 0) &&
-        !job.checkpointDir &&
-        !job.command.includes(FOLDER_PLACEHOLDER)
-      ) {
-        complain(
-          `verify and uploadCheckpoints need ${FOLDER_PLACEHOLDER} in the command, or a checkpointDir`,
-          "command",
-        );
+      if (job.uploadCheckpoints.length > 0 && !job.checkpointDir && !job.command.includes(FOLDER_PLACEHOLDER)) {
+        complain(`uploadCheckpoints needs ${FOLDER_PLACEHOLDER} in the command, or a checkpointDir`, "command");
       }
       try {
         for (const command of [job.command, job.verify?.resume ?? ""]) parseCommand(command);

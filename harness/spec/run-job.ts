@@ -144,14 +144,16 @@ async function upload(folder: string, target: string, { job, env }: ReadyJob): P
 
 function sweepOf({ job, env }: ReadyJob): VerifyOptions {
   const values = { ...env, [FOLDER_VARIABLE]: FOLDER_PLACEHOLDER };
-  const added = Object.entries(values).filter(([name, value]) => value !== process.env[name]);
+  // With no folder named, all that the job writes under its own is its checkpoint.
+  const namesFolder = job.checkpointDir || job.command.includes(FOLDER_PLACEHOLDER);
+  const added = Object.entries(namesFolder ? values : env).filter(([name, value]) => value !== process.env[name]);
   const resume = job.verify?.resume === undefined ? undefined : argvOf(parseCommand(job.verify.resume), values);
   return {
     ...job.verify,
     resume,
     command: argvOf(job.line, values),
     cwd: job.folder,
-    env: Object.fromEntries(added),
+    env: Object.fromEntries(added) as Record<string, string>,
     checkpointDir: job.checkpointDir,
   };
 }

@@ -1,4 +1,3 @@
-import { writeFile } from "node:fs/promises";
 import { z } from "zod";
 import { FINDING_KINDS, type FindingKind } from "../judge/verdict.ts";
 import { CIRCUMSTANCES, type Circumstance } from "./plan/crash-point.ts";
@@ -21,9 +20,9 @@ export async function readBaseline(path: string | undefined): Promise<Baseline> 
   return loadDataFile(path, schema);
 }
 
-export function writeBaseline(path: string, ids: string[]): Promise<void> {
+export function baselineText(ids: string[]): string {
   const baseline: Baseline = { version: 2, accepted: [...new Set(ids)].sort() };
-  return writeFile(path, `${JSON.stringify(baseline, null, 2)}\n`);
+  return `${JSON.stringify(baseline, null, 2)}\n`;
 }
 
 /** In version 1, a kind that any kill brings about stood for that kind in every circumstance. */

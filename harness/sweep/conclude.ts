@@ -8,8 +8,11 @@ import { causeOf } from "./confirm/cause.ts";
 import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
 import type { Suspect } from "./confirm/groups.ts";
 import type { Explored } from "./explore.ts";
+import { patternOf } from "./media/state.ts";
+import { homeOf } from "./options.ts";
 import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt, type SweepOutcome } from "./outcome.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
+import { earlierCheckpointOf, isShared } from "./record/outside.ts";
 import type { Recording } from "./record/record.ts";
 import { saveReplay } from "./replay/save.ts";
 import type { Rig } from "./run/rig.ts";
@@ -59,11 +62,20 @@ async function faultOf(
   const { trials, judgement } = confirmation;
   const { dialect, reference } = judgement.expectation;
   const killed = killedAt(witness.point, dialect, reference);
-  await saveReplay(folder, { rig, recording, witness, killed, trials, expectation: judgement.expectation });
+  const replayNeeds = await saveReplay(folder, {
+    rig,
+    recording,
+    witness,
+    killed,
+    trials,
+    expectation: judgement.expectation,
+  });
   const scene = {
     points: explored.points,
     inspections: judgement.inspections,
     trials,
+    outside: recording.manner.outside ?? {},
+    workingFolder: rig.medium.workingFolder,
     steps: pointsOf(reference).length,
   };
   const acceptsEach = members.every(({ problem, point }) => accepts(baseline, problem.kind, point.circumstance));
@@ -80,23 +92,24 @@ async function faultOf(
     alsoAs: [...new Set(members.map(({ problem }) => problem.kind))].filter((other) => other !== shownAs),
     isAccepted: accepts(baseline, shownAs, circumstance) || acceptsEach,
     replayFolder: folder,
+    replayNeeds,
   };
 }
 
-function doubtOf(
-  { rig, explored, confirmation }: Finished,
-  accepted: FoundFault[],
-  unconfirmed: number,
-): SweepDoubt | undefined {
+function doubtOf(finished: Finished, accepted: FoundFault[], unconfirmed: number): SweepDoubt | undefined {
+  const { rig, explored, confirmation } = finished;
   const { points, untried } = explored;
   const { doubt, expectation, inspections } = confirmation.judgement;
   if (unconfirmed > 0) return { lacks: "confirmation", states: unconfirmed };
+  const outside = doubtFromOutside(finished);
+  if (outside) return outside;
   // A fault that every restart has leaves none that is sound, and the team has accepted that.
   const isExplained = accepted.some(({ circumstance }) => circumstance === "any kill");
   const budgetDoubt: SweepDoubt | undefined = untried > 0 ? { lacks: "budget", sorts: untried } : undefined;
   if (rig.options.artifacts.length > 0 && expectation.reference.artifacts.size === 0) return { lacks: "its artifact" };
   if (!doubt || isExplained) return budgetDoubt;
-  if (points.every(({ state }) => state.size === 0)) return { lacks: "a checkpoint" };
+  if (points.every(({ state }) => state.size === 0))
+    return { lacks: homeOf(rig.options) === "working folder" ? "a write" : "a checkpoint" };
   if (doubt.lacks !== "a pick-up") return doubt;
   if (inspections.some((each) => each?.run.curves[0]?.hasCarriedRows)) return { lacks: "rows of its own" };
   const lastStep = pointsOf(expectation.reference).length - 1;
@@ -104,6 +117,18 @@ function doubtOf(
     ({ kill }) => kill.save?.files.length && kill.reached >= 0 && kill.reached < lastStep,
   );
   return savesInMidRun || lastStep < 0 ? (budgetDoubt ?? doubt) : { lacks: "a save in mid-run" };
+}
+
+/** A run that leans on a real file of the user's proves nothing about a new machine. */
+function doubtFromOutside({ rig, recording, confirmation }: Finished): SweepDoubt | undefined {
+  const { run, life, trace, manner } = recording;
+  const earlier = earlierCheckpointOf(run, life, rig);
+  const [first, second] = pointsOf(trace).map(({ position }) => position);
+  const beginsLate = first === undefined || first > (second ?? first + 1) - first;
+  if (earlier && beginsLate) return { lacks: "a fresh start", path: earlier };
+  const sought = confirmation.judgement.inspections.flatMap((each) => (each?.resumed && each.run.sought) || []);
+  const shared = sought.find((path) => manner.outside?.[patternOf(path)] && isShared(path, rig));
+  return shared ? { lacks: "a file of its own", path: shared } : undefined;
 }
 
 /** One for each state. Of points that hold the same, the one with a problem says most, and then one between saves. */

@@ -1,4 +1,5 @@
 import { eachSettled } from "../base/concurrency.ts";
+import { maskDeep } from "../base/secrets.ts";
 import { LINES } from "../history/reader/reading.ts";
 import { pointsOf } from "../judge/expectation.ts";
 import { shardOf } from "./options.ts";
@@ -137,7 +138,11 @@ function progressReporter({ rig, references, restarter, observer }: Exploration,
     const isEarly = problem?.kind === "diverged" && repeated.length === 0;
     if (problem && !isEarly && !suspected.has(problem.kind)) {
       suspected.add(problem.kind);
-      observer.tell({ is: "suspected", problem, killed: killedAt(point, references.dialect, references.reference) });
+      observer.tell({
+        is: "suspected",
+        problem,
+        killed: maskDeep(killedAt(point, references.dialect, references.reference), rig.secrets),
+      });
     }
     observer.tell({ is: "progress", done: trials.size, total });
   };

@@ -2,7 +2,7 @@ import { InputError } from "../base/errors.ts";
 import { validate } from "../base/validate.ts";
 import { patternReader } from "../history/reader/pattern.ts";
 import type { Comparison } from "../judge/evidence.ts";
-import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
+import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../model/placeholders.ts";
 import { type SweepOptions, type VerifyOptions, verifyOptionsSchema } from "../model/verify-options.ts";
 
 export function readOptions(given: VerifyOptions): SweepOptions {
@@ -14,10 +14,7 @@ export function readOptions(given: VerifyOptions): SweepOptions {
 }
 
 function conflictIn(options: SweepOptions): string | undefined {
-  const { command, env, checkpointDir, sagemaker, channels, on, maxJobs, artifacts } = options;
-  const namesFolder = [...command, ...Object.values(env)].some((word) => word.includes(FOLDER_PLACEHOLDER));
-  if (!namesFolder && !checkpointDir && !sagemaker)
-    return `Put ${FOLDER_PLACEHOLDER} where the command takes its checkpoint folder, or name a fixed one with --checkpoint-dir.`;
+  const { checkpointDir, sagemaker, channels, on, maxJobs, artifacts } = options;
   if (sagemaker && checkpointDir)
     return "Under --sagemaker the folder is /opt/ml/checkpoints. Leave out --checkpoint-dir.";
   if (!sagemaker && Object.keys(channels).length > 0) return "--channel needs --sagemaker.";
@@ -25,8 +22,20 @@ function conflictIn(options: SweepOptions): string | undefined {
     return "--on sagemaker starts training jobs, which cost money. Cap their number with --max-jobs.";
   if (on === "sagemaker" && (artifacts.length > 0 || checkpointDir))
     return "--on sagemaker compares printed metrics only, and takes neither --artifact nor --checkpoint-dir.";
+  if (on === "sagemaker" && (homeOf(options) !== "placeholder" || mentions(options, URI_PLACEHOLDER)))
+    return `--on sagemaker restores ${FOLDER_PLACEHOLDER} only. Put that where the command takes its checkpoint folder.`;
   const { index, count } = shardOf(options);
   return index > count ? `There is no shard ${options.shard}.` : undefined;
+}
+
+export const mentions = ({ command, env }: SweepOptions, placeholder: string): boolean =>
+  [...command, ...Object.values(env)].some((word) => word.includes(placeholder));
+
+/** Which local files are a program's checkpoint. What it writes to S3 always is. */
+export function homeOf(options: SweepOptions): "placeholder" | "fixed folder" | "working folder" {
+  if (options.checkpointDir) return "fixed folder";
+  const isNamed = options.sagemaker || mentions(options, FOLDER_PLACEHOLDER) || mentions(options, URI_PLACEHOLDER);
+  return isNamed ? "placeholder" : "working folder";
 }
 
 export interface Shard {

@@ -1,10 +1,12 @@
 import type { Dialect } from "../history/reader/dialect.ts";
 import type { Trace } from "../history/trace.ts";
+import type { Kept } from "../hosts/set-aside.ts";
 import type { Inspection } from "../judge/inspect.ts";
 import type { Doubt, Judgement } from "../judge/judge.ts";
 import type { Place, Problem } from "../judge/problem.ts";
 import type { FindingKind } from "../judge/verdict.ts";
 import type { Cause } from "./confirm/cause.ts";
+import type { Protection } from "./media/folders/folders.ts";
 import type { State } from "./media/state.ts";
 import type { Circumstance, CrashPoint, Moment } from "./plan/crash-point.ts";
 import type { ReasonToRunAlone } from "./record/alone.ts";
@@ -42,6 +44,8 @@ export interface FoundFault {
   /** The other ways in which it shows. */
   alsoAs: FindingKind[];
   isAccepted: boolean;
+  /** The variables that its replay needs, since the secrets in them were not stored. */
+  replayNeeds: string[];
   replayFolder: string;
 }
 
@@ -57,21 +61,29 @@ export interface PointOutcome {
 /** Why a sweep with no finding has not earned a pass. */
 export type SweepDoubt =
   | Doubt
-  | { lacks: "a checkpoint" | "a save in mid-run" | "its artifact" | "rows of its own" }
+  | { lacks: "a checkpoint" | "a write" | "a save in mid-run" | "its artifact" | "rows of its own" }
+  | { lacks: "a fresh start" | "a file of its own"; path: string }
   | { lacks: "confirmation"; states: number }
   | { lacks: "budget"; sorts: number };
 
 export type Note =
   | { about: "cold starts" | "sampling" | "thinning" | "a terminal" }
   | { about: "running alone"; reason: ReasonToRunAlone }
-  | { about: "memory maps"; paths: string[] };
+  | { about: "memory maps" | "real files"; paths: string[] }
+  | { about: "protection"; protection: PartialProtection }
+  | { about: "an earlier checkpoint"; path: string }
+  | { about: "kept files"; kept: Kept }
+  | { about: "evidence"; insteadOf: string };
+
+export type PartialProtection = Exclude<Protection, { by: "layers" }>;
 
 /** All that a sweep found, as data. `report/` puts it into words. */
 export interface SweepOutcome {
   verdict: "pass" | "fail" | "inconclusive";
   doubt?: SweepDoubt;
-  /** With its secrets masked. */
-  command: string;
+  command: string[];
+  /** What no report may show. */
+  secrets: string[];
   faults: FoundFault[];
   points: PointOutcome[];
   judgement: Judgement;
@@ -83,6 +95,9 @@ export interface SweepOutcome {
 /** What a sweep tells while it runs. */
 export type SweepEvent =
   | { is: "recording" }
+  | { is: "unprotected"; protection: PartialProtection }
+  | { is: "kept"; kept: Kept }
+  | { is: "packed"; message: string }
   | { is: "remote"; jobs: number; instanceType: string; isLocalCloud: boolean; hours: number; mostHours: number }
   | { is: "recognised"; dialect: Dialect; reference: Trace }
   | { is: "planned"; states: number; restarts: number; jobs: number; seconds: number; isLong: boolean }

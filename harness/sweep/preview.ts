@@ -6,11 +6,13 @@ import type { VerifyOptions } from "../model/verify-options.ts";
 import { stepsOf } from "./explore.ts";
 import { changedPaths, sizeOf } from "./media/state.ts";
 import { comparisonOf, readOptions } from "./options.ts";
-import { type Killed, killedAt } from "./outcome.ts";
+import { type Killed, killedAt, type Observer } from "./outcome.ts";
 import { distinct } from "./plan/order.ts";
 import { planOf } from "./plan/plan.ts";
-import { onTerminalIfHeldBack, recordOnce, requireSuccess } from "./record/record.ts";
-import { openRig } from "./run/rig.ts";
+import { requireSuccess } from "./record/failure.ts";
+import { onTerminalIfHeldBack, recordOnce } from "./record/record.ts";
+import type { Rig } from "./run/rig.ts";
+import { withRig } from "./with-rig.ts";
 
 /** What one run shows of a program. */
 export interface Preview {
@@ -19,28 +21,30 @@ export interface Preview {
   traits: Map<string, Trait>;
   saves: { after: Killed["after"]; files: { path: string; size: number }[] }[];
   crashPoints: number;
+  secrets: string[];
 }
 
-export async function preview(given: VerifyOptions, signal?: AbortSignal): Promise<Preview> {
-  const options = readOptions(given);
-  const rig = await openRig(options, {}, signal);
-  try {
-    const first = await recordOnce(rig, {});
-    requireSuccess(first.run.history);
-    const recorded = await onTerminalIfHeldBack(rig, first);
-    const { dialect, trace, life } = recorded;
-    const points = planOf({ steps: stepsOf(recorded), first: life, read: new Set(), withLaggingSync: options.s3Lag });
-    const settled = points.filter(({ circumstance }) => circumstance === "any kill");
-    const saves = settled.slice(1).flatMap((point, index) => {
-      const paths = changedPaths(settled[index]?.state ?? point.state, point.state);
-      const files = paths.flatMap((path) =>
-        point.state.get(path)?.type === "file" ? { path, size: sizeOf(point.state.get(path)) } : [],
-      );
-      return point.kill.save?.files.length ? [{ after: killedAt(point, dialect, trace).after, files }] : [];
-    });
-    const { traits } = expectationOf({ dialect, reference: trace, restarts: [], comparison: comparisonOf(options) });
-    return { dialect, trace, traits, saves, crashPoints: distinct(points).length };
-  } finally {
-    await rig.close();
-  }
+export async function preview(given: VerifyOptions, observer: Observer): Promise<Preview> {
+  const { result, kept } = await withRig(readOptions(given), {}, observer, previewWith);
+  for (const each of kept) observer.tell({ is: "kept", kept: each });
+  return result;
+}
+
+async function previewWith(rig: Rig): Promise<Preview> {
+  const { options } = rig;
+  const first = await recordOnce(rig, {});
+  requireSuccess(first.run, rig);
+  const recorded = await onTerminalIfHeldBack(rig, first);
+  const { dialect, trace, life } = recorded;
+  const points = planOf({ steps: stepsOf(recorded), first: life, read: new Set(), withLaggingSync: options.s3Lag });
+  const settled = points.filter(({ circumstance }) => circumstance === "any kill");
+  const saves = settled.slice(1).flatMap((point, index) => {
+    const paths = changedPaths(settled[index]?.state ?? point.state, point.state);
+    const files = paths.flatMap((path) =>
+      point.state.get(path)?.type === "file" ? { path, size: sizeOf(point.state.get(path)) } : [],
+    );
+    return point.kill.save?.files.length ? [{ after: killedAt(point, dialect, trace).after, files }] : [];
+  });
+  const { traits } = expectationOf({ dialect, reference: trace, restarts: [], comparison: comparisonOf(options) });
+  return { dialect, trace, traits, saves, secrets: rig.secrets, crashPoints: distinct(points).length };
 }

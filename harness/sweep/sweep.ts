@@ -1,30 +1,49 @@
 import { join, resolve } from "node:path";
-import { mask } from "../base/secrets.ts";
 import { traceOf } from "../history/trace.ts";
-import { shownWord } from "../model/placeholders.ts";
-import { newEvidenceFolder, type Settings } from "../model/settings.ts";
+import type { Settings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
-import { readBaseline } from "./baseline.ts";
+import { type Baseline, readBaseline } from "./baseline.ts";
 import { conclude } from "./conclude.ts";
 import { confirm } from "./confirm/confirm.ts";
+import { makeEvidenceFolder } from "./evidence.ts";
 import { explore } from "./explore.ts";
 import { EMPTY_STATE } from "./media/state.ts";
 import { comparisonOf, readOptions } from "./options.ts";
 import type { Note, Observer, SweepOutcome } from "./outcome.ts";
 import { type ReasonToRunAlone, reasonToRunAlone } from "./record/alone.ts";
-import { type Recording, record, requireSuccess } from "./record/record.ts";
+import { requireSuccess } from "./record/failure.ts";
+import { earlierCheckpointOf, sharedFilesOf } from "./record/outside.ts";
+import { type Recording, record } from "./record/record.ts";
 import type { RemoteRestarter } from "./restart/on-sagemaker.ts";
 import { localRestarter } from "./restart/restarter.ts";
 import type { References } from "./restart/trials.ts";
-import { openRig, type Rig } from "./run/rig.ts";
+import type { Rig } from "./run/rig.ts";
+import { withRig } from "./with-rig.ts";
 
 /** Tries every crash point of a program: record, plan, restart and confirm. */
 export async function sweep(given: VerifyOptions, settings: Settings, observer: Observer): Promise<SweepOutcome> {
   const options = readOptions(given);
   const baseline = await readBaseline(options.baseline && resolve(options.cwd, options.baseline));
+  const { folder: evidence, insteadOf } = makeEvidenceFolder(settings);
+  const places = { histories: join(evidence, "histories") };
+  const { result, kept } = await withRig(options, places, observer, (rig) =>
+    sweepWith(rig, { baseline, evidence, settings, observer }),
+  );
+  const notes: Note[] = kept.map((each) => ({ about: "kept files", kept: each }));
+  if (insteadOf) notes.push({ about: "evidence", insteadOf });
+  return { ...result, notes: [...result.notes, ...notes] };
+}
+
+interface Surroundings {
+  baseline: Baseline;
+  evidence: string;
+  settings: Settings;
+  observer: Observer;
+}
+
+async function sweepWith(rig: Rig, { baseline, evidence, settings, observer }: Surroundings): Promise<SweepOutcome> {
+  const { options } = rig;
   const startedAt = Date.now();
-  const evidence = newEvidenceFolder(settings, "verify");
-  const rig = await openRig(options, { histories: join(evidence, "histories") }, observer.signal);
   let remote: RemoteRestarter | undefined;
   try {
     observer.tell({ is: "recording" });
@@ -53,18 +72,18 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
     );
     return {
       ...(await conclude({ rig, recording, explored, confirmation, baseline, evidence })),
-      command: mask(options.command.map(shownWord).join(" "), rig.secrets),
+      command: options.command,
+      secrets: rig.secrets,
       notes: notesOn(rig, recording, whyAlone),
       evidence,
       seconds: (Date.now() - startedAt) / 1000,
     };
   } finally {
     await remote?.close();
-    await rig.close();
   }
 }
 
-async function openRemote(rig: Rig, { dialect, cold }: Recording, settings: Settings, observer: Observer) {
+async function openRemote(rig: Rig, recording: Recording, settings: Settings, observer: Observer) {
   const { JOB_OVERHEAD_SECONDS, sagemakerRestarter } = await import("./restart/on-sagemaker.ts");
   const jobs = rig.options.maxJobs ?? 0;
   observer.tell({
@@ -72,10 +91,10 @@ async function openRemote(rig: Rig, { dialect, cold }: Recording, settings: Sett
     jobs,
     instanceType: settings.instanceType,
     isLocalCloud: settings.target !== "aws",
-    hours: (jobs * (cold.seconds + JOB_OVERHEAD_SECONDS)) / 3600,
+    hours: (jobs * (recording.cold.seconds + JOB_OVERHEAD_SECONDS)) / 3600,
     mostHours: (jobs * settings.timeoutSeconds) / 3600,
   });
-  return sagemakerRestarter(rig, dialect, cold.seconds, settings);
+  return sagemakerRestarter(rig, recording, settings, (message) => observer.tell({ is: "packed", message }));
 }
 
 async function referencesOf(
@@ -88,15 +107,21 @@ async function referencesOf(
   // Other hardware gives other digits, so the reference must come from there too.
   const undisturbed = async () => {
     const history = await remote.run(EMPTY_STATE);
-    requireSuccess(history);
+    requireSuccess({ history }, rig);
     return traceOf(history, dialect);
   };
   return { dialect, comparison, reference: await undisturbed(), second: await undisturbed(), isElsewhere: true };
 }
 
-function notesOn({ options, starters }: Rig, recording: Recording, whyAlone: ReasonToRunAlone | undefined): Note[] {
+function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | undefined): Note[] {
+  const { options, starters, medium } = rig;
   const { mapped = [] } = recording.run.end;
+  const shared = sharedFilesOf(recording.run, rig);
+  const earlier = earlierCheckpointOf(recording.run, recording.life, rig);
   const notes: (Note | false | undefined)[] = [
+    medium.protection.by !== "layers" && { about: "protection", protection: medium.protection },
+    shared.length > 0 && { about: "real files", paths: shared },
+    earlier !== undefined && { about: "an earlier checkpoint", path: earlier },
     recording.mustStartCold && { about: "cold starts" },
     recording.manner.terminal && { about: "a terminal" },
     whyAlone && options.jobs > 1 && { about: "running alone", reason: whyAlone },

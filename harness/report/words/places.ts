@@ -34,11 +34,19 @@ export function describeKilled({ moment, after, resumed }: Killed): string {
   return describeMoment(moment) + when + (resumed ? `, in a run that had resumed${resumedAt}` : "");
 }
 
+const OBJECT_VERBS = {
+  putting: "the put of",
+  copying: "the copy to",
+  deleting: "the delete of",
+  completing: "the completed multipart upload of",
+};
+
 function describeMoment(moment: Moment): string {
   switch (moment.is) {
     case "the start":
       return "before the first save";
     case "after":
+      if (moment.did !== "renaming" && moment.verb) return `after ${OBJECT_VERBS[moment.verb]} ${moment.path}`;
       return `after ${moment.did} ${moment.did === "renaming" ? `${moment.from} to ` : ""}${moment.path}`;
     case "while writing":
       return `while writing ${moment.path}, ${formatBytes(moment.bytes)} of ${formatBytes(moment.whole)}`;

@@ -79,6 +79,8 @@ export function describeCause(cause: Cause): string {
   switch (cause.is) {
     case "unfinished file":
       return `The restart reads ${cause.path} before it is whole. ${RENAME}`;
+    case "file outside":
+      return `The restart looks for ${cause.path}, which the killed run wrote outside its checkpoint. A new machine would not have it: save it with the rest.`;
     case "unfinished save":
       return `An unfinished checkpoint is taken for a finished one. ${RENAME}`;
     case "two saves":

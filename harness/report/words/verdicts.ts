@@ -5,9 +5,11 @@ import type { Trace } from "../../history/trace.ts";
 import { type Expectation, pointsOf } from "../../judge/expectation.ts";
 import type { Proof } from "../../judge/judge.ts";
 import type { Trait } from "../../judge/traits.ts";
+import { isObject } from "../../sweep/media/state.ts";
 import type { Note, SweepDoubt } from "../../sweep/outcome.ts";
 import type { ReasonToRunAlone } from "../../sweep/record/alone.ts";
 import { describePlace, namesOf } from "./places.ts";
+import { describeKept, describeProtection } from "./protection.ts";
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -63,6 +65,11 @@ export function describeAllowances(expectation: Expectation): string[] {
   return lists.flatMap(([title, names]) => (names.length > 0 ? `${title}: ${listed(names, 12)}.` : []));
 }
 
+const startEmpty = (path: string) =>
+  isObject(path)
+    ? "Use {checkpoint_uri} or --sealed, which start empty."
+    : "Name its folder with --checkpoint-dir, which starts empty.";
+
 export function describeDoubt(doubt: SweepDoubt): string {
   switch (doubt.lacks) {
     case "steps":
@@ -79,6 +86,12 @@ export function describeDoubt(doubt: SweepDoubt): string {
       return `${listed(namesOf(doubt.series))} differs on the only line after a resume, which may be a mean over fewer steps. Print a line for each step, or run for longer.`;
     case "a checkpoint":
       return "The program wrote no checkpoint. Check that it saves into the folder, and often enough for this short run.";
+    case "a write":
+      return "The program wrote nothing under the working folder or to S3. If it found a finished run's checkpoint there, or saves elsewhere, name that folder with --checkpoint-dir, which starts empty.";
+    case "a fresh start":
+      return `The first run resumed from ${doubt.path}, which was already there. ${startEmpty(doubt.path)}`;
+    case "a file of its own":
+      return `Restarts use ${doubt.path}, which the killed run wrote outside its checkpoint and a new machine would not have. Save it with the rest, or name its folder with --checkpoint-dir.`;
     case "a save in mid-run":
       return "No checkpoint was written between the first step and the last. Have the program save more often.";
     case "its artifact":
@@ -104,6 +117,16 @@ export function describeNote(note: Note): string {
       return "System calls were not traced, so the folder was sampled every 2 ms, and short-lived states were missed.";
     case "thinning":
       return "Past 8 MiB of one file, or 64 like changes in one save, a state was kept only each time that had doubled.";
+    case "protection":
+      return describeProtection(note.protection);
+    case "kept files":
+      return describeKept(note.kept);
+    case "real files":
+      return `Each run wrote real files that no layer covers: ${listed(note.paths)}.`;
+    case "an earlier checkpoint":
+      return `The first run read ${note.path}, which was already there, and may have resumed from it. ${startEmpty(note.path)}`;
+    case "evidence":
+      return `${note.insteadOf} cannot be written, so the report is in a temporary folder. SPOTCHECK_EVIDENCE_DIR chooses another.`;
     case "memory maps":
       return `Writes through memory maps are not covered: ${listed(note.paths)}.`;
   }
@@ -113,7 +136,6 @@ function describeReason(reason: ReasonToRunAlone): string {
   if (reason.they === "share a port") return `each listens on port ${reason.port}`;
   if (reason.they === "share a file") return `each writes ${reason.path}`;
   const reasons = {
-    "share a fixed folder": "they share one fixed folder",
     "have no mounts": "this system gives a process no mounts of its own",
     "use every GPU": "each may use every GPU",
     "are not traced": "what else they share cannot be seen",

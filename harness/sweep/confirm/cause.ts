@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import type { Series } from "../../history/reader/curve.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
@@ -8,7 +9,7 @@ import type { Suspect } from "./groups.ts";
 
 /** Why a restart went wrong. Each is given only where the evidence shows it. */
 export type Cause =
-  | { is: "unfinished file"; path: string }
+  | { is: "unfinished file" | "file outside"; path: string }
   | { is: "unfinished save" | "partly synced" | "second resume" | "no save on the signal" | "reads nothing" }
   | { is: "two saves"; fresh: string; old: string }
   | { is: "old save gone"; path: string }
@@ -20,6 +21,9 @@ export interface Scene {
   points: readonly CrashPoint[];
   inspections: readonly (Inspection | undefined)[];
   trials: Trials;
+  /** The kinds of file that the recorded run wrote outside its checkpoint, and whether it did so again and again. */
+  outside: Readonly<Record<string, boolean>>;
+  workingFolder: string;
   /** How many steps the undisturbed run has. */
   steps: number;
 }
@@ -42,8 +46,16 @@ export function causeOf(suspect: Suspect, scene: Scene): Cause | undefined {
         ? { is: "no save on the signal" }
         : undefined;
     case "any kill":
-      return causeAfterSave(suspect, read, scene);
+      return missingFileOf(suspect, scene) ?? causeAfterSave(suspect, read, scene);
   }
+}
+
+/** A cache is sought too, so the file must be written as saves are, or be named by the error. */
+function missingFileOf({ point, problem }: Suspect, { trials, outside, workingFolder }: Scene): Cause | undefined {
+  const [{ sought = [] } = {}] = trials.get(point.stateId) ?? [];
+  const error = problem.kind === "restart-failed" ? (problem.exception ?? problem.lastLine ?? "") : "";
+  const path = sought.find((each) => error.includes(basename(each))) ?? sought.find((each) => outside[patternOf(each)]);
+  return path ? { is: "file outside", path: path.replace(`${workingFolder}/`, "") } : undefined;
 }
 
 function causeAfterSave(

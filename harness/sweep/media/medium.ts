@@ -1,32 +1,102 @@
-import type { RunEnd, RunRequest } from "../../hosts/runner.ts";
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { InputError } from "../../base/errors.ts";
+import { ML_ROOT } from "../../hosts/host.ts";
+import { scratchFolder } from "../../hosts/reaper.ts";
+import type { RunEnd, Runner } from "../../hosts/runner.ts";
+import type { Kept } from "../../hosts/set-aside.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
+import type { FolderSlot, Folders, Protection } from "./folders/folders.ts";
+import { openFolders } from "./folders/open.ts";
+import { type Listing, stampOfAll } from "./listing.ts";
+import { type ObjectHooks, Objects } from "./objects.ts";
+import { layOutSageMaker } from "./sagemaker-tree.ts";
 import type { State } from "./state.ts";
-import type { StateStore } from "./state-store.ts";
-
-/** Where a program keeps its checkpoints. */
-export interface Medium {
-  /** What `{checkpoint_dir}` becomes. It is the same for every run, since checkpoints often hold absolute paths. */
-  readonly location: string;
-  /** Its parent, which a replay must have again. */
-  readonly root: string;
-  /** Whether two runs can each have a state of their own at once. */
-  readonly canShare: boolean;
-  readonly store: StateStore;
-  /** Gives one run a state to begin with. */
-  restore(state: State): Promise<Slot>;
-  close(): Promise<void>;
-}
+import { StateStore } from "./state-store.ts";
 
 /** One run's share of a medium. */
-export interface Slot {
-  /** The checkpoint folder as this process sees it. */
-  readonly folder: string;
-  readonly mount?: RunRequest["mount"];
+export interface Slot extends Pick<FolderSlot, "mounts" | "guard" | "listsWhatItMade" | "listOthers"> {
   readonly env: Record<string, string>;
+  list(): Listing;
   /** The state as it is now. `touched` are paths that may have changed too lately for their times to show it. */
   record(touched?: ReadonlySet<string>): State;
   /** Changes whenever the state does. */
   stamp(): string;
-  /** The restored files that the run read, if that can be told. */
+  /** The restored files and objects that the run read, if that can be told. */
   filesRead(end: RunEnd): string[] | undefined;
-  release(): Promise<void>;
+  /** The user's own objects that it read. */
+  objectsRead(): string[];
+  release(end?: RunEnd): Promise<void>;
+}
+
+export interface MediumPlaces {
+  /** The root that was recorded, for a replay. */
+  root?: string;
+  needsRealFolder?: boolean;
+}
+
+/** Where a program keeps its checkpoints: in folders, in S3, or in both. Every run sees the same paths, since checkpoints often hold them. */
+export class Medium {
+  private constructor(
+    private readonly options: SweepOptions,
+    private readonly folders: Folders,
+    private readonly objects: Objects,
+    readonly store: StateStore,
+    /** The parent of what `{checkpoint_dir}` becomes. */
+    readonly root: string,
+  ) {}
+
+  static async open(options: SweepOptions, scratch: string, runner: Runner, places: MediumPlaces): Promise<Medium> {
+    const missing = Object.values(options.channels).find((path) => !existsSync(resolve(options.cwd, path)));
+    if (missing) throw new InputError(`The channel's path ${resolve(options.cwd, missing)} does not exist.`);
+    const root = places.root ?? (options.sagemaker && runner.isolates ? ML_ROOT : join(scratch, "work"));
+    const store = new StateStore(scratchFolder("chunks", scratch));
+    const objects = await Objects.open(options, store, scratch);
+    const folders = await openFolders({ options, store, scratch, root }, runner, places.needsRealFolder);
+    return new Medium(options, folders, objects, store, root);
+  }
+
+  /** The checkpoint folder, as the program sees it. */
+  get location(): string {
+    return this.folders.location;
+  }
+
+  get workingFolder(): string {
+    return this.folders.workingFolder;
+  }
+
+  get protection(): Protection {
+    return this.folders.protection;
+  }
+
+  /** Gives one run a state to begin with. */
+  async restore(state: State, hooks: ObjectHooks): Promise<Slot> {
+    const local = await this.folders.restore(state);
+    const remote = await this.objects.restore(state, hooks);
+    const contract = this.options.sagemaker ? await layOutSageMaker(local.root, this.root, this.options) : {};
+    const list = () => new Map([...local.listState(), ...remote.list()]);
+    return {
+      ...local,
+      env: { PWD: this.workingFolder, ...(local.temporary && { TMPDIR: local.temporary }), ...contract, ...remote.env },
+      list,
+      record: (touched) => this.store.take(list, touched),
+      stamp() {
+        try {
+          return stampOfAll(list());
+        } catch {
+          return "changing";
+        }
+      },
+      filesRead: ({ reads }) =>
+        reads && [...reads, ...remote.layer.read].filter((path) => state.get(path)?.type === "file"),
+      objectsRead: () => [...remote.layer.readUpstream],
+      release: (end) => remote.release().finally(() => local.release(end)),
+    };
+  }
+
+  /** Returns what it left beside the user's folder. */
+  close(): Promise<Kept[]> {
+    this.objects.close();
+    return this.folders.close();
+  }
 }

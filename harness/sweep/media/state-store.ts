@@ -1,8 +1,9 @@
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { hasCode } from "../../base/errors.ts";
+import { type Listed, type Listing, stampOf, stampOfAll } from "./listing.ts";
 import { requireSpace } from "./space.ts";
-import { bytesIn, CHUNK_BYTES, digestOf, type Entry, type State } from "./state.ts";
+import { bytesIn, CHUNK_BYTES, digestOf, type Entry, isObject, type State } from "./state.ts";
 
 /**
  * Copies of a folder, kept as chunks named by their content. What did not change is stored once, and so is the
@@ -10,22 +11,22 @@ import { bytesIn, CHUNK_BYTES, digestOf, type Entry, type State } from "./state.
  */
 export class StateStore {
   /** By device, inode, size and times, so that an untouched file is not read again. */
-  readonly #known = new Map<string, Entry>();
+  readonly #known = new Map<string | undefined, Entry & { type: "file" }>();
   readonly #stored = new Set<string>();
   readonly #buffer = Buffer.allocUnsafe(CHUNK_BYTES);
 
   constructor(private readonly folder: string) {}
 
   /** `touched` are files that may have changed within one tick of the file system's clock. */
-  take(root: string, touched?: ReadonlySet<string>): State {
+  take(list: () => Listing, touched?: ReadonlySet<string>): State {
     // Another process's call may still be running, so the copy counts only if the folder stood still.
     for (let tries = 1; ; tries++) {
       try {
-        const listed = list(root);
+        const listing = list();
         const state: State = new Map(
-          [...listed].map(([path, stats]) => [path, this.#entry(join(root, path), stats, touched?.has(path) ?? false)]),
+          [...listing].map(([path, listed]) => [path, this.#entry(listed, touched?.has(path))]),
         );
-        if (tries >= 20 || stampOf(listed) === stampOf(list(root))) return state;
+        if (tries >= 20 || stampOfAll(listing) === stampOfAll(list())) return state;
       } catch (error) {
         if (tries >= 20 || !hasCode(error, "ENOENT", "ENOTDIR")) throw error;
       }
@@ -38,17 +39,25 @@ export class StateStore {
     return chunk ? fs.readFileSync(join(this.folder, chunk)) : Buffer.alloc(0);
   }
 
+  /** Writes a state's files into a folder. What it marks as deleted is the caller's to remove. */
   async restore(state: State, root: string): Promise<void> {
     await fs.promises.mkdir(root, { recursive: true });
     requireSpace(root, bytesIn(state));
-    for (const [name, entry] of state) {
+    const local = [...state].filter(([name]) => !isObject(name));
+    for (const [name, entry] of local) {
       const path = join(root, name);
       fs.mkdirSync(entry.type === "folder" ? path : dirname(path), { recursive: true });
       if (entry.type === "link") fs.symlinkSync(entry.target, path);
-      if (entry.type === "file") await fs.promises.writeFile(path, this.#read(entry), { mode: entry.mode });
+      if (entry.type === "file") await this.restoreFile(entry, path);
     }
     // Last, because filling a folder changes its time.
-    for (const [name, { mtime }] of state) fs.lutimesSync(join(root, name), mtime, mtime);
+    for (const [name, { type, mtime }] of local) if (type !== "deleted") fs.lutimesSync(join(root, name), mtime, mtime);
+  }
+
+  async restoreFile(entry: Entry & { type: "file" }, path: string): Promise<void> {
+    // It never writes through a link, which could lead to a file of the user's.
+    await fs.promises.writeFile(path, this.#read(entry), { mode: entry.mode, flag: "wx" });
+    await fs.promises.utimes(path, entry.mtime, entry.mtime);
   }
 
   async *#read({ chunks, size }: Entry & { type: "file" }): AsyncGenerator<Buffer> {
@@ -58,22 +67,24 @@ export class StateStore {
     }
   }
 
-  #entry(path: string, stats: fs.BigIntStats, isTouched: boolean): Entry {
+  #entry(listed: Listed, isTouched = false): Entry {
+    if (listed === "deleted") return { type: "deleted", mtime: 0 };
+    const { file, stats, emptied, headers } = listed;
     const mtime = Number(stats.mtimeNs) / 1e9;
-    if (stats.isDirectory()) return { type: "folder", mtime };
-    if (stats.isSymbolicLink()) return { type: "link", target: fs.readlinkSync(path), mtime };
-    const known = !isTouched && this.#known.get(stamp(stats));
-    if (known) return known;
+    if (stats.isDirectory()) return { type: "folder", mtime, emptied };
+    if (stats.isSymbolicLink()) return { type: "link", target: fs.readlinkSync(file), mtime };
+    const stamp = stampOf(listed);
+    const known = !isTouched && this.#known.get(stamp);
     const size = Number(stats.size);
-    const entry: Entry = {
+    const entry: Entry & { type: "file" } = known || {
       type: "file",
       size,
       mode: Number(stats.mode) & 0o777,
-      chunks: this.#store(path, size),
+      chunks: this.#store(file, size),
       mtime,
     };
-    this.#known.set(stamp(stats), entry);
-    return entry;
+    this.#known.set(stamp, entry);
+    return headers ? { ...entry, headers } : entry;
   }
 
   #store(path: string, size: number): string[] {
@@ -102,32 +113,4 @@ export class StateStore {
     this.#stored.add(name);
     return name;
   }
-}
-
-/** Changes whenever anything in the folder does. */
-export function stampOfFolder(root: string): string {
-  try {
-    return stampOf(list(root));
-  } catch {
-    return "changing";
-  }
-}
-
-const stamp = ({ dev, ino, size, mtimeNs, ctimeNs }: fs.BigIntStats) => `${dev} ${ino} ${size} ${mtimeNs} ${ctimeNs}`;
-const stampOf = (listed: Map<string, fs.BigIntStats>) =>
-  [...listed].map(([path, stats]) => `${path} ${stamp(stats)}`).join("\n");
-
-function list(root: string, prefix = "", found = new Map<string, fs.BigIntStats>()): Map<string, fs.BigIntStats> {
-  for (const name of fs.existsSync(root) ? fs.readdirSync(join(root, prefix)).sort() : []) {
-    const stats = fs.lstatSync(join(root, prefix, name), { bigint: true });
-    if (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink()) found.set(prefix + name, stats);
-    if (stats.isDirectory()) list(root, `${prefix}${name}/`, found);
-  }
-  return found;
-}
-
-/** The files under a folder. A stamp changes when its file is written. */
-export function listFiles(root: string): Map<string, { inode: bigint; stamp: string }> {
-  const files = [...list(root)].filter(([, stats]) => stats.isFile());
-  return new Map(files.map(([path, stats]) => [path, { inode: stats.ino, stamp: stamp(stats) }]));
 }

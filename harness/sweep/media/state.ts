@@ -1,17 +1,23 @@
 import { createHash } from "node:crypto";
 
 export type Entry = Readonly<
-  { mtime: number } & (
-    | { type: "folder" }
+  { mtime: number } /** One that is `emptied` hides what the user's folder of that name holds. */ & (
+    | { type: "folder"; emptied?: boolean }
+    /** A file or object of the user's that the run deleted. */
+    | { type: "deleted" }
     | { type: "link"; target: string }
-    | { type: "file"; size: number; mode: number; chunks: readonly string[] }
+    | { type: "file"; size: number; mode: number; chunks: readonly string[]; headers?: Record<string, string> }
   )
 >;
 
-/** A checkpoint's files at one moment: each path, in order, with what it was. */
+/** A checkpoint at one moment: each path, in order, with what it was. An object's path is its `s3://` URI. */
 export type State = ReadonlyMap<string, Entry>;
 
 export const EMPTY_STATE: State = new Map();
+
+export const isObject = (path: string): boolean => path.startsWith("s3://");
+
+export const holds = (state: State, path: string): boolean => state.has(path) && state.get(path)?.type !== "deleted";
 
 /** A file's content is kept in pieces of this size, each under its digest. */
 export const CHUNK_BYTES = 2 ** 20;
@@ -19,6 +25,7 @@ export const CHUNK_BYTES = 2 ** 20;
 /** What an entry holds, its time aside. */
 function contentOf(entry: Entry | undefined): string | undefined {
   if (entry?.type === "file") return `${entry.size} ${entry.chunks}`;
+  if (entry?.type === "folder" && entry.emptied) return "emptied";
   return entry?.type === "link" ? `-> ${entry.target}` : entry?.type;
 }
 

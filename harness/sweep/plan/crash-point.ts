@@ -1,4 +1,5 @@
 import type { Kill } from "../../judge/evidence.ts";
+import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { State } from "../media/state.ts";
 
 export const CIRCUMSTANCES = [
@@ -13,7 +14,9 @@ export const CIRCUMSTANCES = [
 export type Circumstance = (typeof CIRCUMSTANCES)[number];
 
 export type Action =
-  { did: "creating" | "writing" | "deleting"; path: string } | { did: "renaming"; path: string; from: string };
+  /** `verb` says how an object was written. */
+  | { did: "creating" | "writing" | "deleting"; path: string; verb?: ObjectVerb }
+  | { did: "renaming"; path: string; from: string };
 
 /** What had just happened to the files. `report/` puts it into words. */
 export type Moment =

@@ -1,4 +1,4 @@
-import { changedPaths, identityOf, patternOf, type State } from "../media/state.ts";
+import { changedPaths, identityOf, isObject, patternOf, type State } from "../media/state.ts";
 import type { CrashPoint, Moment } from "./crash-point.ts";
 
 /** S3 has no folders. */
@@ -11,7 +11,7 @@ export function laggingPointsOf(points: readonly CrashPoint[]): CrashPoint[] {
     const [previous, from] = settled[turn] as [number, CrashPoint];
     const before = filesOf(from.state);
     const after = filesOf(point.state);
-    const changed = changedPaths(before, after);
+    const changed = changedPaths(before, after).filter((path) => !isObject(path));
     const mixed = (arrived: string[], moment: Moment & { is: "synced" }): CrashPoint => {
       const state: State = new Map([
         ...[...before].filter(([path]) => !arrived.includes(path)),

@@ -1,10 +1,13 @@
 import type { Point } from "../../history/reader/curve.ts";
+import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import { EMPTY_STATE, type State } from "../media/state.ts";
 
 /** One change to the checkpoint, and the state that it left. */
 export interface Change {
   readonly state: State;
   readonly paths: readonly string[];
+  /** Set for a change to an object. */
+  readonly verb?: ObjectVerb;
   readonly at: number;
   /** How many bytes had been printed. */
   readonly printed: number;

@@ -1,5 +1,5 @@
 import type { Kill } from "../../judge/evidence.ts";
-import { cutTo, EMPTY_STATE, identityOf, patternOf, type State, sizeOf } from "../media/state.ts";
+import { cutTo, EMPTY_STATE, holds, identityOf, isObject, patternOf, type State, sizeOf } from "../media/state.ts";
 import { hasLinesForEachStep, type Steps, savesBetweenLines } from "./cadence.ts";
 import type { CrashPoint, Moment } from "./crash-point.ts";
 import { laggingPointsOf } from "./lagging.ts";
@@ -43,7 +43,7 @@ function firstLifePoints(saves: Save[], steps: Steps): CrashPoint[] {
   const sortOf = sorter(saves);
   const lastWrite = saves
     .flatMap(({ changes }) => changes)
-    .findLast(({ paths, state }) => paths.some((path) => state.has(path)));
+    .findLast(({ paths, state }) => paths.some((path) => holds(state, path)));
   const lastCheckpoint = saves.findLastIndex(
     ({ files }, index) => index === 0 || files.some((file) => isRepeated(file, saves)),
   );
@@ -88,6 +88,8 @@ function momentsOf({ changes }: Save): { moment: Moment; state: State; change: S
   const backwards = changes.toReversed().flatMap((change) => {
     const { state, before, action, paths } = change;
     const { path } = action;
+    // An object appears whole or not at all.
+    if (isObject(path)) return [{ change, state, moment: { is: "after", ...action } as Moment }];
     const entry = state.get(path);
     const size = sizeOf(entry);
     const whole = Math.max(size, entry ? (wholeSizes.get(path) ?? 0) : 0);

@@ -1,5 +1,5 @@
 import { groupBy } from "../../base/group-by.ts";
-import { patternOf, type State, sizeOf } from "../media/state.ts";
+import { holds, patternOf, type State, sizeOf } from "../media/state.ts";
 import type { Action } from "./crash-point.ts";
 import type { Life, PlacedChange } from "./life.ts";
 
@@ -35,18 +35,19 @@ export function savesOf(life: Life, read: FilesRead, hasLinesForEachStep = true)
   return groups.map((changes) => {
     const { state } = changes.at(-1) as Step;
     const written = changes.flatMap(({ paths }) => paths).filter((path) => sizeOf(state.get(path)) > 0);
-    const files = written.filter((path) => !logs.has(path) && !metricFiles.has(path)).map(patternOf);
+    const isOnlyALog = (path: string) => logs.has(path) && (read === "all" || !isRead(path));
+    const files = written.filter((path) => !isOnlyALog(path) && !metricFiles.has(path)).map(patternOf);
     return { changes, files: [...new Set(files)] };
   });
 }
 
-function actionOf({ state, paths }: PlacedChange, before: State): Action {
-  const gone = paths.find((path) => !state.has(path));
-  const made = paths.find((path) => state.has(path));
+function actionOf({ state, paths, verb }: PlacedChange, before: State): Action {
+  const gone = paths.find((path) => !holds(state, path));
+  const made = paths.find((path) => holds(state, path));
   if (gone && made) return { did: "renaming", path: made, from: gone };
   if (gone) return { did: "deleting", path: gone };
-  const path = paths.findLast((each) => state.has(each)) as string;
-  return { did: before.has(path) ? "writing" : "creating", path };
+  const path = paths.findLast((each) => holds(state, each)) as string;
+  return { did: holds(before, path) ? "writing" : "creating", path, verb };
 }
 
 const grows = ({ state, before }: Step, path: string) => sizeOf(state.get(path)) > sizeOf(before.get(path));

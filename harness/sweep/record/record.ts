@@ -1,17 +1,18 @@
-import { InputError } from "../../base/errors.ts";
-import { eventsOf, type History } from "../../history/events.ts";
+import { eventsOf } from "../../history/events.ts";
 import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
 import { LINES } from "../../history/reader/reading.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { type Trace, traceOf } from "../../history/trace.ts";
 import { expectationOf, pointsOf } from "../../judge/expectation.ts";
-import { EMPTY_STATE } from "../media/state.ts";
+import { EMPTY_STATE, patternOf } from "../media/state.ts";
 import { comparisonOf } from "../options.ts";
 import { firstLifeOf, type Life } from "../plan/life.ts";
 import { savesOf, tellsLate } from "../plan/saves.ts";
 import { pythonArgv } from "../run/command.ts";
 import type { Rig } from "../run/rig.ts";
 import { type Manner, type Run, runOnce } from "../run/run-once.ts";
+import { requireSuccess } from "./failure.ts";
+import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
 
 /** One undisturbed run, with every state that it went through. */
@@ -37,7 +38,7 @@ export async function record(rig: Rig): Promise<Recording> {
   // The libraries are imported while the cold run goes.
   const warming = rig.starters.warmUp();
   const cold = await runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, manner: { untraced: true } });
-  requireSuccess(cold.history);
+  requireSuccess(cold, rig);
 
   let recorded = await recordOnce(rig, { warm: await warming });
   let mustStartCold = false;
@@ -47,7 +48,7 @@ export async function record(rig: Rig): Promise<Recording> {
     mustStartCold = agreement(again) > agreement(recorded);
     if (mustStartCold) recorded = again;
   }
-  requireSuccess(recorded.run.history);
+  requireSuccess(recorded.run, rig);
   if (recorded.manner.warm) await rig.starters.warmFurther();
 
   return { ...(await onTerminalIfHeldBack(rig, recorded)), cold, mustStartCold };
@@ -69,17 +70,21 @@ export async function recordOnce(rig: Rig, given: Manner): Promise<Recorded> {
   const trace = traceOf(run.history, dialect, 1, readings);
   const metricFiles = eventsOf(run.history, "metric-row").map(({ file }) => file);
   const life = firstLifeOf(recorder.changes, pointsOf(trace), metricFiles);
-  const manner = { ...given, writes: run.end.writesElsewhere };
+  const manner = { ...given, outside: kindsWrittenOutside(run), setUp: setUpFilesOf(life) };
   return { run, manner, dialect, trace, life, thinned: recorder.thinned };
 }
 
-export function requireSuccess(history: History): void {
-  const { code, tail } = traceOf(history, [], 1, []);
-  if (code === 0) return;
-  const hint = "It must start from an empty checkpoint folder. If it resumes only with a flag, put that in --resume.";
-  throw new InputError(
-    `The program fails even when nothing disturbs it (exit code ${code}). ${hint}\n${tail.slice(-15).join("\n")}`,
+/** The files that were written before the first step, and never again. */
+function setUpFilesOf(life: Life): string[] {
+  const early = life.changes.filter(({ reached }) => reached < 0).flatMap(({ paths }) => paths);
+  const later = new Set(
+    life.changes.filter(({ reached }) => reached >= 0).flatMap(({ paths }) => paths.map(patternOf)),
   );
+  const isUnplaced = later.size === 0 || tellsLate(savesOf(life, "all"));
+  const { state = EMPTY_STATE } = life.changes.at(-1) ?? {};
+  return isUnplaced
+    ? []
+    : [...new Set(early)].filter((path) => state.get(path)?.type === "file" && !later.has(patternOf(path)));
 }
 
 /** 1 if the two runs agree on something that was learned, or on everything, and otherwise 0. */

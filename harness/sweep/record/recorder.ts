@@ -1,7 +1,6 @@
-import { statSync } from "node:fs";
-import { join } from "node:path";
 import type { HeldCall } from "../../hosts/runner.ts";
-import { changedPaths, patternOf, type State, sizeOf } from "../media/state.ts";
+import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
+import { changedPaths, isObject, patternOf, type State, sizeOf } from "../media/state.ts";
 import type { StateStore } from "../media/state-store.ts";
 import type { Change } from "../plan/life.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
@@ -20,7 +19,7 @@ export class Recorder implements Watcher {
   /** Whether some changes were passed over. */
   thinned = false;
   #latest: State;
-  #previous?: HeldCall & { printed: number; at: number };
+  #previous?: HeldCall & { printed: number; at: number; verb?: ObjectVerb };
   #stamp = "";
   /** How often each sort of call was made since the program last printed. */
   readonly #repeats = new Map<string, number>();
@@ -45,6 +44,16 @@ export class Recorder implements Watcher {
     this.#touched.add(call.path);
   }
 
+  onObject(uri: string, verb: ObjectVerb, run: LiveRun): void {
+    const printed = run.log.catchUp({ isStill: true });
+    const held = this.#previous;
+    // The work of the last held call comes first, and must not be taken for this one's.
+    this.#note(this.#withObjectsOf(this.#latest, run.slot.record(this.#touched)), run);
+    this.#previous = { kind: "write", path: uri, background: false, printed, verb, at: run.log.now() };
+    this.onEnd(run);
+    this.#previous = held && { ...held, at: run.log.now() };
+  }
+
   async onTick(run: LiveRun): Promise<void> {
     if (this.isTraced || run.slot.stamp() === this.#stamp) return;
     await run.frozen(async () => {
@@ -54,23 +63,35 @@ export class Recorder implements Watcher {
     });
   }
 
-  onEnd({ slot, log, readMetricFiles }: LiveRun): void {
-    const state = slot.record(this.#touched);
+  onEnd(run: LiveRun): void {
+    this.#note(run.slot.record(this.#touched), run);
+  }
+
+  #withObjectsOf(objects: State, files: State): State {
+    return new Map([
+      ...[...files].filter(([path]) => !isObject(path)),
+      ...[...objects].filter(([path]) => isObject(path)),
+    ]);
+  }
+
+  #note(state: State, { log, readMetricFiles }: LiveRun): void {
     this.#touched.clear();
     const paths = changedPaths(this.#latest, state);
     this.#latest = state;
+    // Rows that are read now were written after the last held call, and before the next.
+    readMetricFiles();
     if (paths.length === 0) return;
     const at = this.#previous?.at ?? log.now();
     this.changes.push({
       state,
       paths,
+      verb: this.#previous?.verb,
       at,
       printed: this.#previous?.printed ?? log.catchUp(),
       background: this.#previous?.background ?? false,
       numbers: paths.flatMap((path) => this.#numbersIn(path, state)),
     });
     log.record({ type: "state-changed", attempt: 1, paths: paths.slice(0, 100) }, at);
-    readMetricFiles(paths);
   }
 
   #numbersIn(path: string, state: State): number[] {
@@ -93,7 +114,8 @@ export class Recorder implements Watcher {
   #growsLargeFile({ kind, path }: HeldCall, { slot }: LiveRun): boolean {
     const copied = sizeOf(this.#latest.get(path));
     if (kind !== "write" || this.#previous?.kind !== "write" || path !== this.#previous.path) return false;
-    const size = statSync(join(slot.folder, path), { throwIfNoEntry: false })?.size ?? 0;
+    const listed = copied > EVERY_WRITE_BYTES ? slot.list().get(path) : undefined;
+    const size = typeof listed === "object" ? Number(listed.stats.size) : 0;
     return copied > EVERY_WRITE_BYTES && size < 2 * copied;
   }
 }

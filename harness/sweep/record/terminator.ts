@@ -1,5 +1,4 @@
 import type { State } from "../media/state.ts";
-import { listFiles } from "../media/state-store.ts";
 import type { LiveCurves } from "../run/live-curves.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 
@@ -50,7 +49,7 @@ export class Terminator implements Watcher {
     if (Date.now() > this.#deadline) return run.kill();
     if (this.termination.isHeld || this.signalledAfter !== undefined) return;
     await run.frozen(async () => {
-      run.readMetricFiles(listFiles(run.slot.folder).keys());
+      run.readMetricFiles();
       await this.onCall(undefined, run);
     });
   }

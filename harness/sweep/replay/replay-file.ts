@@ -8,6 +8,9 @@ import type { Kill } from "../../judge/evidence.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { readOptions } from "../options.ts";
 import type { Killed } from "../outcome.ts";
+import type { Manner } from "../run/run-once.ts";
+import { inJson, reveal, type SecretSlots } from "./secret-slots.ts";
+import type { StateNotes } from "./stored-state.ts";
 import type { ReplayVersion1 } from "./version-1.ts";
 
 export interface ReplayBase {
@@ -22,24 +25,24 @@ export interface ReplayVersion2 extends ReplayBase {
   version: 2;
   killed: Killed;
   kill: Kill;
-  terminal?: boolean;
+  manner: Pick<Manner, "terminal" | "setUp">;
+  /** The program goes to its fixed folder by the real path. */
+  needsRealFolder: boolean;
+  state: StateNotes;
   reference: string;
   second?: string;
   /** Runs that began from one state, which give the noise. */
   repeats: string[][];
 }
 
-export const STATE_FOLDER = "state";
-
-const secretVariable = (index: number) => `SPOTCHECK_SECRET_${index + 1}`;
-
-export async function writeReplayFile(folder: string, file: ReplayVersion2, allSecrets: string[]): Promise<void> {
-  let options = JSON.stringify({ ...file.options, on: "local" });
-  const secrets = allSecrets
-    .map((secret) => JSON.stringify(secret).slice(1, -1))
-    .filter((secret) => options.includes(secret));
-  for (const [index, secret] of secrets.entries()) options = options.replaceAll(secret, `{${secretVariable(index)}}`);
-  await writeFile(join(folder, "replay.json"), encodeJson({ ...file, options: JSON.parse(options) }));
+/** Keeps no secret: the name of a variable stands in each one's place. */
+export async function writeReplayFile(folder: string, file: ReplayVersion2, slots: SecretSlots): Promise<void> {
+  const options = slots.conceal(JSON.stringify({ ...file.options, on: "local" }), inJson);
+  const state = slots.conceal(JSON.stringify(file.state), inJson);
+  await writeFile(
+    join(folder, "replay.json"),
+    encodeJson({ ...file, options: JSON.parse(options), state: JSON.parse(state) }),
+  );
 }
 
 export async function readReplayFile(folder: string): Promise<ReplayVersion1 | ReplayVersion2> {
@@ -56,12 +59,9 @@ export async function readReplayFile(folder: string): Promise<ReplayVersion1 | R
   // The root is removed afterwards, so it must be one of ours.
   if (file.root !== ML_ROOT && !/\/spotcheck-[0-9a-f]{12}\/sweep-\w+\/work$/.test(file.root))
     throw new InputError(`${path} was edited: its root is not a sweep's folder.`);
-  const options = JSON.stringify(file.options).replace(/\{(SPOTCHECK_SECRET_\d+)\}/g, (_, variable) => {
-    if (!process.env[variable])
-      throw new InputError(`The command held a secret, which was not stored. Put it in the variable ${variable}.`);
-    return JSON.stringify(process.env[variable]).slice(1, -1);
-  });
+  const revealed = <Value>(value: Value): Value => JSON.parse(reveal(JSON.stringify(value), inJson));
   // A finding is often carried from CI to a laptop.
   const cwd = existsSync(file.options.cwd) ? file.options.cwd : process.cwd();
-  return { ...file, options: readOptions({ ...JSON.parse(options), cwd }) };
+  const options = readOptions({ ...revealed(file.options), cwd });
+  return file.version === 1 ? { ...file, options } : { ...file, options, state: revealed(file.state) };
 }

@@ -13,12 +13,14 @@ import type { Evidence } from "../../judge/evidence.ts";
 import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf } from "../options.ts";
-import type { Killed } from "../outcome.ts";
-import { openRig } from "../run/rig.ts";
+import type { Killed, Observer } from "../outcome.ts";
 import { runOnce } from "../run/run-once.ts";
 import { Watchdog } from "../run/watchdog.ts";
-import { type ReplayBase, type ReplayVersion2, readReplayFile, STATE_FOLDER } from "./replay-file.ts";
-import { evidenceOfVersion1 } from "./version-1.ts";
+import { withRig } from "../with-rig.ts";
+import { type ReplayVersion2, readReplayFile } from "./replay-file.ts";
+import { asBytes, reveal } from "./secret-slots.ts";
+import { loadState } from "./stored-state.ts";
+import { evidenceOfVersion1, type ReplayVersion1 } from "./version-1.ts";
 
 export interface Replayed {
   /** Version 1 kept only the words. */
@@ -28,10 +30,12 @@ export interface Replayed {
 }
 
 /** Restarts the program cold on a finding's state, and judges it as the sweep did. */
-export async function replay(folder: string): Promise<Replayed> {
+export async function replay(folder: string, observer: Observer): Promise<Replayed> {
   const file = await readReplayFile(folder);
   const evidence =
-    file.version === 1 ? evidenceOfVersion1(file, await restart(folder, file, [])) : await replayVersion2(folder, file);
+    file.version === 1
+      ? evidenceOfVersion1(file, await restart(folder, file, [], observer))
+      : await replayVersion2(folder, file, observer);
   const [inspection] = judge(evidence).inspections;
   return {
     killed: file.version === 1 ? file.crashPoint : file.killed,
@@ -40,12 +44,12 @@ export async function replay(folder: string): Promise<Replayed> {
   };
 }
 
-async function replayVersion2(folder: string, file: ReplayVersion2): Promise<Evidence> {
+async function replayVersion2(folder: string, file: ReplayVersion2, observer: Observer): Promise<Evidence> {
   const undisturbed = await readHistory(join(folder, file.reference));
   const dialect = learnDialect(readingsOf(undisturbed));
   const load = async (path: string) => traceOf(await readHistory(join(folder, path)), dialect);
   const repeats = await Promise.all(file.repeats.map((paths) => Promise.all(paths.map(load))));
-  const run = traceOf(await restart(folder, file, dialect, file.terminal), dialect);
+  const run = traceOf(await restart(folder, file, dialect, observer), dialect);
   return {
     dialect,
     comparison: comparisonOf(file.options),
@@ -60,20 +64,25 @@ async function replayVersion2(folder: string, file: ReplayVersion2): Promise<Evi
 
 async function restart(
   folder: string,
-  { options, root, referenceSeconds }: ReplayBase,
+  file: ReplayVersion1 | ReplayVersion2,
   dialect: Dialect,
-  terminal?: boolean,
+  observer: Observer,
 ): Promise<History> {
+  const { options, root, referenceSeconds } = file;
+  // Version 1 always gave a program its real folder.
+  const { manner = {}, state: notes = {}, needsRealFolder = true } = file.version === 2 ? file : {};
   const missingParents = [dirname(root), dirname(dirname(root))].filter((parent) => !existsSync(parent));
   const disown = root === ML_ROOT ? undefined : adoptFolder(missingParents.at(-1) ?? root);
   await mkdir(dirname(root), { recursive: true, mode: 0o700 });
-  const rig = await openRig(options, { root });
   try {
-    const state = rig.medium.store.take(join(folder, STATE_FOLDER));
-    const watchers = [new Watchdog(dialect, options.metrics, referenceSeconds)];
-    return (await runOnce(rig, { purpose: "replay", state, manner: { terminal }, watchers })).history;
+    const { result, kept } = await withRig(options, { root, needsRealFolder }, observer, async (rig) => {
+      const state = await loadState(folder, notes, rig.medium.store, rig.scratch, (bytes) => reveal(bytes, asBytes));
+      const watchers = [new Watchdog(dialect, options.metrics, referenceSeconds)];
+      return runOnce(rig, { purpose: "replay", state, manner, watchers });
+    });
+    for (const each of kept) observer.tell({ is: "kept", kept: each });
+    return result.history;
   } finally {
-    await rig.close();
     if (root !== ML_ROOT) await removeFolder(root);
     for (const parent of missingParents) await rmdir(parent).catch(() => {});
     disown?.();

@@ -1,5 +1,6 @@
 import { copyFile, mkdir } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { maskDeep } from "../../base/secrets.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Kill } from "../../judge/evidence.ts";
 import type { Expectation } from "../../judge/expectation.ts";
@@ -8,7 +9,9 @@ import type { Killed } from "../outcome.ts";
 import type { Recording } from "../record/record.ts";
 import type { Trials } from "../restart/trials.ts";
 import type { Rig } from "../run/rig.ts";
-import { STATE_FOLDER, writeReplayFile } from "./replay-file.ts";
+import { writeReplayFile } from "./replay-file.ts";
+import { asBytes, inJson, SecretSlots } from "./secret-slots.ts";
+import { storeState } from "./stored-state.ts";
 
 export interface Replayable {
   rig: Rig;
@@ -19,12 +22,17 @@ export interface Replayable {
   expectation: Expectation;
 }
 
-/** Keeps all that is needed to see a finding again: its state, and the histories that it was judged against. */
+/** Keeps all that is needed to see a finding again: its state, and the histories that it was judged against. Returns the variables that it needs. */
 export async function saveReplay(
   folder: string,
   { rig, recording, witness, killed, trials, expectation }: Replayable,
-): Promise<void> {
-  await rig.medium.store.restore(witness.point.state, join(folder, STATE_FOLDER));
+): Promise<string[]> {
+  const slots = new SecretSlots(rig.secrets);
+  // First, so that the command's secrets have the first numbers.
+  slots.conceal(JSON.stringify(rig.options), inJson);
+  const state = await storeState(folder, witness.point.state, rig.medium.store, (bytes) =>
+    slots.conceal(bytes, asBytes),
+  );
   await mkdir(join(folder, "histories"));
   const keep = async ({ path }: Trace) => {
     const name = `histories/${basename(path)}`;
@@ -39,15 +47,18 @@ export async function saveReplay(
       options: rig.options,
       root: rig.medium.root,
       referenceSeconds: recording.cold.seconds,
-      terminal: recording.manner.terminal,
-      killed,
+      manner: { terminal: recording.manner.terminal, setUp: recording.manner.setUp },
+      needsRealFolder: rig.medium.protection.by === "setting aside",
+      state,
+      killed: maskDeep(killed, rig.secrets),
       kill: killOf(witness),
       reference: await keep(expectation.reference),
       second: expectation.second && (await keep(expectation.second)),
       repeats: await Promise.all(repeated.map((runs) => Promise.all(runs.map(keep)))),
     },
-    rig.secrets,
+    slots,
   );
+  return slots.variables;
 }
 
 /** A replay has no other restarts to stand beside, so what those showed is written into its kill. */

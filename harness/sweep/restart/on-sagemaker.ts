@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
+import type { Progress } from "../../base/progress.ts";
 import type { History } from "../../history/events.ts";
-import type { Dialect } from "../../history/reader/dialect.ts";
 import { traceOf } from "../../history/trace.ts";
 import { ML_ROOT } from "../../hosts/host.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
@@ -14,6 +14,7 @@ import { openSessionWith } from "../../sagemaker/launcher/session.ts";
 import { uploadFolder } from "../../storage/folders.ts";
 import { packCode } from "../../storage/pack-code.ts";
 import type { State } from "../media/state.ts";
+import type { Recording } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
 import type { Rig } from "../run/rig.ts";
 import { ON_HOST } from "../run/run-log.ts";
@@ -32,18 +33,21 @@ export interface RemoteRestarter extends Restarter {
 /** Runs each restart as a training job, with the working folder as its code and the state as its checkpoints. */
 export async function sagemakerRestarter(
   rig: Rig,
-  dialect: Dialect,
-  seconds: number,
+  recording: Recording,
   settings: Settings,
+  progress: Progress,
 ): Promise<RemoteRestarter> {
   const { options, medium } = rig;
+  const { dialect, cold, manner } = recording;
   const session = await openSessionWith(settings, {});
   const scratch = scratchFolder("remote");
   const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
   const storage = await Backend.of(session).storage(base);
 
   await packCode({ folder: options.cwd }, join(scratch, "code.tar.gz"), {
-    leaveOut: (path) => /(^|\/)(node_modules|\.?venv)$/.test(path),
+    gitIgnored: { unlessRead: sourcesOf(recording.run.end.workReads ?? []) },
+    also: settings.packAlso,
+    progress,
     // Each word arrives in a variable of its own, so that no shell reads it.
     extraFiles: { [ENTRY_POINT]: `eval "exec $SPOTCHECK_WORDS"\n` },
   });
@@ -64,14 +68,14 @@ export async function sagemakerRestarter(
       sourceDir: `${base}/code.tar.gz`,
       baseName: "verify",
       checkpointUri: `${base}/${name}`,
-      environment: environmentFor(rig, state),
+      environment: environmentFor(rig, state, manner.setUp),
     });
     return historyOf(rig, await job.fit(inputs).catch(runThatFailed));
   }
 
   return {
     jobs: options.jobs,
-    seconds: seconds + (settings.target === "aws" ? JOB_OVERHEAD_SECONDS : 1),
+    seconds: cold.seconds + (settings.target === "aws" ? JOB_OVERHEAD_SECONDS : 1),
     canSlow: false,
     left: () => left,
     run,
@@ -80,10 +84,15 @@ export async function sagemakerRestarter(
   };
 }
 
-function environmentFor({ options }: Rig, state: State): Record<string, string> {
+/** Python reads a module's cached form in its stead. */
+function sourcesOf(read: string[]): Set<string> {
+  return new Set(read.map((path) => path.replace(/__pycache__\/([^./]+)\.[^/]*pyc$/, "$1.py")));
+}
+
+function environmentFor({ options }: Rig, state: State, setUp?: readonly string[]): Record<string, string> {
   // This machine's PATH means nothing there.
   const { PATH: _, ...own } = options.env;
-  const words = commandFor(options, state, `${ML_ROOT}/checkpoints`).map((word, index) => [
+  const words = commandFor(options, state, `${ML_ROOT}/checkpoints`, setUp).map((word, index) => [
     `SPOTCHECK_W${index}`,
     word,
   ]);

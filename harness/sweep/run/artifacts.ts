@@ -1,46 +1,61 @@
-import { stat } from "node:fs/promises";
+import { lstatSync } from "node:fs";
 import { resolve } from "node:path";
+import picomatch from "picomatch";
 import { glob } from "tinyglobby";
-import { FOLDER_PLACEHOLDER } from "../../model/placeholders.ts";
-import { digestOfFile } from "../../storage/digest.ts";
-
-const IN_FOLDER = `${FOLDER_PLACEHOLDER}/`;
+import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../../model/placeholders.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
+import { filesIn, isUnder, type Listed, type Listing } from "../media/listing.ts";
+import { CHECKPOINT_URI } from "../media/objects.ts";
+import { isObject } from "../media/state.ts";
+import { homeOf } from "../options.ts";
 
 export interface FoundArtifact {
-  path: string;
-  file: string;
+  listed: Exclude<Listed, "deleted">;
   inState: boolean;
-  /** Changes when it is written. */
-  stamp: string;
-  modifiedAt: number;
 }
 
-/** A plain glob is tried in the checkpoint folder and in the working folder. */
-export async function findArtifacts(globs: string[], folder: string, cwd: string): Promise<FoundArtifact[]> {
-  if (globs.length === 0) return [];
-  const inFolder = globs.filter((each) => !each.startsWith("/")).map((each) => each.replace(IN_FOLDER, ""));
-  const elsewhere = globs.filter((each) => !each.startsWith(IN_FOLDER));
-  const inside = (await glob(inFolder, { cwd: folder })).map((path) => {
-    return { path: IN_FOLDER + path, file: resolve(folder, path), inState: true };
-  });
-  const outside = (await glob(elsewhere, { cwd, ignore: ["**/node_modules/**"] })).map((path) => {
-    return { path, file: resolve(cwd, path), inState: false };
-  });
-  const found = [...inside, ...outside.filter(({ file }) => !file.startsWith(`${folder}/`))];
-  return Promise.all(
-    found.map(async (artifact) => {
-      const { ino, ctimeNs, size, ctimeMs } = await stat(artifact.file, { bigint: true });
-      return { ...artifact, stamp: `${ino} ${ctimeNs} ${size}`, modifiedAt: Number(ctimeMs) };
-    }),
+/**
+ * The final files of a run, under the names that reports give them. A plain glob is tried in the checkpoint and in the
+ * working folder. There, a file that the run has not written is the user's own, which is found too, and may be stale.
+ */
+export async function findArtifacts(
+  options: SweepOptions,
+  state: Listing,
+  others: Listing,
+): Promise<Map<string, FoundArtifact>> {
+  const { artifacts: globs, cwd, checkpointDir } = options;
+  const found = new Map<string, FoundArtifact>();
+  if (globs.length === 0) return found;
+  const isWhole = homeOf(options) === "working folder";
+  const spelledOut = globs.map((each) =>
+    each.replace(`${FOLDER_PLACEHOLDER}/`, "").replace(URI_PLACEHOLDER, CHECKPOINT_URI),
   );
+  const local = globs.filter((each) => !each.includes("{checkpoint_") && !isObject(each));
+
+  const hidden = checkpointDir && resolve(cwd, checkpointDir);
+  for (const path of local.length > 0
+    ? await glob(local, { cwd, ignore: ["**/node_modules/**", ".spotcheck/**"] })
+    : []) {
+    const file = resolve(cwd, path);
+    const stats = lstatSync(file, { bigint: true, throwIfNoEntry: false });
+    const isGone = others.get(path) === "deleted" || (isWhole && state.get(path) === "deleted");
+    if (stats && !isGone && !(hidden && isUnder(file, hidden)))
+      found.set(path, { listed: { file, stats }, inState: false });
+  }
+  const matchesLocally = matcherOf(local, cwd);
+  for (const [path, listed] of filesIn(others)) if (matchesLocally(path)) found.set(path, { listed, inState: false });
+
+  const matches = matcherOf(spelledOut, cwd);
+  for (const [path, listed] of filesIn(state)) {
+    const name = isWhole || isObject(path) ? path : `${FOLDER_PLACEHOLDER}/${path}`;
+    const isNamedFromOutside = checkpointDir && matchesLocally(`${checkpointDir}/${path}`);
+    if (matches(path) || isNamedFromOutside) found.set(name, { listed, inState: true });
+  }
+  return found;
 }
 
-/** Each artifact's digest, and whether it was written since `before`. */
-export function digestArtifacts(before: FoundArtifact[], after: FoundArtifact[]) {
-  return Promise.all(
-    after.map(async ({ path, file, inState, stamp, modifiedAt }) => {
-      const written = !before.some((old) => old.path === path && old.stamp === stamp);
-      return { path, inState, written, modifiedAt, digest: await digestOfFile(file) };
-    }),
-  );
+/** A glob that names a folder means all that is in it. */
+function matcherOf(globs: string[], cwd: string): (path: string) => boolean {
+  const matches = picomatch(globs.flatMap((each) => [each, `${each.replace(/\/$/, "")}/**`]));
+  return (path) => matches(path) || (!isObject(path) && matches(resolve(cwd, path)));
 }

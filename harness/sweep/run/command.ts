@@ -1,25 +1,43 @@
-import { basename, join } from "node:path";
-import { isSecretName, secretsIn } from "../../base/secrets.ts";
-import { FOLDER_PLACEHOLDER } from "../../model/placeholders.ts";
+import { basename } from "node:path";
+import { secretsIn, secretsOfCommand, secretsOfDotenv } from "../../base/secrets.ts";
+import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
-import type { State } from "../media/state.ts";
-import { latestCheckpoint } from "./latest.ts";
+import { CHECKPOINT_URI } from "../media/objects.ts";
+import { holds, type State } from "../media/state.ts";
+import { holdsAFile, latestIn } from "./latest.ts";
 
 const LATEST = /\{latest(?:_checkpoint|:([^}]+))\}/g;
 
-/** The command that starts the program on this state: the resume command if there is something for it to name. */
+export const fillIn = (word: string, folder: string): string =>
+  word.replaceAll(FOLDER_PLACEHOLDER, () => folder).replaceAll(URI_PLACEHOLDER, CHECKPOINT_URI);
+
+/** The command that starts the program on this state. `setUp` are files that hold nothing to resume from. */
 export function commandFor(
-  { command, resume }: Pick<SweepOptions, "command" | "resume">,
-  state: State,
+  options: SweepOptions,
+  whole: State,
   folder: string,
+  setUp: readonly string[] = [],
 ): string[] {
-  const wanted = [...(resume?.join(" ").matchAll(LATEST) ?? [])].map(([, glob]) => glob);
-  const canResume = (wanted.length > 0 ? wanted : [undefined]).every((glob) => latestCheckpoint(state, glob));
-  return (resume && canResume ? resume : command).map((word) =>
-    word
-      .replace(LATEST, (_, glob) => join(folder, latestCheckpoint(state, glob) ?? ""))
-      .replaceAll(FOLDER_PLACEHOLDER, () => folder),
-  );
+  const { command, resume } = options;
+  const state: State = new Map([...whole].filter(([path]) => holds(whole, path) && !setUp.includes(path)));
+  const latest = (glob?: string) => latestIn(state, options, folder, glob);
+  const words =
+    resume && canResume(resume, state, latest) && holdsNamedFiles(resume, command, state) ? resume : command;
+  return words.map((word) => fillIn(word, folder).replace(LATEST, (_, glob) => latest(glob) ?? folder));
+}
+
+/** As a launch script would decide: by whether the checkpoint that the command names is there. */
+function canResume(resume: string[], state: State, latest: (glob?: string) => string | undefined): boolean {
+  const globs = [...resume.join(" ").matchAll(LATEST)].map(([, glob]) => glob);
+  return globs.length > 0 ? globs.every(latest) : holdsAFile(state);
+}
+
+/** Whether each path into the checkpoint that only the resume command spells out, such as `{checkpoint_dir}/last.pt`, is there. */
+function holdsNamedFiles(resume: string[], command: string[], state: State): boolean {
+  const ownWords = resume.filter((word) => !command.includes(word));
+  const named = ownWords.flatMap((word) => /^[^ ]*\{checkpoint_(?:dir|uri)\}\/[^ {*]+$/.exec(word)?.[0] ?? []);
+  const paths = named.map((word) => fillIn(word.slice(word.indexOf("{checkpoint_")), "").replace(/^\/|\/$/g, ""));
+  return paths.every((path) => [...state.keys()].some((each) => each.startsWith(path)));
 }
 
 /** The script and its arguments, if the command is a plain `python script.py …` and so can be started warm. */
@@ -28,14 +46,10 @@ export function pythonArgv([program = "", ...rest]: string[]): string[] | undefi
   return /^python[\d.]*$/.test(basename(program)) && argv[0]?.endsWith(".py") ? argv : undefined;
 }
 
-/** The values of secret-looking flags and variables. */
-export function secretsOf({ command, resume = [], env }: Pick<SweepOptions, "command" | "resume" | "env">): string[] {
-  const words = [...command, ...resume];
-  const inFlags = words.flatMap((word, index) => {
-    const [, name = "", value] = /^-*([\w.-]+)(?:=(.*))?$/s.exec(word) ?? [];
-    return isSecretName(name) && (value !== undefined || word.startsWith("-")) ? [value ?? words[index + 1] ?? ""] : [];
-  });
-  return [...new Set([...inFlags, ...secretsIn([env, process.env])])].filter(
-    (secret) => secret.length >= 6 && !secret.startsWith("-"),
+/** The secrets that the program is given, or may load from the working folder. */
+export function secretsOf({ command, resume = [], env, cwd }: SweepOptions): string[] {
+  const inCommands = [...secretsOfCommand(command), ...secretsOfCommand(resume)];
+  return [...new Set([...inCommands, ...secretsIn([env, process.env]), ...secretsOfDotenv(cwd)])].filter(
+    ({ length }) => length >= 6,
   );
 }

@@ -9,7 +9,7 @@ const LARGEST_FILE = 16 * 2 ** 20;
 /** What is known, once a run is over, of how it treated the files that it began with. */
 export interface Treatment {
   /** Whether it wrote the file anew. `undefined` if that was not seen. */
-  rewrote(name: string): boolean | undefined;
+  rewrote?: boolean;
   /** The restored files that it read. */
   read?: string[];
 }
@@ -17,7 +17,7 @@ export interface Treatment {
 interface Followed {
   /** The rows that it had before the run. */
   before: MetricRow[];
-  /** Whether those came with the checkpoint, and not from another run in the same folder. */
+  /** Whether those came with the checkpoint, and not from the user's own file of that name. */
   isRestored: boolean;
   recorded: number;
 }
@@ -25,11 +25,14 @@ interface Followed {
 /** Copies the rows that one run adds to CSV, JSON lines and TensorBoard files into its history. */
 export class MetricFiles {
   readonly #followed = new Map<string, Followed>();
+  readonly #noted = new Set<string>();
 
   constructor(private readonly log: RunLog) {}
 
-  /** Call before the run, for each file that it may add to. */
+  /** Notes the rows that a file had before the run. */
   noteExisting(name: string, file: string, isRestored: boolean): void {
+    if (this.#noted.has(name)) return;
+    this.#noted.add(name);
     const before = rowsIn(file)?.rows;
     if (before) this.#followed.set(name, { before, isRestored, recorded: 0 });
   }
@@ -53,7 +56,7 @@ export class MetricFiles {
   #oldRows(name: string, rows: MetricRow[], { before, isRestored }: Followed, treatment?: Treatment) {
     const firstNew = before.findIndex((row, index) => !isDeepStrictEqual(row, rows[index]));
     const shared = firstNew < 0 ? before.length : firstNew;
-    const rewrote = treatment?.rewrote(name);
+    const rewrote = treatment?.rewrote;
     if (rewrote === false) return { skipped: shared, carried: 0 };
     if (!isRestored) {
       const hasGrown = rewrote === undefined && shared === before.length && rows.length > shared;

@@ -2,9 +2,9 @@ import { join } from "node:path";
 import { HistoryWriter } from "../../history/history-file.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
+import type { Kept } from "../../hosts/set-aside.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
-import { FolderMedium } from "../media/folder.ts";
-import type { Medium } from "../media/medium.ts";
+import { Medium, type MediumPlaces } from "../media/medium.ts";
 import { secretsOf } from "./command.ts";
 import { Starters } from "./starters.ts";
 
@@ -17,23 +17,26 @@ export interface Rig {
   secrets: string[];
   signal?: AbortSignal;
   newHistory(purpose: string): { name: string; writer: HistoryWriter };
-  close(): Promise<void>;
+  /** Returns what it left beside the user's folder. */
+  close(): Promise<Kept[]>;
 }
 
-export interface RigPlaces {
+export interface RigPlaces extends MediumPlaces {
   /** The folder for the runs' histories. By default they last as long as the rig. */
   histories?: string;
-  /** The medium's root, where a replay must have the recorded one. */
-  root?: string;
 }
 
 export async function openRig(options: SweepOptions, places: RigPlaces, signal?: AbortSignal): Promise<Rig> {
   const scratch = scratchFolder("sweep");
   const starters = await Starters.open(options, scratch);
-  const medium = new FolderMedium(options, scratch, starters.cold.isolates, places.root);
+  const release = () => starters.close().then(() => removeFolder(scratch));
+  const medium = await Medium.open(options, scratch, starters.cold, places).catch(async (error) => {
+    await release();
+    throw error;
+  });
   const secrets = secretsOf(options);
   let runs = 0;
-  const rig: Rig = {
+  return {
     options,
     medium,
     starters,
@@ -45,16 +48,9 @@ export async function openRig(options: SweepOptions, places: RigPlaces, signal?:
       return { name, writer: new HistoryWriter(join(places.histories ?? scratch, `${name}.jsonl`), secrets) };
     },
     async close() {
-      await starters.close();
-      await medium.close();
-      await removeFolder(scratch);
+      const kept = await medium.close();
+      await release();
+      return kept;
     },
   };
-  try {
-    await medium.open();
-  } catch (error) {
-    await rig.close();
-    throw error;
-  }
-  return rig;
 }

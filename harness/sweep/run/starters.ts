@@ -1,9 +1,11 @@
-import { join, resolve } from "node:path";
-import { SetupError } from "../../base/errors.ts";
+import { existsSync, realpathSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { InputError, SetupError } from "../../base/errors.ts";
 import { findProgram } from "../../hosts/find-program.ts";
 import { runTool } from "../../hosts/process.ts";
 import { type Runner, startRunner } from "../../hosts/runner.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
+import { withoutAws } from "../../storage/s3-layer/environment.ts";
 import { pythonArgv } from "./command.ts";
 
 /** The processes that start the program, cold or warm, and the GPUs that they hand out. */
@@ -22,6 +24,7 @@ export class Starters {
   }
 
   static async open(options: SweepOptions, scratch: string): Promise<Starters> {
+    if (!existsSync(options.cwd)) throw new InputError(`The working folder ${options.cwd} does not exist.`);
     const [program = ""] = options.command;
     const python = pythonArgv(options.command) ? program : findProgram("python3");
     if (!python) throw new SetupError("The sweep's supervisor needs python3, 3.9 or later, on PATH.");
@@ -39,7 +42,9 @@ export class Starters {
     const script = pythonArgv(command)?.[0];
     // CUDA does not survive a fork, and libraries read SageMaker's variables as they are imported.
     if (!script || cold || sagemaker || this.gpus.length > 0 || process.platform !== "linux") return false;
-    const env = environmentOf(this.options);
+    if (!existsSync(resolve(cwd, script))) return false;
+    // fsspec reads this as it is imported, and would keep the user's endpoint for every run.
+    const { FSSPEC_S3_ENDPOINT_URL: _, ...env } = environmentOf(this.options);
     this.#warm ??= startRunner(command[0] as string, { cwd, env, warmScript: resolve(cwd, script) }).catch(
       () => undefined,
     );
@@ -52,9 +57,11 @@ export class Starters {
   }
 
   /** The warm runner, if this command is the script that it was warmed for. */
-  async warmFor(command: string[]): Promise<Runner | undefined> {
-    const first = this.options.command;
-    return command[0] === first[0] && pythonArgv(command)?.[0] === pythonArgv(first)?.[0] ? this.#warm : undefined;
+  async warmFor(command: string[]): Promise<{ runner: Runner; scriptFolder: string } | undefined> {
+    const { command: first, cwd } = this.options;
+    const script = pythonArgv(first)?.[0];
+    const runner = command[0] === first[0] && pythonArgv(command)?.[0] === script ? await this.#warm : undefined;
+    return runner && script ? { runner, scriptFolder: dirname(realpathSync(resolve(cwd, script))) } : undefined;
   }
 
   /** A launcher of several processes is left all the GPUs, and runs alone. */
@@ -71,10 +78,10 @@ export class Starters {
   }
 }
 
-export function environmentOf({ env }: SweepOptions): NodeJS.ProcessEnv {
+export function environmentOf({ env, sealed }: SweepOptions): NodeJS.ProcessEnv {
   // Idle threads sleep instead of spinning, which changes no number. Bars draw every step.
   const defaults = { OMP_WAIT_POLICY: "PASSIVE", KMP_BLOCKTIME: "0", TQDM_MININTERVAL: "0", TQDM_MINITERS: "1" };
-  return {
+  const all = {
     ...defaults,
     ...process.env,
     PYTHONUNBUFFERED: "1",
@@ -82,6 +89,7 @@ export function environmentOf({ env }: SweepOptions): NodeJS.ProcessEnv {
     WANDB_ERROR_REPORTING: "false",
     ...env,
   };
+  return sealed ? withoutAws(all) : all;
 }
 
 async function findGpus(): Promise<string[]> {

@@ -1,5 +1,6 @@
 import { pause } from "../../base/clock.ts";
 import type { HeldCall, RunControl } from "../../hosts/runner.ts";
+import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { Slot } from "../media/medium.ts";
 import type { RunLog } from "./run-log.ts";
 
@@ -7,8 +8,8 @@ import type { RunLog } from "./run-log.ts";
 export interface LiveRun extends RunControl {
   slot: Slot;
   log: RunLog;
-  /** Records the new rows of those metric files that are among these paths of the state. */
-  readMetricFiles(paths: Iterable<string>): void;
+  /** Records the rows that its metric files have gained. */
+  readMetricFiles(): void;
 }
 
 /** Something that follows a run: it may hold it, record its states, or end it. */
@@ -20,6 +21,8 @@ export interface Watcher {
   tickMs?: number;
   onStart?(run: LiveRun): void;
   onCall?(call: HeldCall, run: LiveRun): void | Promise<void>;
+  /** Called once an object has changed, and before the program hears so. */
+  onObject?(uri: string, verb: ObjectVerb, run: LiveRun): void;
   /** Called again and again while the run lasts. */
   onTick?(run: LiveRun): void | Promise<void>;
   onEnd?(run: LiveRun): void;

@@ -1,0 +1,17 @@
+import { mkdirSync, mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { hasCode } from "../base/errors.ts";
+import { newEvidenceFolder, type Settings } from "../model/settings.ts";
+
+/** A new folder for a sweep's evidence. If the usual place cannot be written, it is a temporary one that outlasts the sweep. */
+export function makeEvidenceFolder(settings: Settings): { folder: string; insteadOf?: string } {
+  const folder = newEvidenceFolder(settings, "verify");
+  try {
+    mkdirSync(folder, { recursive: true });
+    return { folder };
+  } catch (error) {
+    if (!hasCode(error, "EACCES", "EPERM", "EROFS", "ENOTDIR", "ENOENT")) throw error;
+    return { folder: mkdtempSync(join(tmpdir(), "spotcheck-evidence-")), insteadOf: settings.evidenceDir };
+  }
+}

@@ -1,0 +1,136 @@
+import { existsSync } from "node:fs";
+import { mkdir, rm, rmdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { hasCode, InputError, messageOf } from "../../../base/errors.ts";
+import type { RunEnd, Runner } from "../../../hosts/runner.ts";
+import {
+  type Kept,
+  makeShelf,
+  moveToKept,
+  putBackNoted,
+  removeIfEmpty,
+  setAside,
+  shelfFor,
+} from "../../../hosts/set-aside.ts";
+import { digestOfFile } from "../../../storage/digest.ts";
+import { isUnder, type Listed, type Listing, listFolder } from "../listing.ts";
+import type { State } from "../state.ts";
+import type { FolderSlot, Folders, Layout, Protection } from "./folders.ts";
+
+/**
+ * The last resort, for a program that must find its fixed folder at the real path on a system with no mounts. The
+ * user's files wait beside it. Another process may write there meanwhile, so only what is known to be a run's is deleted.
+ */
+export class InPlaceFolders implements Folders {
+  readonly protection: Protection;
+  readonly workingFolder: string;
+  /** The digests of the files that were kept. A second file like one of them need not be. */
+  readonly #keptContent = new Set<string>();
+  #keptIn?: string;
+  #unlock?: () => void;
+
+  private constructor(
+    private readonly layout: Layout,
+    readonly location: string,
+  ) {
+    this.workingFolder = layout.workingFolder;
+    this.protection = {
+      by: "setting aside",
+      folder: location,
+      shelf: shelfFor(location),
+      workingFolder: this.workingFolder,
+    };
+  }
+
+  static async open(layout: Layout, folder: string, runner: Runner): Promise<InPlaceFolders> {
+    const folders = new InPlaceFolders(layout, folder);
+    const shelf = shelfFor(folder);
+    try {
+      await mkdir(dirname(folder), { recursive: true });
+      await makeShelf(folder, layout.scratch);
+      folders.#unlock = await runner.lock(shelf);
+      await setAside(folder);
+      return folders;
+    } catch (error) {
+      await folders.close();
+      throw new InputError(await whyNotSetAside(error, folder, runner), { cause: error });
+    }
+  }
+
+  async restore(state: State): Promise<FolderSlot> {
+    const { location } = this;
+    await this.#refuseIfShared(await moveToKept(location));
+    await this.layout.store.restore(state, location);
+    const restored = new Set([...listFolder(location).values()].map(identityOf));
+    return {
+      root: this.layout.root,
+      listsWhatItMade: true,
+      listState: () => listFolder(location),
+      // In the real folder, what this run wrote cannot be told from what the others did.
+      listOthers: () => new Map(),
+      release: (end) => this.#clear(restored, end),
+    };
+  }
+
+  async close(): Promise<Kept[]> {
+    const kept = await putBackNoted(this.layout.scratch, true);
+    this.#unlock?.();
+    return this.#keptIn ? [{ folder: this.location, at: dirname(this.#keptIn), are: "later" }, ...kept] : kept;
+  }
+
+  /** Takes the whole folder away in one rename, and then deletes from it what is surely the run's. */
+  async #clear(restored: Set<string | undefined>, end: RunEnd | undefined): Promise<void> {
+    const left = await moveToKept(this.location);
+    if (!left) return;
+    const made = new Set(end?.made);
+    const isTheRuns = (path: string, listed: Listed) =>
+      restored.has(identityOf(listed)) ||
+      made.has(path) ||
+      Boolean(end?.renamedTo?.some((each) => isUnder(path, each)));
+    const listing: Listing = listFolder(left);
+    for (const [path, listed] of [...listing].reverse()) {
+      if (listed === "deleted") continue;
+      if (listed.stats.isDirectory()) await rmdir(listed.file).catch(() => {});
+      else if (isTheRuns(path, listed) || (!end?.made && (await this.#isKeptAlready(path, listed))))
+        await rm(listed.file);
+    }
+    if (await removeIfEmpty(left)) return;
+    this.#keptIn = left;
+    if (end?.made) await this.#refuseIfShared(left);
+  }
+
+  async #isKeptAlready(path: string, { file, stats }: Exclude<Listed, "deleted">): Promise<boolean> {
+    if (!stats.isFile()) return false;
+    const content = `${path} ${await digestOfFile(file)}`;
+    const isKept = this.#keptContent.has(content);
+    this.#keptContent.add(content);
+    return isKept;
+  }
+
+  async #refuseIfShared(keptAt: string | undefined): Promise<void> {
+    if (!keptAt) return;
+    throw new InputError(
+      `Another process writes to ${this.location}, so the sweep has stopped. What it wrote meanwhile is in ${keptAt}. Sweep when it has ended, or give the program another folder.`,
+    );
+  }
+}
+
+/** A rename keeps all of these. */
+function identityOf(listed: Listed): string | undefined {
+  return listed === "deleted" ? undefined : `${listed.stats.ino} ${listed.stats.size} ${listed.stats.mtimeNs}`;
+}
+
+async function whyNotSetAside(error: unknown, folder: string, runner: Runner): Promise<string> {
+  const shelf = shelfFor(folder);
+  const instead = "Put {checkpoint_dir} in the command instead";
+  if (hasCode(error, "EBUSY", "EXDEV"))
+    return `${folder} is a mount point, so without private mounts its files cannot be set aside. ${instead}, or have the program save into a folder inside it.`;
+  if (hasCode(error, "EACCES", "EPERM", "EROFS"))
+    return `${dirname(folder)} cannot be written, so without private mounts the files of ${folder} cannot be set aside. ${instead}.`;
+  if (!hasCode(error, "EEXIST") || !existsSync(shelf))
+    return `Cannot set ${folder} aside: ${messageOf(error)}. ${instead}.`;
+  const unlock = await runner.lock(shelf);
+  unlock?.();
+  if (!unlock) return `Another sweep is using ${folder}. Wait for it to end.`;
+  return `A sweep of ${folder} was cut off, and its earlier files are in ${join(shelf, "files")}. Run \`spotcheck clean\`, or move them back and remove ${shelf}.`;
+}

@@ -1,0 +1,84 @@
+import { lstatSync } from "node:fs";
+import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { filesIn, type Listing, listFolder } from "../media/listing.ts";
+import { isObject, type State } from "../media/state.ts";
+import type { StateStore } from "../media/state-store.ts";
+
+const FILES = "state";
+const OBJECTS = "objects";
+/** A secret gets into settings and logs. A larger file is weights. */
+const LARGEST_SEARCHED = 64 * 2 ** 20;
+
+/** What of a state a plain folder cannot hold. */
+export interface StateNotes {
+  deleted?: string[];
+  emptied?: string[];
+  /** The body of each is the file under `objects/` that is named by its place here. */
+  objects?: { uri: string; headers?: Record<string, string> }[];
+  /** The files in which a secret was replaced by the name of its variable. */
+  masked?: string[];
+}
+
+/** `conceal` takes and gives a file's bytes as one character each. */
+export async function storeState(
+  folder: string,
+  state: State,
+  store: StateStore,
+  conceal: (bytes: string) => string,
+): Promise<StateNotes> {
+  await store.restore(state, join(folder, FILES));
+  const entries = [...state];
+  const objects = entries.flatMap(([uri, entry]) => (isObject(uri) && entry.type === "file" ? { uri, entry } : []));
+  if (objects.length > 0) await mkdir(join(folder, OBJECTS));
+  for (const [index, { entry }] of objects.entries())
+    await store.restoreFile(entry, join(folder, OBJECTS, String(index)));
+
+  const masked: string[] = [];
+  for (const [path, { file, stats }] of filesIn(listFolder(folder))) {
+    const bytes = stats.size <= LARGEST_SEARCHED ? await readFile(file, "latin1") : "";
+    const concealed = conceal(bytes);
+    if (concealed === bytes) continue;
+    await rewrite(file, concealed);
+    masked.push(path);
+  }
+  return {
+    deleted: entries.flatMap(([path, { type }]) => (type === "deleted" ? path : [])),
+    emptied: entries.flatMap(([path, entry]) => (entry.type === "folder" && entry.emptied ? path : [])),
+    objects: objects.map(({ uri, entry }) => ({ uri, headers: entry.headers })),
+    masked,
+  };
+}
+
+async function rewrite(file: string, bytes: string): Promise<void> {
+  await chmod(file, 0o600);
+  await writeFile(file, bytes, "latin1");
+}
+
+/** Files that held a secret get it back in a copy under `scratch`. */
+export async function loadState(
+  folder: string,
+  notes: StateNotes,
+  store: StateStore,
+  scratch: string,
+  reveal: (bytes: string) => string,
+): Promise<State> {
+  const { deleted = [], emptied = [], objects = [], masked = [] } = notes;
+  const revealed = new Map<string, string>();
+  for (const [index, path] of masked.entries()) {
+    const copy = join(scratch, `revealed-${index}`);
+    await writeFile(copy, reveal(await readFile(join(folder, path), "latin1")), "latin1");
+    revealed.set(join(folder, path), copy);
+  }
+  const listedAt = (stored: string) => {
+    const file = revealed.get(stored) ?? stored;
+    return { file, stats: lstatSync(file, { bigint: true }) };
+  };
+  const listing: Listing = new Map();
+  for (const path of listFolder(join(folder, FILES)).keys())
+    listing.set(path, { ...listedAt(join(folder, FILES, path)), emptied: emptied.includes(path) || undefined });
+  for (const path of deleted) listing.set(path, "deleted");
+  for (const [index, { uri, headers }] of objects.entries())
+    listing.set(uri, { ...listedAt(join(folder, OBJECTS, String(index))), headers });
+  return store.take(() => listing);
+}

@@ -1,0 +1,84 @@
+import { realpathSync } from "node:fs";
+import type { Runner, RunRequest, TraceSettings } from "../../hosts/runner.ts";
+import { commandFor, fillIn, pythonArgv } from "./command.ts";
+import type { Rig } from "./rig.ts";
+import type { RunOrder, Seat } from "./run-once.ts";
+import { environmentOf } from "./starters.ts";
+
+/** What the supervisor is asked for, and which supervisor that is. */
+export async function requestFor(
+  rig: Rig,
+  order: RunOrder,
+  seat: Seat,
+): Promise<{ runner: Runner; request: RunRequest }> {
+  const { options, medium, starters } = rig;
+  const { state, manner } = order;
+  const chosen = commandFor(options, state, medium.location, manner.setUp);
+  const warm = manner.warm ? await starters.warmFor(chosen) : undefined;
+  const [program = "", ...rest] = chosen;
+  const command = [program, ...rest.map((word) => intoCopy(word, rig))];
+  const argv = pythonArgv(command);
+  const inherited = environmentOf(options);
+  const own = Object.keys(options.env).flatMap((name) => {
+    const value = inherited[name];
+    return value === undefined ? [] : [[name, intoCopy(fillIn(value, medium.location), rig)]];
+  });
+  const trace = traceFor(rig, order, seat);
+  const { TMPDIR, ...fixed } = seat.slot.env;
+  const request: RunRequest = {
+    command,
+    cwd: medium.workingFolder,
+    env: {
+      ...inherited,
+      MASTER_PORT: String(seat.ownPort),
+      PET_MASTER_PORT: String(seat.ownPort),
+      ...(TMPDIR && { TMPDIR }),
+      ...Object.fromEntries(own),
+      // Last, since a variable of the user's must not lead the run past its layers.
+      ...fixed,
+      ...seat.env,
+    },
+    output: seat.output,
+    terminal: manner.terminal,
+    mounts: seat.slot.mounts,
+    warm: warm &&
+      argv && {
+        argv,
+        preloadedFrom: warm.scriptFolder,
+        listing: trace?.pauses === "changes" ? starters.listing : undefined,
+      },
+    trace,
+  };
+  return { runner: warm?.runner ?? starters.cold, request };
+}
+
+/** Where the run works in a copy, a path into the working folder leads into that. */
+function intoCopy(word: string, { options, medium }: Rig): string {
+  if (medium.protection.by !== "a copy" || word.includes(medium.workingFolder) || options.cwd === "/") return word;
+  const spellings = [...new Set([options.cwd, realpathSync(options.cwd)])].map((path) => path.replace(/\W/g, "\\$&"));
+  const within = new RegExp(`(?<![\\w/.-])(?:${spellings.join("|")})(?![\\w.-])(?!/spotcheck-[0-9a-f]{12})`, "g");
+  return word.replace(within, () => medium.workingFolder);
+}
+
+function traceFor(
+  { medium, starters }: Rig,
+  { manner, watchers = [] }: RunOrder,
+  { slot }: Seat,
+): TraceSettings | undefined {
+  const { guard, listsWhatItMade } = slot;
+  const isWanted = starters.traces && !manner.untraced;
+  // What keeps the user's files safe is traced whatever was asked for.
+  if (!isWanted && !(starters.cold.traces && (guard || listsWhatItMade))) return undefined;
+  const { pauses = false, pausesFrom = 0 } = (isWanted && watchers.find((watcher) => watcher.pauses)) || {};
+  const outside = manner.outside ?? {};
+  return {
+    folder: medium.location,
+    workingFolder: medium.workingFolder,
+    watched: Object.keys(outside),
+    watchesLookUps: Object.values(outside).includes(true),
+    pauses,
+    pausesFrom,
+    listsWhatItMade,
+    guard,
+  };
+}
