@@ -12,7 +12,12 @@ const ALL = Object.keys(SYSTEMS) as System[];
 const TRACED = ALL.filter((system) => system !== "with no mounts and no tracer");
 const train = (folder: string, twin = "sound") => ["--", "python", "train.py", folder, twin];
 const making = (parts: Parts = {}) =>
-  programOf({ ...parts, before: `folder.mkdir(exist_ok=True)\n${parts.before ?? ""}` });
+  // With no tracer the folder is sampled, and a program must last long enough for that.
+  programOf({
+    when: "time.sleep(0.015) or step % 4 == 0",
+    ...parts,
+    before: `folder.mkdir(exist_ok=True)\n${parts.before ?? ""}`,
+  });
 const FINISHED = '{"step": 12, "weight": 1, "momentum": 0, "average": 1}';
 
 const CARELESS = making({
@@ -70,7 +75,7 @@ describe.for(ALL)("%s", (system) => {
         ended.map(({ exitCode }) => exitCode),
         said,
       ).toEqual([0, 0]);
-    else expect(said).toMatch(/(?=.*Another sweep is using)(?=.*out\.spotcheck-kept)/s);
+    else expect(said).toMatch(/Another process writes to .*out\.spotcheck-kept/);
   });
 
   test("clean keeps what a real run saved after a sweep and its reaper were killed", async ({
@@ -187,14 +192,20 @@ test("without mounts, a program that goes to its folder by the real path gets it
   expect(contentsOf(cwd)).toEqual(before);
 });
 
-test("a folder that was set aside comes back after SIGKILL", async ({ spotcheck, folder }) => {
+test("a folder that was set aside is refused to a second sweep, and comes back after SIGKILL", async ({
+  spotcheck,
+  folder,
+}) => {
   const cwd = await folder({ "train.py": making({ before: "time.sleep(600)" }), "out/state": FINISHED });
   const before = contentsOf(cwd);
-  const sweep = spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], {
-    cwd,
-    system: "with no mounts and no tracer",
-  });
+  const start = () =>
+    spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], {
+      cwd,
+      system: "with no mounts and no tracer",
+    });
+  const sweep = start();
   await expect.poll(() => existsSync(join(cwd, "out.spotcheck-saved/moved"))).toBe(true);
+  expect((await start()).all).toContain("Another sweep is using");
   sweep.kill("SIGKILL");
   await expect.poll(() => readdirSync(cwd).filter((name) => name.startsWith("out"))).toEqual(["out"]);
   expect(contentsOf(cwd)).toEqual(before);

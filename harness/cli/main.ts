@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf, SpotcheckError } from "../base/errors.ts";
+import { maskError, secretsIn, secretsOfCommand } from "../base/secrets.ts";
 import { repeated, verifyFlags } from "./flags.ts";
 
 const BAD_USAGE = 2;
@@ -127,6 +128,9 @@ process.stdout.on("error", () => {});
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof CommanderError)) console.error(isExpected(error) ? `spotcheck: ${messageOf(error)}` : error);
+  if (!(error instanceof CommanderError)) {
+    maskError(error, [...secretsIn(process.env), ...secretsOfCommand(process.argv)]);
+    console.error(isExpected(error) ? `spotcheck: ${messageOf(error)}` : error);
+  }
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : BAD_USAGE;
 }

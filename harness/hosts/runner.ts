@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { createInterface } from "node:readline";
@@ -110,6 +111,8 @@ export interface RunHooks {
 export interface Runner {
   traces: boolean;
   isolates: boolean;
+  /** Whether an overlay's upper folder hides the one beneath it. Node cannot read the attribute that says so. */
+  isOpaque(folder: string): boolean;
   run(request: RunRequest, hooks: RunHooks): Promise<RunEnd>;
   learn(listing: string): Promise<void>;
   canMount(mounts: Mount[]): Promise<boolean>;
@@ -117,6 +120,8 @@ export interface Runner {
   lock(folder: string): Promise<(() => void) | undefined>;
   close(): Promise<void>;
 }
+
+const LIST_ATTRIBUTES = "import os, sys; print(os.listxattr(sys.argv[1]))";
 
 export async function startRunner(
   python: string,
@@ -156,6 +161,7 @@ export async function startRunner(
   };
   return {
     ...JSON.parse(abilities),
+    isOpaque: (folder) => execFileSync(python, ["-IS", "-c", LIST_ATTRIBUTES, folder]).includes("overlay.opaque"),
     async canMount(mounts) {
       const { isGranted, hangUp } = await ask({ tryMounts: mounts });
       hangUp();

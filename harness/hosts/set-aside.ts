@@ -1,11 +1,12 @@
 // Without private mounts, a folder that a program always saves to is moved out of the way while it is swept.
-// Nothing here deletes a file: a folder goes only by `rmdir`, or is kept under another name.
+// Nothing here deletes a file of the user's: their folder goes only by `rmdir`, or is kept under another name.
 import { existsSync } from "node:fs";
 import { mkdir, readFile, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { glob } from "tinyglobby";
 import { hasCode, ignoring } from "../base/errors.ts";
 import { datedName } from "../base/names.ts";
+import { removeFolder } from "./remove-folder.ts";
 
 const NOTE = "set-aside";
 const SHELF = ".spotcheck-saved";
@@ -21,6 +22,9 @@ export interface Kept {
 
 /** Beside the folder, so that moving it there is one rename. */
 export const shelfFor = (folder: string): string => folder + SHELF;
+
+/** Where the sweep builds a state before it takes the folder's place. */
+export const stagingFor = (folder: string): string => join(shelfFor(folder), "next-state");
 
 /** Only one sweep can. The note in `scratch` has the reaper put the folder back if this process cannot. */
 export async function makeShelf(folder: string, scratch: string): Promise<void> {
@@ -61,6 +65,7 @@ export async function putBackNoted(scratch: string, isPrompt: boolean): Promise<
   const owner = await readFile(join(shelf, "owner"), "utf8").catch(() => "");
   if (!folder || !existsSync(shelf) || (owner && owner !== scratch)) return [];
 
+  await removeFolder(stagingFor(folder));
   const files = join(shelf, "files");
   const kept: Kept[] = [];
   const makeRoom = async () => {

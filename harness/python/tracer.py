@@ -150,7 +150,7 @@ class Tracer:
             if family in (2, 10) and (high or low):
                 self.ledger.seen["ports"].add(high * 256 + low)
             return True
-        path = path_of(thread, subject, arguments)
+        path = self.through_links(path_of(thread, subject, arguments), kind)
         if kind == "look":
             self.ledger.looked_for(path)
             return True
@@ -161,9 +161,13 @@ class Tracer:
         is_open = kind == "open" or name == "creat"
         flags = flags_of(thread, name, subject, arguments) if is_open else 0
         changes = not is_open or bool(flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC))
-        paths = [path, *([path_of(thread, SOURCES[name], arguments)] if name in SOURCES else [])]
+        paths = [path]
+        if name in SOURCES:
+            paths.append(self.through_links(path_of(thread, SOURCES[name], arguments), kind))
         # Making a folder that is there changes nothing, and must fail as it always does.
-        is_idle = name.startswith("mkdir") and os.path.lexists(path) and not self.settings.get("guard", {}).get("hidden")
+        is_idle = (
+            name.startswith("mkdir") and os.path.lexists(path) and not self.settings.get("guard", {}).get("hidden")
+        )
         if not is_idle and any(self.ledger.refuses(each, changes, is_open or kind == "write") for each in paths):
             return False
         if is_open:
@@ -173,6 +177,15 @@ class Tracer:
         if changes:
             self.hold_before_change(thread, "create" if is_open else kind, paths)
         return True
+
+    def through_links(self, path: str, kind: str) -> str:
+        """A program may reach its checkpoint folder by a link in the working folder."""
+        folder = self.settings["folder"]
+        if kind == "look" or inside(path, folder) is not None or not inside(path, self.settings["workingFolder"]):
+            return path
+        parent, name = os.path.split(path)
+        real = os.path.join(os.path.realpath(parent), name)
+        return path if inside(real, folder) is None else real
 
     def on_descriptor(self, thread: int, kind: str, path: str, arguments: list[int]) -> None:
         if path in (self.settings["output"], self.settings["terminal"]):

@@ -25,12 +25,14 @@ const MOST_FILES_SHOWN = 50;
 export function describeSweep(outcome: SweepOutcome): SweepReport {
   const plain = inWords(outcome);
   const masked = maskDeep(plain, outcome.secrets);
-  // A password may be a common word, and these must still lead somewhere.
+  // A password may be a common word, and these are read by programs.
   const findings = masked.findings.map((finding, index) => ({
     ...finding,
+    id: plain.findings[index]?.id ?? finding.id,
+    kind: plain.findings[index]?.kind ?? finding.kind,
     replay: plain.findings[index]?.replay ?? "",
   }));
-  return { ...masked, findings, evidence: plain.evidence };
+  return { ...masked, findings, verdict: plain.verdict, evidence: plain.evidence };
 }
 
 function inWords(outcome: SweepOutcome): SweepReport {

@@ -1,3 +1,4 @@
+import { maskError } from "../base/secrets.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import type { SweepOptions } from "../model/verify-options.ts";
 import type { Observer } from "./outcome.ts";
@@ -19,7 +20,7 @@ export async function withRig<Result>(
     result = await work(rig);
   } catch (error) {
     for (const kept of await rig.close()) observer.tell({ is: "kept", kept });
-    if (!(error instanceof NeedsRealFolder)) throw error;
+    if (!(error instanceof NeedsRealFolder)) throw maskError(error, rig.secrets);
     return withRig(options, { ...places, needsRealFolder: true }, observer, work);
   }
   return { result, kept: await rig.close() };

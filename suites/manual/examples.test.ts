@@ -64,9 +64,10 @@ test("every test passes, and so does the one that init writes", async ({ project
   expect(await shell(root, `${firstCommands}\nnpx vitest run`)).toMatch(/Tests +6 passed.*exit 0$/s);
 });
 
-const sweep = example("--output_dir {checkpoint_dir}");
-test("the sweep passes", async ({ project, shell }) => {
-  expect(await shell(await project({ "train.py": program }), sweep)).toMatch(/PASS.*exit 0$/s);
+const sweeps = [example("--output_dir {checkpoint_dir}"), example("verify -- python train.py\n")];
+test.for(sweeps)("%s passes", async (sweep, { project, shell }) => {
+  const root = await project({ "train.py": program.replace("/opt/ml/checkpoints", ".") });
+  expect(await shell(root, sweep)).toMatch(/PASS.*exit 0$/s);
 });
 
 const up = example("> full.yml") + example("> no-capacity.yml");

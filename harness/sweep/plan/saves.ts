@@ -45,7 +45,7 @@ function actionOf({ state, paths, verb }: PlacedChange, before: State): Action {
   const gone = paths.find((path) => !holds(state, path));
   const made = paths.find((path) => holds(state, path));
   if (gone && made) return { did: "renaming", path: made, from: gone };
-  if (gone) return { did: "deleting", path: gone };
+  if (gone) return { did: "deleting", path: gone, verb };
   const path = paths.findLast((each) => holds(state, each)) as string;
   return { did: holds(before, path) ? "writing" : "creating", path, verb };
 }

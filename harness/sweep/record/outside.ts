@@ -1,5 +1,5 @@
 // What an undisturbed run did beyond its checkpoint.
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { groupBy } from "../../base/group-by.ts";
@@ -38,7 +38,8 @@ export function sharedFilesOf(run: Run, rig: Rig): string[] {
 /** A file or object of the user's that it read, and of a kind that it went on to write: a checkpoint that was there. */
 export function earlierCheckpointOf(run: Run, { changes }: Life, { options }: Rig): string | undefined {
   const isWhole = homeOf(options) === "working folder";
-  const local = isWhole ? (run.end.reads ?? []).filter((path) => existsSync(join(options.cwd, path))) : [];
+  const isFile = (path: string) => existsSync(path) && statSync(path).isFile();
+  const local = isWhole ? (run.end.reads ?? []).filter((path) => isFile(join(options.cwd, path))) : [];
   const written = new Set(changes.flatMap(({ paths }) => paths.map(patternOf)));
   return [...local, ...run.objectsRead].find((path) => written.has(patternOf(path)));
 }

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { mkdir, rm, rmdir } from "node:fs/promises";
+import { mkdir, rename, rm, rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { hasCode, InputError, messageOf } from "../../../base/errors.ts";
 import type { RunEnd, Runner } from "../../../hosts/runner.ts";
@@ -11,6 +11,7 @@ import {
   removeIfEmpty,
   setAside,
   shelfFor,
+  stagingFor,
 } from "../../../hosts/set-aside.ts";
 import { digestOfFile } from "../../../storage/digest.ts";
 import { isUnder, type Listed, type Listing, listFolder } from "../listing.ts";
@@ -59,9 +60,14 @@ export class InPlaceFolders implements Folders {
 
   async restore(state: State): Promise<FolderSlot> {
     const { location } = this;
-    await this.#refuseIfShared(await moveToKept(location));
-    await this.layout.store.restore(state, location);
-    const restored = new Set([...listFolder(location).values()].map(identityOf));
+    // It is built and listed out of reach, so that nothing of another process is taken for a part of it.
+    const staged = stagingFor(location);
+    await this.layout.store.restore(state, staged);
+    const restored = new Set([...listFolder(staged).values()].map(identityOf));
+    await rename(staged, location).catch(async (error) => {
+      await this.#refuseIfShared(await moveToKept(location));
+      throw error;
+    });
     return {
       root: this.layout.root,
       listsWhatItMade: true,
@@ -100,7 +106,8 @@ export class InPlaceFolders implements Folders {
   }
 
   async #isKeptAlready(path: string, { file, stats }: Exclude<Listed, "deleted">): Promise<boolean> {
-    if (!stats.isFile()) return false;
+    // An empty file may be one that another process has just opened.
+    if (!stats.isFile() || stats.size === 0n) return false;
     const content = `${path} ${await digestOfFile(file)}`;
     const isKept = this.#keptContent.has(content);
     this.#keptContent.add(content);

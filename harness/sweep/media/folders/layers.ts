@@ -22,6 +22,7 @@ export class LayeredFolders implements Folders {
     private readonly layout: Layout,
     /** The folders that get a layer. None lies in another. */
     private readonly covered: string[],
+    private readonly runner: Runner,
   ) {
     this.location = layout.usersFolder ?? join(layout.root, "checkpoints");
     this.workingFolder = layout.workingFolder;
@@ -35,7 +36,7 @@ export class LayeredFolders implements Folders {
     const parents = usersFolder && !isUnder(usersFolder, workingFolder) ? [nearestFolder(dirname(usersFolder))] : [];
     const wanted = [workingFolder, ...parents];
     for (const folders of [[...wanted, ...linkedFrom(workingFolder)], wanted, [workingFolder]]) {
-      const layered = new LayeredFolders(layout, outermost(folders.filter((folder) => folder !== "/")));
+      const layered = new LayeredFolders(layout, outermost(folders.filter((folder) => folder !== "/")), runner);
       const { mounts = [], release } = await layered.restore(EMPTY_STATE);
       if (await runner.canMount(mounts).finally(release)) return layered;
     }
@@ -65,14 +66,14 @@ export class LayeredFolders implements Folders {
     if (usersFolder && !stateLayer) mounts.push({ kind: "bind", source: stateFolder, target: location });
     mounts.push({ kind: "bind", source: ownRoot, target: root });
 
-    const replaced = new Set([...removed, ...emptied].map((path) => relative(location, path)));
+    const markEmptied = this.#emptiedMarker(new Set(emptied));
     const isInState = (path: string) => isUnder(join(workingFolder, path), location);
     return {
       mounts,
       root: ownRoot,
       temporary: await this.#temporaryFor(ownRoot, stateLayer, upperOf),
       listState: () =>
-        markEmptied(listFolder(stateFolder, isFixed || !usersFolder ? undefined : isNotTheProgramsOwn), replaced),
+        isFixed || !usersFolder ? listFolder(stateFolder) : markEmptied(listFolder(stateFolder, isNotTheProgramsOwn)),
       listOthers: () => listFolder(upperOf(workingFolder), (path) => isNotTheProgramsOwn(path) || isInState(path)),
       release: () => removeFolder(slot),
     };
@@ -80,6 +81,22 @@ export class LayeredFolders implements Folders {
 
   async close(): Promise<[]> {
     return [];
+  }
+
+  /** A folder that was deleted and made again no longer shows the user's files. */
+  #emptiedMarker(emptiedAtStart: Set<string>): (listing: Listing) => Listing {
+    const answers = new Map<string, boolean>();
+    return (listing) => {
+      for (const [path, listed] of listing) {
+        const real = join(this.location, path);
+        if (listed === "deleted" || !listed.stats.isDirectory() || !existsSync(real)) continue;
+        const identity = `${listed.stats.ino} ${listed.stats.birthtimeNs}`;
+        if (!answers.has(identity))
+          answers.set(identity, emptiedAtStart.has(real) || this.runner.isOpaque(listed.file));
+        if (answers.get(identity)) listing.set(path, { ...listed, emptied: true });
+      }
+      return listing;
+    };
   }
 
   async #mountsFor(
@@ -134,15 +151,6 @@ export class LayeredFolders implements Folders {
     }
     return join(root, "tmp");
   }
-}
-
-/** A folder that was deleted and made again no longer shows the user's files. */
-function markEmptied(listing: Listing, replaced: Set<string>): Listing {
-  for (const [path, listed] of listing) {
-    if (listed === "deleted") replaced.add(path);
-    else if (replaced.has(path) && listed.stats.isDirectory()) listing.set(path, { ...listed, emptied: true });
-  }
-  return listing;
 }
 
 /** A layer's folder gives the merged one its mode. Its owner must always be able to fill it. */
