@@ -48,7 +48,7 @@ async function tryEverything(top: string, asNobody: boolean): Promise<void> {
     return ran.output;
   };
   await check("verify", [main, "verify", "--", ...train], /PASS/);
-  await check("verify --sagemaker", [main, "verify", "--sagemaker", "--max-points=6", "--", ...train], /PASS/);
+  await check("verify --sagemaker", [main, "verify", "--sagemaker", "--", ...train], /PASS/);
   await check(
     "verify --checkpoint-dir",
     [main, "verify", "--checkpoint-dir=mon dossier é", "--", "python3", "train.py", ...flags({ out: "mon dossier é" })],

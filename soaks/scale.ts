@@ -33,7 +33,7 @@ export default async function scale([only = ""]: string[]): Promise<void> {
     const memory = large.megabytes / small.megabytes;
     conclude(
       `${usual} ${what}: ${cost(small)}; ten times: ${cost(large)}; ratios ${time.toFixed(1)} and ${memory.toFixed(1)}`,
-      ...[small, large].map((ran) => unless(ran, /PASS|result: (pass|\d)/)),
+      ...[small, large].map((ran) => unless(ran, /PASS|The budget left|result: (pass|\d)/)),
       time > 12 && "Time grew faster than the work.",
       !(memory < 3) && "Memory grew too much.",
     );

@@ -30,10 +30,10 @@ const FILES = {
       nested: {
         command: [
           process.execPath,
-          ...cli("verify", "--checkpoint-dir=out", "--max-points=4", "--", ...fixedFolder),
+          ...cli("verify", "--checkpoint-dir=out", "--", ...fixedFolder),
         ].join(" "),
       },
-      swept: { command: fixedFolder.join(" "), checkpointDir: "out", verify: { maxPoints: 4 } },
+      swept: { command: fixedFolder.join(" "), checkpointDir: "out", verify: true },
     },
   }),
   "vitest.config.ts": `import { spotcheck } from "spotcheck/config";

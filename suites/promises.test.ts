@@ -128,3 +128,11 @@ test.for([
   const { exitCode, all } = await spotcheck(scratch, "replay", folder);
   expect(exitCode, all).toBe(0);
 });
+
+test("a version 2 finding is replayed from its histories, and a version 2 baseline accepts it", async ({ scratch }) => {
+  await cp(sample("findings-v2"), scratch, { recursive: true });
+  await cp(sample("findings-v1/faulty.py"), join(scratch, "faulty.py"));
+  expect((await spotcheck(scratch, "replay", "forgets")).all).toContain("FAIL diverged");
+  const { exitCode, all } = await spotcheck(scratch, "verify", "--baseline=baseline.json", ...FAULTY, "forgets");
+  expect(exitCode, all).toBe(0);
+});

@@ -49,7 +49,8 @@ def mount_all(mounts: list[dict[str, Any]]) -> None:
     """Enter a mount namespace of this process's own, and make these mounts there in order."""
     in_user_namespace = _unshare()
     # Each is opened first, since an earlier mount may cover its path.
-    opened = [{part: _held(mount[part]) for part in ("source", "upper", "work") if part in mount} for mount in mounts]
+    parts = ["source", "upper", "work"]
+    opened = [{part: _held(mount[part]) for part in parts if part in mount} for mount in mounts]
     for mount, held in zip(mounts, opened):
         if mount["kind"] == "overlay":
             _overlay(mount, held, in_user_namespace)
