@@ -28,10 +28,7 @@ const FILES = {
     jobs: {
       plain: { command: "python3 train.py --out {checkpoint_dir} --habit daemon --pause 0.05" },
       nested: {
-        command: [
-          process.execPath,
-          ...cli("verify", "--checkpoint-dir=out", "--", ...fixedFolder),
-        ].join(" "),
+        command: [process.execPath, ...cli("verify", "--checkpoint-dir=out", "--", ...fixedFolder)].join(" "),
       },
       swept: { command: fixedFolder.join(" "), checkpointDir: "out", verify: true },
     },

@@ -165,6 +165,15 @@ test.for([
   },
 );
 
+test("a log outside the checkpoint is not blamed for a fault", async ({ spotcheck, folder }) => {
+  const source = making({
+    tell: 'print(f"step={step} loss={loss:.6f}"); os.path.exists("log"); open("log", "a").write("a step\\n")',
+  });
+  const cwd = await folder({ "train.py": source });
+  const { all } = await spotcheck(["verify", ...train("{checkpoint_dir}", "broken")], { cwd });
+  expect([all.includes("diverged after any kill"), all.includes("looks for log")], all).toEqual([true, false]);
+});
+
 test("a restart that leans on a real file elsewhere earns no pass", async ({ spotcheck, folder, scratch }) => {
   const path = (step: string) => `f"${scratch}/weight-{${step}}"`;
   const source = making({

@@ -44,11 +44,12 @@ class Ledger:
         if self.watched and path not in self.elsewhere and re.sub(r"\d+", "#", path) in self.watched:
             self.seen["sought"].add(path)
 
-    def written(self, path: str, by: str) -> None:
+    def written(self, path: str, by: str, appends: bool) -> None:
         """`by` is the kind of call: open, rename, link or write."""
         relative = inside(path, self.settings["folder"])
         if relative is None:
-            self.elsewhere[path] += 1
+            # A log is written once, however often it is opened.
+            self.elsewhere[path] += not appends or path not in self.elsewhere
             return
         self.writes += by == "open"
         self.seen["renamedTo" if by == "rename" else "made"].add(relative)

@@ -173,7 +173,7 @@ class Tracer:
         if is_open:
             self.ledger.opened(path, flags)
         if changes and kind != "delete" and not name.startswith("mkdir"):
-            self.ledger.written(path, "open" if is_open else kind)
+            self.ledger.written(path, "open" if is_open else kind, appends=bool(flags & os.O_APPEND))
         if changes:
             self.hold_before_change(thread, "create" if is_open else kind, paths)
         return True

@@ -14,7 +14,8 @@ export function describeExtent({ crashPoints, alsoAs }: Finding): string {
 
 export function describeNeeds({ replayNeeds }: Finding): string | undefined {
   return (
-    replayNeeds && `${replayNeeds.join(", ")} in its environment, set to the masked secrets in the command's order`
+    replayNeeds &&
+    `${replayNeeds.join(", ")} in its environment, set to the secrets that were masked, those of the command first`
   );
 }
 

@@ -3,6 +3,7 @@ import { existsSync, statSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { groupBy } from "../../base/group-by.ts";
+import { eventsOf } from "../../history/events.ts";
 import { isUnder } from "../media/listing.ts";
 import { patternOf } from "../media/state.ts";
 import { homeOf } from "../options.ts";
@@ -18,8 +19,11 @@ function filesWrittenBy({ end }: Run): [path: string, times: number][] {
 }
 
 /** Each kind of file that it wrote outside its checkpoint, and whether it did so more than once, as a save does. */
-export function kindsWrittenOutside(run: Run): Record<string, boolean> {
-  const kinds = [...groupBy(filesWrittenBy(run), ([path]) => patternOf(path))].slice(0, MOST_KINDS_WATCHED);
+export function kindsWrittenOutside(run: Run, { medium }: Rig): Record<string, boolean> {
+  // A logger looks for its file too, but only to see whether it needs a header.
+  const metricFiles = new Set(eventsOf(run.history, "metric-row").map(({ file }) => join(medium.workingFolder, file)));
+  const written = filesWrittenBy(run).filter(([path]) => !metricFiles.has(path));
+  const kinds = [...groupBy(written, ([path]) => patternOf(path))].slice(0, MOST_KINDS_WATCHED);
   return Object.fromEntries(kinds.map(([kind, files]) => [kind, files.length > 1 || (files[0]?.[1] ?? 0) > 1]));
 }
 

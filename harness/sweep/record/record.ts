@@ -70,7 +70,7 @@ export async function recordOnce(rig: Rig, given: Manner): Promise<Recorded> {
   const trace = traceOf(run.history, dialect, 1, readings);
   const metricFiles = eventsOf(run.history, "metric-row").map(({ file }) => file);
   const life = firstLifeOf(recorder.changes, pointsOf(trace), metricFiles);
-  const manner = { ...given, outside: kindsWrittenOutside(run), setUp: setUpFilesOf(life) };
+  const manner = { ...given, outside: kindsWrittenOutside(run, rig), setUp: setUpFilesOf(life) };
   return { run, manner, dialect, trace, life, thinned: recorder.thinned };
 }
 
