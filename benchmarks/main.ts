@@ -7,6 +7,7 @@ import { toolCache } from "../scripts/tools.ts";
 import { imageCopy } from "./image-copy.ts";
 import { jobOverhead } from "./job-overhead.ts";
 import type { Bench } from "./measure.ts";
+import { probeCost } from "./probe.ts";
 import { processStart } from "./process-start.ts";
 import { retries } from "./retries.ts";
 import { sweepOf } from "./sweep.ts";
@@ -18,6 +19,7 @@ const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   transfer,
   multipart,
   start: processStart,
+  probe: probeCost,
   image: imageCopy,
   "sweep-torch": sweepOf("torch_loop.py"),
   "sweep-hf": sweepOf("hf_trainer.py"),

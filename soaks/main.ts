@@ -1,5 +1,17 @@
 // `npm run soak -- NAME [ARGUMENT...]`. Each is described in docs/soaks.md.
-const SOAKS = ["flakes", "twins", "signals", "kills", "jobs", "outages", "programs", "places", "scale", "limits"];
+const SOAKS = [
+  "flakes",
+  "twins",
+  "state",
+  "signals",
+  "kills",
+  "jobs",
+  "outages",
+  "programs",
+  "places",
+  "scale",
+  "limits",
+];
 
 const [name = ""] = process.argv.slice(2);
 if (!SOAKS.includes(name)) throw new Error(`Name a soak: ${SOAKS.join(", ")}.`);

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { faultSchema } from "../model/faults.ts";
+import { PARTS } from "../model/parts.ts";
 
 export type Metrics = Record<string, number>;
 
@@ -12,6 +13,24 @@ const onHost = { attempt: number, host: text };
 
 const event = <Type extends string, Fields extends z.ZodRawShape>(type: Type, fields: Fields) =>
   z.object({ at: number, type: z.literal(type), ...fields });
+
+/** Stands for a value, or for all the tensors of one name, without holding it. */
+export const fingerprintSchema = z.object({
+  name: text,
+  /** `whole` is also text and flags, and `logged` is a float in a list of records. */
+  kind: z.enum(["tensor", "float", "logged", "whole", "bytes"]),
+  digest: text,
+  /** The norm of its samples. */
+  size: number,
+  /** A few sums of those. Two values are about as far apart as their sketches. */
+  sketch: z.array(number),
+  count: number.optional(),
+  /** Digests that the probe and the save reader both give for one tensor. */
+  marks: z.array(text).optional(),
+  /** Only the probe knows these two. */
+  part: z.enum(PARTS).optional(),
+  role: z.enum(["trained", "buffers", "rate", "gradients"]).optional(),
+});
 
 export const eventSchema = z.discriminatedUnion("type", [
   event("run-started", {
@@ -59,6 +78,18 @@ export const eventSchema = z.discriminatedUnion("type", [
     /** Whether it is restored with the checkpoint. */
     inState: z.boolean(),
   }),
+  /** The probe attached to a process, or gave up. */
+  event("probe", { ...onHost, rank: number, failure: text.optional() }),
+  /** The state just before an optimizer's step, which is counted from the start of the process. */
+  event("update", {
+    ...onHost,
+    rank: number,
+    step: number,
+    values: z.array(fingerprintSchema),
+    batches: z.array(text),
+  }),
+  event("save-read", { attempt: number, path: text, values: z.array(fingerprintSchema), failure: text.optional() }),
+  event("files-kept", { attempt: number, paths: z.array(text) }),
   event("cut-off", { attempt: number, because: z.enum(["hang", "runaway"]) }),
   event("host-exited", { ...onHost, code: number }),
   event("iteration", { attempt: number, iteration: number, sinceRestore: number }),

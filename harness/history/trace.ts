@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 import type { EventOf, History, HistoryEvent } from "./events.ts";
+import { type Inside, insideOf } from "./inside.ts";
 import { type Curve, readCurve } from "./reader/curve.ts";
 import type { Dialect } from "./reader/dialect.ts";
 import { type Placed, readingsOf } from "./reader/readings.ts";
@@ -23,6 +24,7 @@ export interface Trace {
   writes?: number;
   sought?: string[];
   slowed: boolean;
+  inside: Inside;
 }
 
 const TAIL_LINES = 40;
@@ -51,6 +53,7 @@ export function traceOf(history: History, dialect: Dialect, attempt = 1, reading
     writes: used?.writes,
     sought: used?.sought,
     slowed: of("attempt-started")[0]?.slowed ?? false,
+    inside: insideOf(events),
   };
 }
 

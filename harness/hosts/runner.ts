@@ -55,6 +55,8 @@ export interface TraceSettings {
   watchesLookUps?: boolean;
   listsWhatItMade?: boolean;
   guard?: Guard;
+  /** What is written there is not the program's doing. */
+  probeFile?: string;
 }
 
 export interface RunRequest {

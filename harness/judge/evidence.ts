@@ -1,11 +1,14 @@
 import type { Dialect } from "../history/reader/dialect.ts";
 import type { Trace } from "../history/trace.ts";
+import type { Part } from "../model/parts.ts";
 
 /** What the user says of the comparison. */
 export interface Comparison {
   /** Compare only these. The user vouches that they depend on what was learned. */
   metrics?: string[];
   ignore: string[];
+  /** The parts that a restart need not restore. */
+  allow?: Part[];
   tolerance: { absolute: number; relative: number };
 }
 

@@ -3,6 +3,7 @@ import { BARS } from "../history/reader/reading.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Evidence } from "./evidence.ts";
 import { samplesOf } from "./samples.ts";
+import { type StateExpectation, stateExpectationOf } from "./state/noise.ts";
 import { type Trait, traitOf } from "./traits.ts";
 
 /** What may be asked of a restart, given how alike the runs were that should be alike. */
@@ -17,6 +18,7 @@ export interface Expectation extends Omit<Evidence, "restarts"> {
   hasFixedLines: boolean;
   /** The artifacts that two runs from one state do not agree on. */
   unsteadyArtifacts: Set<string>;
+  state: StateExpectation;
 }
 
 export const pointsOf = (trace: Trace): Curve["points"] => trace.curves[0]?.points ?? [];
@@ -67,6 +69,7 @@ export function expectationOf({ restarts, ...evidence }: Evidence): Expectation 
     hasFixedEnd: agreeOn((run) => pointsOf(run).at(-1)?.position),
     hasFixedLines: hasFixedLines && dialect[0]?.source !== BARS,
     unsteadyArtifacts: unsteadyArtifacts(reference, second, repeated),
+    state: stateExpectationOf(repeated, runs),
   };
 }
 

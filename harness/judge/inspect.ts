@@ -1,10 +1,12 @@
 import type { Curve, Point } from "../history/reader/curve.ts";
+import { UPDATES } from "../history/reader/reading.ts";
 import type { Trace } from "../history/trace.ts";
 import { align } from "./align.ts";
 import { compareArtifacts } from "./artifacts.ts";
 import type { Restart } from "./evidence.ts";
 import { type Expectation, pointsOf } from "./expectation.ts";
 import type { Problem } from "./problem.ts";
+import { compareState, type StateOutcome } from "./state/state.ts";
 import { endingProblem, ranksProblem, stepsProblem } from "./steps.ts";
 import { compareSeries, type Pairing, type SeriesOutcome } from "./values.ts";
 
@@ -19,6 +21,7 @@ export interface Inspection {
   aligned: Map<number, Point>[];
   series: Map<string, SeriesOutcome>;
   sameArtifacts: string[];
+  state?: StateOutcome;
   problem?: Problem;
 }
 
@@ -49,7 +52,8 @@ export function inspect(run: Trace, restart: Restart, expectation: Expectation, 
   const isOtherRun = restart.kill.isOtherRun || expectation.isElsewhere;
   const isSameRun = !isOtherRun && (steps > 1 ? primary?.alignment.pickUp !== 0 : resumed);
   const series = new Map<string, SeriesOutcome>();
-  for (const pairing of pairings) {
+  // The probe's one number only places its updates. Their state is compared in full below.
+  for (const pairing of pairings.filter(({ dialect }) => dialect.source !== UPDATES)) {
     for (const key of pairing.reference.series.keys()) {
       const trait = expectation.traits.get(key);
       const outcome = trait && !trait.leftOut && (isSameRun || trait.isSeeded) && compareSeries(key, trait, pairing);
@@ -57,14 +61,27 @@ export function inspect(run: Trace, restart: Restart, expectation: Expectation, 
     }
   }
   const artifacts = restart.isCutShort ? undefined : compareArtifacts(run, restart.kill, isSameRun, expectation);
+  const difference = firstDifference(series, expectation) ?? artifacts?.problem;
+  const circumstances = { kill: restart.kill, isSameRun, differsOutside: Boolean(difference) };
+  const state = ending || restart.isCutShort ? undefined : compareState(run, circumstances, expectation);
+  if (state?.isExcused) series.clear();
   const problem =
     (primary && ranksProblem(primary)) ??
     ending ??
     (primary && stepsProblem(primary, mayBeOver)) ??
-    firstDifference(series, expectation) ??
-    artifacts?.problem;
+    (state?.isExcused ? undefined : difference) ??
+    state?.problem;
   const aligned = pairings.map(({ alignment }) => alignment.points);
-  return { run, pickUp, resumed: resumed && !ending, aligned, series, sameArtifacts: artifacts?.same ?? [], problem };
+  return {
+    run,
+    pickUp,
+    resumed: resumed && !ending,
+    aligned,
+    series,
+    sameArtifacts: artifacts?.same ?? [],
+    state,
+    problem,
+  };
 }
 
 /** With no steps to go by, a restart that read its state and then saved less often went on from it. */

@@ -3,12 +3,17 @@ import type { Evidence, Kill } from "./evidence.ts";
 import { type Expectation, expectationOf, pointsOf } from "./expectation.ts";
 import { type Inspection, inspect, judgedRunOf } from "./inspect.ts";
 import { lostWorkOf } from "./lost-work.ts";
+import { sortOf } from "./state/gap.ts";
 
 /** What the sound restarts that went on in mid-run were seen to agree on. A pass rests on this. */
 export interface Proof {
   restarts: number;
   series: Series[];
   artifacts: string[];
+  /** The sorts of checkpoint file whose tensors matched. */
+  saves: string[];
+  /** The most updates of one restart at which the live state matched. */
+  updates: number;
   /** How many distinct steps that covers. */
   steps: number;
 }
@@ -64,8 +69,13 @@ function proofOf(sound: Inspection[], { traits }: Expectation): Proof {
   const keys = new Set<string>();
   const artifacts = new Set<string>();
   const steps = new Map<string, Set<number>>();
-  for (const { run, resumed, series, sameArtifacts } of sound) {
+  const saves = new Set<string>();
+  let updates = 0;
+  for (const { run, resumed, series, sameArtifacts, state } of sound) {
     if (!resumed) continue;
+    for (const path of state?.sameSaves ?? []) saves.add(sortOf(path));
+    updates = Math.max(updates, state?.live?.matched ?? 0);
+    if (state?.live?.matched || state?.sameSaves.length) runs.add(run);
     for (const path of sameArtifacts) artifacts.add(path);
     if (sameArtifacts.length > 0) runs.add(run);
     for (const [key, outcome] of series) {
@@ -79,6 +89,8 @@ function proofOf(sound: Inspection[], { traits }: Expectation): Proof {
     restarts: runs.size,
     series: [...traits].flatMap(([key, { series }]) => (keys.has(key) ? series : [])),
     artifacts: [...artifacts],
+    saves: [...saves],
+    updates,
     steps: Math.max(0, ...[...steps.values()].map(({ size }) => size)),
   };
 }
@@ -90,7 +102,8 @@ function doubtOf(sound: Inspection[], proof: Proof, { traits, reference }: Expec
     outcomes.flatMap(([key, outcome]) => (outcome.is === "same" && outcome.excusedFirstLine ? key : [])),
   );
   const undecided = new Set(outcomes.flatMap(([key, { is }]) => (is === "undecided" && !averaged.has(key) ? key : [])));
-  if (undecided.size > 0)
+  // Weights that match show that such a line was a mean.
+  if (undecided.size > 0 && proof.updates === 0)
     return {
       lacks: "a second line",
       series: [...traits].flatMap(([key, { series }]) => (undecided.has(key) ? series : [])),

@@ -1,5 +1,6 @@
 // Behaviour decides what a value is. These settle only what behaviour leaves open, and each says what that is.
 import type { Series } from "../history/reader/curve.ts";
+import type { Part } from "../model/parts.ts";
 
 const wordsOf = (text: string): string[] =>
   text
@@ -37,4 +38,10 @@ export function isNamedAsSummary(closing: Series, ofTheRun: Series[]): boolean {
   if (hasWord(`${closing.label} ${closing.name}`, /^(final|best|last)$/)) return false;
   const words = wordsOf(closing.name);
   return ofTheRun.some(({ name }) => wordsOf(name).every((word) => words.includes(word)));
+}
+
+/** A checkpoint's key says nothing but its name of which part it is. */
+export function partByName(key: string): Part {
+  if (/opt(im|_state|\b)|momentum/i.test(key)) return "optimizer";
+  return /sched|(\b|_)lr\b/i.test(key) ? "schedule" : "other";
 }

@@ -31,6 +31,33 @@ export interface ArtifactDiffers {
   how: "differs" | "missing" | "stale";
 }
 
+export interface WeightsDiffer {
+  kind: "diverged";
+  subject: "weights";
+  keys: string[];
+  /** How many of the reference's updates lie before the first difference. */
+  after: number;
+  /** The largest difference, as a share of their size. */
+  share: number;
+}
+
+export interface SaveDiffers {
+  kind: "diverged";
+  subject: "save";
+  path: string;
+  /** None for a file that was compared as bytes. */
+  keys: string[];
+  share: number;
+}
+
+/** The restart ends with other checkpoints than the undisturbed run. */
+export interface KeptDiffers {
+  kind: "diverged";
+  subject: "kept";
+  extra: string[];
+  missing: string[];
+}
+
 export interface WrongSteps {
   kind: "wrong-steps";
   how: "runaway" | "too-many" | "none" | "ended" | "skipped";
@@ -56,4 +83,7 @@ export type Problem =
   | WrongSteps
   | LostWork
   | MetricDiffers
-  | ArtifactDiffers;
+  | ArtifactDiffers
+  | WeightsDiffer
+  | SaveDiffers
+  | KeptDiffers;

@@ -29,6 +29,12 @@ export interface VerifyOptions {
   artifacts?: string[];
   /** Metrics not to compare. */
   ignore?: string[];
+  /** Accept a resume that draws other random numbers or batches, and judge all the rest. It needs the probe. */
+  allow?: ("random" | "data")[];
+  /** The relative difference that does not count, such as `1e-4`. */
+  tolerance?: number;
+  /** `false` keeps the probe out of a PyTorch program. */
+  probe?: boolean;
   /** Also try the states that a lagging file-by-file sync leaves. */
   s3Lag?: boolean;
   /** From SIGTERM to the kill. 10 by default. */
@@ -73,6 +79,11 @@ const words = z.array(z.string()).min(1, "give the training command after --");
 const count = z.coerce.number<number>().int().positive();
 const seconds = z.coerce.number<number>().positive();
 const off = z.boolean().default(false);
+/** A flag or a spec file may also give both in one text. */
+const allowedParts = z
+  .array(z.string() as z.ZodType<string, "random" | "data">)
+  .transform((lists) => lists.flatMap((list) => list.toLowerCase().split(/[\s,]+/)).filter(Boolean))
+  .pipe(z.array(z.enum(["random", "data"])));
 const channelName = z.string().regex(/^(?!\.\.?$)[\w.-]{1,64}$/);
 const shard = z.string().regex(/^[1-9]\d*\/[1-9]\d*$/, "expected INDEX/COUNT, such as 1/4");
 
@@ -129,6 +140,27 @@ export const VERIFY_OPTIONS = {
   ),
   artifacts: option(z.array(text).default([]), "list", JUDGED, "--artifact <glob>", "final files to compare"),
   ignore: option(z.array(text).default([]), "list", JUDGED, "--ignore <name>", "a metric not to compare"),
+  allow: option(
+    allowedParts.default([]),
+    "list",
+    JUDGED,
+    "--allow <parts>",
+    "random, data or both: accept a resume that draws other ones, and judge the rest",
+  ),
+  tolerance: option(
+    z.coerce.number<number>().nonnegative().lt(1).default(0),
+    "number",
+    JUDGED,
+    "--tolerance <number>",
+    "the relative difference that does not count",
+  ),
+  probe: option(
+    z.boolean().default(true),
+    "switch",
+    JUDGED,
+    "--no-probe",
+    "do not follow a PyTorch program's live state",
+  ),
   s3Lag: option(off, "switch", JUDGED, "--s3-lag", "also try the states that a lagging file-by-file sync leaves"),
   graceSeconds: option(
     seconds.default(10),

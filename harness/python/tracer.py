@@ -151,6 +151,8 @@ class Tracer:
                 self.ledger.seen["ports"].add(high * 256 + low)
             return True
         path = self.through_links(path_of(thread, subject, arguments), kind)
+        if path == self.settings.get("probeFile"):
+            return True
         if kind == "look":
             self.ledger.looked_for(path)
             return True

@@ -93,6 +93,14 @@ def _reseed() -> None:
         vars(sys.modules["tempfile"])["tempdir"] = None
 
 
+def _install_probe() -> None:
+    """A cold start gets it from `sitecustomize`."""
+    if "SPOTCHECK_PROBE_FILE" in os.environ:
+        sys.path.append(os.path.join(os.path.dirname(__file__), "site"))
+        importlib.import_module("spotcheck_probe").install()
+        sys.path.pop()
+
+
 def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
     os.environ.update(env)
     sys.argv = request["argv"]
@@ -100,6 +108,7 @@ def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
     folder = os.path.dirname(os.path.realpath(sys.argv[0]))
     sys.path[:] = [folder if entry == request["preloadedFrom"] else entry for entry in sys.path]
     _reseed()
+    _install_probe()
     before, code = set(sys.modules), 0
     try:
         runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")

@@ -10,6 +10,7 @@ import { chartOf } from "./chart.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
 import { describeKilled } from "./words/places.ts";
 import { describeCause, describeProblem } from "./words/problems.ts";
+import { describeEffect, describeLost, headlineOf, offerToAllow } from "./words/state.ts";
 import {
   counted,
   describeAllowances,
@@ -40,6 +41,11 @@ function inWords(outcome: SweepOutcome): SweepReport {
   const { expectation, inspections } = judgement;
   const tried = points.filter(({ isTried }) => isTried).length;
   const notes = [...outcome.notes.map(describeNote), ...describeAllowances(expectation)];
+  const excused = inspections.filter((each) => each?.state?.isExcused).length;
+  if (excused > 0)
+    notes.push(
+      `${counted(excused, "restart")} lacked only what --allow accepts, so what followed could not be compared.`,
+    );
   if (tried < points.length)
     notes.push(`Covered ${tried} of ${points.length} crash points: finished saves first, then one of each kind.`);
   const sound = inspections.find((each) => each?.resumed && !each.problem && (each.aligned[0]?.size ?? 0) > 1);
@@ -70,7 +76,8 @@ function summaryOf({ doubt, faults, verdict, judgement: { proof } }: SweepOutcom
 }
 
 function findingOf(fault: FoundFault, expectation: Expectation): Finding {
-  const { kind, circumstance, inspection, cause, alsoAs } = fault;
+  const { kind, circumstance, inspection, cause, alsoAs, lost } = fault;
+  const grid = fault.problem.kind === "diverged" ? inspection.state?.live?.grid : undefined;
   return {
     id: findingId(kind, circumstance),
     kind,
@@ -78,6 +85,17 @@ function findingOf(fault: FoundFault, expectation: Expectation): Finding {
     crashPoint: describeKilled(fault.killed),
     crashPoints: fault.states,
     evidence: describeProblem(fault.problem),
+    state: lost.map(({ part, keys }) => ({ part, keys })),
+    lost: lost[0] && {
+      headline: headlineOf(lost[0]),
+      details: lost.map(describeLost).join("; "),
+      effect: describeEffect(inspection),
+      offer: offerToAllow(lost),
+    },
+    grid: grid && {
+      firstUpdate: grid.first,
+      rows: grid.rows.map(({ part, isSame }) => ({ part, isSame: isSame.map((each) => each ?? null) })),
+    },
     alsoAs: alsoAs.length > 0 ? alsoAs : undefined,
     likelyCause: cause && describeCause(cause),
     replay: [process.execPath, compiledScript("cli/main.js"), "replay", fault.replayFolder].map(quote).join(" "),

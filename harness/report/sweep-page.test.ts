@@ -12,7 +12,7 @@ state = pathlib.Path(sys.argv[1], "${MARKUP}")
 start = len(list(state.glob("*")))
 state.mkdir(exist_ok=True)
 for step in range(start + 1, 7):
-    print(f"step={step} loss={step + start} </pre>${MARKUP}")
+    print(f"step={step} loss={step + 7 * start} </pre>${MARKUP}")
     (state / str(step)).write_text("x")`;
 
 test("the page shows findings, curves and files in a browser, and markup stays text", async ({

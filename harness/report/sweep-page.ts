@@ -2,7 +2,7 @@ import { markup } from "../base/markup.ts";
 import { formatBytes, formatSeconds } from "../base/wording.ts";
 import { figure, page } from "./page.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
-import { describeExtent, describeNeeds } from "./sweep-text.ts";
+import { describeExtent, describeNeeds, titleOf } from "./sweep-text.ts";
 
 const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };
 
@@ -26,12 +26,27 @@ ${report.chart && markup`<h2>A sound restart</h2>${figure(report.chart)}`}`;
 }
 
 function findingCard(finding: Finding) {
-  return markup`<article><h3 class="${finding.accepted ? "soft" : "fail"}">${finding.id}${finding.accepted && " (accepted)"}</h3>
+  return markup`<article><h3 class="${finding.accepted ? "soft" : "fail"}">${titleOf(finding)}${finding.accepted && " (accepted)"}</h3>
 <dl><dt>Killed</dt><dd>${finding.crashPoint}<span class="soft">${describeExtent(finding)}</span></dd>
+${finding.lost && markup`<dt>State</dt><dd>${finding.lost.details}</dd>`}
 <dt>Evidence</dt><dd>${finding.evidence}</dd>
+${finding.lost?.effect && markup`<dt>Effect</dt><dd>${finding.lost.effect}</dd>`}
 ${finding.likelyCause && markup`<dt>Cause</dt><dd>${finding.likelyCause}</dd>`}
+${finding.lost?.offer && markup`<dt>Allow</dt><dd>${finding.lost.offer}</dd>`}
 <dt>Replay</dt><dd><pre>${finding.replay}</pre>${finding.replayNeeds && `Needs ${describeNeeds(finding)}.`}</dd></dl>
-${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
+${finding.grid && gridTable(finding.grid)}${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
+}
+
+function gridTable({ firstUpdate, rows }: NonNullable<Finding["grid"]>) {
+  const columns = rows[0]?.isSame.map((_, index) => index) ?? [];
+  const firstWrong = columns.find((column) => rows.some(({ isSame }) => isSame[column] === false));
+  const cell = (isSame: boolean | null, column: number) => {
+    if (isSame !== false) return markup`<td class="pass">${isSame ? "✓" : ""}</td>`;
+    return markup`<td class="${column === firstWrong ? "first" : "fail"}">✕</td>`;
+  };
+  return markup`<table class="grid"><caption class="soft">Each part beside the undisturbed run's. The first difference is filled.</caption>
+<tr><th scope="row">before update</th>${columns.map((column) => markup`<th scope="col">${firstUpdate + column}</th>`)}</tr>
+${rows.map(({ part, isSame }) => markup`<tr><th scope="row">${part}</th>${isSame.map(cell)}</tr>`)}</table>`;
 }
 
 function tile([index, { result, circumstance, description }]: [number, PointReport]) {

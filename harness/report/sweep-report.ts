@@ -1,4 +1,5 @@
 import type { FindingKind } from "../judge/verdict.ts";
+import type { Part } from "../model/parts.ts";
 import type { Circumstance } from "../sweep/plan/crash-point.ts";
 
 export interface Chart {
@@ -19,6 +20,12 @@ export interface Finding {
   crashPoints: number;
   /** What the restart did wrong. */
   evidence: string;
+  /** What was not restored, the root cause first. `keys` are the program's own names. It is empty if that cannot be seen. */
+  state: { part: Part; keys: string[] }[];
+  /** The same in words, and what it led to. */
+  lost?: { headline: string; details: string; effect?: string; offer?: string };
+  /** Whether each part matched, at the restart's first updates. `null` is where it was not followed. */
+  grid?: { firstUpdate: number; rows: { part: Part; isSame: (boolean | null)[] }[] };
   /** The other kinds of problem that the same fault brings about at other crash points. */
   alsoAs?: FindingKind[];
   /** Given only where the evidence shows it. */

@@ -7,6 +7,8 @@ const COLOURS = { pass: "green", fail: "red", inconclusive: "yellow" } as const;
 /** File names and a program's output must not drive the terminal. */
 export const asText = (text: string): string => text.replace(/\p{Cc}/gu, " ");
 
+export const titleOf = ({ id, lost }: Finding): string => (lost ? `${id}: ${lost.headline}` : id);
+
 export function describeExtent({ crashPoints, alsoAs }: Finding): string {
   if (crashPoints < 2) return "";
   return `, and at ${crashPoints - 1} more${alsoAs ? ` (some as ${alsoAs.join(" or ")})` : ""}`;
@@ -20,11 +22,14 @@ export function describeNeeds({ replayNeeds }: Finding): string | undefined {
 }
 
 export function describeFinding(finding: Finding): string {
-  const { crashPoint, evidence, likelyCause, replay } = finding;
+  const { crashPoint, evidence, likelyCause, replay, lost } = finding;
   const rows = [
     ["killed", crashPoint + describeExtent(finding)],
+    ["state", lost?.details],
     ["evidence", evidence],
+    ["effect", lost?.effect],
     ["cause", likelyCause],
+    ["allow", lost?.offer],
     ["replay", replay],
     ["needs", describeNeeds(finding)],
   ];
@@ -35,7 +40,7 @@ export function sweepText(report: SweepReport, inColour = false): string {
   const paint = (colour: Parameters<typeof styleText>[0], text: string) => (inColour ? styleText(colour, text) : text);
   const findings = report.findings.map(
     (finding) =>
-      `${finding.accepted ? `${finding.id} (accepted)` : paint("red", finding.id)}\n${describeFinding(finding)}\n`,
+      `${finding.accepted ? `${finding.id} (accepted)` : paint("red", asText(titleOf(finding)))}\n${describeFinding(finding)}\n`,
   );
   const verdict = `${paint(COLOURS[report.verdict], report.verdict.toUpperCase())} ${asText(report.summary)} (${formatSeconds(report.seconds)})`;
   return [...findings, ...report.notes.map((note) => `Note: ${asText(note)}`), verdict].join("\n");

@@ -7,6 +7,7 @@ import { accepts, type Baseline } from "./baseline.ts";
 import { causeOf } from "./confirm/cause.ts";
 import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
 import type { Suspect } from "./confirm/groups.ts";
+import { whyLost } from "./confirm/in-saves.ts";
 import type { Explored } from "./explore.ts";
 import { patternOf } from "./media/state.ts";
 import { homeOf } from "./options.ts";
@@ -78,6 +79,9 @@ async function faultOf(
     workingFolder: rig.medium.workingFolder,
     steps: pointsOf(reference).length,
   };
+  const lost = witness.problem.kind === "diverged" ? (witness.inspection.state?.lost ?? []) : [];
+  const seen = causeOf(witness, scene);
+  const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, rig));
   const acceptsEach = members.every(({ problem, point }) => accepts(baseline, problem.kind, point.circumstance));
   // The member that confirmed it may show the fault in another way than the first did.
   const shownAs = witness.point.circumstance === circumstance ? witness.problem.kind : kind;
@@ -87,7 +91,8 @@ async function faultOf(
     killed,
     problem: witness.problem,
     inspection: witness.inspection,
-    cause: causeOf(witness, scene),
+    lost,
+    cause: (seen?.is !== "file outside" && inSaves) || seen,
     states: new Set(members.map(({ point }) => point.stateId)).size,
     alsoAs: [...new Set(members.map(({ problem }) => problem.kind))].filter((other) => other !== shownAs),
     isAccepted: accepts(baseline, shownAs, circumstance) || acceptsEach,

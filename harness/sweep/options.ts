@@ -49,7 +49,8 @@ export function shardOf({ shard }: Pick<SweepOptions, "shard">): Shard {
   return { index, count };
 }
 
-export const comparisonOf = ({ ignore }: SweepOptions): Comparison => ({
+export const comparisonOf = ({ ignore, allow, tolerance }: SweepOptions): Comparison => ({
   ignore,
-  tolerance: { absolute: 0, relative: 0 },
+  allow,
+  tolerance: { absolute: 0, relative: tolerance },
 });

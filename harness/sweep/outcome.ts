@@ -4,6 +4,7 @@ import type { Kept } from "../hosts/set-aside.ts";
 import type { Inspection } from "../judge/inspect.ts";
 import type { Doubt, Judgement } from "../judge/judge.ts";
 import type { Place, Problem } from "../judge/problem.ts";
+import type { Lost } from "../judge/state/lost.ts";
 import type { FindingKind } from "../judge/verdict.ts";
 import type { Cause } from "./confirm/cause.ts";
 import type { Protection } from "./media/folders/folders.ts";
@@ -38,6 +39,8 @@ export interface FoundFault {
   killed: Killed;
   problem: Problem;
   inspection: Inspection;
+  /** The parts of its state that the restart lacked, the root cause first. */
+  lost: Lost[];
   cause?: Cause;
   /** How many distinct states show it. */
   states: number;
@@ -68,6 +71,9 @@ export type SweepDoubt =
 
 export type Note =
   | { about: "cold starts" | "sampling" | "thinning" | "a terminal" }
+  | { about: "the probe"; failure?: string }
+  | { about: "an unreadable save"; path: string; reason: string }
+  | { about: "an idle allowance" }
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }
   | { about: "protection"; protection: PartialProtection }

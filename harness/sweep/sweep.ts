@@ -1,4 +1,5 @@
 import { join, resolve } from "node:path";
+import { eventsOf } from "../history/events.ts";
 import { traceOf } from "../history/trace.ts";
 import type { Settings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
@@ -116,12 +117,19 @@ async function referencesOf(
 function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | undefined): Note[] {
   const { options, starters, medium } = rig;
   const { mapped = [] } = recording.run.end;
+  const { unreadable, updates } = recording.trace.inside;
   const shared = sharedFilesOf(recording.run, rig);
   const earlier = earlierCheckpointOf(recording.run, recording.life, rig);
   const notes: (Note | false | undefined)[] = [
     medium.protection.by !== "layers" && { about: "protection", protection: medium.protection },
     shared.length > 0 && { about: "real files", paths: shared },
     earlier !== undefined && { about: "an earlier checkpoint", path: earlier },
+    recording.manner.unprobed && {
+      about: "the probe",
+      failure: eventsOf(recording.cold.history, "probe").find(({ failure }) => failure)?.failure,
+    },
+    unreadable[0] && { about: "an unreadable save", ...unreadable[0] },
+    options.allow.length > 0 && (updates.size === 0 || options.on !== "local") && { about: "an idle allowance" },
     recording.mustStartCold && { about: "cold starts" },
     recording.manner.terminal && { about: "a terminal" },
     whyAlone && options.jobs > 1 && { about: "running alone", reason: whyAlone },

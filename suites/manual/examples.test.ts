@@ -37,10 +37,11 @@ test("the demo resumes", async ({ shell }) => {
   expect(await shell(CHECKOUT, `npm_config_ignore_scripts=true ${demo}`)).toMatch(/steps agree on.*exit 0$/s);
 });
 
-const [command = "", ...shown] = example("$ npx spotcheck verify").split("\n");
-test("the README's finding is found", async ({ project, shell }) => {
-  const root = await project({ "fixtures/frameworks/hf_trainer.py": fileOf("fixtures/frameworks/hf_trainer.py") });
-  const printed = await shell(root, command.slice(2));
+const findings = [example("$ npx spotcheck verify -- "), example("$ npx spotcheck verify --max-points")];
+test.for(findings)("the README's finding %# is found", async (finding, { project, shell }) => {
+  const [command = "", ...shown] = finding.split("\n");
+  const [script = ""] = /fixtures\S+/.exec(command) ?? [];
+  const printed = await shell(await project({ [script]: fileOf(script) }), command.slice(2));
   // Paths, counts and times are the machine's.
   for (const line of shown.filter((each) => !/^ {2}replay|^FAIL/.test(each)))
     expect(printed).toContain(line.split(/…|, and at/)[0]);

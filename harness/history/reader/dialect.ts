@@ -1,7 +1,7 @@
 import { InputError } from "../../base/errors.ts";
 import { groupBy } from "../../base/group-by.ts";
 import { type Axis, positionOf, type Ruler, rulerOf } from "./axis.ts";
-import { BARS, type Format, formOf, LINES, namesOf, type Reading, shapeOf } from "./reading.ts";
+import { BARS, type Format, formOf, LINES, namesOf, type Reading, shapeOf, UPDATES } from "./reading.ts";
 import type { Placed } from "./readings.ts";
 
 /** How one source of a program tells its progress. It is learned from an undisturbed run, and used for all its runs. */
@@ -32,13 +32,16 @@ const MOST_VALUES = 100_000;
 
 export function learnDialect(readings: Placed[], mostValues = MOST_VALUES): Dialect {
   const sources = [...groupBy(readings, ({ source }) => source)].flatMap(([source, own]) => {
-    if (own.reduce((sum, { values }) => sum + values.length, 0) > mostValues)
+    if (source !== UPDATES && own.reduce((sum, { values }) => sum + values.length, 0) > mostValues)
       throw new InputError(
         "The program printed more than 100,000 metric values. Run fewer steps, or print less often.",
       );
     return learnSource(source, readingsFor(source, readings)) ?? [];
   });
-  return sources.sort((a, b) => standingOf(b) - standingOf(a));
+  // The probe's count stands in only for a program that tells of no steps itself.
+  const tellsItself = sources.some(({ source, steps }) => source !== UPDATES && steps > 1);
+  const used = sources.filter(({ source }) => !tellsItself || source !== UPDATES);
+  return used.sort((a, b) => standingOf(b) - standingOf(a));
 }
 
 /** Bars also get the printed lines that have no values, since one of those may announce their epoch. */

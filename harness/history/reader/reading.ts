@@ -10,7 +10,8 @@ export type Format =
   | "--metrics"
   | "CSV"
   | "TensorBoard"
-  | "reports";
+  | "reports"
+  | "the optimizer's updates";
 
 /** A `null` value was printed as `null` or `None`. */
 export type NamedValue = [name: string, value: number | null];
@@ -34,6 +35,7 @@ export interface Reading {
 
 export const LINES = "lines";
 export const BARS = "bars";
+export const UPDATES = "updates";
 
 /** In order of preference, where a line has several. */
 export const STEP_COUNTERS = [

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { type EventOf, eventsOf, type History, type HistoryEvent } from "../events.ts";
 import { type OutputReader, outputReader } from "./output.ts";
-import { LINES, type Reading, sortValues } from "./reading.ts";
+import { LINES, type Reading, sortValues, UPDATES } from "./reading.ts";
 
 /** A reading with its place in a history. */
 export interface Placed extends Reading {
@@ -25,6 +25,7 @@ export function readingsOf(history: History, usesReportedSteps = hasOnlyReported
   const readers = new Map<string, OutputReader>();
   const read = (event: HistoryEvent): Reading[] => {
     if (event.type === "metric-row") return [rowReading(event)];
+    if (event.type === "update") return updateReadings(event);
     if (event.type === "step") return usesReportedSteps ? [reportedReading(event)] : [];
     if (event.type !== "output" || usesReportedSteps) return [];
     const stream = `${event.attempt} ${event.host}`;
@@ -50,6 +51,13 @@ export function rowReading({ file, format, values, carried }: Omit<EventOf<"metr
     ...sortValues(Object.entries(values)),
     ...(carried && { carried }),
   };
+}
+
+/** They are counted from the start of the process, so one number of the weights says where each belongs. */
+export function updateReadings({ rank, step, values }: Omit<EventOf<"update">, "at">): Reading[] {
+  const weights = values.find(({ role }) => role === "trained")?.sketch[0] ?? 0;
+  const format = "the optimizer's updates";
+  return rank === 0 ? [{ source: UPDATES, label: "", format, counters: { step }, values: [["weights", weights]] }] : [];
 }
 
 function reportedReading({ step, metrics }: EventOf<"step">): Reading {

@@ -2,6 +2,7 @@ import type { FloorReason } from "../../judge/evidence.ts";
 import type { ArtifactDiffers, LostWork, MetricDiffers, Problem, WrongSteps } from "../../judge/problem.ts";
 import type { Cause } from "../../sweep/confirm/cause.ts";
 import { describePlace, describeSeries } from "./places.ts";
+import { describeKeptFiles, describeSave, describeWeights } from "./state.ts";
 
 /** `subject` is what was restarted, such as "Attempt 2". */
 export function describeProblem(problem: Problem, subject = "The restart"): string {
@@ -26,7 +27,22 @@ export function describeProblem(problem: Problem, subject = "The restart"): stri
     case "lost-work":
       return describeLostWork(problem, subject);
     case "diverged":
-      return problem.subject === "metric" ? describeMetric(problem) : describeArtifact(problem);
+      return describeDifference(problem);
+  }
+}
+
+function describeDifference(problem: Problem & { kind: "diverged" }): string {
+  switch (problem.subject) {
+    case "metric":
+      return describeMetric(problem);
+    case "artifact":
+      return describeArtifact(problem);
+    case "weights":
+      return describeWeights(problem);
+    case "save":
+      return describeSave(problem);
+    case "kept":
+      return describeKeptFiles(problem);
   }
 }
 
@@ -73,6 +89,8 @@ function describeArtifact({ path, how }: ArtifactDiffers): string {
   return `${path} ${descriptions[how]}`;
 }
 
+const under = (key: string) => (key ? `, under "${key}"` : "");
+
 const RENAME = "Write under a temporary name and rename it, or fall back to an older one.";
 
 export function describeCause(cause: Cause): string {
@@ -99,6 +117,14 @@ export function describeCause(cause: Cause): string {
       return `The restart reads ${cause.read}, and not the newer ${cause.unread}.`;
     case "begins again":
       return `${describeSeries(cause.series)} repeats the values that the run began with, so what it follows from is not restored.`;
+    case "not loaded":
+      return `${cause.path} holds it${under(cause.key)}, so it is saved but not loaded.`;
+    case "one is saved":
+      return `${cause.path} holds one${under(cause.key)}. Load it last, so that nothing resets it or draws from it afterwards.`;
+    case "saved at another moment":
+      return `${cause.path} holds it${under(cause.key)} as it was at another update. Copy all of the state at one moment.`;
+    case "never saved":
+      return "No file of the checkpoint holds it, so it is never saved. Save it with the rest, and load it.";
     case "full count again":
       return "The restart runs as many steps as a whole run, so the limit is counted again from the restart.";
   }

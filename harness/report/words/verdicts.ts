@@ -1,6 +1,6 @@
 import { listed } from "../../base/wording.ts";
 import type { Dialect } from "../../history/reader/dialect.ts";
-import { BARS, LINES } from "../../history/reader/reading.ts";
+import { BARS, LINES, UPDATES } from "../../history/reader/reading.ts";
 import type { Trace } from "../../history/trace.ts";
 import { type Expectation, pointsOf } from "../../judge/expectation.ts";
 import type { Proof } from "../../judge/judge.ts";
@@ -22,7 +22,9 @@ export function describeSteps(dialect: Dialect, reference: Trace): string {
   const [first, last] = [0, -1].map((end) =>
     describePlace({ axis: primary.axis, position: points.at(end)?.position ?? 0 }),
   );
-  const sources = dialect.flatMap(({ source, formats }) => (source === LINES || source === BARS ? formats : source));
+  const sources = dialect.flatMap(({ source, formats }) =>
+    [LINES, BARS, UPDATES].includes(source) ? formats : source,
+  );
   return `${first} to ${last}, from ${[...new Set(sources)].join(" and ") || "its count"}`;
 }
 
@@ -36,14 +38,18 @@ export function describeExpectation(expectation: Expectation): string {
   return `${describeSteps(dialect, reference)}; comparing ${listed(compared, 8) || "nothing"}`;
 }
 
-export function describeProof({ restarts, series, artifacts, steps }: Proof): string {
-  const over = steps > 0 ? `, over ${counted(steps, "step")}` : "";
-  return `${counted(restarts, "restart")} went on in mid-run and matched on ${listed([...namesOf(series), ...artifacts])}${over}.`;
+export function describeProof({ restarts, series, artifacts, saves, updates, steps }: Proof): string {
+  const most = steps || updates;
+  const over = most > 0 ? `, over ${counted(most, "step")}` : "";
+  const inside = [updates > 0 && "the live state", saves.length > 0 && "the later saves"].filter(
+    (each) => each !== false,
+  );
+  return `${counted(restarts, "restart")} went on in mid-run and matched on ${listed([...inside, ...namesOf(series), ...artifacts])}${over}.`;
 }
 
 /** What was not held to the reference exactly, and why. */
 export function describeAllowances(expectation: Expectation): string[] {
-  const { unsteadyArtifacts, hasFixedEnd } = expectation;
+  const { unsteadyArtifacts, hasFixedEnd, state } = expectation;
   const lists: [string, string[]][] = [
     [
       "Left out, because they follow the clock or the process",
@@ -55,7 +61,11 @@ export function describeAllowances(expectation: Expectation): string[] {
     ],
     [
       "Judged within their noise, because two runs from one state differ",
-      namesWhere(expectation, ({ leftOut, noise }) => !leftOut && noise),
+      namesWhere(expectation, ({ leftOut, noise, series }) => !leftOut && noise && series.source !== UPDATES),
+    ],
+    [
+      "The live state was judged within its noise, which is at most",
+      state.noisiest > 0 ? [`${state.noisiest.toPrecision(1)} of the weights' size`] : [],
     ],
     [
       "Left out, because two runs from one state differ",
@@ -113,6 +123,12 @@ export function describeNote(note: Note): string {
       return "The program holds back what it prints to a file, so it was given a terminal.";
     case "running alone":
       return `Restarts ran one at a time, because ${describeReason(note.reason)}.`;
+    case "the probe":
+      return `${note.failure ? `The probe failed (${note.failure})` : "The program failed under the probe"}, so the live state was not followed.`;
+    case "an unreadable save":
+      return `${note.path} could not be read, and so was not compared: ${note.reason}`;
+    case "an idle allowance":
+      return "--allow had no effect: it needs the probe, which follows PyTorch programs on this machine.";
     case "sampling":
       return "System calls were not traced, so the folder was sampled every 2 ms, and short-lived states were missed.";
     case "thinning":

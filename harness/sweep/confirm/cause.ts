@@ -15,7 +15,8 @@ export type Cause =
   | { is: "old save gone"; path: string }
   | { is: "older save read"; read: string; unread: string }
   | { is: "begins again"; series: Series }
-  | { is: "full count again" };
+  | { is: "not loaded" | "one is saved" | "saved at another moment"; path: string; key: string }
+  | { is: "full count again" | "never saved" };
 
 export interface Scene {
   points: readonly CrashPoint[];

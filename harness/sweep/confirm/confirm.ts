@@ -65,5 +65,6 @@ export async function confirm(
 
 function signatureOf(problem: Problem): string {
   if (problem.kind !== "diverged") return problem.kind;
-  return problem.subject === "metric" ? problem.key : problem.path;
+  if (problem.subject === "metric") return problem.key;
+  return "path" in problem ? problem.path : problem.subject;
 }

@@ -62,7 +62,8 @@ function groupOf(own: Suspect[], heirs: Suspect[]): Group {
   const kind = TELLING_KINDS.find((each) => own.some(({ problem }) => problem.kind === each)) as FindingKind;
   // The plainest witness shows that kind, and does not lie in the first save.
   const liesInFirstSave = ({ between, save }: CrashPoint) => between !== undefined && save === 0;
-  const costOf = ({ problem, point }: Suspect) => 2 * Number(problem.kind !== kind) + Number(liesInFirstSave(point));
+  const costOf = ({ problem, point, inspection }: Suspect) =>
+    4 * Number(problem.kind !== kind) + 2 * Number(liesInFirstSave(point)) + Number(!inspection.state?.lost.length);
   const members = own.toSorted((a, b) => costOf(a) - costOf(b));
   return { kind, circumstance: (own[0] as Suspect).point.circumstance, members: [...members, ...heirs] };
 }
@@ -83,6 +84,9 @@ function causeOfSettled({ problem }: Suspect, all: Suspect[]): string {
 function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areSavesExact: boolean): boolean {
   const { problem, point } = rare;
   const other = settled.problem;
+  // Steps that were skipped are then missing from what it learns.
+  if (problem.kind === "diverged" && other.kind === "wrong-steps")
+    return rare.inspection.pickUp === settled.inspection.pickUp;
   if (problem.kind !== other.kind) return false;
   if (problem.kind === "restart-failed") return errorTypeOf(problem) === errorTypeOf(other);
   const hasBothNeighbours = point.between?.every((index) => index === 0 || judgement.inspections[index]);
@@ -92,7 +96,11 @@ function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areS
     return !hasBothNeighbours || rare.inspection.pickUp === settled.inspection.pickUp;
   }
   if (problem.kind !== "diverged" || other.kind !== "diverged" || !hasBothNeighbours || !areSavesExact) return true;
-  if (problem.subject === "artifact" || other.subject === "artifact") return problem.subject === other.subject;
+  const lostBy = ({ inspection }: Suspect) => inspection.state?.lost[0]?.part;
+  if (problem.subject !== "metric" || other.subject !== "metric")
+    return problem.subject === other.subject
+      ? lostBy(rare) === lostBy(settled)
+      : rare.inspection.pickUp === settled.inspection.pickUp;
   if (rare.inspection.pickUp !== settled.inspection.pickUp) return false;
   const isSameValue = problem.at?.position === other.at?.position && String(problem.got) === String(other.got);
   return !judgement.expectation.traits.get(problem.key)?.isRepeatable || (problem.key === other.key && isSameValue);

@@ -37,14 +37,14 @@ export interface Recording extends Recorded {
 export async function record(rig: Rig): Promise<Recording> {
   // The libraries are imported while the cold run goes.
   const warming = rig.starters.warmUp();
-  const cold = await runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, manner: { untraced: true } });
+  const { cold, unprobed } = await runCold(rig);
   requireSuccess(cold, rig);
 
-  let recorded = await recordOnce(rig, { warm: await warming });
+  let recorded = await recordOnce(rig, { warm: await warming, unprobed });
   let mustStartCold = false;
   const agreement = (other: Recorded) => (other.run.end.code === 0 ? agreementOf(rig, other, cold) : -1);
   if (recorded.manner.warm && agreement(recorded) < 1) {
-    const again = await recordOnce(rig, {});
+    const again = await recordOnce(rig, { unprobed });
     mustStartCold = agreement(again) > agreement(recorded);
     if (mustStartCold) recorded = again;
   }
@@ -54,17 +54,33 @@ export async function record(rig: Rig): Promise<Recording> {
   return { ...(await onTerminalIfHeldBack(rig, recorded)), cold, mustStartCold };
 }
 
+/** If the probe fails, or the program fails under it, the sweep goes on without it. */
+async function runCold(rig: Rig): Promise<{ cold: Run; unprobed?: boolean }> {
+  const run = (manner: Manner) => runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, manner });
+  const cold = await run({ untraced: true });
+  const probes = eventsOf(cold.history, "probe");
+  if (probes.some(({ failure }) => failure)) return { cold, unprobed: true };
+  if (cold.end.code === 0 || probes.length === 0) return { cold };
+  return { cold: await run({ untraced: true, unprobed: true }), unprobed: true };
+}
+
 /** Records again on a terminal if the program seems to hold its output back, and keeps whichever places the saves better. */
 export async function onTerminalIfHeldBack(rig: Rig, recorded: Recorded): Promise<Recorded> {
   if (!mayHoldOutputBack(rig, recorded)) return recorded;
-  const onTerminal = await recordOnce(rig, { terminal: true });
+  const onTerminal = await recordOnce(rig, { terminal: true, unprobed: recorded.manner.unprobed });
   const moments = ({ life }: Recorded) => new Set(life.changes.map(({ reached }) => reached)).size;
   return onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded) ? onTerminal : recorded;
 }
 
 export async function recordOnce(rig: Rig, given: Manner): Promise<Recorded> {
   const recorder = new Recorder(rig.medium.store, EMPTY_STATE, rig.starters.traces);
-  const run = await runOnce(rig, { purpose: "recorded", state: EMPTY_STATE, manner: given, watchers: [recorder] });
+  const run = await runOnce(rig, {
+    purpose: "recorded",
+    state: EMPTY_STATE,
+    manner: given,
+    watchers: [recorder],
+    isReference: true,
+  });
   const readings = readingsOf(run.history);
   const dialect = learnDialect(readings);
   const trace = traceOf(run.history, dialect, 1, readings);

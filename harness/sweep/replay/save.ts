@@ -47,7 +47,11 @@ export async function saveReplay(
       options: rig.options,
       root: rig.medium.root,
       referenceSeconds: recording.cold.seconds,
-      manner: { terminal: recording.manner.terminal, setUp: recording.manner.setUp },
+      manner: {
+        terminal: recording.manner.terminal,
+        setUp: recording.manner.setUp,
+        unprobed: recording.manner.unprobed,
+      },
       needsRealFolder: rig.medium.protection.by === "setting aside",
       state,
       killed: maskDeep(killed, rig.secrets),
@@ -63,7 +67,8 @@ export async function saveReplay(
 
 /** A replay has no other restarts to stand beside, so what those showed is written into its kill. */
 function killOf({ point, problem }: Suspect): Kill {
-  const { previous: _previous, save: _save, ...kill } = point.kill;
+  const { previous: _previous, save, ...kill } = point.kill;
+  if (problem.kind === "diverged" && problem.subject === "kept") return { ...kill, save };
   if (problem.kind === "lost-work") return { ...kill, floor: { step: problem.floor.step, by: problem.floor.by } };
   return problem.kind === "wrong-steps" && problem.how === "none" ? { ...kill, mayBeOver: false } : kill;
 }

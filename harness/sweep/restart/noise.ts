@@ -41,8 +41,12 @@ function stateToRepeat(
   const { traits } = judgement.expectation;
   const repeated = [...trials.values()].filter(({ length }) => length > 1);
   const measured = new Set(repeated.flatMap(([first]) => [...samplesOf(first as Trace).keys()]));
+  const hasRepeatedMidRun = judgement.inspections.some(
+    (each) => each?.resumed && repeated.some((runs) => runs.includes(each.run)),
+  );
   const isOpen = (key: string) => !measured.has(key) && (canSlow || !traits.get(key)?.isSeeded);
-  const hasOpenValue = ({ series, run }: Inspection) => {
+  const hasOpenValue = ({ series, run, state }: Inspection) => {
+    if (state?.problem && !hasRepeatedMidRun) return true;
     const differs = [...series].some(([key, { is }]) => (is === "different" || is === "undecided") && isOpen(key));
     // So far it is a clock only by its name.
     const mayBeClock = (key: string) => canSlow && traits.get(key)?.leftOut === "clock" && isOpen(key);

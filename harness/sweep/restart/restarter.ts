@@ -8,7 +8,7 @@ import type { Rig } from "../run/rig.ts";
 import { runOnce } from "../run/run-once.ts";
 import { Watchdog } from "../run/watchdog.ts";
 
-/** `cold` is as a user would start it. `bare` is not traced either, in case tracing is what it fails under. */
+/** `cold` is as a user would start it. `bare` is neither traced nor probed, in case that is what it fails under. */
 export type RestartStyle = "usual" | "slowed" | "cold" | "bare";
 
 /** Somewhere to restart the program: this machine, or SageMaker. */
@@ -34,7 +34,11 @@ export function localRestarter(rig: Rig, recording: Recording, isAlone: boolean)
     usual: { purpose: "restart", manner, patience: seconds },
     slowed: { purpose: "slowed", manner, patience: SLOWDOWN * seconds },
     cold: { purpose: "confirm", manner: { ...manner, warm: false }, patience: cold.seconds },
-    bare: { purpose: "confirm", manner: { ...manner, warm: false, untraced: true }, patience: cold.seconds },
+    bare: {
+      purpose: "confirm",
+      manner: { ...manner, warm: false, untraced: true, unprobed: true },
+      patience: cold.seconds,
+    },
   };
   return {
     jobs: isAlone ? 1 : Math.min(options.jobs, starters.gpus.length || Infinity),

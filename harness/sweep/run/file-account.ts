@@ -10,7 +10,9 @@ import { MetricFiles } from "./metric-files.ts";
 import type { Rig } from "./rig.ts";
 import type { RunLog } from "./run-log.ts";
 
-/** Notes a run's files as it begins, and tells its history what it did to them: its metric rows, reads and artifacts. */
+const MOST_SAVES_READ = 256;
+
+/** Notes a run's files as it begins, and tells its history what it did to them: its metric rows, reads, saves and artifacts. */
 export class FileAccount {
   readonly #metricFiles: MetricFiles;
   readonly #stampsRead = new Map<string, string | undefined>();
@@ -55,11 +57,22 @@ export class FileAccount {
     }
     if (read) log.record({ type: "files-used", attempt: 1, read, writes: end.writes, sought: end.sought });
 
+    if (end.code === 0) await this.#readSaves(state);
+
     for (const [path, { listed, inState }] of await findArtifacts(rig.options, state, others)) {
       const written = stampOf(listed) !== stampOf(this.artifactsBefore.get(path)?.listed);
       const at = written ? Math.max(Number(listed.stats.ctimeMs), this.#startedAt) : undefined;
       log.record({ type: "artifact", attempt: 1, path, inState, written, digest: await digestOfFile(listed.file) }, at);
     }
+  }
+
+  async #readSaves(state: Listing): Promise<void> {
+    const files = filesIn(state);
+    const written = [...this.#written(state, new Map())].slice(-MOST_SAVES_READ);
+    const summaries = await this.rig.starters.saves.read(written.map(({ listed }) => listed.file));
+    for (const [index, { name }] of written.entries())
+      this.log.record({ type: "save-read", attempt: 1, path: name, values: [], ...summaries[index] });
+    if (files.size <= MOST_SAVES_READ) this.log.record({ type: "files-kept", attempt: 1, paths: [...files.keys()] });
   }
 
   /** Files outside the state are named from `./`. One that the user has too may begin with the user's rows. */

@@ -2,8 +2,8 @@ import type { EventBody } from "../../history/events.ts";
 import { CurveBuilder } from "../../history/reader/curve.ts";
 import type { Dialect } from "../../history/reader/dialect.ts";
 import { type OutputReader, outputReader } from "../../history/reader/output.ts";
-import { BARS } from "../../history/reader/reading.ts";
-import { rowReading } from "../../history/reader/readings.ts";
+import { BARS, type Reading } from "../../history/reader/reading.ts";
+import { rowReading, updateReadings } from "../../history/reader/readings.ts";
 import { ON_HOST, type RunLog } from "./run-log.ts";
 
 /** The steps of a run in progress. Lines are read only when asked for, since most runs end before anyone asks. */
@@ -24,12 +24,17 @@ export class LiveCurves {
   /** For each source, how many steps it has told of. */
   counts(): number[] {
     for (const event of this.#unread) {
-      const readings =
-        event.type === "output" ? this.#read(event.line) : event.type === "metric-row" ? [rowReading(event)] : [];
+      const readings = this.#readingsOf(event);
       for (const reading of readings.filter(({ source, values }) => source !== BARS || values.length > 0))
         for (const builder of this.#builders) builder.add({ ...reading, ...ON_HOST, order: 0, at: 0 });
     }
     this.#unread = [];
     return this.#builders.map(({ points }) => points.size);
+  }
+
+  #readingsOf(event: EventBody): Reading[] {
+    if (event.type === "output") return this.#read(event.line);
+    if (event.type === "update") return updateReadings(event);
+    return event.type === "metric-row" ? [rowReading(event)] : [];
   }
 }

@@ -1,4 +1,6 @@
 import { realpathSync } from "node:fs";
+import { delimiter } from "node:path";
+import { shippedFile } from "../../base/package-files.ts";
 import type { Runner, RunRequest, TraceSettings } from "../../hosts/runner.ts";
 import { commandFor, fillIn, pythonArgv } from "./command.ts";
 import type { Rig } from "./rig.ts";
@@ -25,6 +27,7 @@ export async function requestFor(
   });
   const trace = traceFor(rig, order, seat);
   const { TMPDIR, ...fixed } = seat.slot.env;
+  const given: NodeJS.ProcessEnv = { ...inherited, ...Object.fromEntries(own), ...fixed };
   const request: RunRequest = {
     command,
     cwd: medium.workingFolder,
@@ -37,6 +40,7 @@ export async function requestFor(
       // Last, since a variable of the user's must not lead the run past its layers.
       ...fixed,
       ...seat.env,
+      ...(options.probe && !manner.unprobed && probeVariables(given.PYTHONPATH, order, seat)),
     },
     output: seat.output,
     terminal: manner.terminal,
@@ -52,6 +56,16 @@ export async function requestFor(
   return { runner: warm?.runner ?? starters.cold, request };
 }
 
+const UPDATES_IN_FULL = 12;
+
+function probeVariables(pythonPath: string | undefined, { isReference }: RunOrder, { log }: Seat) {
+  return {
+    PYTHONPATH: [shippedFile("python/site"), pythonPath].filter(Boolean).join(delimiter),
+    SPOTCHECK_PROBE_FILE: log.probe.file,
+    ...(!isReference && { SPOTCHECK_PROBE_IN_FULL: String(UPDATES_IN_FULL) }),
+  };
+}
+
 /** Where the run works in a copy, a path into the working folder leads into that. */
 function intoCopy(word: string, { options, medium }: Rig): string {
   if (medium.protection.by !== "a copy" || word.includes(medium.workingFolder) || options.cwd === "/") return word;
@@ -63,7 +77,7 @@ function intoCopy(word: string, { options, medium }: Rig): string {
 function traceFor(
   { medium, starters }: Rig,
   { manner, watchers = [] }: RunOrder,
-  { slot }: Seat,
+  { slot, log }: Seat,
 ): TraceSettings | undefined {
   const { guard, listsWhatItMade } = slot;
   const isWanted = starters.traces && !manner.untraced;
@@ -80,5 +94,6 @@ function traceFor(
     pausesFrom,
     listsWhatItMade,
     guard,
+    probeFile: log.probe.file,
   };
 }

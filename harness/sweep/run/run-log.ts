@@ -3,6 +3,7 @@ import { StringDecoder } from "node:string_decoder";
 import { InputError } from "../../base/errors.ts";
 import type { EventBody, History } from "../../history/events.ts";
 import type { HistoryWriter } from "../../history/history-file.ts";
+import type { ProbeLines } from "./probe-lines.ts";
 
 /** A run of a sweep has one attempt on one host. */
 export const ON_HOST = { attempt: 1, host: "local" } as const;
@@ -30,6 +31,7 @@ export class RunLog {
   constructor(
     private readonly writer: HistoryWriter,
     outputFile: string,
+    readonly probe: ProbeLines,
   ) {
     this.#output = openSync(outputFile, "w+");
   }
@@ -64,6 +66,7 @@ export class RunLog {
       this.#bytes += length;
       this.#split(this.#decoder.write(fresh.subarray(0, length)));
     }
+    for (const event of this.probe.fresh(ON_HOST)) this.record(event);
     // A bar's frame is ended only by the next one, and would otherwise seem to come after a save that it came before.
     if ((isStill && this.#isRedrawing) || this.#unfinished.length > LONGEST_LINE) this.#endLine();
     return size;
@@ -77,11 +80,13 @@ export class RunLog {
 
   async close(): Promise<History> {
     closeSync(this.#output);
+    this.probe.close();
     return this.writer.close();
   }
 
   abandon(): void {
     closeSync(this.#output);
+    this.probe.close();
     this.writer.abandon();
   }
 

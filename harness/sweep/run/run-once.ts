@@ -7,6 +7,7 @@ import type { Slot } from "../media/medium.ts";
 import { requireSpace } from "../media/space.ts";
 import type { State } from "../media/state.ts";
 import { FileAccount } from "./file-account.ts";
+import { ProbeLines } from "./probe-lines.ts";
 import { requestFor } from "./request.ts";
 import type { Rig } from "./rig.ts";
 import { ON_HOST, type OutputMark, RunLog } from "./run-log.ts";
@@ -16,6 +17,7 @@ import { type LiveRun, startTicking, type Watcher } from "./watcher.ts";
 export interface Manner {
   warm?: boolean;
   untraced?: boolean;
+  unprobed?: boolean;
   /** It prints to a terminal, since it would hold its output back from a file. */
   terminal?: boolean;
   /** The kinds of file that it writes outside its checkpoint, and whether it does so again and again. */
@@ -31,6 +33,8 @@ export interface RunOrder {
   manner: Manner;
   watchers?: Watcher[];
   slowed?: boolean;
+  /** Restarts may pick up at any of its updates, so the probe follows each in full. */
+  isReference?: boolean;
 }
 
 export interface Run {
@@ -59,7 +63,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   const { state, slowed } = order;
   const { writer, name } = rig.newHistory(order.purpose);
   const output = join(rig.scratch, `${name}.out`);
-  const log = new RunLog(writer, output);
+  const log = new RunLog(writer, output, new ProbeLines(join(rig.scratch, `${name}.probe`)));
   const gpu = rig.starters.takeGpu();
   const supervision = new Supervision(rig, order);
   let slot: Slot | undefined;
@@ -78,7 +82,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   } finally {
     if (!ran) log.abandon();
     gpu.release();
-    await Promise.all([slot?.release(ran?.end), rm(output, { force: true })]);
+    await Promise.all([slot?.release(ran?.end), ...[output, log.probe.file].map((file) => rm(file, { force: true }))]);
   }
 }
 

@@ -7,6 +7,7 @@ import { type Runner, startRunner } from "../../hosts/runner.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { withoutAws } from "../../storage/s3-layer/environment.ts";
 import { pythonArgv } from "./command.ts";
+import { SaveReader } from "./save-reader.ts";
 
 /** The processes that start the program, cold or warm, and the GPUs that they hand out. */
 export class Starters {
@@ -19,6 +20,7 @@ export class Starters {
     readonly gpus: readonly string[],
     /** Where a warm run lists the libraries that it imported. */
     readonly listing: string,
+    readonly saves: SaveReader,
   ) {
     this.#freeGpus = [...gpus];
   }
@@ -29,7 +31,13 @@ export class Starters {
     const python = pythonArgv(options.command) ? program : findProgram("python3");
     if (!python) throw new SetupError("The sweep's supervisor needs python3, 3.9 or later, on PATH.");
     const cold = await startRunner(python, { cwd: options.cwd, env: environmentOf(options) });
-    return new Starters(options, cold, await findGpus(), join(scratch, "libraries.json"));
+    return new Starters(
+      options,
+      cold,
+      await findGpus(),
+      join(scratch, "libraries.json"),
+      new SaveReader(python, environmentOf(options)),
+    );
   }
 
   get traces(): boolean {

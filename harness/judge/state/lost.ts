@@ -1,0 +1,147 @@
+// Which part of its state a restart lacked, as opposed to the parts that this then spoiled.
+import { groupBy } from "../../base/group-by.ts";
+import type { Fingerprint, Update } from "../../history/inside.ts";
+import type { Part } from "../../model/parts.ts";
+import { counterpartOf, pairsOf } from "./gap.ts";
+import { differs, type Scale } from "./noise.ts";
+
+export interface Lost {
+  part: Part;
+  keys: string[];
+  how: "different" | "empty" | "as at the start" | "swapped" | "dropped" | "repeated" | "skipped" | "reordered";
+  /** Whose values it has instead, if they are `swapped`. */
+  instead?: string;
+  /** How many tensors each key has. */
+  tensors?: number;
+  rank?: number;
+  /** By these, what it should have had can be found in a checkpoint. */
+  marks?: string[];
+  /** And by these, what it had at other updates. */
+  marksOfOtherUpdates?: string[];
+}
+
+/** One rank's restart, laid beside the reference. */
+export interface Overlap {
+  reference: Update[];
+  run: Update[];
+  /** The reference's index of the restart's first update. */
+  start: number;
+  /** The restart's index of the first update that began with other weights, or its length. */
+  parting: number;
+  scale: Scale;
+}
+
+/** The root cause first. */
+export function lostIn(overlap: Overlap): Lost[] {
+  const data = lostData(overlap);
+  const random = lostRandom(overlap, data.length > 0);
+  // A loader that draws its order from a lost generator is not at fault, but one that is out of place draws anew.
+  const isDataFirst = data[0] !== undefined && data[0].how !== "different" && random[0]?.how !== "as at the start";
+  const inputs = isDataFirst ? data : [...random, ...data];
+  const hadSeveralBatches = (overlap.run[0]?.batches.length ?? 0) > 1;
+  const isSpoiled = ({ role }: Fingerprint) => role === "buffers" && hadSeveralBatches && inputs.length > 0;
+  const lost = [
+    ...lostAtStart("weights", overlap, (value) => !isSpoiled(value)),
+    ...lostAtStart("optimizer", overlap),
+    ...lostSchedule(overlap),
+    ...inputs,
+    ...droppedGradients(overlap),
+  ];
+  return lost.length > 0 ? lost : lostAtStart("other", overlap, ({ role }) => role !== "gradients");
+}
+
+function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint) => true): Lost[] {
+  const { reference, run, start, scale } = overlap;
+  const wanted = reference[start]?.values ?? [];
+  const got = run[0]?.values ?? [];
+  const howOf = (value: Fingerprint): Lost["how"] | undefined => {
+    const other = counterpartOf(value, got);
+    if (!other) return part === "optimizer" ? "empty" : undefined;
+    if (!differs(value.name, [value, other], scale)) return undefined;
+    if (counterpartOf(value, reference[0]?.values)?.digest === other.digest) return "as at the start";
+    return swappedFor(value, other, wanted) ? "swapped" : "different";
+  };
+  const byHow = groupBy(
+    wanted.filter((value) => value.part === part && counts(value)),
+    howOf,
+  );
+  return [...byHow].flatMap(([how, values]): Lost[] => {
+    const telling = values.find(({ marks }) => marks?.length) ?? values[0];
+    if (!how || !telling) return [];
+    const other = counterpartOf(telling, got);
+    const course = reference.flatMap((update) => counterpartOf(telling, update.values)?.marks ?? []);
+    return [
+      {
+        part,
+        how,
+        keys: values.map(({ name }) => name),
+        instead: other && swappedFor(telling, other, wanted),
+        tensors: telling.count,
+        marks: telling.marks,
+        marksOfOtherUpdates: course.filter((mark) => !telling.marks?.includes(mark)),
+      },
+    ];
+  });
+}
+
+function swappedFor(value: Fingerprint, got: Fingerprint, wanted: Fingerprint[]): string | undefined {
+  const [mark] = got.marks ?? [];
+  const isSource = (other: Fingerprint) => other !== value && other.part === "weights" && other.marks?.[0] === mark;
+  return mark && value.role === "trained" ? wanted.find(isSource)?.name : undefined;
+}
+
+/** A scheduler's own counters matter only if the rate goes wrong, and a rate that follows the loss may be spoiled. */
+function lostSchedule(overlap: Overlap): Lost[] {
+  const { reference, run, start, parting, scale } = overlap;
+  const wrongRates = (update: Update, index: number) =>
+    pairsOf(reference[start + index]?.values, update.values).filter(
+      (pair) => pair[0].role === "rate" && differs(pair[0].name, pair, scale),
+    );
+  const index = run.findIndex((update, each) => wrongRates(update, each).length > 0);
+  if (index < 0) return [];
+  const atStart = lostAtStart("schedule", overlap);
+  if (atStart.length > 0 || index >= parting) return atStart;
+  return [
+    { part: "schedule", how: "different", keys: wrongRates(run[index] as Update, index).map(([{ name }]) => name) },
+  ];
+}
+
+/** A generator that training does not draw from may be in any state. */
+function lostRandom(overlap: Overlap, areBatchesWrong: boolean): Lost[] {
+  const { reference } = overlap;
+  const statesOf = (value: Fingerprint) =>
+    new Set(reference.flatMap(({ values }) => counterpartOf(value, values)?.digest ?? []));
+  const isUsed = (value: Fingerprint) => statesOf(value).size > (areBatchesWrong ? 1 : reference.length / 2);
+  return lostAtStart("random", overlap, isUsed);
+}
+
+function lostData({ reference, run, start, parting }: Overlap): Lost[] {
+  // A restart from inside an accumulation window has only the window's last batches.
+  const index = run.slice(0, Math.max(1, parting)).findIndex(({ batches }, each) => {
+    const wanted = reference[start + each]?.batches ?? [];
+    return batches.length > 0 && wanted.length > 0 && wanted.at(-1) !== batches.at(-1);
+  });
+  if (index < 0) return [];
+  const batchesOf = (updates: Update[]) => updates.flatMap(({ batches }) => batches);
+  const earlier = batchesOf(reference.slice(0, start + index));
+  const later = batchesOf(reference.slice(start + index));
+  return [{ part: "data", keys: [], how: howBatchesDiffer(batchesOf(run.slice(index)), earlier, later) }];
+}
+
+/** In a later epoch every batch has come before, so it takes two in a row to say where they are from. */
+function howBatchesDiffer(got: string[], earlier: string[], later: string[]): Lost["how"] {
+  const opening = got.slice(0, 2).join();
+  if (earlier.join().includes(opening)) return "repeated";
+  if (later.join().includes(opening)) return "skipped";
+  const known = new Set([...earlier, ...later]);
+  return got.every((batch) => known.has(batch)) ? "reordered" : "different";
+}
+
+function droppedGradients(overlap: Overlap): Lost[] {
+  const { reference, run, start } = overlap;
+  const got = run[0]?.batches ?? [];
+  const wanted = reference[start]?.batches ?? [];
+  if (got.length === 0 || got.length >= wanted.length || got.at(-1) !== wanted.at(-1)) return [];
+  const differing = lostAtStart("other", overlap, ({ role }) => role === "gradients");
+  return differing.map(({ part, keys }) => ({ part, keys, how: "dropped" }));
+}

@@ -1,0 +1,79 @@
+import type { Fingerprint, Inside } from "../../history/inside.ts";
+import type { Trace } from "../../history/trace.ts";
+import type { Comparison } from "../evidence.ts";
+import { gapOf, pairsOf, shareOf, sortOf } from "./gap.ts";
+
+/** What may be asked of a restart's live state and of its saves. */
+export interface StateExpectation {
+  /** The largest gap between two runs from one state, by live name and by `savedKey`. */
+  noise: Map<string, number>;
+  /** The largest such gap in any tensor, as a share of its size. */
+  noisiest: number;
+  /** The sorts of file that some restart read. */
+  read: Set<string>;
+}
+
+/** A sketch gives a gap only roughly, and noise grows unevenly. */
+const MARGIN = 20;
+/** Runs that drew other random numbers and still differ by less than this have only jittered. */
+const JITTER = 1e-3;
+
+export const savedKey = (path: string, name: string): string => `${sortOf(path)} ${name}`;
+
+export function stateExpectationOf(repeated: Trace[][], restarts: Trace[]): StateExpectation {
+  const noise = new Map<string, number>();
+  let noisiest = 0;
+  const note = (key: string, [a, b]: [Fingerprint, Fingerprint]) => {
+    noise.set(key, Math.max(noise.get(key) ?? 0, gapOf(a, b)));
+    if (a.role === "trained") noisiest = Math.max(noisiest, shareOf(a, b));
+  };
+  for (const [first, ...others] of repeated.map((runs) => runs.map(({ inside }) => inside))) {
+    for (const other of others) {
+      if (!first) continue;
+      const live = livePairs(first, other);
+      const isChance = partedByChance(first, other, live);
+      if (!isChance) for (const pair of live) note(pair[0].name, pair);
+      for (const [path, values] of first.saves)
+        for (const pair of pairsOf(values, other.saves.get(path)))
+          if (!isChance || pair[0].kind !== "tensor") note(savedKey(path, pair[0].name), pair);
+    }
+  }
+  return { noise, noisiest, read: new Set(restarts.flatMap(({ read = [] }) => read.map(sortOf))) };
+}
+
+function livePairs(first: Inside, other: Inside): [Fingerprint, Fingerprint][] {
+  return [...first.updates].flatMap(([rank, updates]) =>
+    updates.flatMap(({ values }, index) => pairsOf(values, other.updates.get(rank)?.[index]?.values)),
+  );
+}
+
+/** Two runs that began with other weights or drew other numbers show a lost seed, which is no noise. */
+function partedByChance(first: Inside, other: Inside, live: [Fingerprint, Fingerprint][]): boolean {
+  const [[start] = []] = first.updates.values();
+  const otherStart = start && other.updates.get(start.rank)?.[0];
+  const differing = pairsOf(start?.values, otherStart?.values).filter(([a, b]) => gapOf(a, b) > 0);
+  if (differing.some(([{ role }]) => role === "trained")) return true;
+  const drewOthers = differing.some(([{ name }]) => isDrawnFrom(name, first));
+  const hadOthers = String(start?.batches) !== String(otherStart?.batches);
+  return (drewOthers || hadOthers) && live.some(([a, b]) => a.role === "trained" && shareOf(a, b) > JITTER);
+}
+
+function isDrawnFrom(name: string, { updates }: Inside): boolean {
+  const [own = []] = updates.values();
+  const states = own.flatMap(({ values }) => values.filter((value) => value.part === "random" && value.name === name));
+  return new Set(states.map(({ digest }) => digest)).size > 1;
+}
+
+export interface Scale extends StateExpectation {
+  comparison: Comparison;
+}
+
+/** Whether a value is further from the wanted one than noise and the tolerance allow. */
+export function differs(key: string, [wanted, got]: [Fingerprint, Fingerprint], scale: Scale): boolean {
+  const gap = gapOf(wanted, got);
+  if (wanted.kind === "whole" || wanted.kind === "bytes") return gap > 0;
+  const { absolute, relative } = scale.comparison.tolerance;
+  // Where the weights are noisy, a tensor that was not seen to be may still be.
+  const share = wanted.kind === "tensor" ? Math.max(relative, MARGIN * scale.noisiest) : relative;
+  return gap > Math.max(absolute + share * wanted.size, MARGIN * (scale.noise.get(key) ?? 0));
+}

@@ -1,0 +1,18 @@
+"""Loads the probe into every interpreter of a run, and then whatever `sitecustomize` this one stands in front of."""
+
+import contextlib
+import importlib
+import os
+import sys
+
+_wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+with contextlib.suppress(Exception):
+    importlib.import_module("spotcheck_probe").install()
+sys.dont_write_bytecode = _wrote_bytecode
+
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+_this = sys.modules.pop(__name__)
+try:
+    importlib.import_module(__name__)
+except ModuleNotFoundError:
+    sys.modules[__name__] = _this

@@ -1,0 +1,82 @@
+"""Finds what a program trains with, and what the program itself calls each thing."""
+
+from __future__ import annotations
+
+import gc
+import os
+import random
+import sys
+import sysconfig
+import weakref
+from collections.abc import Iterator
+from types import FrameType, ModuleType
+from typing import Any
+
+LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+SPOTCHECK = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+
+
+def is_a(value: Any, kinds: Any) -> bool:
+    """`isinstance` asks a proxy for its class, and that can run the program's code."""
+    return issubclass(type(value), kinds)
+
+
+def is_users_object(value: Any) -> bool:
+    home = getattr(sys.modules.get(str(type(value).__module__)), "__file__", None)
+    is_users = home is not None and not home.startswith((*LIBRARIES, SPOTCHECK))
+    return is_users and hasattr(value, "__dict__") and not is_a(value, (type, ModuleType))
+
+
+def variables() -> Iterator[tuple[str, Any]]:
+    """Those of the program's own frames, the outermost first, and then the attributes of its own objects."""
+    frames: list[FrameType] = []
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if not frame.f_code.co_filename.startswith((*LIBRARIES, SPOTCHECK, "<")):
+            frames.insert(0, frame)
+        frame = frame.f_back
+    found = [pair for each in frames for pair in list(each.f_locals.items())]
+    yield from found
+    for name, value in found:
+        if is_users_object(value):
+            members = {**vars(value), **vars(value).get("_modules", {})}
+            yield from ((f"{name}.{key}", member) for key, member in members.items())
+
+
+class Inventory:
+    """It holds modules and optimizers weakly, so that the program can free them."""
+
+    def __init__(self, torch: Any) -> None:
+        self.torch = torch
+        named = list(variables())
+        self._names = {id(value): name for name, value in reversed(named)}
+        schedulers = getattr(torch.optim.lr_scheduler, "LRScheduler", torch.optim.lr_scheduler._LRScheduler)
+        scalers = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
+        kinds = (torch.nn.Module, torch.optim.Optimizer, schedulers, scalers)
+        live = [each for each in gc.get_objects() if is_a(each, kinds)]
+
+        modules = [each for each in live if is_a(each, torch.nn.Module) and "_modules" in vars(each)]
+        children = {id(child) for module in modules for child in module._modules.values()}
+        self.models = self._by_name([module for module in modules if id(module) not in children])
+        # A wrapper only forwards to the optimizer that has the state.
+        optimizers = [each for each in live if is_a(each, torch.optim.Optimizer) and "param_groups" in vars(each)]
+        self.optimizers = self._by_name(optimizers)
+        self.schedulers = self._by_name([each for each in live if is_a(each, schedulers)])
+        self.scalers = self._by_name([each for each in live if is_a(each, scalers)])
+
+        own = [(name, value) for name, value in named if self._names[id(value)] == name]
+        self.owners = self._by_name([value for _, value in own if is_users_object(value) and _is_weakly_held(value)])
+        numpy_random = sys.modules.get("numpy.random")
+        of_numpy = (numpy_random.Generator, numpy_random.RandomState) if numpy_random else ()
+        generators = (torch.Generator, random.Random, *of_numpy)
+        self.generators = {name: value for name, value in own if is_a(value, generators)}
+
+    def _by_name(self, things: list[Any]) -> weakref.WeakValueDictionary[str, Any]:
+        """Two that have no name but their class's could be mixed up between runs, and are left out."""
+        names = [self._names.get(id(thing), type(thing).__name__) for thing in things]
+        unique = {name: thing for name, thing in zip(names, things) if names.count(name) == 1}
+        return weakref.WeakValueDictionary(dict(sorted(unique.items())))
+
+
+def _is_weakly_held(value: Any) -> bool:
+    return hasattr(value, "__weakref__")

@@ -1,0 +1,88 @@
+"""Fingerprints of live values, in the form of the history's `Fingerprint`."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import zlib
+from typing import Any
+
+# Reading all of a large model at each update would cost as much as the update, so it is sampled evenly.
+SAMPLES = 16_384
+LEAST_SAMPLES_OF_A_TENSOR = 16
+SKETCH = 4
+MARKED = 16
+
+
+def digest_of(data: bytes) -> str:
+    return f"{zlib.crc32(data):08x}"
+
+
+def of_number(part: str, name: str, value: float) -> dict[str, Any]:
+    finite = float(value) if math.isfinite(value) else 0.0
+    kind = "float" if isinstance(value, float) else "whole"
+    exact = of_bytes(part, name, repr(float(value)).encode())
+    return {**exact, "kind": kind, "size": abs(finite), "sketch": [finite]}
+
+
+def of_bytes(part: str, name: str, data: bytes) -> dict[str, Any]:
+    return {"part": part, "name": name, "kind": "bytes", "digest": digest_of(data), "size": 0, "sketch": []}
+
+
+def bytes_of(tensor: Any) -> bytes:
+    """Of a contiguous tensor in main memory. NumPy may not be installed."""
+    return ctypes.string_at(tensor.data_ptr(), tensor.numel() * tensor.element_size())
+
+
+class TensorPrints:
+    def __init__(self, torch: Any) -> None:
+        self.torch = torch
+        self.signs: Any = None
+
+    def sample(self, tensors: list[Any]) -> list[Any]:
+        share = max(LEAST_SAMPLES_OF_A_TENSOR, SAMPLES // max(1, len(tensors)))
+        # An odd stride does not keep to one column of a matrix whose width is even.
+        return [flat[:: flat.numel() // share | 1] for flat in map(self._flat, tensors) if flat.numel()]
+
+    def digest(self, tensors: list[Any]) -> str:
+        return digest_of(bytes_of(self._joined(self.sample(tensors))))
+
+    def of(self, part: str, name: str, tensors: list[Any]) -> dict[str, Any]:
+        values = self._joined(self.sample(tensors))
+        finite = values.nan_to_num(0.0, 0.0, 0.0)
+        signed = finite * self._signs(len(finite))
+        return {
+            **of_bytes(part, name, bytes_of(values)),
+            "kind": "tensor",
+            "count": len(tensors),
+            "size": float(finite.norm()),
+            "sketch": [float(signed[column::SKETCH].sum()) for column in range(SKETCH)],
+            "marks": self._marks(tensors),
+        }
+
+    def _marks(self, tensors: list[Any]) -> list[str]:
+        """The save reader marks tensors in the same way, so one can be found again in a checkpoint."""
+        for tensor in tensors[:4]:
+            head = [float(value) for value in self._flat(tensor)[:MARKED].tolist()]
+            if len(set(head)) > 1:
+                return [digest_of(repr(head).encode())]
+        return []
+
+    def _flat(self, tensor: Any) -> Any:
+        tensor = tensor.detach()
+        # A shard, since gathering it would make the ranks wait for each other.
+        tensor = tensor.to_local() if hasattr(tensor, "to_local") else tensor
+        tensor = tensor._values() if tensor.is_sparse else tensor
+        return (self.torch.view_as_real(tensor) if tensor.is_complex() else tensor).reshape(-1)
+
+    def _joined(self, samples: list[Any]) -> Any:
+        torch = self.torch
+        empty = torch.zeros(0, dtype=torch.float64, device="cpu")
+        return torch.cat([empty, *(each.cpu().to(torch.float64) for each in samples if not each.is_meta)])
+
+    def _signs(self, length: int) -> Any:
+        """Signs that look random make the distance between two sketches about that between their tensors."""
+        if self.signs is None or len(self.signs) < length:
+            places = self.torch.arange(1, length + 1, dtype=self.torch.float64, device="cpu")
+            self.signs = (places * places).sin().sign()
+        return self.signs[:length]

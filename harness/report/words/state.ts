@@ -1,0 +1,63 @@
+import { listed } from "../../base/wording.ts";
+import type { Inspection } from "../../judge/inspect.ts";
+import type { KeptDiffers, SaveDiffers, WeightsDiffer } from "../../judge/problem.ts";
+import type { Lost } from "../../judge/state/lost.ts";
+import type { Part } from "../../model/parts.ts";
+
+const HEADLINES: Record<Exclude<Part, "other">, string> = {
+  weights: "weights were not restored",
+  optimizer: "the optimizer was not restored",
+  schedule: "the schedule was not restored",
+  random: "the random state was not restored",
+  data: "the place in the data was not restored",
+};
+
+export function headlineOf({ part, keys, how }: Lost): string {
+  if (how === "dropped") return "summed gradients were not restored";
+  return part === "other" ? `${listed(keys, 2)} was not restored` : HEADLINES[part];
+}
+
+const BATCHES: Partial<Record<Lost["how"], string>> = {
+  repeated: "the restart repeats batches that came earlier",
+  skipped: "the restart skips batches",
+  reordered: "the restart has batches of the undisturbed run, in another order",
+};
+
+export function describeLost({ part, keys, how, instead, tensors, rank }: Lost): string {
+  const title = rank === undefined ? part : `${part} on rank ${rank}`;
+  if (part === "data") return `${title}: ${BATCHES[how] ?? "the restart has other batches"}`;
+  if (how === "dropped") return `${title}: the gradients that were summed before the save are missing`;
+  const subject = `${listed(keys, 4)}${part === "optimizer" && tensors ? ` of ${tensors} parameters` : ""}`;
+  const [is, differs] = keys.length > 1 ? ["are", "differ"] : ["is", "differs"];
+  if (how === "swapped") return `${title}: ${subject} holds the values of ${instead}`;
+  if (how === "as at the start") return `${title}: ${subject} ${is} as at the start of training`;
+  return `${title}: ${subject} ${how === "empty" ? `${is} empty` : differs} in the restart`;
+}
+
+const percent = (share: number) => (share < 1e-6 ? "under 0.0001%" : `${Number((100 * share).toPrecision(2))}%`);
+
+export const describeWeights = ({ keys, after, share }: Omit<WeightsDiffer, "kind" | "subject">): string =>
+  `The weights of ${listed(keys, 3)} differ after update ${after}, by up to ${percent(share)}`;
+
+export const describeSave = ({ path, keys, share }: SaveDiffers): string =>
+  `${path} differs from the undisturbed run's${keys.length > 0 ? ` in ${listed(keys, 4)}, by up to ${percent(share)}` : ""}`;
+
+export function describeKeptFiles({ extra, missing }: KeptDiffers): string {
+  const clauses = [
+    extra.length > 0 && `also keeps ${listed(extra, 3)}`,
+    missing.length > 0 && `lacks ${listed(missing, 3)}`,
+  ];
+  return `Beside the undisturbed run, the restart ${clauses.filter(Boolean).join(", and ")}`;
+}
+
+/** Only where the evidence is something else. */
+export function describeEffect({ state, problem }: Inspection): string | undefined {
+  const isTold = problem?.kind === "diverged" && problem.subject === "weights";
+  return state?.live?.parted && !isTold ? describeWeights(state.live.parted) : undefined;
+}
+
+export function offerToAllow(lost: Lost[]): string | undefined {
+  const parts = [...new Set(lost.map(({ part }) => part))];
+  const isAll = parts.length > 0 && parts.every((part) => part === "random" || part === "data");
+  return isAll ? `Nothing else was lost. To accept this and judge the rest, give --allow ${parts.join()}.` : undefined;
+}
