@@ -1,4 +1,4 @@
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 import { HABITS, LOST_STATE, losing, wrongAbout } from "../fixtures/lost-state/twins.ts";
 import { pythonPackages } from "../fixtures/python-packages.ts";
 import { verify } from "../harness/api/verify.ts";
@@ -16,6 +16,13 @@ export default async function state([rounds = "20"]: string[]): Promise<void> {
   for (const twin of LOST_STATE)
     for (const habit of HABITS)
       conclude(`${twin.fault}, ${habit}`, wrongAbout(twin, await sweep(twin.fault, habit)) ?? false);
+  const script = join(import.meta.dirname, "../fixtures/lost-state/two_ranks.py");
+  const command = ["torchrun", "--nproc-per-node=2", script, "{checkpoint_dir}", "broken"];
+  const [finding] = (await verify({ command, env, maxPoints: 2 }, { settings })).findings;
+  conclude(
+    "two ranks with one random state",
+    !finding?.lost?.details.startsWith("random on rank 1") && "It was not named.",
+  );
   for (let round = 1; round <= Number(rounds); round++) {
     for (const habit of [...HABITS, "noisy"]) {
       const { verdict, summary } = await sweep("none", habit);

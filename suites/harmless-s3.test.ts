@@ -6,6 +6,7 @@ import { CHECKOUT } from "../fixtures/checkout.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { SYSTEMS, type System } from "../fixtures/systems/systems.ts";
 import { test } from "../fixtures/systems/test.ts";
+import { isThorough } from "../fixtures/thorough.ts";
 
 const twin = (kind: string, which: string, uri = "{checkpoint_uri}") => [
   "python",
@@ -109,19 +110,20 @@ test("the JS SDK's copies and multipart uploads are crash points", async ({ veri
   );
 });
 
-test("Lightning saves to an s3:// folder through s3fs, and is judged from the metric file there", async ({
-  verify,
-}) => {
-  const command = [
-    "python",
-    join(CHECKOUT, "fixtures/frameworks/lightning_trainer.py"),
-    "{checkpoint_uri}",
-    "--recipe",
-  ];
-  const report = await verify({ command, resume: [...command, "{latest:**/*.ckpt}"], sealed: true });
-  expect(report).toSurviveEveryCrash();
-  expect(report.recognised).toContain("metrics.csv");
-});
+if (isThorough)
+  test("Lightning saves to an s3:// folder through s3fs, and is judged from the metric file there", async ({
+    verify,
+  }) => {
+    const command = [
+      "python",
+      join(CHECKOUT, "fixtures/frameworks/lightning_trainer.py"),
+      "{checkpoint_uri}",
+      "--recipe",
+    ];
+    const report = await verify({ command, resume: [...command, "{latest:**/*.ckpt}"], sealed: true });
+    expect(report).toSurviveEveryCrash();
+    expect(report.recognised).toContain("metrics.csv");
+  });
 
 test("--on sagemaker sends no credentials, and a git-ignored file only if the program read it", async ({
   spotcheck,

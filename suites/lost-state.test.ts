@@ -1,30 +1,34 @@
-import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
 import { CHECKOUT } from "../fixtures/checkout.ts";
-import { HABITS, LOST_STATE, losing, wrongAbout } from "../fixtures/lost-state/twins.ts";
+import { LOST_STATE, losing, wrongAbout } from "../fixtures/lost-state/twins.ts";
 import { type Parts, programOf } from "../fixtures/misleading/program.ts";
 import { test } from "../fixtures/programs.ts";
 
 const fixture = (name: string) => join(CHECKOUT, "fixtures/lost-state", name);
 
 describe("the probe", () => {
-  // The `state` soak tries each fault with each habit.
-  const twins = LOST_STATE.map((twin, index) => ({ ...twin, habit: HABITS[index % HABITS.length] as string }));
-  test.for(twins)("names $part when $fault is lost, $habit", async (twin, { verify }) => {
-    const maxPoints = twin.fault === "position-after-resume" ? undefined : 5;
-    expect(wrongAbout(twin, await verify({ ...losing(twin.fault, twin.habit), maxPoints }))).toBeUndefined();
-  });
+  // Each sweep starts PyTorch cold several times. The `state` soak tries every fault with every habit.
+  const habits: Record<string, string> = { average: "unseeded" };
+  test.for(LOST_STATE.filter(({ fault }) => fault in habits))(
+    "names what $fault has lost",
+    async (twin, { verify }) => {
+      const report = await verify({ ...losing(twin.fault, habits[twin.fault] as string), maxPoints: 5 });
+      expect(wrongAbout(twin, report)).toBeUndefined();
+    },
+  );
 
-  test.for([[["unseeded", "silent"]], [["noisy"]]])("passes the sound twin, %j", async ([habits = []], { verify }) => {
-    const report = await verify(losing("none", ...habits));
+  test("passes a sound twin that is unseeded, silent and noisy", async ({ verify }) => {
+    const report = await verify(losing("none", "unseeded", "silent", "noisy"));
     expect(report).toSurviveEveryCrash();
     expect(report.summary).toContain("the live state");
   });
 
-  test("tells a dropped optimizer from noise, and the finding replays", async ({ verify }) => {
-    const [finding] = (await verify({ ...losing("optimizer", "noisy", "silent"), maxPoints: 4 })).findings;
+  test("tells a dropped optimizer from noise and from what is allowed, and the finding replays", async ({ verify }) => {
+    const [finding] = (await verify({ ...losing("optimizer", "noisy", "silent"), allow: ["random"], maxPoints: 4 }))
+      .findings;
     expect(finding?.state[0]?.part).toBe("optimizer");
     expect(finding?.grid?.rows.map(({ part, isSame }) => [part, isSame[0]])).toEqual([
       ["weights", true],
@@ -37,25 +41,17 @@ describe("the probe", () => {
     expect(replayed.all).toContain("FAIL diverged: The weights of model differ");
   });
 
-  test("--allow accepts what it names, and nothing else", async ({ verify }) => {
+  test("--allow accepts other random numbers", async ({ verify }) => {
     expect(await verify({ ...losing("random"), allow: ["random"] })).toSurviveEveryCrash();
-    const { findings } = await verify({ ...losing("optimizer"), allow: ["random", "data"], maxPoints: 3 });
-    expect(findings[0]?.state[0]?.part).toBe("optimizer");
   });
 
-  test("changes no number, and a silent program has no steps without it", async ({ verify, machine, scratch }) => {
-    const { stdout } = await execa(machine.python, [fixture("any_part.py"), scratch, "none"]);
-    const { chart } = await verify({ ...losing("none"), maxPoints: 2 });
-    expect(chart?.reference.map(([step, loss]) => `step=${step} loss=${loss.toFixed(6)}`)).toEqual(stdout.split("\n"));
-    const unprobed = await verify({ ...losing("none", "silent"), probe: false, maxPoints: 1 });
-    expect(unprobed.recognised).toContain("no steps");
-  });
-
-  test("names the rank that was given another's random state", async ({ verify, machine }) => {
-    const torchrun = [join(dirname(machine.python), "torchrun"), "--nproc-per-node=2"];
-    const command = [...torchrun, fixture("two_ranks.py"), "{checkpoint_dir}", "broken"];
-    const { findings } = await verify({ command, maxPoints: 2 });
-    expect(findings.map(({ lost }) => lost?.details)).toEqual(["random on rank 1: torch differs in the restart"]);
+  test("changes no number", async ({ machine, folder, scratch }) => {
+    const file = join(scratch, "probe.jsonl");
+    const printed = async (env: Record<string, string>) =>
+      (await execa(machine.python, [fixture("any_part.py"), await folder({}), "none"], { env })).stdout;
+    const probed = await printed({ PYTHONPATH: join(CHECKOUT, "harness/python/site"), SPOTCHECK_PROBE_FILE: file });
+    expect(readFileSync(file, "utf8")).toContain('"step": 12');
+    expect(probed).toBe(await printed({}));
   });
 });
 

@@ -2,8 +2,9 @@ import { expect } from "spotcheck/vitest";
 import { PAIRS } from "../fixtures/misleading/pairs.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { test } from "../fixtures/programs.ts";
+import { sampleOf } from "../fixtures/thorough.ts";
 
-test.for(PAIRS)("twins with $habit get their verdicts", async (pair, { verify, folder }) => {
+test.for(sampleOf(PAIRS))("twins with $habit get their verdicts", async (pair, { verify, folder }) => {
   const { sound = "pass", broken = ["diverged after any kill"], options } = pair;
   const sweep = async (twin: string) => {
     const cwd = await folder({ "train.py": programOf(pair) });

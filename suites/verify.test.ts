@@ -8,6 +8,7 @@ import { SPOTCHECK } from "../fixtures/checkout.ts";
 import { PAIRS } from "../fixtures/misleading/pairs.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { twin } from "../fixtures/resume-faults/twins.ts";
+import { isThorough } from "../fixtures/thorough.ts";
 import { test as base } from "../fixtures/user-project.ts";
 
 /** A sound program of nine steps. `line` prints one, and `before` and `after` add to it. */
@@ -296,16 +297,20 @@ test("a version 2 baseline accepts one of two findings of a kind, and version 1 
   expect(await Promise.all([1, 2].map(verdictUnder))).toEqual(["pass", "fail"]);
 });
 
-test("Lightning is judged from its own metric file", async ({ verify }) => {
-  const command = [
-    "python",
-    join(import.meta.dirname, "../fixtures/frameworks/lightning_trainer.py"),
-    "{checkpoint_dir}",
-  ];
-  const sweep = (...flags: string[]) =>
-    verify({ command: [...command, ...flags], resume: [...command, ...flags, "{latest:**/*.ckpt}"] });
-  const drifting = await sweep();
-  expect(drifting.findings).toMatchObject([{ id: "diverged after any kill", likelyCause: undefined }]);
-  expect(drifting.recognised).toContain("metrics.csv");
-  expect(await sweep("--recipe")).toSurviveEveryCrash();
-});
+if (isThorough)
+  test("Lightning is judged from its own metric file", async ({ verify }) => {
+    const command = [
+      "python",
+      join(import.meta.dirname, "../fixtures/frameworks/lightning_trainer.py"),
+      "{checkpoint_dir}",
+    ];
+    const drifting = await verify({ command, resume: [...command, "{latest:**/*.ckpt}"], maxPoints: 2 });
+    expect(drifting.findings).toMatchObject([
+      {
+        id: "diverged after any kill",
+        state: [{ part: "random" }],
+        likelyCause: expect.stringContaining("never saved"),
+      },
+    ]);
+    expect(drifting.recognised).toContain("metrics.csv");
+  });

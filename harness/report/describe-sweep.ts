@@ -8,7 +8,7 @@ import { findingId } from "../sweep/baseline.ts";
 import type { FoundFault, PointOutcome, SweepOutcome } from "../sweep/outcome.ts";
 import { chartOf } from "./chart.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
-import { describeKilled } from "./words/places.ts";
+import { describeKilled, describePlace } from "./words/places.ts";
 import { describeCause, describeProblem } from "./words/problems.ts";
 import { describeEffect, describeLost, headlineOf, offerToAllow } from "./words/state.ts";
 import {
@@ -120,5 +120,13 @@ function pointReportOf({ killed, circumstance, state, isTried, isUnconfirmed, pr
   });
   const judged = isUnconfirmed && problem ? "not confirmed" : (problem?.kind ?? "sound");
   const evidence = problem && describeProblem(problem);
-  return { description: describeKilled(killed), circumstance, result: isTried ? judged : "not run", evidence, files };
+  const after = killed.after && describePlace(killed.after);
+  return {
+    description: describeKilled(killed),
+    after,
+    circumstance,
+    result: isTried ? judged : "not run",
+    evidence,
+    files,
+  };
 }

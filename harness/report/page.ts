@@ -10,6 +10,7 @@ code, pre { font: 13px/1.45 ui-monospace, monospace } pre { background: var(--we
 .pass { color: var(--good) } .fail { color: var(--bad) } .inconclusive { color: var(--unsure) } .soft, dt { color: var(--soft) }
 article, .point { border: 1px solid var(--line); border-radius: 8px; padding: 1rem; margin: 1rem 0 }
 dl { display: grid; grid-template-columns: 7rem 1fr; gap: .3rem 1rem; margin: .6rem 0 } dd { margin: 0 } dd pre { margin: 0 }
+.saves { display: flex; flex-wrap: wrap; gap: 0 1.2rem }
 .map { display: flex; flex-wrap: wrap; gap: 4px; margin: .3rem 0 .8rem }
 .map a { width: 24px; height: 24px; line-height: 24px; text-align: center; text-decoration: none; border-radius: 4px; color: #fff; background: var(--bad) }
 .map .sound { background: var(--good) } .map .not-run { background: var(--line) } .map .not-confirmed { background: var(--unsure) }

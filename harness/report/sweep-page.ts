@@ -1,3 +1,4 @@
+import { groupBy } from "../base/group-by.ts";
 import { markup } from "../base/markup.ts";
 import { formatBytes, formatSeconds } from "../base/wording.ts";
 import { figure, page } from "./page.ts";
@@ -19,7 +20,7 @@ ${report.notes.length > 0 && markup`<ul>${report.notes.map((note) => markup`<li>
 ${report.findings.map(findingCard)}
 <h2>Crash points</h2>
 <p class="soft">Squares are moments inside a save, and circles lie between saves. Choose one to see its files.</p>
-${rows.map((row) => markup`<div>${row}</div><div class="map">${numbered.filter(([, point]) => rowOf(point) === row).map(tile)}</div>`)}
+${rows.map((row) => markup`<div>${row}</div>${mapOf(numbered.filter(([, point]) => rowOf(point) === row))}`)}
 ${numbered.map(pointCard)}
 ${report.chart && markup`<h2>A sound restart</h2>${figure(report.chart)}`}`;
   return page(report.verdict, report.summary, body);
@@ -47,6 +48,12 @@ function gridTable({ firstUpdate, rows }: NonNullable<Finding["grid"]>) {
   return markup`<table class="grid"><caption class="soft">Each part beside the undisturbed run's. The first difference is filled.</caption>
 <tr><th scope="row">before update</th>${columns.map((column) => markup`<th scope="col">${firstUpdate + column}</th>`)}</tr>
 ${rows.map(({ part, isSame }) => markup`<tr><th scope="row">${part}</th>${isSame.map(cell)}</tr>`)}</table>`;
+}
+
+/** The crash points of one save lie together, under the step that it follows. */
+function mapOf(points: [number, PointReport][]) {
+  const saves = [...groupBy(points, ([, { after }]) => (after ? `after ${after}` : "at the start"))];
+  return markup`<div class="saves">${saves.map(([label, own]) => markup`<div><small class="soft">${label}</small><div class="map">${own.map(tile)}</div></div>`)}</div>`;
 }
 
 function tile([index, { result, circumstance, description }]: [number, PointReport]) {

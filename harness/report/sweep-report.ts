@@ -43,6 +43,8 @@ export interface Finding {
 
 export interface PointReport {
   description: string;
+  /** The last step before the kill, such as "step 8". */
+  after?: string;
   circumstance: Circumstance;
   result: FindingKind | "sound" | "not confirmed" | "not run";
   evidence?: string;

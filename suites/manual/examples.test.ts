@@ -1,4 +1,5 @@
 // Runs the manual's code blocks as they are printed. Only the reader's own files are supplied.
+
 import { readFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { execa } from "execa";
@@ -7,6 +8,7 @@ import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
 import { pushTrainingImage } from "../../fixtures/images.ts";
 import { example, unusedExamples } from "../../fixtures/manual/examples.ts";
 import { test as clouded } from "../../fixtures/running-cloud.ts";
+import { isThorough } from "../../fixtures/thorough.ts";
 import { test as base, WITHOUT_VITEST } from "../../fixtures/user-project.ts";
 
 const test = base.extend<{ shell(cwd: string, script: string): Promise<string> }>({
@@ -38,15 +40,18 @@ test("the demo resumes", async ({ shell }) => {
 });
 
 const findings = [example("$ npx spotcheck verify -- "), example("$ npx spotcheck verify --max-points")];
-test.for(findings)("the README's finding %# is found", async (finding, { project, shell }) => {
-  const [command = "", ...shown] = finding.split("\n");
-  const [script = ""] = /fixtures\S+/.exec(command) ?? [];
-  const printed = await shell(await project({ [script]: fileOf(script) }), command.slice(2));
-  // Paths, counts and times are the machine's.
-  for (const line of shown.filter((each) => !/^ {2}replay|^FAIL/.test(each)))
-    expect(printed).toContain(line.split(/…|, and at/)[0]);
-  expect(printed).toMatch(/FAIL 1 finding.*exit 1$/s);
-});
+test.for(findings.slice(isThorough ? 0 : 1))(
+  "the README's finding %# is found",
+  async (finding, { project, shell }) => {
+    const [command = "", ...shown] = finding.split("\n");
+    const [script = ""] = /fixtures\S+/.exec(command) ?? [];
+    const printed = await shell(await project({ [script]: fileOf(script) }), command.slice(2));
+    // Paths, counts and times are the machine's.
+    for (const line of shown.filter((each) => !/^ {2}replay|^FAIL/.test(each)))
+      expect(printed).toContain(line.split(/…|, and at/)[0]);
+    expect(printed).toMatch(/FAIL 1 finding.*exit 1$/s);
+  },
+);
 
 // `npm run check-package` does the installing.
 const firstCommands =

@@ -28,6 +28,11 @@ test.for<[string, string[], [number, object][]]>([
       [10, { a: 3 }],
     ],
   ],
+  [
+    "a total among the settings",
+    ['SM_HPS={"lr":0.1,"steps":30}', 'ALL={"lr":0.1,"steps":30}', "lr=0.1 iterations=9"],
+    [],
+  ],
   ["a first batch", ["a=1 batch=1"], [[1, { a: 1 }]]],
   ["Keras", ["Epoch 3/4", "2/2 - 1s - loss: 0.5", "mean: 1"], [[3, { loss: 0.5 }]]],
   ["a bar with values", ["Epoch 1: 3/8 [00:01<00:02, loss=0.5]"], [[3, { loss: 0.5, epoch: 1 }]]],

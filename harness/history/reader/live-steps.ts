@@ -15,7 +15,7 @@ export class LiveSteps {
   readonly #read: OutputReader;
   /** The epoch that a line with no values announced. */
   #heading?: number;
-  /** Lines whose count may be a size, as in `batch=8`, by shape. One is a step if the next counts on. */
+  /** Lines whose count may be a size or a total, as in `batch=8` and `steps=30`, by shape. One is a step if the next counts on. */
   readonly #doubted = new Map<string, LiveStep | "counts">();
   /** The latest values that were printed with only a fraction of an epoch. The bar beside them counts the steps. */
   #besideBar?: Metrics;
@@ -53,7 +53,8 @@ export class LiveSteps {
       };
       const isEvaluation = counter === "count" && epoch === undefined && label !== "";
       if (isEvaluation) return [];
-      return counter === "batch" && epoch === undefined ? this.#onceItCounts(shapeOf(reading), step) : [step];
+      const mayBeSetting = counter.endsWith("s") || (counter === "batch" && epoch === undefined);
+      return mayBeSetting ? this.#onceItCounts(shapeOf(reading), step) : [step];
     }
     if (epoch === undefined) return [];
     this.#printsFractions ||= !Number.isInteger(epoch);

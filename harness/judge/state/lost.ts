@@ -40,12 +40,14 @@ export function lostIn(overlap: Overlap): Lost[] {
   const inputs = isDataFirst ? data : [...random, ...data];
   const hadSeveralBatches = (overlap.run[0]?.batches.length ?? 0) > 1;
   const isSpoiled = ({ role }: Fingerprint) => role === "buffers" && hadSeveralBatches && inputs.length > 0;
+  const weights = lostAtStart("weights", overlap, (value) => !isSpoiled(value));
   const lost = [
-    ...lostAtStart("weights", overlap, (value) => !isSpoiled(value)),
+    ...weights,
     ...lostAtStart("optimizer", overlap),
     ...lostSchedule(overlap),
     ...inputs,
-    ...droppedGradients(overlap),
+    // Other weights or random numbers give other gradients too.
+    ...(inputs.length + weights.length > 0 ? [] : droppedGradients(overlap)),
   ];
   return lost.length > 0 ? lost : lostAtStart("other", overlap, ({ role }) => role !== "gradients");
 }

@@ -32,7 +32,10 @@ export function stateExpectationOf(repeated: Trace[][], restarts: Trace[]): Stat
       if (!first) continue;
       const live = livePairs(first, other);
       const isChance = partedByChance(first, other, live);
-      if (!isChance) for (const pair of live) note(pair[0].name, pair);
+      // Noise comes from updates. Weights that differ before the first were left to chance, and not restored.
+      const unrestored = differingAtStart(first, other).filter(({ part, role }) => part === "weights" && !role);
+      const noisy = isChance ? [] : live.filter(([{ name }]) => !unrestored.some((value) => value.name === name));
+      for (const pair of noisy) note(pair[0].name, pair);
       for (const [path, values] of first.saves)
         for (const pair of pairsOf(values, other.saves.get(path)))
           if (!isChance || pair[0].kind !== "tensor") note(savedKey(path, pair[0].name), pair);
@@ -47,14 +50,18 @@ function livePairs(first: Inside, other: Inside): [Fingerprint, Fingerprint][] {
   );
 }
 
+function differingAtStart(first: Inside, other: Inside): Fingerprint[] {
+  const pairs = pairsOf(first.updates.get(0)?.[0]?.values, other.updates.get(0)?.[0]?.values);
+  return pairs.flatMap(([a, b]) => (gapOf(a, b) > 0 ? a : []));
+}
+
 /** Two runs that began with other weights or drew other numbers show a lost seed, which is no noise. */
 function partedByChance(first: Inside, other: Inside, live: [Fingerprint, Fingerprint][]): boolean {
-  const [[start] = []] = first.updates.values();
-  const otherStart = start && other.updates.get(start.rank)?.[0];
-  const differing = pairsOf(start?.values, otherStart?.values).filter(([a, b]) => gapOf(a, b) > 0);
-  if (differing.some(([{ role }]) => role === "trained")) return true;
-  const drewOthers = differing.some(([{ name }]) => isDrawnFrom(name, first));
-  const hadOthers = String(start?.batches) !== String(otherStart?.batches);
+  const differing = differingAtStart(first, other);
+  if (differing.some(({ role }) => role === "trained")) return true;
+  const drewOthers = differing.some(({ name }) => isDrawnFrom(name, first));
+  const firstBatchesOf = ({ updates }: Inside) => String(updates.get(0)?.[0]?.batches);
+  const hadOthers = firstBatchesOf(first) !== firstBatchesOf(other);
   return (drewOthers || hadOthers) && live.some(([a, b]) => a.role === "trained" && shareOf(a, b) > JITTER);
 }
 

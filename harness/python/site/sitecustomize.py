@@ -5,10 +5,10 @@ import importlib
 import os
 import sys
 
-_wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+_wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
 with contextlib.suppress(Exception):
     importlib.import_module("spotcheck_probe").install()
-sys.dont_write_bytecode = _wrote_bytecode
+sys.dont_write_bytecode = _wrote_none
 
 sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
 _this = sys.modules.pop(__name__)

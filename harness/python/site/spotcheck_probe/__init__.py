@@ -1,22 +1,31 @@
-"""Follows a PyTorch program's live state from inside its interpreter. It imports nothing that the program does not."""
+"""Follows a PyTorch program's live state from inside its interpreter. It waits for PyTorch to be imported."""
 
 from __future__ import annotations
 
+import importlib
 import importlib.util
 import os
 import sys
 from typing import Any
-
-from .follower import Follower
 
 
 def install() -> None:
     if "SPOTCHECK_PROBE_FILE" not in os.environ:
         return
     if "torch" in sys.modules:
-        Follower(sys.modules["torch"]).attach()
+        attach(sys.modules["torch"])
     else:
         sys.meta_path.insert(0, AfterTorch())
+
+
+def attach(torch: Any) -> None:
+    # spotcheck may be installed in the user's folder, where a run must write nothing unasked.
+    wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        follower = importlib.import_module(f"{__name__}.follower")
+    finally:
+        sys.dont_write_bytecode = wrote_none
+    follower.Follower(torch).attach()
 
 
 class AfterTorch:
@@ -38,7 +47,7 @@ class AfterTorch:
 
         def execute_and_attach(module: Any) -> None:
             execute(module)
-            Follower(module).attach()
+            attach(module)
 
         spec.loader.exec_module = execute_and_attach
         return spec

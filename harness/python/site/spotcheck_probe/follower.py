@@ -46,7 +46,7 @@ class Follower:
         self._write({"type": "probe"})
 
     def _before_forward(self, module: Any, arguments: tuple[Any, ...]) -> None:
-        if self.is_compiling():
+        if self.is_compiling() or self.torch.jit.is_tracing():
             return
         entry = self.entry()
         if (entry is None or entry is module) and self.torch.is_grad_enabled():

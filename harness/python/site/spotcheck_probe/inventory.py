@@ -53,7 +53,9 @@ class Inventory:
         schedulers = getattr(torch.optim.lr_scheduler, "LRScheduler", torch.optim.lr_scheduler._LRScheduler)
         scalers = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
         kinds = (torch.nn.Module, torch.optim.Optimizer, schedulers, scalers)
-        live = [each for each in gc.get_objects() if is_a(each, kinds)]
+        everything = gc.get_objects()
+        classes = {each for each in set(map(type, everything)) if issubclass(each, kinds)}
+        live = [each for each in everything if type(each) in classes]
 
         modules = [each for each in live if is_a(each, torch.nn.Module) and "_modules" in vars(each)]
         children = {id(child) for module in modules for child in module._modules.values()}
