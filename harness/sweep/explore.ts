@@ -113,7 +113,9 @@ async function recordLaterLives(
   const { inspections, expectation } = judgeTrials(references, points, trials);
   const [sound] = inspections.flatMap((inspection, index): SoundStart[] => {
     const point = points[index] as CrashPoint;
-    const isSound = inspection?.resumed && !inspection.problem && point.circumstance === "any kill";
+    // One that --allow excuses goes its own way, and what it then saves has no reference.
+    const isSound =
+      inspection?.resumed && !inspection.problem && !inspection.state?.isExcused && point.circumstance === "any kill";
     return isSound ? [{ point, pickUp: inspection.pickUp ?? 0 }] : [];
   });
   const recordings = [
