@@ -1,9 +1,9 @@
+import { patternOf } from "../base/names.ts";
 import type { Series } from "../history/reader/curve.ts";
 import type { Evidence, Kill } from "./evidence.ts";
 import { type Expectation, expectationOf, pointsOf } from "./expectation.ts";
 import { type Inspection, inspect, judgedRunOf } from "./inspect.ts";
 import { lostWorkOf } from "./lost-work.ts";
-import { sortOf } from "./state/gap.ts";
 
 /** What the sound restarts that went on in mid-run were seen to agree on. A pass rests on this. */
 export interface Proof {
@@ -73,7 +73,7 @@ function proofOf(sound: Inspection[], { traits }: Expectation): Proof {
   let updates = 0;
   for (const { run, resumed, series, sameArtifacts, state } of sound) {
     if (!resumed) continue;
-    for (const path of state?.sameSaves ?? []) saves.add(sortOf(path));
+    for (const path of state?.sameSaves ?? []) saves.add(patternOf(path));
     updates = Math.max(updates, state?.live?.matched ?? 0);
     if (state?.live?.matched || state?.sameSaves.length) runs.add(run);
     for (const path of sameArtifacts) artifacts.add(path);

@@ -1,6 +1,7 @@
 import { rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { groupBy } from "../base/group-by.ts";
+import { patternOf } from "../base/names.ts";
 import { pointsOf } from "../judge/expectation.ts";
 import type { Judgement } from "../judge/judge.ts";
 import { accepts, type Baseline } from "./baseline.ts";
@@ -9,7 +10,6 @@ import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
 import type { Suspect } from "./confirm/groups.ts";
 import { whyLost } from "./confirm/in-saves.ts";
 import type { Explored } from "./explore.ts";
-import { patternOf } from "./media/state.ts";
 import { homeOf } from "./options.ts";
 import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt, type SweepOutcome } from "./outcome.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";

@@ -18,6 +18,3 @@ export function pairsOf(wanted: Fingerprint[] = [], got: Fingerprint[] = []): [F
     return other ? [[value, other]] : [];
   });
 }
-
-/** A file's path, digits aside. */
-export const sortOf = (path: string): string => path.replace(/\d+/g, "#");

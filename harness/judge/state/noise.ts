@@ -1,7 +1,8 @@
+import { patternOf } from "../../base/names.ts";
 import type { Fingerprint, Inside } from "../../history/inside.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Comparison } from "../evidence.ts";
-import { gapOf, pairsOf, shareOf, sortOf } from "./gap.ts";
+import { gapOf, pairsOf, shareOf } from "./gap.ts";
 
 /** What may be asked of a restart's live state and of its saves. */
 export interface StateExpectation {
@@ -18,7 +19,7 @@ const MARGIN = 20;
 /** Runs that drew other random numbers and still differ by less than this have only jittered. */
 const JITTER = 1e-3;
 
-export const savedKey = (path: string, name: string): string => `${sortOf(path)} ${name}`;
+export const savedKey = (path: string, name: string): string => `${patternOf(path)} ${name}`;
 
 export function stateExpectationOf(repeated: Trace[][], restarts: Trace[]): StateExpectation {
   const noise = new Map<string, number>();
@@ -41,7 +42,7 @@ export function stateExpectationOf(repeated: Trace[][], restarts: Trace[]): Stat
           if (!isChance || pair[0].kind !== "tensor") note(savedKey(path, pair[0].name), pair);
     }
   }
-  return { noise, noisiest, read: new Set(restarts.flatMap(({ read = [] }) => read.map(sortOf))) };
+  return { noise, noisiest, read: new Set(restarts.flatMap(({ read = [] }) => read.map(patternOf))) };
 }
 
 function livePairs(first: Inside, other: Inside): [Fingerprint, Fingerprint][] {

@@ -1,7 +1,8 @@
+import { patternOf } from "../../base/names.ts";
 import type { Fingerprint, Inside } from "../../history/inside.ts";
 import { partByName } from "../names.ts";
 import type { KeptDiffers, SaveDiffers } from "../problem.ts";
-import { pairsOf, shareOf, sortOf } from "./gap.ts";
+import { pairsOf, shareOf } from "./gap.ts";
 import type { Lost } from "./lost.ts";
 import { differs, type Scale, savedKey } from "./noise.ts";
 
@@ -52,14 +53,14 @@ export function compareSaves(run: Inside, reference: Inside, scale: Scale, hasOt
 /** A restart may save into a folder of its own, as Lightning's does. */
 function counterpartPath(path: string, { saves }: Inside): string | undefined {
   if (saves.has(path)) return path;
-  const tailOf = (each: string) => `${sortOf(each)} ${each.split("/").at(-1)}`;
+  const tailOf = (each: string) => `${patternOf(each)} ${each.split("/").at(-1)}`;
   const isNumbered = /\d/.test(path.split("/").at(-1) ?? "");
   const alike = [...saves.keys()].filter((other) => tailOf(other) === tailOf(path));
   return isNumbered && alike.length === 1 ? alike[0] : undefined;
 }
 
 const matters = (path: string, values: Fingerprint[], { read }: Scale) =>
-  read.has(sortOf(path)) || values.some(({ kind }) => kind === "tensor");
+  read.has(patternOf(path)) || values.some(({ kind }) => kind === "tensor");
 
 function compareFile(path: string, wanted: Fingerprint[], got: Fingerprint[], scale: Scale): Compared[] {
   const { ignore } = scale.comparison;
@@ -90,9 +91,9 @@ function lostKeys(wrong: Compared[], telling: Compared[], hasOtherEffects: boole
 /** After a resume, the same checkpoints must be kept. That can be asked only of a restart that names its files as the reference does. */
 export function compareKept(run: Inside, reference: Inside, scale: Scale): KeptDiffers | undefined {
   const saved = [...reference.saves].filter(([path, values]) => matters(path, values, scale)).map(([path]) => path);
-  const sorts = new Set(saved.map(sortOf));
-  const kept = run.kept?.filter((path) => sorts.has(sortOf(path)));
-  const namesAlike = [...run.saves.keys()].every((path) => !sorts.has(sortOf(path)) || reference.saves.has(path));
+  const sorts = new Set(saved.map(patternOf));
+  const kept = run.kept?.filter((path) => sorts.has(patternOf(path)));
+  const namesAlike = [...run.saves.keys()].every((path) => !sorts.has(patternOf(path)) || reference.saves.has(path));
   if (!kept || !reference.kept || !namesAlike || run.saves.size === 0) return undefined;
   const extra = kept.filter((path) => !reference.kept?.includes(path));
   const missing = saved.filter((path) => !kept.includes(path));

@@ -1,8 +1,9 @@
 import { basename } from "node:path";
+import { patternOf } from "../../base/names.ts";
 import type { Series } from "../../history/reader/curve.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
-import { changedPaths, patternOf, sizeOf } from "../media/state.ts";
+import { changedPaths, sizeOf } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { Trials } from "../restart/trials.ts";
 import type { Suspect } from "./groups.ts";

@@ -1,9 +1,9 @@
 import { groupBy } from "../../base/group-by.ts";
+import { patternOf } from "../../base/names.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import type { FindingKind } from "../../judge/verdict.ts";
-import { patternOf } from "../media/state.ts";
 import type { Circumstance, CrashPoint } from "../plan/crash-point.ts";
 
 export interface Suspect {

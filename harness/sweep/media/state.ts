@@ -49,6 +49,3 @@ export function changedPaths(before: State, after: State): string[] {
 export function cutTo(entry: Entry & { type: "file" }, size: number): Entry {
   return { ...entry, size, chunks: entry.chunks.slice(0, Math.ceil(size / CHUNK_BYTES)) };
 }
-
-/** A name with its digits aside: what two saves' files have in common. */
-export const patternOf = (path: string): string => path.replace(/\d+/g, "#");

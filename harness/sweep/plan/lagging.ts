@@ -1,4 +1,5 @@
-import { changedPaths, identityOf, isObject, patternOf, type State } from "../media/state.ts";
+import { patternOf } from "../../base/names.ts";
+import { changedPaths, identityOf, isObject, type State } from "../media/state.ts";
 import type { CrashPoint, Moment } from "./crash-point.ts";
 
 /** S3 has no folders. */

@@ -1,5 +1,6 @@
+import { patternOf } from "../../base/names.ts";
 import type { Kill } from "../../judge/evidence.ts";
-import { cutTo, EMPTY_STATE, holds, identityOf, isObject, patternOf, type State, sizeOf } from "../media/state.ts";
+import { cutTo, EMPTY_STATE, holds, identityOf, isObject, type State, sizeOf } from "../media/state.ts";
 import { hasLinesForEachStep, type Steps, savesBetweenLines } from "./cadence.ts";
 import type { CrashPoint, Moment } from "./crash-point.ts";
 import { laggingPointsOf } from "./lagging.ts";

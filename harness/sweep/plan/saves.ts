@@ -1,5 +1,6 @@
 import { groupBy } from "../../base/group-by.ts";
-import { holds, patternOf, type State, sizeOf } from "../media/state.ts";
+import { patternOf } from "../../base/names.ts";
+import { holds, type State, sizeOf } from "../media/state.ts";
 import type { Action } from "./crash-point.ts";
 import type { Life, PlacedChange } from "./life.ts";
 

@@ -1,10 +1,11 @@
+import { patternOf } from "../../base/names.ts";
 import { eventsOf } from "../../history/events.ts";
 import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
 import { LINES } from "../../history/reader/reading.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { type Trace, traceOf } from "../../history/trace.ts";
 import { expectationOf, pointsOf } from "../../judge/expectation.ts";
-import { EMPTY_STATE, patternOf } from "../media/state.ts";
+import { EMPTY_STATE } from "../media/state.ts";
 import { comparisonOf } from "../options.ts";
 import { firstLifeOf, type Life } from "../plan/life.ts";
 import { savesOf, tellsLate } from "../plan/saves.ts";

@@ -1,6 +1,7 @@
+import { patternOf } from "../../base/names.ts";
 import type { HeldCall } from "../../hosts/runner.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
-import { changedPaths, isObject, patternOf, type State, sizeOf } from "../media/state.ts";
+import { changedPaths, isObject, type State, sizeOf } from "../media/state.ts";
 import type { StateStore } from "../media/state-store.ts";
 import type { Change } from "../plan/life.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";

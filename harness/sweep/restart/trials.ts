@@ -1,7 +1,7 @@
+import { patternOf } from "../../base/names.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Evidence } from "../../judge/evidence.ts";
 import { type Judgement, judge } from "../../judge/judge.ts";
-import { patternOf } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { FilesRead } from "../plan/saves.ts";
 

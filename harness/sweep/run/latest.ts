@@ -1,9 +1,10 @@
 import { basename, join } from "node:path";
 import picomatch from "picomatch";
+import { patternOf } from "../../base/names.ts";
 import { URI_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { CHECKPOINT_URI } from "../media/objects.ts";
-import { isObject, patternOf, type State } from "../media/state.ts";
+import { isObject, type State } from "../media/state.ts";
 import { homeOf, mentions } from "../options.ts";
 
 // This stands in for a launch script, which goes by names too. Nothing is judged by them.
