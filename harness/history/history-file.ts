@@ -21,8 +21,8 @@ const OWN_WORDS = ["type", "status", "change", "kind", "operation", "unsynced", 
 export class HistoryWriter {
   readonly #file: number;
   readonly #bytes = { output: 0, step: 0 };
-  /** Once there is too much output, only its end is kept, and written last. */
-  readonly #lastLines: EventOf<"output">[] = [];
+  /** Once there is too much output, its lines wait here in order. Of those that are pushed out, only steps are written. */
+  readonly #lastLines: { event: EventOf<"output">; holdsAStep: boolean }[] = [];
   #linesLeftOut = 0;
   /** Tells which lines of a flood hold steps. */
   #read: OutputReader = outputReader();
@@ -52,7 +52,7 @@ export class HistoryWriter {
       );
     }
     let written: string | undefined;
-    if (event.type === "output" && !this.#hasRoomFor(event)) this.#keepIfLast(event);
+    if (event.type === "output" && this.#bytes.output > MOST_BYTES.output) this.#queue(event);
     else written = this.#write(event);
     this.onEvent?.(parseEvent(written ?? this.#encode(event)));
   }
@@ -68,22 +68,21 @@ export class HistoryWriter {
   abandon(): void {
     const [first] = this.#lastLines;
     if (first && this.#linesLeftOut > 0)
-      this.#write({ ...first, line: `spotcheck: ${this.#linesLeftOut} lines of output are left out here` });
-    for (const event of this.#lastLines) this.#write(event);
+      this.#write({ ...first.event, line: `spotcheck: ${this.#linesLeftOut} lines of output are left out here` });
+    for (const { event } of this.#lastLines) this.#write(event);
     closeSync(this.#file);
   }
 
-  /** Past the limit only lines with a counter are kept, since the judge reads its steps from them. */
-  #hasRoomFor({ line }: EventOf<"output">): boolean {
-    if (this.#bytes.output <= MOST_BYTES.output) return true;
-    if (this.#bytes.output > MOST_BYTES.countedOutput) return false;
-    return this.#read(line).some(({ counters }) => Object.keys(counters).length > 0);
-  }
-
-  #keepIfLast(event: EventOf<"output">): void {
-    if (this.#lastLines.push({ ...event, line: mask(event.line, this.secrets).slice(0, 2000) }) <= LAST_LINES) return;
-    this.#lastLines.shift();
-    this.#linesLeftOut++;
+  /** Lines with a counter are kept whole, since the judge reads its steps from them. */
+  #queue(event: EventOf<"output">): void {
+    const holdsAStep =
+      this.#bytes.output <= MOST_BYTES.countedOutput &&
+      this.#read(event.line).some(({ counters }) => Object.keys(counters).length > 0);
+    const line = holdsAStep ? event.line : mask(event.line, this.secrets).slice(0, 2000);
+    this.#lastLines.push({ event: { ...event, line }, holdsAStep });
+    const oldest = this.#lastLines.length > LAST_LINES ? this.#lastLines.shift() : undefined;
+    if (oldest?.holdsAStep) this.#write(oldest.event);
+    else if (oldest) this.#linesLeftOut++;
   }
 
   /** Returns the event's line. */
