@@ -88,8 +88,19 @@ export const eventSchema = z.discriminatedUnion("type", [
     values: z.array(fingerprintSchema),
     batches: z.array(text),
   }),
-  event("save-read", { attempt: number, path: text, values: z.array(fingerprintSchema), failure: text.optional() }),
-  event("files-kept", { attempt: number, paths: z.array(text) }),
+  event("save-read", {
+    attempt: number,
+    path: text,
+    values: z.array(fingerprintSchema),
+    failure: text.optional(),
+    /** The run went on to overwrite or delete it. */
+    superseded: z.boolean().optional(),
+  }),
+  event("files-kept", {
+    attempt: number,
+    paths: z.array(text),
+    links: z.array(z.object({ path: text, target: text })).optional(),
+  }),
   event("cut-off", { attempt: number, because: z.enum(["hang", "runaway"]) }),
   event("host-exited", { ...onHost, code: number }),
   event("iteration", { attempt: number, iteration: number, sinceRestore: number }),

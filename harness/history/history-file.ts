@@ -11,7 +11,7 @@ const FORMAT = "spotcheck-history";
 const VERSION = 2;
 
 // The judge holds a history in memory, so what a program can put into one is bounded.
-const MOST_BYTES = { output: 16 * 2 ** 20, countedOutput: 56 * 2 ** 20, step: 64 * 2 ** 20 };
+const MOST_BYTES = { output: 16 * 2 ** 20, countedOutput: 56 * 2 ** 20, update: 32 * 2 ** 20, step: 64 * 2 ** 20 };
 const LARGEST_FILE = 128 * 2 ** 20;
 const LAST_LINES = 100;
 /** Fields that hold only spotcheck's words. A password such as "output" must not blank them out. */
@@ -26,6 +26,7 @@ export class HistoryWriter {
   #linesLeftOut = 0;
   /** Tells which lines of a flood hold steps. */
   #read: OutputReader = outputReader();
+  readonly #attemptsUnprobed = new Set<number>();
   #failure?: unknown;
 
   constructor(
@@ -51,6 +52,10 @@ export class HistoryWriter {
         `The run's steps fill more than ${MOST_BYTES.step / 2 ** 20} MiB of its history, by step ${event.step}. Print a step line less often.`,
       );
     }
+    if (event.type === "update" && this.#bytes.step > MOST_BYTES.update) {
+      this.#giveUpOnProbe(event);
+      return;
+    }
     let written: string | undefined;
     if (event.type === "output" && this.#bytes.output > MOST_BYTES.output) this.#queue(event);
     else written = this.#write(event);
@@ -73,6 +78,12 @@ export class HistoryWriter {
     closeSync(this.#file);
   }
 
+  #giveUpOnProbe({ attempt, host, rank }: EventOf<"update">): void {
+    const failure = `it filled ${MOST_BYTES.update / 2 ** 20} MiB of the history`;
+    if (!this.#attemptsUnprobed.has(attempt)) this.record({ type: "probe", attempt, host, rank, failure });
+    this.#attemptsUnprobed.add(attempt);
+  }
+
   /** Lines with a counter are kept whole, since the judge reads its steps from them. */
   #queue(event: EventOf<"output">): void {
     const holdsAStep =
@@ -88,7 +99,8 @@ export class HistoryWriter {
   /** Returns the event's line. */
   #write(event: HistoryEvent): string {
     const line = `${this.#encode(event)}\n`;
-    if (event.type === "output" || event.type === "step") this.#bytes[event.type] += Buffer.byteLength(line);
+    if (event.type === "output") this.#bytes.output += Buffer.byteLength(line);
+    if (event.type === "step" || event.type === "update") this.#bytes.step += Buffer.byteLength(line);
     try {
       // After a line that was cut short, another would make the file a damaged one.
       if (!this.#failure) writeFileSync(this.#file, line);

@@ -26,6 +26,7 @@ export async function containerHosts(image: string, endpoint: string): Promise<H
   const { ImageName } = await import("testcontainers");
   await engine.image.pull(ImageName.fromString(image));
   const docker = engine.container.dockerode;
+  const { Config } = await docker.getImage(image).inspect();
   const networkName = `spotcheck-${randomBytes(6).toString("hex")}`;
   const network = await docker.createNetwork({ Name: networkName, Labels: containerLabels() });
   const relay = await relayFrom((await network.inspect()).IPAM?.Config?.[0]?.Gateway, new URL(endpoint));
@@ -101,6 +102,7 @@ export async function containerHosts(image: string, endpoint: string): Promise<H
     name: "container",
     isolated: true,
     networkInterface: "eth0",
+    pythonPath: Config.Env?.find((each) => each.startsWith("PYTHONPATH="))?.replace("PYTHONPATH=", ""),
     start,
     async close() {
       relay.close();

@@ -32,6 +32,8 @@ export interface HostKind {
   /** Whether hosts have their own names and a real `/opt/ml`. */
   isolated: boolean;
   networkInterface: string;
+  /** What the image sets, which a variable of the same name would replace. */
+  pythonPath?: string;
   start(spec: HostSpec): Promise<Running>;
   /** Called once all its hosts have exited. */
   close?(): Promise<void>;

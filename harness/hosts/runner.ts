@@ -57,6 +57,8 @@ export interface TraceSettings {
   guard?: Guard;
   /** What is written there is not the program's doing. */
   probeFile?: string;
+  /** Gets a copy of each save that the run wrote and then replaces, in a folder for each generation. */
+  keepsSavesIn?: string;
 }
 
 export interface RunRequest {

@@ -57,6 +57,8 @@ export interface Evidence {
   dialect: Dialect;
   /** The run that the restarts were cut from. */
   reference: Trace;
+  /** The run that they were really cut from, if that is not the reference. */
+  origin?: Trace;
   /** Another run from the very beginning. */
   second?: Trace;
   /**

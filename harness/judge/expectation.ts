@@ -3,6 +3,7 @@ import { BARS } from "../history/reader/reading.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Evidence } from "./evidence.ts";
 import { samplesOf } from "./samples.ts";
+import { type Basis, basisOf } from "./state/basis.ts";
 import { type StateExpectation, stateExpectationOf } from "./state/noise.ts";
 import { type Trait, traitOf } from "./traits.ts";
 
@@ -19,6 +20,7 @@ export interface Expectation extends Omit<Evidence, "restarts"> {
   /** The artifacts that two runs from one state do not agree on. */
   unsteadyArtifacts: Set<string>;
   state: StateExpectation;
+  basis?: Basis;
 }
 
 export const pointsOf = (trace: Trace): Curve["points"] => trace.curves[0]?.points ?? [];
@@ -70,6 +72,7 @@ export function expectationOf({ restarts, ...evidence }: Evidence): Expectation 
     hasFixedLines: hasFixedLines && dialect[0]?.source !== BARS,
     unsteadyArtifacts: unsteadyArtifacts(reference, second, repeated),
     state: stateExpectationOf(repeated, runs),
+    basis: basisOf(evidence, [...traits.values()]),
   };
 }
 

@@ -49,8 +49,8 @@ export function inspect(run: Trace, restart: Restart, expectation: Expectation, 
   const resumed = steps > 1 ? pickUp !== undefined && pickUp > 0 && pickUp < steps : didLessWork(run, expectation);
 
   // An unseeded program that starts over draws other numbers, through no fault.
-  const isOtherRun = restart.kill.isOtherRun || expectation.isElsewhere;
-  const isSameRun = !isOtherRun && (steps > 1 ? primary?.alignment.pickUp !== 0 : resumed);
+  const goesOn = !restart.kill.isOtherRun && (steps > 1 ? primary?.alignment.pickUp !== 0 : resumed);
+  const isSameRun = goesOn && !expectation.isElsewhere;
   const series = new Map<string, SeriesOutcome>();
   // The probe's one number only places its updates. Their state is compared in full below.
   for (const pairing of pairings.filter(({ dialect }) => dialect.source !== UPDATES)) {
@@ -62,7 +62,7 @@ export function inspect(run: Trace, restart: Restart, expectation: Expectation, 
   }
   const artifacts = restart.isCutShort ? undefined : compareArtifacts(run, restart.kill, isSameRun, expectation);
   const difference = firstDifference(series, expectation) ?? artifacts?.problem;
-  const circumstances = { kill: restart.kill, isSameRun, differsOutside: Boolean(difference) };
+  const circumstances = { kill: restart.kill, isSameRun: goesOn, differsOutside: Boolean(difference) };
   const state = ending || restart.isCutShort ? undefined : compareState(run, circumstances, expectation);
   if (state?.isExcused) series.clear();
   const problem =

@@ -60,7 +60,7 @@ export function judgeJob(resumed: History, steady: History, comparison: Comparis
     };
     return { kill, runs: [run], isCutShort: index < later.length - 1 };
   });
-  const judgement = judge({ dialect, reference, second: first, isJob: true, restarts, comparison });
+  const judgement = judge({ dialect, reference, origin: first, second: first, isJob: true, restarts, comparison });
   return { ...judgement, wasRestored: later.some((_, index) => restored(index + 2)) };
 }
 

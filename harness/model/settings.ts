@@ -72,6 +72,8 @@ export interface SettingsInput {
   checkpointSyncSeconds?: number;
   /** Pass the SIGTERM that a local host gets on to its script. */
   forwardSigterm?: boolean | string;
+  /** Follow the live state of local PyTorch jobs, for `toResumeLike`. On by default. */
+  probe?: boolean | string;
   /** Where fetched checkpoints go when `SAGEMAKER=enabled`: `/tmp/spotcheck-scratch` by default. */
   scratchRoot?: string;
   /** The folders of a resume set. The first one names the set, and `?` marks an optional one. */
@@ -139,6 +141,7 @@ const schema = z.strictObject({
   stopGraceSeconds: seconds.default(120),
   checkpointSyncSeconds: seconds.positive().default(0.1),
   forwardSigterm: flag.default(false),
+  probe: flag.default(true),
   scratchRoot: folder.prefault("/tmp/spotcheck-scratch"),
   resumeParts: words.default(["model", "optim", "scheduler", "trainer", "extra?"]),
   packAlso: globs.default([]),

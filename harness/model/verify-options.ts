@@ -80,7 +80,7 @@ const count = z.coerce.number<number>().int().positive();
 const seconds = z.coerce.number<number>().positive();
 const off = z.boolean().default(false);
 /** A flag or a spec file may also give both in one text. */
-const allowedParts = z
+export const allowedParts = z
   .array(z.string() as z.ZodType<string, "random" | "data">)
   .transform((lists) => lists.flatMap((list) => list.toLowerCase().split(/[\s,]+/)).filter(Boolean))
   .pipe(z.array(z.enum(["random", "data"])));

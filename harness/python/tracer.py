@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 from isolation import checked, libc
+from keeper import Keeper
 from ledger import Ledger, inside
 
 # Name: the numbers on x86-64 and on Arm64, what it does, and which arguments say to what.
@@ -80,7 +81,7 @@ def is_wanted(kind: str, subject: Any, settings: dict[str, Any]) -> bool:
     if kind == "look":
         return bool(settings.get("watchesLookUps"))
     names_a_path = isinstance(subject, tuple)
-    keeps_account = settings.get("guard") or settings.get("listsWhatItMade")
+    keeps_account = settings.get("guard") or settings.get("listsWhatItMade") or settings.get("keepsSavesIn")
     return bool(settings["pauses"] or kind == "open" or (names_a_path and keeps_account))
 
 
@@ -123,6 +124,7 @@ class Tracer:
         self.listener, self.settings, self.pause = listener, settings, pause
         self.calls = numbered_calls()
         self.ledger = Ledger(settings)
+        self.keeper = Keeper(settings["keepsSavesIn"]) if settings.get("keepsSavesIn") else None
 
     def follow(self, pid: int) -> dict[str, Any]:
         """Serve calls until the program exits, and return what it was seen to do."""
@@ -178,6 +180,9 @@ class Tracer:
             self.ledger.written(path, "open" if is_open else kind, appends=bool(flags & os.O_APPEND))
         if changes:
             self.hold_before_change(thread, "create" if is_open else kind, paths)
+        destroys = kind in ("rename", "delete") or flags & os.O_TRUNC
+        if self.keeper and destroys and (relative := inside(path, self.settings["folder"])):
+            self.keeper.keep(path, relative)
         return True
 
     def through_links(self, path: str, kind: str) -> str:

@@ -3,9 +3,11 @@ import { pointsOf } from "../judge/expectation.ts";
 import type { JobJudgement, Unjudgeable } from "../judge/job.ts";
 import type { Doubt } from "../judge/judge.ts";
 import type { Problem } from "../judge/problem.ts";
+import type { Lost } from "../judge/state/lost.ts";
 import { fail, inconclusive, pass, type Verdict } from "../judge/verdict.ts";
 import { describePlace, describeSeries, namesOf } from "./words/places.ts";
 import { describeAllowance, describeProblem, describeValues } from "./words/problems.ts";
+import { describeLost, offerToAllow } from "./words/state.ts";
 import { counted, describeDoubt, PRINT_STEPS } from "./words/verdicts.ts";
 
 /** The judgement of an interrupted job, in words. */
@@ -18,16 +20,33 @@ export function describeJobJudgement(judgement: JobJudgement | Unjudgeable): Ver
   };
   for (const [index, inspection] of inspections.entries()) {
     const problem = inspection?.problem;
-    if (problem)
-      return fail(describeAttempt(problem, `Attempt ${index + 2}`, placeOf(inspection.pickUp)), problem.kind);
+    if (!problem) continue;
+    const evidence = describeAttempt(problem, `Attempt ${index + 2}`, placeOf(inspection.pickUp));
+    const lost = problem.kind === "diverged" ? (inspection.state?.lost ?? []) : [];
+    return fail([evidence, ...describeState(lost)].join(" "), problem.kind);
   }
   if (doubt) return inconclusive(describeJobDoubt(doubt, judgement));
   const pickUp = placeOf(inspections.find((each) => each?.resumed)?.pickUp);
-  const agree = `${counted(proof.steps, "step")} ${proof.steps === 1 ? "agrees" : "agree"}`;
+  const steps = proof.steps || proof.updates;
+  const agree = steps > 0 ? `${counted(steps, "step")} ${steps === 1 ? "agrees" : "agree"}` : "agrees";
+  const compared = [
+    ...namesOf(proof.series),
+    ...(proof.updates > 0 ? ["the live state"] : []),
+    ...(proof.saves.length > 0 ? ["the last saves"] : []),
+  ];
   const isNoisy = [...expectation.traits.values()].some(({ series, noise }) => noise && proof.series.includes(series));
   return pass(
-    `Picked up at ${pickUp}, and ${agree} on ${listed(namesOf(proof.series), 12)}${isNoisy ? ", within the noise seen before the fault" : ""}.`,
+    `Picked up at ${pickUp}, and ${agree} on ${listed(compared, 12)}${isNoisy ? ", within the noise seen before the fault" : ""}.`,
   );
+}
+
+function describeState(lost: Lost[]): string[] {
+  if (lost.length === 0) return [];
+  const parts = [...new Set(lost.map(({ part }) => part))];
+  const offer = offerToAllow(lost)
+    ? [`To accept this and judge the rest, give \`allow: ${JSON.stringify(parts)}\`.`]
+    : [];
+  return [`Not restored: ${lost.map(describeLost).join("; ")}.`, ...offer];
 }
 
 function describeAttempt(problem: Problem, attempt: string, pickUp: string): string {

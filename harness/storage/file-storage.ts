@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { BigIntStats } from "node:fs";
 import { constants } from "node:fs";
 import { copyFile, link, mkdir, readFile, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -24,14 +25,14 @@ export class FileStorage implements Storage {
   async *list(prefix = ""): AsyncIterable<StoredObject> {
     const folder = prefix.slice(0, prefix.lastIndexOf("/") + 1);
     for await (const { key, stats } of walk(pathInside(this.root, folder), folder, [], prefix.slice(folder.length))) {
-      if (!key.endsWith(PARTIAL)) yield { key, size: Number(stats.size), version: versionOf(stats) };
+      if (!key.endsWith(PARTIAL)) yield objectOf(key, stats);
     }
   }
 
   stat(key: string): Promise<StoredObject | undefined> {
     return this.#on("read", key, async (path) => {
       const stats = await stat(path, { bigint: true }).catch(undefinedIfMissing);
-      return stats?.isFile() ? { key, size: Number(stats.size), version: versionOf(stats) } : undefined;
+      return stats?.isFile() ? objectOf(key, stats) : undefined;
     });
   }
 
@@ -101,4 +102,8 @@ export class FileStorage implements Storage {
       throw new StorageError(`Cannot ${verb} ${path}: ${messageOf(error)}`, { cause: error });
     });
   }
+}
+
+function objectOf(key: string, stats: BigIntStats): StoredObject {
+  return { key, size: Number(stats.size), version: versionOf(stats), modifiedAt: Number(stats.mtimeMs) };
 }

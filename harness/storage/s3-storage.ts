@@ -44,9 +44,10 @@ export class S3Storage implements Storage {
         { client: this.client },
         { Bucket: this.bucket, Prefix: this.#prefix + prefix },
       )) {
-        for (const { Key = "", Size = 0, ETag = "" } of page.Contents ?? []) {
+        for (const { Key = "", Size = 0, ETag = "", LastModified } of page.Contents ?? []) {
           // The console makes "folders" as empty objects whose key ends in a slash.
-          if (!Key.endsWith("/")) yield { key: Key.slice(this.#prefix.length), size: Size, version: ETag };
+          if (!Key.endsWith("/"))
+            yield { key: Key.slice(this.#prefix.length), size: Size, version: ETag, modifiedAt: Number(LastModified) };
         }
       }
     } catch (error) {
@@ -56,8 +57,12 @@ export class S3Storage implements Storage {
 
   async stat(key: string): Promise<StoredObject | undefined> {
     try {
-      const { ContentLength = 0, ETag = "" } = await this.client.send(new HeadObjectCommand(this.#address(key)));
-      return { key, size: ContentLength, version: ETag };
+      const {
+        ContentLength = 0,
+        ETag = "",
+        LastModified,
+      } = await this.client.send(new HeadObjectCommand(this.#address(key)));
+      return { key, size: ContentLength, version: ETag, modifiedAt: Number(LastModified) };
     } catch (error) {
       if (hasCode(error, "NotFound")) return undefined;
       throw this.#failure("read", key, error);

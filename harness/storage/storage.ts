@@ -7,6 +7,8 @@ export interface StoredObject {
   size: number;
   /** Changes whenever the object is replaced. */
   version: string;
+  /** In epoch milliseconds. S3 gives whole seconds. */
+  modifiedAt: number;
 }
 
 /** A folder on disk or a prefix in S3. An object appears whole or not at all. */

@@ -111,7 +111,8 @@ async function referencesOf(
     requireSuccess({ history }, rig);
     return traceOf(history, dialect);
   };
-  return { dialect, comparison, reference: await undisturbed(), second: await undisturbed(), isElsewhere: true };
+  const reference = await undisturbed();
+  return { dialect, comparison, reference, second: await undisturbed(), origin: trace, isElsewhere: true };
 }
 
 function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | undefined): Note[] {
@@ -129,7 +130,7 @@ function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | un
       failure: eventsOf(recording.cold.history, "probe").find(({ failure }) => failure)?.failure,
     },
     unreadable[0] && { about: "an unreadable save", ...unreadable[0] },
-    options.allow.length > 0 && (updates.size === 0 || options.on !== "local") && { about: "an idle allowance" },
+    options.allow.length > 0 && updates.size === 0 && { about: "an idle allowance" },
     recording.mustStartCold && { about: "cold starts" },
     recording.manner.terminal && { about: "a terminal" },
     whyAlone && options.jobs > 1 && { about: "running alone", reason: whyAlone },

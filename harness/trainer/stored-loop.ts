@@ -1,5 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { digestOfFile } from "../base/digest.ts";
 import { InputError } from "../base/errors.ts";
 import { shippedFile } from "../base/package-files.ts";
 import { printProgress } from "../base/progress.ts";
@@ -7,7 +8,6 @@ import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Settings } from "../model/settings.ts";
 import { unpack } from "../storage/archives.ts";
-import { digestOfFile } from "../storage/digest.ts";
 import { FileStorage } from "../storage/file-storage.ts";
 import { type PackOptions, packCode } from "../storage/pack-code.ts";
 import type { SourceCode } from "../storage/source-code.ts";

@@ -17,7 +17,7 @@ export type Evidence = History | { history: History };
 
 export interface SpotcheckMatchers {
   /**
-   * The run was restarted, picked up from a checkpoint, and then printed what the steady run printed.
+   * The run was restarted, picked up from a checkpoint, and then learned what the steady run learned.
    * @example expect(shaken).toResumeLike(steady, { metrics: ["loss"], tolerance: { relative: 1e-6 } })
    */
   toResumeLike(steady: Evidence, options?: ResumeOptions): void;

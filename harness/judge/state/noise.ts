@@ -37,9 +37,8 @@ export function stateExpectationOf(repeated: Trace[][], restarts: Trace[]): Stat
       const unrestored = differingAtStart(first, other).filter(({ part, role }) => part === "weights" && !role);
       const noisy = isChance ? [] : live.filter(([{ name }]) => !unrestored.some((value) => value.name === name));
       for (const pair of noisy) note(pair[0].name, pair);
-      for (const [path, values] of first.saves)
-        for (const pair of pairsOf(values, other.saves.get(path)))
-          if (!isChance || pair[0].kind !== "tensor") note(savedKey(path, pair[0].name), pair);
+      for (const [path, pair] of savedPairs(first, other))
+        if (!isChance || pair[0].kind !== "tensor") note(savedKey(path, pair[0].name), pair);
     }
   }
   return { noise, noisiest, read: new Set(restarts.flatMap(({ read = [] }) => read.map(patternOf))) };
@@ -48,6 +47,17 @@ export function stateExpectationOf(repeated: Trace[][], restarts: Trace[]): Stat
 function livePairs(first: Inside, other: Inside): [Fingerprint, Fingerprint][] {
   return [...first.updates].flatMap(([rank, updates]) =>
     updates.flatMap(({ values }, index) => pairsOf(values, other.updates.get(rank)?.[index]?.values)),
+  );
+}
+
+function savedPairs(first: Inside, other: Inside): [string, [Fingerprint, Fingerprint]][] {
+  const left = [...first.saves].map(([path, values]) => ({ path, values, others: other.saves.get(path) }));
+  const superseded = first.superseded.flatMap((save, index) => {
+    const counterpart = other.superseded[index];
+    return counterpart?.path === save.path ? { ...save, others: counterpart.values } : [];
+  });
+  return [...superseded, ...left].flatMap(({ path, values, others }) =>
+    pairsOf(values, others).map((pair): [string, typeof pair] => [path, pair]),
   );
 }
 

@@ -1,10 +1,12 @@
+import { basename } from "node:path";
 import { patternOf } from "../../base/names.ts";
-import type { Fingerprint, Inside } from "../../history/inside.ts";
+import type { Fingerprint, Inside, Save } from "../../history/inside.ts";
 import { partByName } from "../names.ts";
 import type { KeptDiffers, SaveDiffers } from "../problem.ts";
 import { pairsOf, shareOf } from "./gap.ts";
 import type { Lost } from "./lost.ts";
 import { differs, type Scale, savedKey } from "./noise.ts";
+import { savesAtSameStep } from "./superseded.ts";
 
 export interface SavesOutcome {
   problem?: SaveDiffers;
@@ -24,16 +26,17 @@ interface Compared {
 /** A number that goes through text or a narrower type on its way may come back this far off. */
 const ROUNDING = 1e-6;
 
-/** Sets the checkpoint files that a restart wrote and left beside the reference's. */
+/** Sets the checkpoint files that a restart wrote beside the reference's. */
 export function compareSaves(run: Inside, reference: Inside, scale: Scale, hasOtherEffects: boolean): SavesOutcome {
   const compared = [...run.saves].flatMap(([path, got]) => {
     const wantedPath = counterpartPath(path, reference);
     const wanted = reference.saves.get(wantedPath ?? "") ?? [];
     return wantedPath && matters(wantedPath, wanted, scale) ? compareFile(path, wanted, got, scale) : [];
   });
-  const wrong = compared.filter(({ isWrong }) => isWrong);
-  // Whole numbers and text only explain a finding: resume counters and paths differ harmlessly.
-  const telling = wrong.filter(({ value }) => value.kind !== "whole");
+  // These were paired by what they hold, so they can show a fault but prove nothing.
+  const earlier = run.superseded.flatMap((save) => compareSuperseded(save, reference, scale));
+  const wrong = [...compared, ...earlier].filter(({ isWrong }) => isWrong);
+  const telling = wrong.filter(isTelling);
   const [first] = telling;
   const tensors = compared.filter(({ value }) => value.kind === "tensor");
   const same = [...new Set(tensors.map(({ path }) => path))].filter(
@@ -44,10 +47,21 @@ export function compareSaves(run: Inside, reference: Inside, scale: Scale, hasOt
     kind: "diverged",
     subject: "save",
     path: first.path,
-    keys: inFile.map(({ value }) => value.name).filter(Boolean),
+    keys: [...new Set(inFile.map(({ value }) => value.name))].filter(Boolean),
     share: Math.max(...inFile.map(({ share }) => share)),
   };
   return { problem, same, lost: lostKeys(wrong, telling, hasOtherEffects) };
+}
+
+/** Whole numbers and text only explain a finding: resume counters and paths differ harmlessly. */
+const isTelling = ({ value, isWrong }: Compared) => isWrong && value.kind !== "whole";
+
+/** A run may save twice at one step, and then the likelier of the two counts. */
+function compareSuperseded(save: Save, reference: Inside, scale: Scale): Compared[] {
+  const outcomes = savesAtSameStep(save, reference)
+    .filter(({ path, values }) => matters(path, values, scale))
+    .map(({ values }) => compareFile(save.path, values, save.values, scale));
+  return outcomes.sort((a, b) => a.filter(isTelling).length - b.filter(isTelling).length)[0] ?? [];
 }
 
 /** A restart may save into a folder of its own, as Lightning's does. */
@@ -88,14 +102,25 @@ function lostKeys(wrong: Compared[], telling: Compared[], hasOtherEffects: boole
   return keys[0] ? [{ part: partByName(keys[0]), keys, how: "different" }] : [];
 }
 
-/** After a resume, the same checkpoints must be kept. That can be asked only of a restart that names its files as the reference does. */
+/**
+ * After a resume, the same checkpoints must be kept, and a link such as `best` must lead to the same one. That can be
+ * asked only of a restart that names its files as the reference does.
+ */
 export function compareKept(run: Inside, reference: Inside, scale: Scale): KeptDiffers | undefined {
-  const saved = [...reference.saves].filter(([path, values]) => matters(path, values, scale)).map(([path]) => path);
+  const savedBy = ({ saves }: Inside) =>
+    [...saves].flatMap(([path, values]) => (matters(path, values, scale) ? path : []));
+  const saved = savedBy(reference);
   const sorts = new Set(saved.map(patternOf));
-  const kept = run.kept?.filter((path) => sorts.has(patternOf(path)));
-  const namesAlike = [...run.saves.keys()].every((path) => !sorts.has(patternOf(path)) || reference.saves.has(path));
-  if (!kept || !reference.kept || !namesAlike || run.saves.size === 0) return undefined;
-  const extra = kept.filter((path) => !reference.kept?.includes(path));
-  const missing = saved.filter((path) => !kept.includes(path));
+  const namesAlike = savedBy(run).every((path) => reference.saves.has(path));
+  if (!run.kept || !reference.kept || !namesAlike || run.saves.size === 0) return undefined;
+
+  const names = new Set(saved.flatMap((path) => path.split("/")));
+  const pointers = reference.kept.links?.filter(({ target }) => names.has(basename(target))) ?? [];
+  const asText = ({ path, target }: (typeof pointers)[number]) => `${path} -> ${basename(target)}`;
+  const links = run.kept.links?.filter((link) => pointers.some(({ path }) => path === link.path)) ?? [];
+  const kept = [...run.kept.paths.filter((path) => sorts.has(patternOf(path))), ...links.map(asText)];
+  const known = [...reference.kept.paths, ...pointers.map(asText)];
+  const extra = kept.filter((each) => !known.includes(each));
+  const missing = [...saved, ...pointers.map(asText)].filter((each) => !kept.includes(each));
   return extra.length + missing.length > 0 ? { kind: "diverged", subject: "kept", extra, missing } : undefined;
 }

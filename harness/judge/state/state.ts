@@ -1,9 +1,12 @@
+import type { Inside, Update } from "../../history/inside.ts";
 import type { Trace } from "../../history/trace.ts";
+import type { Part } from "../../model/parts.ts";
 import type { Kill } from "../evidence.ts";
 import type { Expectation } from "../expectation.ts";
 import type { Problem } from "../problem.ts";
 import { compareLive, type LiveOutcome } from "./live.ts";
 import type { Lost } from "./lost.ts";
+import type { Scale } from "./noise.ts";
 import { compareKept, compareSaves } from "./saves.ts";
 
 /** What a restart's live state and its saves showed. */
@@ -19,7 +22,7 @@ export interface StateOutcome {
 
 export interface Circumstances {
   kill: Kill;
-  /** It has the reference's random numbers, if it restores them. */
+  /** It went on with the run that was killed, and so has its random numbers if it restores them. */
   isSameRun: boolean;
   /** A printed value or an artifact differs. */
   differsOutside: boolean;
@@ -28,27 +31,58 @@ export interface Circumstances {
 export function compareState(
   run: Trace,
   { kill, isSameRun, differsOutside }: Circumstances,
-  expectation: Expectation,
-): StateOutcome {
-  const { comparison, reference } = expectation;
-  const scale = { ...expectation.state, comparison };
-  const live = compareLive(run.inside, reference.inside, scale, isSameRun);
+  { comparison, state, basis }: Expectation,
+): StateOutcome | undefined {
+  if (!basis) return undefined;
+  const relative = Math.max(comparison.tolerance.relative, basis.unseenNoise ?? 0);
+  const scale = { ...state, comparison: { ...comparison, tolerance: { ...comparison.tolerance, relative } } };
+  if (basis.holdsOnlyAtStart) return compareStart(run.inside, basis.inside, scale);
+
+  const live = compareLive(run.inside, basis.inside, scale, isSameRun);
   const parted = live?.parted;
   const lostLive = live?.lost ?? [];
-  const isExcused = lostLive.length > 0 && lostLive.every(({ part }) => comparison.allow?.includes(part));
-  if (isExcused) return { lost: lostLive, isExcused, live, sameSaves: [] };
+  if (isAllowed(lostLive, scale)) return { lost: lostLive, isExcused: true, live, sameSaves: [] };
 
   const saves = isSameRun
-    ? compareSaves(run.inside, reference.inside, scale, differsOutside || Boolean(parted))
+    ? compareSaves(run.inside, basis.inside, scale, differsOutside || Boolean(parted))
     : undefined;
   // A kill in the middle of a save or a clean-up may leave a file behind, through no fault of the restart.
-  const kept = isSameRun && kill.save ? compareKept(run.inside, reference.inside, scale) : undefined;
-  const isNamedLive = lostLive.some(({ part }) => part !== "other") || !saves?.lost.length || parted;
+  const kept = isSameRun && kill.save ? compareKept(run.inside, basis.inside, scale) : undefined;
+  // Any plain number on the program's objects may differ, so while the weights agree, a key of a save says more.
+  const isVague = !parted && lostLive.every(({ part }) => part === "other");
+  const lostInSaves = saves?.lost ?? [];
   return {
     problem: (parted && { kind: "diverged", subject: "weights", ...parted }) ?? saves?.problem ?? kept,
-    lost: isNamedLive && lostLive.length > 0 ? lostLive : (saves?.lost ?? []),
-    isExcused,
+    lost: lostLive.length === 0 || (isVague && lostInSaves.length > 0) ? lostInSaves : lostLive,
+    isExcused: false,
     live,
     sameSaves: saves?.same ?? [],
   };
+}
+
+const isAllowed = (lost: Lost[], { comparison }: Scale) =>
+  lost.length > 0 && lost.every(({ part }) => comparison.allow?.includes(part));
+
+const LOADED_WHOLE: Part[] = ["weights", "optimizer", "schedule"];
+
+/** On any hardware and with any seed, what is loaded must be what was saved. That can show a fault, but earns no pass. */
+function compareStart(run: Inside, origin: Inside, scale: Scale): StateOutcome {
+  const live = compareLive(withoutComputed(run), origin, scale, false);
+  const lost = live?.lost.filter(({ part }) => LOADED_WHOLE.includes(part)) ?? [];
+  const parted = lost.length > 0 ? live?.parted : undefined;
+  return {
+    problem: parted && { kind: "diverged", subject: "weights", ...parted },
+    lost,
+    isExcused: false,
+    sameSaves: [],
+  };
+}
+
+/** After a first batch, buffers are no longer as they were loaded. */
+function withoutComputed(inside: Inside): Inside {
+  const loaded = (update: Update) => ({
+    ...update,
+    values: update.values.filter(({ role }) => role !== "buffers" || update.batches.length < 2),
+  });
+  return { ...inside, updates: new Map([...inside.updates].map(([rank, own]) => [rank, own.map(loaded)])) };
 }

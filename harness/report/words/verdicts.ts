@@ -128,7 +128,7 @@ export function describeNote(note: Note): string {
     case "an unreadable save":
       return `${note.path} could not be read, and so was not compared: ${note.reason}`;
     case "an idle allowance":
-      return "--allow had no effect: it needs the probe, which follows PyTorch programs on this machine.";
+      return "--allow had no effect: it needs the probe, which follows PyTorch programs.";
     case "sampling":
       return "System calls were not traced, so the folder was sampled every 2 ms, and short-lived states were missed.";
     case "thinning":

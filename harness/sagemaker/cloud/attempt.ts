@@ -74,7 +74,10 @@ export class Attempt {
       await this.#prepare();
       if (this.job.stopRequested.aborted) return { interrupted: false };
       await this.#startHosts();
-      return await this.#finish(await this.#firstTurn);
+      const end = await this.#finish(await this.#firstTurn);
+      for (const instance of this.#instances)
+        for (const event of await instance.probeEvents(this.attempt)) this.job.note(event);
+      return end;
     } finally {
       this.job.stopRequested.removeEventListener("abort", onStop);
       this.platform.closing.removeEventListener("abort", onClose);
@@ -134,10 +137,14 @@ export class Attempt {
       const log = platform.logs.newStream(job.region, job.name, name);
       if (this.#launch?.notice) log.append(this.#launch.notice);
       const steps = new LiveSteps(this.armed.metrics);
-      const host = await instance.start(platform, ports.get(rendezvous) as number, (line) => {
-        log.append(line);
-        job.matchMetrics(line);
-        this.#fireFaultsAt(line, steps);
+      const host = await instance.start(platform, {
+        rendezvousPort: ports.get(rendezvous) as number,
+        isRestart: attempt > 1,
+        onLine: (line) => {
+          log.append(line);
+          job.matchMetrics(line);
+          this.#fireFaultsAt(line, steps);
+        },
       });
       this.#hosts.push(host);
       exits.push(

@@ -1,7 +1,9 @@
 import { mkdir, readFile } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { InputError, undefinedIfMissing } from "../../base/errors.ts";
+import type { EventBody } from "../../history/events.ts";
 import { ML_ROOT, type Mount } from "../../hosts/host.ts";
+import { PROBE_FOLDER, probeEventsIn, probeVariables } from "../../hosts/probe.ts";
 import type { Running } from "../../hosts/process.ts";
 import { type ConfigFiles, type Tree, treeAt, writeTree } from "../contract/tree.ts";
 import { JOB_APP_ID } from "./call-log.ts";
@@ -11,6 +13,13 @@ import type { LaunchPlan } from "./launch-plan.ts";
 import type { Platform } from "./platform.ts";
 
 const CLUSTER_DIR = "/opt/cluster";
+const PROBE_DIR = "/opt/spotcheck-probe";
+
+interface Start {
+  rendezvousPort: number;
+  isRestart: boolean;
+  onLine: (line: string) => void;
+}
 
 /** One host of one attempt: its disk, and how it is started. */
 export class Instance {
@@ -31,7 +40,10 @@ export class Instance {
     this.#disk = join(folder, plan.name);
     this.tree = treeAt(join(this.#disk, "ml"));
     this.#config = configFilesFor(plan, plans, job.request, launch.kind.networkInterface);
-    this.#mounts = [{ source: join(folder, "cluster"), target: CLUSTER_DIR }];
+    this.#mounts = [
+      { source: join(folder, "cluster"), target: CLUSTER_DIR },
+      { source: PROBE_FOLDER, target: PROBE_DIR, readOnly: true },
+    ];
     for (const [name, { TrainingInputMode }] of Object.entries(this.#config.inputdataconfig)) {
       if (TrainingInputMode === "FastFile")
         this.#mounts.push({ source: this.tree.channel(name), target: treeAt(ML_ROOT).channel(name), readOnly: true });
@@ -57,18 +69,26 @@ export class Instance {
     await writeTree(this.tree, { ...this.#config, hyperparameters: this.#relocated(this.#config.hyperparameters) });
   }
 
-  start(platform: Platform, rendezvousPort: number, onLine: (line: string) => void): Promise<Running> {
+  start(platform: Platform, { rendezvousPort, isRestart, onLine }: Start): Promise<Running> {
     const { request, region, arn, name } = this.job;
     const { kind, entrypoint, args } = this.launch;
+    const clusterDir = kind.isolated ? CLUSTER_DIR : join(this.folder, "cluster");
+    const probe = {
+      file: join(clusterDir, `${this.plan.name}.probe`),
+      folder: kind.isolated ? PROBE_DIR : PROBE_FOLDER,
+      pythonPath: this.#relocated(request.Environment ?? {}).PYTHONPATH ?? kind.pythonPath,
+      isRestart,
+    };
     const env = {
       ...this.launch.env,
       AWS_SDK_UA_APP_ID: JOB_APP_ID,
       ...platform.clientEnvironment(region),
       ...this.#relocated(request.Environment ?? {}),
+      ...(platform.settings.probe && probeVariables(probe)),
       TRAINING_JOB_NAME: name,
       TRAINING_JOB_ARN: arn,
       SPOTCHECK_RENDEZVOUS_PORT: String(rendezvousPort),
-      SPOTCHECK_CLUSTER_DIR: kind.isolated ? CLUSTER_DIR : join(this.folder, "cluster"),
+      SPOTCHECK_CLUSTER_DIR: clusterDir,
       SPOTCHECK_FORWARD_SIGTERM: String(platform.settings.forwardSigterm),
     };
     const peers = this.#config.resourceconfig.hosts;
@@ -82,6 +102,13 @@ export class Instance {
       env,
       onLine,
     });
+  }
+
+  /** What the probe saw on this host, once it has exited. */
+  async probeEvents(attempt: number): Promise<EventBody[]> {
+    const host = this.plan.name;
+    const lines = await readFile(join(this.folder, "cluster", `${host}.probe`), "utf8").catch(() => "");
+    return probeEventsIn(lines, { attempt, host });
   }
 
   async failureText(): Promise<string> {

@@ -1,13 +1,14 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { mask, maskError } from "../../base/secrets.ts";
-import { type EventBody, eventsOf, type HistoryEvent } from "../../history/events.ts";
+import { type EventBody, type EventOf, eventsOf, type HistoryEvent } from "../../history/events.ts";
 import { HistoryWriter } from "../../history/history-file.ts";
 import { type Fault, isSpotInterruption, type SpotInterruption } from "../../model/faults.ts";
 import { topLevelNames } from "../../storage/storage.ts";
 import type { JobDescription } from "../aws/follow-job.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import type { Backend } from "./backend.ts";
+import { readLastSaves } from "./last-saves.ts";
 import type { Run } from "./run.ts";
 import { withStorageFaults } from "./storage-faults.ts";
 
@@ -17,6 +18,8 @@ export interface Watch {
   metrics?: string;
   onEvent?: (event: HistoryEvent) => void;
   secrets: string[];
+  /** Read the checkpoints that it ends with, key by key. */
+  readsSaves?: boolean;
 }
 
 /** The last job of a run. */
@@ -30,6 +33,7 @@ export class Recording {
   /** The interruptions yet to fire. */
   readonly armed: SpotInterruption[];
   readonly metrics?: string;
+  lastStart?: EventOf<"attempt-started">;
   #attempts = 0;
 
   constructor(
@@ -50,7 +54,9 @@ export class Recording {
       }
       if (!("attempt" in event) || event.attempt === undefined) return this.writer.record(event);
       this.#attempts = Math.max(this.#attempts, before + event.attempt);
-      this.writer.record({ ...event, attempt: before + event.attempt });
+      const numbered = { at: Date.now(), ...event, attempt: before + event.attempt };
+      if (numbered.type === "attempt-started") this.lastStart = numbered;
+      this.writer.record(numbered);
     };
   }
 }
@@ -64,10 +70,11 @@ export async function recorded(
 ): Promise<Run> {
   const secrets = [...backend.secrets, ...watch.secrets];
   const writer = new HistoryWriter(join(backend.settings.evidenceDir, name, "history.jsonl"), secrets, watch.onEvent);
+  const recording = new Recording(writer, watch);
   let ended: Ended;
   try {
     writer.record({ type: "run-started", name, faults: watch.faults, metrics: watch.metrics });
-    ended = await withStorageFaults(watch.faults, backend, writer, () => work(new Recording(writer, watch)));
+    ended = await withStorageFaults(watch.faults, backend, writer, () => work(recording));
   } catch (error) {
     writer.abandon();
     throw maskError(error, secrets);
@@ -80,6 +87,8 @@ export async function recorded(
   const names = storage && (await topLevelNames(storage).catch(() => undefined));
   if (names) writer.record({ type: "checkpoints-found", names });
   const status = description.TrainingJobStatus as Run["status"];
+  if (watch.readsSaves && storage && names?.length && recording.lastStart && status === "Completed")
+    for (const event of await readLastSaves(storage, recording.lastStart, backend)) writer.record(event);
   description.FailureReason &&= mask(description.FailureReason, secrets);
   writer.record({
     type: "run-ended",

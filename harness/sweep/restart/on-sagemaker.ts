@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import type { Progress } from "../../base/progress.ts";
-import type { History } from "../../history/events.ts";
+import { type EventBody, eventsOf, type History } from "../../history/events.ts";
 import { traceOf } from "../../history/trace.ts";
 import { ML_ROOT } from "../../hosts/host.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
@@ -18,6 +18,7 @@ import type { Recording } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
 import type { Rig } from "../run/rig.ts";
 import { ON_HOST } from "../run/run-log.ts";
+import { LOAD_PROBE, probeEventsOf, probeFiles } from "./remote-probe.ts";
 import type { Restarter } from "./restarter.ts";
 
 /** What an instance is billed for beyond the program itself: pulling the image and moving data. */
@@ -39,7 +40,9 @@ export async function sagemakerRestarter(
 ): Promise<RemoteRestarter> {
   const { options, medium } = rig;
   const { dialect, cold, manner } = recording;
-  const session = await openSessionWith(settings, {});
+  const isProbed = options.probe && !manner.unprobed && recording.trace.inside.updates.size > 0;
+  // The local cloud would load the probe by itself, which AWS does not.
+  const session = await openSessionWith({ ...settings, probe: false }, {});
   const scratch = scratchFolder("remote");
   const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
   const storage = await Backend.of(session).storage(base);
@@ -49,7 +52,10 @@ export async function sagemakerRestarter(
     also: settings.packAlso,
     progress,
     // Each word arrives in a variable of its own, so that no shell reads it.
-    extraFiles: { [ENTRY_POINT]: `eval "exec $SPOTCHECK_WORDS"\n` },
+    extraFiles: {
+      [ENTRY_POINT]: `${isProbed ? LOAD_PROBE : ""}eval "exec $SPOTCHECK_WORDS"\n`,
+      ...(isProbed && probeFiles()),
+    },
   });
   await storage.upload(join(scratch, "code.tar.gz"), "code.tar.gz");
   const inputs: Record<string, string> = {};
@@ -70,7 +76,8 @@ export async function sagemakerRestarter(
       checkpointUri: `${base}/${name}`,
       environment: environmentFor(rig, state, manner.setUp),
     });
-    return historyOf(rig, await job.fit(inputs).catch(runThatFailed));
+    const ended = await job.fit(inputs).catch(runThatFailed);
+    return historyOf(rig, ended, ended && isProbed ? await probeEventsOf(ended, session) : []);
   }
 
   return {
@@ -114,7 +121,7 @@ function runThatFailed(error: unknown): Run | undefined {
 }
 
 /** The job as a run of the sweep: the program's own output, without the toolkit's closing report. */
-function historyOf(rig: Rig, job: Run | undefined): Promise<History> {
+function historyOf(rig: Rig, job: Run | undefined, probed: EventBody[]): Promise<History> {
   const { name, writer } = rig.newHistory("job");
   writer.record({ type: "run-started", name, faults: [], metrics: rig.options.metrics, at: 0 });
   for (const event of job?.history.events ?? []) {
@@ -122,6 +129,8 @@ function historyOf(rig: Rig, job: Run | undefined): Promise<History> {
     if (/Reporting training (SUCCESS|FAILURE)/.test(event.line)) break;
     writer.record({ ...event, ...ON_HOST });
   }
+  for (const event of probed) writer.record(event);
+  for (const event of job ? eventsOf(job.history, "save-read") : []) writer.record({ ...event, attempt: 1 });
   if (!job) writer.record({ type: "cut-off", attempt: 1, because: "hang" });
   const code = job?.status === "Completed" ? 0 : 1;
   writer.record({ type: "host-exited", ...ON_HOST, code });

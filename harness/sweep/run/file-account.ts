@@ -1,7 +1,9 @@
+import { readlinkSync } from "node:fs";
 import { join } from "node:path";
+import { digestOfFile } from "../../base/digest.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
-import { digestOfFile } from "../../storage/digest.ts";
-import { filesIn, type Listing, stampOf } from "../media/listing.ts";
+import { MOST_SAVES_READ } from "../../hosts/save-reader.ts";
+import { filesIn, type Listing, listFolder, stampOf } from "../media/listing.ts";
 import type { Slot } from "../media/medium.ts";
 import { isObject } from "../media/state.ts";
 import { homeOf } from "../options.ts";
@@ -9,8 +11,6 @@ import { type FoundArtifact, findArtifacts } from "./artifacts.ts";
 import { MetricFiles } from "./metric-files.ts";
 import type { Rig } from "./rig.ts";
 import type { RunLog } from "./run-log.ts";
-
-const MOST_SAVES_READ = 256;
 
 /** Notes a run's files as it begins, and tells its history what it did to them: its metric rows, reads, saves and artifacts. */
 export class FileAccount {
@@ -57,8 +57,6 @@ export class FileAccount {
     }
     if (read) log.record({ type: "files-used", attempt: 1, read, writes: end.writes, sought: end.sought });
 
-    if (end.code === 0) await this.#readSaves(state);
-
     for (const [path, { listed, inState }] of await findArtifacts(rig.options, state, others)) {
       const written = stampOf(listed) !== stampOf(this.artifactsBefore.get(path)?.listed);
       const at = written ? Math.max(Number(listed.stats.ctimeMs), this.#startedAt) : undefined;
@@ -66,13 +64,24 @@ export class FileAccount {
     }
   }
 
-  async #readSaves(state: Listing): Promise<void> {
-    const files = filesIn(state);
-    const written = [...this.#written(state, new Map())].slice(-MOST_SAVES_READ);
-    const summaries = await this.rig.starters.saves.read(written.map(({ listed }) => listed.file));
-    for (const [index, { name }] of written.entries())
-      this.log.record({ type: "save-read", attempt: 1, path: name, values: [], ...summaries[index] });
-    if (files.size <= MOST_SAVES_READ) this.log.record({ type: "files-kept", attempt: 1, paths: [...files.keys()] });
+  /** Once the run has ended well. The tracer has copied the saves that it replaced into `supersededFolder`. */
+  async readSaves(supersededFolder: string): Promise<void> {
+    const state = this.slot.list();
+    const earlier = [...filesIn(listFolder(supersededFolder))].map(([copy, { file }]) => {
+      return { path: copy.slice(copy.indexOf("/") + 1), file, superseded: true };
+    });
+    const left = [...this.#written(state, new Map())].slice(-MOST_SAVES_READ);
+    const saves = [...earlier, ...left.map(({ name, listed }) => ({ path: name, file: listed.file }))];
+    const summaries = await this.rig.starters.saves.read(saves.map(({ file }) => file));
+    for (const [index, { file: _file, ...save }] of saves.entries())
+      this.log.record({ type: "save-read", attempt: 1, ...save, values: [], ...summaries[index] });
+
+    const paths = [...filesIn(state).keys()];
+    const links = [...state].flatMap(([path, listed]) =>
+      listed !== "deleted" && listed.stats.isSymbolicLink() ? { path, target: readlinkSync(listed.file) } : [],
+    );
+    if (paths.length + links.length <= MOST_SAVES_READ)
+      this.log.record({ type: "files-kept", attempt: 1, paths, links });
   }
 
   /** Files outside the state are named from `./`. One that the user has too may begin with the user's rows. */

@@ -1,6 +1,5 @@
 import { realpathSync } from "node:fs";
-import { delimiter } from "node:path";
-import { shippedFile } from "../../base/package-files.ts";
+import { probeVariables } from "../../hosts/probe.ts";
 import type { Runner, RunRequest, TraceSettings } from "../../hosts/runner.ts";
 import { commandFor, fillIn, pythonArgv } from "./command.ts";
 import type { Rig } from "./rig.ts";
@@ -27,21 +26,21 @@ export async function requestFor(
   });
   const trace = traceFor(rig, order, seat);
   const { TMPDIR, ...fixed } = seat.slot.env;
-  const given: NodeJS.ProcessEnv = { ...inherited, ...Object.fromEntries(own), ...fixed };
+  const env: NodeJS.ProcessEnv = {
+    ...inherited,
+    MASTER_PORT: String(seat.ownPort),
+    PET_MASTER_PORT: String(seat.ownPort),
+    ...(TMPDIR && { TMPDIR }),
+    ...Object.fromEntries(own),
+    // Last, since a variable of the user's must not lead the run past its layers.
+    ...fixed,
+    ...seat.env,
+  };
+  const probe = { file: seat.log.probe.file, pythonPath: env.PYTHONPATH, isRestart: !order.isReference };
   const request: RunRequest = {
     command,
     cwd: medium.workingFolder,
-    env: {
-      ...inherited,
-      MASTER_PORT: String(seat.ownPort),
-      PET_MASTER_PORT: String(seat.ownPort),
-      ...(TMPDIR && { TMPDIR }),
-      ...Object.fromEntries(own),
-      // Last, since a variable of the user's must not lead the run past its layers.
-      ...fixed,
-      ...seat.env,
-      ...(options.probe && !manner.unprobed && probeVariables(given.PYTHONPATH, order, seat)),
-    },
+    env: { ...env, ...(options.probe && !manner.unprobed && probeVariables(probe)) },
     output: seat.output,
     terminal: manner.terminal,
     mounts: seat.slot.mounts,
@@ -56,16 +55,6 @@ export async function requestFor(
   return { runner: warm?.runner ?? starters.cold, request };
 }
 
-const UPDATES_IN_FULL = 12;
-
-function probeVariables(pythonPath: string | undefined, { isReference }: RunOrder, { log }: Seat) {
-  return {
-    PYTHONPATH: [shippedFile("python/site"), pythonPath].filter(Boolean).join(delimiter),
-    SPOTCHECK_PROBE_FILE: log.probe.file,
-    ...(!isReference && { SPOTCHECK_PROBE_IN_FULL: String(UPDATES_IN_FULL) }),
-  };
-}
-
 /** Where the run works in a copy, a path into the working folder leads into that. */
 function intoCopy(word: string, { options, medium }: Rig): string {
   if (medium.protection.by !== "a copy" || word.includes(medium.workingFolder) || options.cwd === "/") return word;
@@ -77,7 +66,7 @@ function intoCopy(word: string, { options, medium }: Rig): string {
 function traceFor(
   { medium, starters }: Rig,
   { manner, watchers = [] }: RunOrder,
-  { slot, log }: Seat,
+  { slot, log, superseded }: Seat,
 ): TraceSettings | undefined {
   const { guard, listsWhatItMade } = slot;
   const isWanted = starters.traces && !manner.untraced;
@@ -95,5 +84,6 @@ function traceFor(
     listsWhatItMade,
     guard,
     probeFile: log.probe.file,
+    keepsSavesIn: isWanted ? superseded : undefined,
   };
 }

@@ -3,7 +3,7 @@ import { StringDecoder } from "node:string_decoder";
 import { InputError } from "../../base/errors.ts";
 import type { EventBody, History } from "../../history/events.ts";
 import type { HistoryWriter } from "../../history/history-file.ts";
-import type { ProbeLines } from "./probe-lines.ts";
+import type { ProbeLines } from "../../hosts/probe.ts";
 
 /** A run of a sweep has one attempt on one host. */
 export const ON_HOST = { attempt: 1, host: "local" } as const;

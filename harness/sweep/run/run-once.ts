@@ -2,12 +2,12 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import type { History } from "../../history/events.ts";
 import { freePort } from "../../hosts/ports.ts";
+import { ProbeLines } from "../../hosts/probe.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
 import type { Slot } from "../media/medium.ts";
 import { requireSpace } from "../media/space.ts";
 import type { State } from "../media/state.ts";
 import { FileAccount } from "./file-account.ts";
-import { ProbeLines } from "./probe-lines.ts";
 import { requestFor } from "./request.ts";
 import type { Rig } from "./rig.ts";
 import { ON_HOST, type OutputMark, RunLog } from "./run-log.ts";
@@ -53,6 +53,8 @@ export interface Seat {
   slot: Slot;
   log: RunLog;
   output: string;
+  /** The folder for copies of the saves that it replaces. */
+  superseded: string;
   env: Record<string, string>;
   ownPort: number;
 }
@@ -63,6 +65,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   const { state, slowed } = order;
   const { writer, name } = rig.newHistory(order.purpose);
   const output = join(rig.scratch, `${name}.out`);
+  const superseded = join(rig.scratch, `${name}.superseded`);
   const log = new RunLog(writer, output, new ProbeLines(join(rig.scratch, `${name}.probe`)));
   const gpu = rig.starters.takeGpu();
   const supervision = new Supervision(rig, order);
@@ -74,7 +77,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     const restoredFiles = [...state.values()].filter(({ type }) => type === "file").length;
     log.record({ type: "attempt-started", attempt: 1, hosts: [ON_HOST.host], restoredFiles, slowed });
     const ownPort = await freePort();
-    const { end, seconds } = await supervision.run({ slot, log, output, ownPort, env: gpu.env });
+    const { end, seconds } = await supervision.run({ slot, log, output, superseded, ownPort, env: gpu.env });
     ran = { end, seconds, ownPort, objectsRead: slot.objectsRead() };
     log.record({ type: "host-exited", ...ON_HOST, code: end.code });
     log.record({ type: "run-ended", status: end.code === 0 ? "Completed" : "Failed" });
@@ -82,7 +85,8 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   } finally {
     if (!ran) log.abandon();
     gpu.release();
-    await Promise.all([slot?.release(ran?.end), ...[output, log.probe.file].map((file) => rm(file, { force: true }))]);
+    const scraps = [output, log.probe.file, superseded];
+    await Promise.all([slot?.release(ran?.end), ...scraps.map((path) => rm(path, { force: true, recursive: true }))]);
   }
 }
 
@@ -139,6 +143,8 @@ class Supervision {
       log.endOutput();
       for (const watcher of this.#watchers) watcher.onEnd?.(this.#live as LiveRun);
       await files.close(end);
+      // Nothing is compared with the saves of the run that only shows how a user would see it.
+      if (end.code === 0 && this.order.purpose !== "undisturbed") await files.readSaves(seat.superseded);
       return { end, seconds };
     } finally {
       await stopTicking().catch(() => {});

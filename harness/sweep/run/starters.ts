@@ -4,10 +4,10 @@ import { InputError, SetupError } from "../../base/errors.ts";
 import { findProgram } from "../../hosts/find-program.ts";
 import { runTool } from "../../hosts/process.ts";
 import { type Runner, startRunner } from "../../hosts/runner.ts";
+import { SaveReader } from "../../hosts/save-reader.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { withoutAws } from "../../storage/s3-layer/environment.ts";
 import { pythonArgv } from "./command.ts";
-import { SaveReader } from "./save-reader.ts";
 
 /** The processes that start the program, cold or warm, and the GPUs that they hand out. */
 export class Starters {

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, rename, rm, rmdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { digestOfFile } from "../../../base/digest.ts";
 import { hasCode, InputError, messageOf } from "../../../base/errors.ts";
 import type { RunEnd, Runner } from "../../../hosts/runner.ts";
 import {
@@ -13,7 +14,6 @@ import {
   shelfFor,
   stagingFor,
 } from "../../../hosts/set-aside.ts";
-import { digestOfFile } from "../../../storage/digest.ts";
 import { isUnder, type Listed, type Listing, listFolder } from "../listing.ts";
 import type { State } from "../state.ts";
 import type { FolderSlot, Folders, Layout, Protection } from "./folders.ts";

@@ -1,9 +1,12 @@
 import { z } from "zod";
-import { messageOf } from "../../base/errors.ts";
-import { shippedFile } from "../../base/package-files.ts";
-import { fingerprintSchema } from "../../history/events.ts";
-import { runTool } from "../../hosts/process.ts";
-import { digestOfFile } from "../../storage/digest.ts";
+import { digestOfFile } from "../base/digest.ts";
+import { messageOf } from "../base/errors.ts";
+import { shippedFile } from "../base/package-files.ts";
+import { fingerprintSchema } from "../history/events.ts";
+import { runTool } from "./process.ts";
+
+/** Of one run. */
+export const MOST_SAVES_READ = 256;
 
 const summarySchema = z.object({ values: z.array(fingerprintSchema), failure: z.string().optional() });
 
