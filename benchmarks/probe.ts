@@ -4,13 +4,14 @@ import { execa } from "execa";
 import { shippedFile } from "../harness/base/package-files.ts";
 import { type Bench, median, peerFile } from "./measure.ts";
 
-const RUNS = 3;
+const RUNS = 9;
 
-/** Times the updates of a large model, with the probe following each in full and without it. */
+/** Times the updates of a large model, with the probe following each in full and without it, by turns. */
 export async function probeCost({ python, scratch }: Bench): Promise<void> {
   const file = join(scratch, "probe.jsonl");
+  // Threads that wait for each other would count as processor time.
   const secondsWith = async (env: Record<string, string>) =>
-    Number((await execa(python, [peerFile("large_model.py")], { env })).stdout);
+    Number((await execa(python, [peerFile("large_model.py")], { env: { ...env, OMP_NUM_THREADS: "1" } })).stdout);
   const plain: number[] = [];
   const probed: number[] = [];
   for (let run = 0; run < RUNS; run++) {
@@ -19,5 +20,7 @@ export async function probeCost({ python, scratch }: Bench): Promise<void> {
   }
   if (!(await readFile(file, "utf8")).includes('"step": 12')) throw new Error("The probe did not follow the run.");
   const ratio = (median(probed) / median(plain)).toFixed(2);
-  console.log(`plain ${median(plain).toFixed(1)} s; probed ${median(probed).toFixed(1)} s; ${ratio} times as long`);
+  const spread = (seconds: number[]) =>
+    `${median(seconds).toFixed(2)} s (${Math.min(...seconds).toFixed(2)} to ${Math.max(...seconds).toFixed(2)})`;
+  console.log(`plain ${spread(plain)}; probed ${spread(probed)}; ${ratio} times as long`);
 }

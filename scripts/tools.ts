@@ -13,6 +13,7 @@ const PACKAGES = {
   sdk3: ["sagemaker-train"],
   "ckpt-chaos": ["ckpt-chaos"],
   wandb: ["wandb"],
+  jax: ["jax", "optax", "orbax-checkpoint", "keras", "h5py"],
   linters: ["ruff", "mypy"],
   "real-toolkit": ["sagemaker-training==5.1.*"],
 };

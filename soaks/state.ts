@@ -1,32 +1,166 @@
+import { readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { HABITS, LOST_STATE, losing, wrongAbout } from "../fixtures/lost-state/twins.ts";
+import { execa } from "execa";
+import { glob } from "tinyglobby";
+import { type BrokenTwin, HABITS, LOST_STATE, wrongAbout } from "../fixtures/lost-state/twins.ts";
 import { pythonPackages } from "../fixtures/python-packages.ts";
 import { verify } from "../harness/api/verify.ts";
+import { eachSettled } from "../harness/base/concurrency.ts";
+import { shippedFile } from "../harness/base/package-files.ts";
 import { preparePython } from "../harness/hosts/python.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
-import { toolCache } from "../scripts/tools.ts";
+import { SaveReader } from "../harness/sweep/run/save-reader.ts";
+import { toolCache, toolPython } from "../scripts/tools.ts";
 import { conclude } from "./results.ts";
 
-/** Sweeps each PyTorch twin with each habit, and then the sound one again and again. */
-export default async function state([rounds = "20"]: string[]): Promise<void> {
-  const { executable } = await preparePython(pythonPackages, toolCache);
-  const env = { PATH: `${dirname(executable)}:${process.env.PATH}` };
+interface Case {
+  name: string;
+  /** What went wrong, if anything. */
+  run(): Promise<string | false | undefined>;
+}
+
+interface Program {
+  script: string;
+  python(): Promise<string>;
+  launcher?: string[];
+}
+
+const AT_ONCE = 2;
+
+const torchPython = async () => (await preparePython(pythonPackages, toolCache)).executable;
+const jaxPython = () => toolPython("jax");
+const fixture = (name: string) => join(import.meta.dirname, "../fixtures/lost-state", name);
+
+const ANY_PART: Program = { script: "any_part.py", python: torchPython };
+const underTorchrun = { python: torchPython, launcher: ["torchrun", "--standalone", "--nproc-per-node=2"] };
+const TWO_RANKS: Program = { script: "two_ranks.py", ...underTorchrun };
+const SHARDED: Program = { script: "sharded.py", ...underTorchrun };
+const OPTAX: Program = { script: "optax_orbax.py", python: jaxPython };
+
+const NO_OPTIMIZER = LOST_STATE.find(({ fault }) => fault === "optimizer") as BrokenTwin;
+const ONE_RANDOM_STATE: BrokenTwin = { fault: "random", part: "random", key: "torch", says: /random on rank 1/ };
+const NO_OPTAX_STATE: BrokenTwin = { fault: "optimizer", part: "optimizer", says: /opt_state/ };
+// PyTorch gives the optimizer a state of zeros to load into, so it is not empty.
+const NO_SHARDED_OPTIMIZER: BrokenTwin = { ...NO_OPTIMIZER, says: /"opt", so it is saved but not loaded/ };
+
+const inEachHabit = (caseOf: (habit: string) => Case) => HABITS.map(caseOf);
+
+const PARTS: Record<string, (rounds: number) => Case[]> = {
+  faults: () => [
+    ...LOST_STATE.flatMap((twin) => inEachHabit((habit) => broken(ANY_PART, twin, habit))),
+    ...inEachHabit((habit) => broken(ANY_PART, NO_OPTIMIZER, "noisy", habit)),
+  ],
+  ranks: () => [
+    ...inEachHabit((habit) => broken(TWO_RANKS, ONE_RANDOM_STATE, habit)),
+    ...inEachHabit((habit) => sound(TWO_RANKS, habit)),
+  ],
+  jax: () => [
+    ...inEachHabit((habit) => broken(OPTAX, NO_OPTAX_STATE, habit)),
+    ...inEachHabit((habit) => sound(OPTAX, habit)),
+  ],
+  fsdp: () => [unchanged(SHARDED), sound(SHARDED), broken(SHARDED, NO_SHARDED_OPTIMIZER)],
+  compile: () => [
+    unchanged(ANY_PART, "compiled"),
+    sound(ANY_PART, "compiled"),
+    broken(ANY_PART, NO_OPTIMIZER, "compiled"),
+  ],
+  formats: () => [
+    readable("keras", jaxPython, ["model.keras", "model.weights.h5"]),
+    readable("orbax", jaxPython, ["zarr2/manifest.ocdbt", "zarr3/manifest.ocdbt", "bfloat/manifest.ocdbt"]),
+    readable("lightgbm", torchPython, ["model.txt"]),
+  ],
+  sound: (rounds) =>
+    Array.from({ length: rounds }, (_, round) => {
+      const habit = HABITS[round % HABITS.length] as string;
+      const habits = [...HABITS.map((each) => [each]), ["noisy", habit], ["background", habit]];
+      const cases = habits.map((each) => sound(ANY_PART, ...each));
+      return cases.map((each) => ({ ...each, name: `${each.name}, round ${round + 1}` }));
+    }).flat(),
+};
+
+/** Each word is a part to run, the number of rounds for `sound`, or a pattern that a case's name must match. */
+export default async function state(words: string[]): Promise<void> {
+  const rounds = words.find((word) => /^\d+$/.test(word)) ?? "20";
+  const chosen = words.filter((word) => word in PARTS);
+  const patterns = words.filter((word) => word !== rounds && !chosen.includes(word));
+  const cases = (chosen.length > 0 ? chosen : Object.keys(PARTS))
+    .flatMap((part) => PARTS[part]?.(Number(rounds)) ?? [])
+    .filter(({ name }) => patterns.every((pattern) => new RegExp(pattern).test(name)));
+  if (cases.length === 0) throw new Error(`No case matches. The parts are ${Object.keys(PARTS).join(", ")}.`);
+  await eachSettled(cases, AT_ONCE, async ({ name, run }) => conclude(name, await run().catch(String)));
+}
+
+async function environmentOf({ python }: Program) {
+  return { PATH: `${dirname(await python())}:${process.env.PATH}`, OMP_NUM_THREADS: "1" };
+}
+
+const commandOf = ({ launcher = ["python"], script }: Program, ...words: string[]) => [
+  ...launcher,
+  fixture(script),
+  ...words,
+];
+
+async function sweep(program: Program, fault: string, habits: string[]) {
+  const command = commandOf(program, "{checkpoint_dir}", fault, ...habits);
   const settings = { evidenceDir: scratchFolder("evidence") };
-  const sweep = (fault: string, habit: string) => verify({ ...losing(fault, habit), env }, { settings });
-  for (const twin of LOST_STATE)
-    for (const habit of HABITS)
-      conclude(`${twin.fault}, ${habit}`, wrongAbout(twin, await sweep(twin.fault, habit)) ?? false);
-  const script = join(import.meta.dirname, "../fixtures/lost-state/two_ranks.py");
-  const command = ["torchrun", "--nproc-per-node=2", script, "{checkpoint_dir}", "broken"];
-  const [finding] = (await verify({ command, env, maxPoints: 2 }, { settings })).findings;
-  conclude(
-    "two ranks with one random state",
-    !finding?.lost?.details.startsWith("random on rank 1") && "It was not named.",
-  );
-  for (let round = 1; round <= Number(rounds); round++) {
-    for (const habit of [...HABITS, "noisy"]) {
-      const { verdict, summary } = await sweep("none", habit);
-      conclude(`sound, ${habit}, round ${round}`, verdict !== "pass" && summary);
-    }
-  }
+  return verify({ command, env: await environmentOf(program) }, { settings });
+}
+
+function broken(program: Program, twin: BrokenTwin, ...habits: string[]): Case {
+  return {
+    name: [program.script, twin.fault, ...habits].join(", "),
+    run: async () => wrongAbout(twin, await sweep(program, twin.fault, habits.concat(twin.needs ?? []))),
+  };
+}
+
+function sound(program: Program, ...habits: string[]): Case {
+  return {
+    name: [program.script, "sound", ...habits].join(", "),
+    async run() {
+      const { verdict, summary, findings } = await sweep(program, "none", habits);
+      return verdict !== "pass" && [summary, ...findings.map(({ evidence }) => evidence)].join("\n");
+    },
+  };
+}
+
+/** The probe follows the program, which prints and saves the same numbers as without it. */
+function unchanged(program: Program, ...habits: string[]): Case {
+  const outcomeWith = async (extra: Record<string, string>) => {
+    const folder = scratchFolder("saves");
+    const [executable = "", ...words] = commandOf(program, folder, "none", ...habits);
+    const { stdout } = await execa(executable, words, { env: { ...(await environmentOf(program)), ...extra } });
+    const files = (await glob("**/*.{pt,distcp}", { cwd: folder, absolute: true })).sort();
+    return JSON.stringify([stdout, await new SaveReader(await program.python(), process.env).read(files)]);
+  };
+  return {
+    name: [program.script, "unchanged by the probe", ...habits].join(", "),
+    async run() {
+      const file = join(scratchFolder("probe"), "probe.jsonl");
+      const probed = await outcomeWith({ PYTHONPATH: shippedFile("python/site"), SPOTCHECK_PROBE_FILE: file });
+      const followed = await readFile(file, "utf8");
+      if (followed.includes('"failure"') || !followed.includes('"step": 8')) return followed.slice(-300);
+      return probed !== (await outcomeWith({})) && "Its numbers differ.";
+    },
+  };
+}
+
+/** Two saves of one model read alike, and a change to one number of 5,000 shows. */
+function readable(library: string, python: Program["python"], names: string[]): Case {
+  return {
+    name: `files of ${library}`,
+    async run() {
+      const folder = scratchFolder("saves");
+      await execa(await python(), [fixture("write_library_formats.py"), folder, library]);
+      for (const name of names) {
+        const files = ["first", "again", "changed"].map((each) => join(folder, each, name));
+        const summaries = await new SaveReader(await python(), process.env).read(files);
+        const [first, again, changed] = summaries.map((summary) => JSON.stringify(summary));
+        const hasKeys = summaries.every(({ values }) =>
+          values.some(({ kind }) => kind === "tensor" || kind === "float"),
+        );
+        if (!hasKeys || first !== again || first === changed) return [name, first, again, changed].join("\n");
+      }
+      return undefined;
+    },
+  };
 }

@@ -4,6 +4,7 @@ import { groupBy } from "../base/group-by.ts";
 import { patternOf } from "../base/names.ts";
 import { pointsOf } from "../judge/expectation.ts";
 import type { Judgement } from "../judge/judge.ts";
+import { bearsOnSteps } from "../judge/state/lost.ts";
 import { accepts, type Baseline } from "./baseline.ts";
 import { causeOf } from "./confirm/cause.ts";
 import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
@@ -79,7 +80,9 @@ async function faultOf(
     workingFolder: rig.medium.workingFolder,
     steps: pointsOf(reference).length,
   };
-  const lost = witness.problem.kind === "diverged" ? (witness.inspection.state?.lost ?? []) : [];
+  const lacked = witness.inspection.state?.lost ?? [];
+  const explainsSteps = witness.problem.kind === "wrong-steps" && lacked[0] && bearsOnSteps(lacked[0]);
+  const lost = witness.problem.kind === "diverged" || explainsSteps ? lacked : [];
   const seen = causeOf(witness, scene);
   const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, rig));
   const acceptsEach = members.every(({ problem, point }) => accepts(baseline, problem.kind, point.circumstance));

@@ -49,8 +49,22 @@ function startOf(run: Update[], reference: Update[], isSameRun: boolean): number
   });
   const [nearest] = matching.sort((a, b) => Math.abs(a - byEnd) - Math.abs(b - byEnd));
   const isAsNew = nearest === 0 && byEnd > 0 && isSameRun;
+  const isAstray = nearest !== undefined && byEnd > 0 && isRestoredTo(run[0], reference[byEnd], reference[nearest]);
+  if (isAstray) return byEnd;
   if (nearest !== undefined && !isAsNew) return nearest;
   return isSameRun && byEnd > 0 && trainedOf(reference[byEnd]).length > 0 ? byEnd : undefined;
+}
+
+/**
+ * Whether generators and schedulers came back as they were at one update, and not at the other. A save copies those at
+ * once, but may write its tensors later. The rate says nothing, since it may be worked out from a wrong step.
+ */
+function isRestoredTo(first: Update | undefined, one: Update | undefined, other: Update | undefined): boolean {
+  const restored = first?.values.filter(({ part, role }) => (part === "random" || part === "schedule") && !role) ?? [];
+  const isAsIn = (update: Update | undefined, value: Fingerprint) =>
+    counterpartOf(value, update?.values)?.digest === value.digest;
+  const telling = restored.filter((value) => isAsIn(one, value) !== isAsIn(other, value));
+  return telling.length > 0 && telling.every((value) => isAsIn(one, value));
 }
 
 function compareRank(run: Update[], reference: Update[], start: number, scale: Scale): LiveOutcome {

@@ -8,7 +8,16 @@ import { differs, type Scale } from "./noise.ts";
 export interface Lost {
   part: Part;
   keys: string[];
-  how: "different" | "empty" | "as at the start" | "swapped" | "dropped" | "repeated" | "skipped" | "reordered";
+  how:
+    | "different"
+    | "empty"
+    | "as at the start"
+    | "of another update"
+    | "swapped"
+    | "dropped"
+    | "repeated"
+    | "skipped"
+    | "reordered";
   /** Whose values it has instead, if they are `swapped`. */
   instead?: string;
   /** How many tensors each key has. */
@@ -18,6 +27,8 @@ export interface Lost {
   marks?: string[];
   /** And by these, what it had at other updates. */
   marksOfOtherUpdates?: string[];
+  /** A number bears no mark. When it was saved, its size lay between these two. */
+  sizes?: [number, number];
 }
 
 /** One rank's restart, laid beside the reference. */
@@ -49,7 +60,17 @@ export function lostIn(overlap: Overlap): Lost[] {
     // Other weights or random numbers give other gradients too.
     ...(inputs.length + weights.length > 0 ? [] : droppedGradients(overlap)),
   ];
-  return lost.length > 0 ? lost : lostAtStart("other", overlap, ({ role }) => role !== "gradients");
+  return lost.length > 0 ? lost : lostNumbers(overlap);
+}
+
+/** Most lost state leaves the number of steps alone. A count that ends the run does not, nor do weights out of step. */
+export const bearsOnSteps = ({ part, how }: Lost): boolean =>
+  (part === "other" && how !== "dropped") || how === "of another update";
+
+/** Loop indexes differ harmlessly. So a plain variable is no suspect in a restart that is wrong from its first update. */
+function lostNumbers(overlap: Overlap): Lost[] {
+  const isAttribute = ({ name }: Fingerprint) => name.includes(".");
+  return lostAtStart("other", overlap, (value) => !value.role && (isAttribute(value) || overlap.parting > 1));
 }
 
 function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint) => true): Lost[] {
@@ -61,7 +82,10 @@ function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint
     if (!other) return part === "optimizer" ? "empty" : undefined;
     if (!differs(value.name, [value, other], scale)) return undefined;
     if (counterpartOf(value, reference[0]?.values)?.digest === other.digest) return "as at the start";
-    return swappedFor(value, other, wanted) ? "swapped" : "different";
+    if (swappedFor(value, other, wanted)) return "swapped";
+    const isAsIn = ({ values }: Update) => counterpartOf(value, values)?.digest === other.digest;
+    // Other parts repeat their values, or go by a count that is itself off.
+    return value.role === "trained" && reference.some(isAsIn) ? "of another update" : "different";
   };
   const byHow = groupBy(
     wanted.filter((value) => value.part === part && counts(value)),
@@ -81,9 +105,18 @@ function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint
         tensors: telling.count,
         marks: telling.marks,
         marksOfOtherUpdates: course.filter((mark) => !telling.marks?.includes(mark)),
+        sizes: part === "other" ? sizesAtSave(telling, other, overlap) : undefined,
       },
     ];
   });
+}
+
+/** Nothing, if the restart's own number could be the one that was saved. */
+function sizesAtSave(value: Fingerprint, got: Fingerprint | undefined, { reference, start }: Overlap): Lost["sizes"] {
+  const before = counterpartOf(value, reference[start - 1]?.values) ?? counterpartOf(value, reference[0]?.values);
+  if (!before || !got || value.kind === "tensor") return undefined;
+  const [least, most] = [Math.min(before.size, value.size), Math.max(before.size, value.size)];
+  return got.size < least || got.size > most ? [least, most] : undefined;
 }
 
 function swappedFor(value: Fingerprint, got: Fingerprint, wanted: Fingerprint[]): string | undefined {
@@ -103,7 +136,9 @@ function lostSchedule(overlap: Overlap): Lost[] {
   if (index < 0) return [];
   const atStart = lostAtStart("schedule", overlap);
   if (atStart.length > 0 || index >= parting) return atStart;
+  // A rate that is right at first and then goes wrong may be steered by a count, as of patience.
   return [
+    ...lostNumbers(overlap),
     { part: "schedule", how: "different", keys: wrongRates(run[index] as Update, index).map(([{ name }]) => name) },
   ];
 }

@@ -122,7 +122,7 @@ export function describeCause(cause: Cause): string {
     case "one is saved":
       return `${cause.path} holds one${under(cause.key)}. Load it last, so that nothing resets it or draws from it afterwards.`;
     case "saved at another moment":
-      return `${cause.path} holds it${under(cause.key)} as it was at another update. Copy all of the state at one moment.`;
+      return `${cause.path} holds it${under(cause.key)} as it was at another update, so it is saved at the wrong moment. Copy all of the state at one moment.`;
     case "never saved":
       return "No file of the checkpoint holds it, so it is never saved. Save it with the rest, and load it.";
     case "full count again":

@@ -14,6 +14,7 @@ const HEADLINES: Record<Exclude<Part, "other">, string> = {
 
 export function headlineOf({ part, keys, how }: Lost): string {
   if (how === "dropped") return "summed gradients were not restored";
+  if (how === "of another update") return "the weights are from another update than the rest of the state";
   return part === "other" ? `${listed(keys, 2)} was not restored` : HEADLINES[part];
 }
 
@@ -30,6 +31,7 @@ export function describeLost({ part, keys, how, instead, tensors, rank }: Lost):
   const subject = `${listed(keys, 4)}${part === "optimizer" && tensors ? ` of ${tensors} parameters` : ""}`;
   const [is, differs] = keys.length > 1 ? ["are", "differ"] : ["is", "differs"];
   if (how === "swapped") return `${title}: ${subject} holds the values of ${instead}`;
+  if (how === "of another update") return `${title}: ${subject} ${is} as at another update`;
   if (how === "as at the start") return `${title}: ${subject} ${is} as at the start of training`;
   return `${title}: ${subject} ${how === "empty" ? `${is} empty` : differs} in the restart`;
 }

@@ -73,7 +73,9 @@ function errorTypeOf(problem: Problem): string {
   return /[\w.]*(?:Error|Exception)\b/.exec(exception ?? "")?.[0] ?? "";
 }
 
-function causeOfSettled({ problem }: Suspect, all: Suspect[]): string {
+function causeOfSettled({ problem, inspection }: Suspect, all: Suspect[]): string {
+  // Updates are placed by their weights, so weights that were saved too late also make their count look wrong.
+  if (problem.kind === "wrong-steps" && inspection.state?.lost[0]?.how === "of another update") return "diverged";
   // Ranks that disagree also hang or fail while they wait for each other.
   const isSymptom = problem.kind === "hang" || problem.kind === "restart-failed";
   if (isSymptom && all.some((other) => other.problem.kind === "ranks-disagree")) return "ranks-disagree";

@@ -9,16 +9,22 @@ import type { Cause } from "./cause.ts";
 
 const MOST_FILES = 200;
 
+const lastNameIn = (key: string) => key.split(".").at(-1);
+
+/** Small numbers coincide, so it must have the program's name for it too. Under another name, it is not found. */
+const isSavedNumber = ({ name, size }: Fingerprint, keys: string[], [least, most]: [number, number]) =>
+  keys.map(lastNameIn).includes(lastNameIn(name)) && size >= least && size <= most;
+
 /** Looks in the state that a restart began from for what it lacked. Nothing, if the files do not show why. */
 export async function whyLost(
-  { part, keys, marks = [], marksOfOtherUpdates = [], how }: Lost,
+  { part, keys, marks = [], marksOfOtherUpdates = [], sizes, how }: Lost,
   state: State,
   rig: Rig,
 ): Promise<Cause | undefined> {
   const files = [...state].filter(([path, { type }]) => type === "file" && !isObject(path));
   if (files.length === 0 || files.length > MOST_FILES || how === "swapped") return undefined;
-  const attributes = part === "schedule" ? keys.map((key) => key.split(".").at(-1)).filter((key) => key !== "lr") : [];
-  if (marks.length === 0 && attributes.length === 0) return undefined;
+  const attributes = part === "schedule" ? keys.map(lastNameIn).filter((key) => key !== "lr") : [];
+  if (marks.length === 0 && attributes.length === 0 && !sizes) return undefined;
 
   const folder = scratchFolder("saves", rig.scratch);
   try {
@@ -32,8 +38,12 @@ export async function whyLost(
       const found = saved.find(({ value }) => isIt(value));
       return found && { path: found.path, key: found.value.name.split(".")[0] ?? "" };
     };
+    if (sizes) {
+      const held = find((value) => isSavedNumber(value, keys, sizes));
+      return held && { is: "not loaded", ...held };
+    }
     const hasOneOf = (wanted: string[]) => (value: Fingerprint) => value.marks?.some((mark) => wanted.includes(mark));
-    const held = find(hasOneOf(marks)) ?? find(({ name }) => attributes.includes(name.split(".").at(-1)));
+    const held = find(hasOneOf(marks)) ?? find(({ name }) => attributes.includes(lastNameIn(name)));
     // A generator or a scheduler is known only by its shape, so it may be the right one or not.
     if (held) return { is: part === "random" || part === "schedule" ? "one is saved" : "not loaded", ...held };
     const stale = find(hasOneOf(marksOfOtherUpdates));

@@ -28,6 +28,7 @@ class Follower:
         self.updates = 0
         self.has_failed = False
         self.found: Inventory | None = None
+        self.counters = parts.Counters()
         self.entry: Callable[[], Any] = lambda: None
         self.batches: list[str] = []
         self.buffers: list[dict[str, Any]] = []
@@ -106,6 +107,7 @@ class Follower:
             yield from parts.optimizer_state(optimizers, self.prints)
             yield from parts.random_states(found)
             yield from parts.numbers(found)
+            yield from self.counters.prints()
 
     def _tensors_in(self, value: Any) -> Iterator[Any]:
         if is_a(value, self.torch.Tensor):

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import gc
+import inspect
 import os
 import random
 import sys
 import sysconfig
 import weakref
 from collections.abc import Iterator
+from itertools import compress
 from types import FrameType, ModuleType
 from typing import Any
 
 LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 SPOTCHECK = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+# The frame's, ours and that of the call which counts them. With more, the program holds it as its `locals()`.
+REFERENCES_TO_OWN_SNAPSHOT = 3
 
 
 def is_a(value: Any, kinds: Any) -> bool:
@@ -27,15 +31,30 @@ def is_users_object(value: Any) -> bool:
     return is_users and hasattr(value, "__dict__") and not is_a(value, (type, ModuleType))
 
 
-def variables() -> Iterator[tuple[str, Any]]:
-    """Those of the program's own frames, the outermost first, and then the attributes of its own objects."""
+def variables() -> list[tuple[str, Any]]:
+    """Those of the program's own frames, the outermost first."""
     frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe()
     while frame:
         if not frame.f_code.co_filename.startswith((*LIBRARIES, SPOTCHECK, "<")):
             frames.insert(0, frame)
         frame = frame.f_back
-    found = [pair for each in frames for pair in list(each.f_locals.items())]
+    return [pair for each in frames for pair in _variables_of(each)]
+
+
+def _variables_of(frame: FrameType) -> list[tuple[str, Any]]:
+    held = frame.f_locals
+    pairs = list(held.items())
+    # Before Python 3.13 a function's frame keeps this snapshot, and with it tensors that the program means to free.
+    is_snapshot = frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(held) is dict
+    if is_snapshot and sys.getrefcount(held) <= REFERENCES_TO_OWN_SNAPSHOT:
+        for name in frame.f_code.co_varnames:
+            held.pop(name, None)
+    return pairs
+
+
+def _variables_and_attributes() -> Iterator[tuple[str, Any]]:
+    found = variables()
     yield from found
     for name, value in found:
         if is_users_object(value):
@@ -48,14 +67,12 @@ class Inventory:
 
     def __init__(self, torch: Any) -> None:
         self.torch = torch
-        named = list(variables())
+        named = list(_variables_and_attributes())
         self._names = {id(value): name for name, value in reversed(named)}
         schedulers = getattr(torch.optim.lr_scheduler, "LRScheduler", torch.optim.lr_scheduler._LRScheduler)
         scalers = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
         kinds = (torch.nn.Module, torch.optim.Optimizer, schedulers, scalers)
-        everything = gc.get_objects()
-        classes = {each for each in set(map(type, everything)) if issubclass(each, kinds)}
-        live = [each for each in everything if type(each) in classes]
+        live = _instances_of(kinds)
 
         modules = [each for each in live if is_a(each, torch.nn.Module) and "_modules" in vars(each)]
         children = {id(child) for module in modules for child in module._modules.values()}
@@ -78,6 +95,16 @@ class Inventory:
         names = [self._names.get(id(thing), type(thing).__name__) for thing in things]
         unique = {name: thing for name, thing in zip(names, things) if names.count(name) == 1}
         return weakref.WeakValueDictionary(dict(sorted(unique.items())))
+
+
+def _instances_of(kinds: tuple[type, ...]) -> list[Any]:
+    """There are some 300,000 objects, so they are gone through once, and in C."""
+    classes, unseen = set(), list(kinds)
+    while unseen:
+        classes.add(kind := unseen.pop())
+        unseen += type.__subclasses__(kind)
+    everything = gc.get_objects()
+    return list(compress(everything, map(classes.__contains__, map(type, everything))))
 
 
 def _is_weakly_held(value: Any) -> bool:

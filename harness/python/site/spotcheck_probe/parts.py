@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from .inventory import Inventory, is_a
+from .inventory import Inventory, is_a, variables
 from .prints import TensorPrints, bytes_of, of_bytes, of_number
 
 Prints = Iterator[dict[str, Any]]
+# Larger integers are hashes and times, or do not fit a float.
+LARGEST_COUNT = 2**50
 
 
 def parameters_of(optimizer: Any) -> list[Any]:
@@ -76,6 +78,24 @@ def numbers(found: Inventory) -> Prints:
     for name, scaler in found.scalers.items():
         yield from _numbers_in("other", ((f"{name}.{key.strip('_')}", v) for key, v in scaler.state_dict().items()))
     yield from _numbers_in("other", _attributes_of(found))
+
+
+class Counters:
+    """The program's integer variables. One that has never moved is a setting, or says where the run began."""
+
+    def __init__(self) -> None:
+        self.first: dict[str, int] | None = None
+        self.moved: set[str] = set()
+
+    def prints(self) -> Prints:
+        now = {name: value for name, value in variables() if type(value) is int and abs(value) < LARGEST_COUNT}
+        if self.first is None:
+            # A restart cannot know yet which will move.
+            self.first = shown = now
+        else:
+            self.moved.update(name for name, value in now.items() if self.first.get(name) != value)
+            shown = {name: value for name, value in now.items() if name in self.moved}
+        return (of_number("other", name, value) for name, value in shown.items())
 
 
 def random_states(found: Inventory) -> Prints:
