@@ -9,7 +9,7 @@ import { eachSettled } from "../harness/base/concurrency.ts";
 import { shippedFile } from "../harness/base/package-files.ts";
 import { preparePython } from "../harness/hosts/python.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
-import { SaveReader } from "../harness/sweep/run/save-reader.ts";
+import { SaveReader } from "../harness/hosts/save-reader.ts";
 import { toolCache, toolPython } from "../scripts/tools.ts";
 import { conclude } from "./results.ts";
 
