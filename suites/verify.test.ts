@@ -5,6 +5,7 @@ import { execa } from "execa";
 import { verify as exportedVerify, readHistory, type SweepReport, type VerifyOptions } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
 import { SPOTCHECK } from "../fixtures/checkout.ts";
+import { losing } from "../fixtures/lost-state/twins.ts";
 import { PAIRS } from "../fixtures/misleading/pairs.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { twin } from "../fixtures/resume-faults/twins.ts";
@@ -220,10 +221,9 @@ test("the command line: exit codes, JSON, JUnit, a baseline, and no secret in an
   );
   const stored = await readFile(join(finding.replay.split(" ").at(-1), "replay.json"), "utf8");
   expect([failed.all, json, junit, html, stored].join()).not.toContain("hunter2");
-  expect(
-    (await execa(finding.replay, { shell: true, reject: false, env: { SPOTCHECK_SECRET_1: "hunter2hunter2" } }))
-      .exitCode,
-  ).toBe(1);
+  const shown = /replay +(.* replay \.spotcheck\/verify-\S+\/finding-1)$/m.exec(String(failed.all))?.[1] ?? "";
+  const env = { SPOTCHECK_SECRET_1: "hunter2hunter2" };
+  expect((await execa(shown, { cwd, shell: true, reject: false, env })).stdout).toContain("FAIL restart-failed");
 
   expect((await sweep("--baseline", "known.json")).exitCode).toBe(0);
   expect((await cli(cwd, ["--shard", "3/2", "--", ...TRAIN])).exitCode).toBe(2);
@@ -234,6 +234,11 @@ test("a PyTorch loop that saves in place is caught, and one that renames is not"
   const command = ["python", join(import.meta.dirname, "../fixtures/frameworks/torch_loop.py"), "{checkpoint_dir}"];
   expect(ids(await verify({ command }))).toEqual(["restart-failed after a kill during a save"]);
   expect(await verify({ command: [...command, "--recipe"] })).toSurviveEveryCrash();
+});
+
+test("--preview shows the live state and the saved keys of a program that prints nothing", async ({ cli, folder }) => {
+  const { stdout } = await cli(await folder({}), ["--preview", "--", ...losing("none", "silent").command]);
+  expect(stdout).toMatch(/Live state, at 12 updates:\n +weights .*model.*optimizer .*exp_avg.*state\.pt +model/s);
 });
 
 test("--preview shows the steps, values and saves of one run", async ({ cli, folder }) => {
@@ -247,6 +252,7 @@ test("--preview shows the steps, values and saves of one run", async ({ cli, fol
   expect(stdout).toMatch(
     /Steps: 9, step 1 to step 9.*loss +9 values +1 to 0.11\n +lr .*no pass.*after step 3 +1 bytes +state/s,
   );
+  expect(stdout).toContain("Live state: none");
 });
 
 test("a C program that holds its output back has its saves placed among its steps", async ({ verify, folder }) => {

@@ -7,6 +7,7 @@ import { shownWord } from "../model/placeholders.ts";
 import { findingId } from "../sweep/baseline.ts";
 import type { FoundFault, PointOutcome, SweepOutcome } from "../sweep/outcome.ts";
 import { chartOf } from "./chart.ts";
+import { shortReplay } from "./short-command.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
 import { describeKilled, describePlace } from "./words/places.ts";
 import { describeCause, describeProblem } from "./words/problems.ts";
@@ -32,6 +33,7 @@ export function describeSweep(outcome: SweepOutcome): SweepReport {
     id: plain.findings[index]?.id ?? finding.id,
     kind: plain.findings[index]?.kind ?? finding.kind,
     replay: plain.findings[index]?.replay ?? "",
+    shortReplay: plain.findings[index]?.shortReplay,
   }));
   return { ...masked, findings, verdict: plain.verdict, evidence: plain.evidence };
 }
@@ -99,6 +101,7 @@ function findingOf(fault: FoundFault, expectation: Expectation): Finding {
     alsoAs: alsoAs.length > 0 ? alsoAs : undefined,
     likelyCause: cause && describeCause(cause),
     replay: [process.execPath, compiledScript("cli/main.js"), "replay", fault.replayFolder].map(quote).join(" "),
+    shortReplay: shortReplay(fault.replayFolder),
     replayNeeds: fault.replayNeeds.length > 0 ? fault.replayNeeds : undefined,
     accepted: fault.isAccepted,
     output: outputOf(inspection.run),

@@ -1,9 +1,11 @@
 import { groupBy } from "../base/group-by.ts";
 import { mask } from "../base/secrets.ts";
 import { formatBytes, listed } from "../base/wording.ts";
+import type { Inside } from "../history/inside.ts";
 import { pointsOf } from "../judge/expectation.ts";
 import { samplesOf } from "../judge/samples.ts";
 import type { Trait } from "../judge/traits.ts";
+import { PARTS } from "../model/parts.ts";
 import type { Preview } from "../sweep/preview.ts";
 import { asText } from "./sweep-text.ts";
 import { describePlace, describeSeries } from "./words/places.ts";
@@ -11,7 +13,7 @@ import { counted, describeDoubt, describeSteps } from "./words/verdicts.ts";
 
 const MOST_ROWS = 30;
 
-/** What one run showed: its steps, its values and its saves. */
+/** What one run showed: its steps, its values, its live state and its saves. */
 export function previewText({ dialect, trace, traits, saves, crashPoints, secrets }: Preview): string {
   const steps = pointsOf(trace).length;
   const samples = samplesOf(trace);
@@ -31,7 +33,7 @@ export function previewText({ dialect, trace, traits, saves, crashPoints, secret
     ),
   ]);
   const advice = [
-    steps < 2 && describeDoubt({ lacks: steps ? "a second step" : "steps" }),
+    steps < 2 && trace.inside.updates.size === 0 && describeDoubt({ lacks: steps ? "a second step" : "steps" }),
     saves.length === 0 && describeDoubt({ lacks: "a checkpoint" }),
   ];
   return [
@@ -42,13 +44,38 @@ export function previewText({ dialect, trace, traits, saves, crashPoints, secret
       ? [`Left out, as clocks, closing summaries or by --ignore: ${listed([...new Set(leftOut)], 12)}`]
       : []),
     ...(trace.artifacts.size > 0 ? [`Artifacts: ${listed([...trace.artifacts.keys()])}`] : []),
+    ...describeLiveState(trace.inside),
     `Saves, with ${counted(crashPoints, "crash point")}:`,
     ...tableOf(saveRows),
+    ...describeSavedKeys(trace.inside),
     "A sweep also slows a restart, and leaves out any value that then moves as a clock does.",
     ...advice.filter((line) => typeof line === "string"),
   ]
     .map((line) => asText(mask(line, secrets)))
     .join("\n");
+}
+
+function describeLiveState({ updates, probeFailure }: Inside): string[] {
+  if (probeFailure) return [`Live state: not followed, because the probe failed: ${probeFailure}`];
+  const [own] = updates.values();
+  if (!own) return ["Live state: none. The probe follows programs that step a PyTorch optimizer."];
+  const values = own.flatMap((update) => update.values);
+  const rows = PARTS.flatMap((part) => {
+    const names = [...new Set(values.filter((value) => value.part === part).map(({ name }) => name))];
+    if (part === "data" && own.some(({ batches }) => batches.length > 0)) names.push("the batches");
+    return names.length > 0 ? [[part, listed(names, 6)]] : [];
+  });
+  const ranks = updates.size > 1 ? ` in each of ${updates.size} ranks` : "";
+  return [`Live state, at ${counted(own.length, "update")}${ranks}:`, ...tableOf(rows)];
+}
+
+function describeSavedKeys({ saves, unreadable }: Inside): string[] {
+  const rows = [...saves].map(([path, values]) => {
+    const keys = [...new Set(values.map(({ name }) => name.split(".")[0] ?? ""))].filter(Boolean);
+    const failure = unreadable.find((each) => each.path === path)?.reason;
+    return [path, failure ? `cannot be read: ${failure}` : listed(keys, 6) || "no keys"];
+  });
+  return rows.length > 0 ? ["Keys of the last saves:", ...tableOf(rows)] : [];
 }
 
 const remarkOn = ({ isLearned }: Trait) => (isLearned ? "" : "compared, but earns no pass alone");

@@ -30,8 +30,10 @@ export interface Finding {
   alsoAs?: FindingKind[];
   /** Given only where the evidence shows it. */
   likelyCause?: string;
-  /** A shell command. */
+  /** A shell command, which works from any folder. */
   replay: string;
+  /** The same for people, from the folder that the sweep was started in. */
+  shortReplay?: string;
   /** The variables in which the replay needs secrets, since those are not stored. */
   replayNeeds?: string[];
   /** Listed in the baseline, and so no reason to fail. */

@@ -10,9 +10,13 @@ with contextlib.suppress(Exception):
     importlib.import_module("spotcheck_probe").install()
 sys.dont_write_bytecode = _wrote_none
 
-sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+_folder = os.path.dirname(__file__)
+_place = sys.path.index(_folder) if _folder in sys.path else 0
+sys.path[:] = [entry for entry in sys.path if entry != _folder]
 _this = sys.modules.pop(__name__)
 try:
     importlib.import_module(__name__)
 except ModuleNotFoundError:
     sys.modules[__name__] = _this
+# A launcher may build its children's PYTHONPATH from sys.path, as SageMaker's toolkit does.
+sys.path.insert(_place, _folder)

@@ -39,6 +39,10 @@ export async function saveReplay(
     await copyFile(path, join(folder, name));
     return name;
   };
+  // A replay runs on this machine, so it is judged against the run that was made here.
+  const isLocal = rig.options.on === "local";
+  const reference = isLocal ? expectation.reference : recording.trace;
+  const second = isLocal ? expectation.second : undefined;
   const repeated = [...trials.values()].filter(({ length }) => length > 1);
   await writeReplayFile(
     folder,
@@ -56,8 +60,8 @@ export async function saveReplay(
       state,
       killed: maskDeep(killed, rig.secrets),
       kill: killOf(witness),
-      reference: await keep(expectation.reference),
-      second: expectation.second && (await keep(expectation.second)),
+      reference: await keep(reference),
+      second: second && (await keep(second)),
       repeats: await Promise.all(repeated.map((runs) => Promise.all(runs.map(keep)))),
     },
     slots,
