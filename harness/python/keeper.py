@@ -9,6 +9,8 @@ import time
 
 MOST_BYTES = 64 * 2**20
 MOST_FILES = 256
+# File times lag the clock by up to this.
+TICK_SECONDS = 0.01
 
 
 class Keeper:
@@ -16,7 +18,7 @@ class Keeper:
 
     def __init__(self, into: str) -> None:
         self.into = into
-        self.started_at = time.time()
+        self.started_at = time.time() - TICK_SECONDS
         self.generation = self.bytes = self.files = 0
 
     def keep(self, path: str, relative: str) -> None:

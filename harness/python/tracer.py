@@ -182,7 +182,8 @@ class Tracer:
             self.hold_before_change(thread, "create" if is_open else kind, paths)
         destroys = kind in ("rename", "delete") or flags & os.O_TRUNC
         if self.keeper and destroys and (relative := inside(path, self.settings["folder"])):
-            self.keeper.keep(path, relative)
+            # The run has mounts of its own.
+            self.keeper.keep(f"/proc/{thread}/root{path}", relative)
         return True
 
     def through_links(self, path: str, kind: str) -> str:

@@ -38,7 +38,7 @@ test("caches, version control and what the caller picks stay behind", async ({ p
 });
 
 test("extra files are added, and replace the code's own", async ({ packed }) => {
-  const extraFiles = { "train.py": "replaced", "tools/large": "é".repeat(100_001), empty: "" };
+  const extraFiles = { "train.py": "replaced", "tools/large": "é".repeat(100_001), empty: "", a: "1", b: "2", c: "3" };
   expect(await packed({ extraFiles }, ["train.py", "lib"])).toEqual({ ...extraFiles, "lib/model.py": "lib/model.py" });
 });
 

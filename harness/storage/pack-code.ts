@@ -16,6 +16,7 @@ export interface PackOptions extends SelectOptions {
 }
 
 const MOST_NAMED = 20;
+const FILES_AT_ONCE = 4;
 
 /** Packs a program's code at the root of a `.tar.gz`, without credentials, `.git` and virtual environments. */
 export async function packCode(code: Code, archiveFile: string, options: PackOptions = {}): Promise<void> {
@@ -24,7 +25,9 @@ export async function packCode(code: Code, archiveFile: string, options: PackOpt
     ...options,
     leaveOut: (path) => Object.hasOwn(extraFiles, path) || (leaveOut?.(path) ?? false),
   });
-  const archive = new Pack({ ...ARCHIVE_FORMAT, cwd: code.folder, follow: true, noDirRecurse: true });
+  // Each extra file holds one of tar's jobs from the start, and with none left it waits for ever.
+  const jobs = FILES_AT_ONCE + Object.keys(extraFiles).length;
+  const archive = new Pack({ ...ARCHIVE_FORMAT, jobs, cwd: code.folder, follow: true, noDirRecurse: true });
   const written = pipeline(archive, createWriteStream(archiveFile));
   for (const path of selection.paths) archive.add(path);
   for (const [path, content] of Object.entries(extraFiles)) archive.add(memberOf(path, content));
