@@ -13,7 +13,8 @@ import type { LaunchPlan } from "./launch-plan.ts";
 import type { Platform } from "./platform.ts";
 
 const CLUSTER_DIR = "/opt/cluster";
-const PROBE_DIR = "/opt/spotcheck-probe";
+/** The probe takes the folder above its own for spotcheck's, so that must not be `/opt`. */
+const PROBE_DIR = "/opt/spotcheck-python/site";
 
 interface Start {
   rendezvousPort: number;

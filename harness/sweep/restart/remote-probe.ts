@@ -11,7 +11,8 @@ import { unpack } from "../../storage/archives.ts";
 import { joinUri } from "../../storage/locations.ts";
 import { ON_HOST } from "../run/run-log.ts";
 
-const IN_THE_CODE = "spotcheck_site";
+/** The probe takes the folder above its own for spotcheck's, so that must hold none of the user's code. */
+const IN_THE_CODE = "spotcheck_python/site";
 const IN_THE_OUTPUT = "spotcheck.probe";
 
 /** The lines of an entry point that load the probe into every interpreter that it starts. */
