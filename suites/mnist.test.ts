@@ -20,7 +20,7 @@ test("two-host MNIST survives a spot interruption, and its forgetful twin does n
   expect(compare).toThrow(
     new RegExp(`^diverged: loss differs at step ${pickUp + 1} on algo-\\d: steady 0\\.\\d+, resumed 0\\.\\d+`),
   );
-  expect(compare).toThrow(/Not restored: optimizer.*: optimizer\.momentum_buffer/);
+  expect(compare).toThrow(/Not restored: optimizer.*optimizer\.momentum_buffer/);
   expect(compare).toThrow(`Evidence: ${forgetful.history.path}`);
   expect(forgetful).toResumeLike(steady, { metrics: ["lr"] });
 });

@@ -2,6 +2,7 @@ import { groupBy } from "../base/group-by.ts";
 import { mask } from "../base/secrets.ts";
 import { formatBytes, listed } from "../base/wording.ts";
 import type { Inside } from "../history/inside.ts";
+import { UPDATES } from "../history/reader/reading.ts";
 import { pointsOf } from "../judge/expectation.ts";
 import { samplesOf } from "../judge/samples.ts";
 import type { Trait } from "../judge/traits.ts";
@@ -22,7 +23,9 @@ export function previewText({ dialect, trace, traits, saves, crashPoints, secret
     const course = values.length > 1 ? `${values[0]} to ${values.at(-1)}` : `${values[0]}`;
     return [describeSeries(trait.series), counted(values.length, "value"), course, remarkOn(trait)];
   };
-  const byUse = groupBy(traits, ([, { leftOut }]) => Boolean(leftOut));
+  // The updates are shown with the live state.
+  const printed = [...traits].filter(([, { series }]) => series.source !== UPDATES);
+  const byUse = groupBy(printed, ([, { leftOut }]) => Boolean(leftOut));
   const leftOut = (byUse.get(true) ?? []).map(([, { series }]) => describeSeries(series));
   const saveRows = saves.map(({ after, files }) => [
     after ? `after ${describePlace(after)}` : "before the first step",
