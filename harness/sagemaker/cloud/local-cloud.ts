@@ -11,14 +11,15 @@ import { PartBuffers } from "../../storage/part-buffers.ts";
 import { removeBucket } from "../../storage/remove-bucket.ts";
 import { type Credentials, s3Client } from "../../storage/s3-client.ts";
 import { randomCredentials, type S3Address } from "../../storage/s3-server.ts";
-import { iamActionOf, JOB_APP_ID } from "./call-log.ts";
+import { CallLog, JOB_APP_ID } from "./call-log.ts";
 import { CONTROL_TARGET, controlOperations } from "./control.ts";
-import { identityService } from "./identity-service.ts";
+import { iamOperations, stsOperations } from "./identity-service.ts";
 import { jsonService } from "./json-service.ts";
 import { LAYER_ROUTE, LayerStore } from "./layer-store.ts";
 import { LogStore } from "./log-store.ts";
 import { logsOperations } from "./logs-service.ts";
 import type { Platform } from "./platform.ts";
+import { queryService } from "./query-service.ts";
 import { RegistryService } from "./registry-service.ts";
 import { S3Gateway } from "./s3-gateway.ts";
 import { ScenarioPlayer } from "./scenario-player.ts";
@@ -84,17 +85,18 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     jsonService("CloudWatch Logs", "Logs_20140328", logsOperations(platform.logs), scenarioPlayer),
     jsonService("ECR", "AmazonEC2ContainerRegistry_V20150921", platform.registry.operations, scenarioPlayer),
     jsonService("control", CONTROL_TARGET, controlOperations(training, storageFaults)),
-    identityService(account),
+    queryService("iam", iamOperations(account, clock), scenarioPlayer),
+    queryService("sts", stsOperations(account, credentials, clock), scenarioPlayer),
   ];
-  const calls = new Map<string, number>();
+  const calls = new CallLog();
   const route = (request: IncomingMessage, response: ServerResponse) => {
     if (request.url?.startsWith(LAYER_ROUTE)) return layers.serve(request.url, response);
     const isS3 = scopeOf(request.headers.authorization ?? request.url)?.service === "s3";
-    return isS3 ? gateway.serve(request, response) : serveHandlers(handlers, credentials, request, response);
+    if (!isS3) return serveHandlers({ handlers, credentials, calls }, request, response);
+    calls.note(request);
+    return gateway.serve(request, response);
   };
   server.on("request", (request, response) => {
-    const action = iamActionOf(request);
-    if (action) calls.set(action, (calls.get(action) ?? 0) + 1);
     route(request, response).catch(() => response.destroy());
   });
 
@@ -102,7 +104,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     endpoint,
     credentials,
     account,
-    calls,
+    calls: calls.counts,
     clientEnvironment: platform.clientEnvironment,
     async close() {
       closing.abort();
@@ -123,7 +125,7 @@ function clientEnvironment(
   { accessKeyId, secretAccessKey }: Credentials,
   region: string,
 ): Record<string, string> {
-  const services = ["", "_S3", "_SAGEMAKER", "_CLOUDWATCH_LOGS", "_STS", "_ECR"];
+  const services = ["", "_S3", "_SAGEMAKER", "_CLOUDWATCH_LOGS", "_STS", "_IAM", "_ECR"];
   return {
     ...Object.fromEntries(services.map((service) => [`AWS_ENDPOINT_URL${service}`, endpoint])),
     AWS_ACCESS_KEY_ID: accessKeyId,

@@ -7,7 +7,7 @@ import { messageOf } from "../../base/errors.ts";
 import type { Credentials } from "../../storage/s3-client.ts";
 import type { S3Address } from "../../storage/s3-server.ts";
 import { ApiError, errorElement } from "./api-error.ts";
-import { authenticate, scopeOf, signatureFor } from "./signature.ts";
+import { authenticate, SESSION_TOKEN, scopeOf, signatureFor } from "./signature.ts";
 import type { StorageFaults } from "./storage-faults.ts";
 
 /**
@@ -27,7 +27,7 @@ export class S3Gateway {
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     try {
-      if (!this.upstream.ours) await this.#signAgain(request);
+      if (!this.upstream.ours || request.headers[SESSION_TOKEN]) await this.#signAgain(request);
       const fault = this.faults.strike(request);
       if (fault?.kind === "s3-failure")
         throw new ApiError("InternalError", "We encountered an internal error. Please try again.", 500);
@@ -47,9 +47,13 @@ export class S3Gateway {
     this.#agent.destroy();
   }
 
-  /** A server of ours shares the cloud's credentials and checks them itself. Someone else's has its own. */
+  /**
+   * A server of ours shares the cloud's credentials and checks them itself. Someone else's has its own, and neither
+   * knows the tokens of `AssumeRole`.
+   */
   async #signAgain(request: IncomingMessage): Promise<void> {
     const scope = await authenticate(request, this.credentials);
+    delete request.headers[SESSION_TOKEN];
     request.headers.host = new URL(this.upstream.endpoint).host;
     request.headers.authorization = await signatureFor(request, this.upstream.credentials, scope);
   }

@@ -3,21 +3,27 @@ import { getResponse, type RequestHandler } from "msw";
 import { messageOf } from "../../base/errors.ts";
 import type { Credentials } from "../../storage/s3-client.ts";
 import { ApiError } from "./api-error.ts";
-import { queryError, speaksQueryProtocol } from "./identity-service.ts";
+import type { CallLog } from "./call-log.ts";
 import { jsonError } from "./json-service.ts";
+import { denied, queryError, speaksQueryProtocol } from "./query-service.ts";
 import { authenticate } from "./signature.ts";
 
 /** Above the largest real request, a 20 MiB image layer part in base64. */
 const LARGEST_BODY = 32 * 2 ** 20;
 
+export interface Services {
+  handlers: RequestHandler[];
+  credentials: Credentials;
+  calls: CallLog;
+}
+
 /** Answers one HTTP request from the msw handlers, so that clients in any language reach them. */
 export async function serveHandlers(
-  handlers: RequestHandler[],
-  credentials: Credentials,
+  services: Services,
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
-  const answer = await answerFor(handlers, credentials, request).catch((error) => {
+  const answer = await answerFor(services, request).catch((error) => {
     const known = error instanceof ApiError ? error : new ApiError("InternalFailure", messageOf(error), 500);
     return speaksQueryProtocol(request.headers["content-type"]) ? queryError(known) : jsonError(known);
   });
@@ -25,13 +31,10 @@ export async function serveHandlers(
   response.writeHead(answer.status, Object.fromEntries(answer.headers)).end(Buffer.from(await answer.arrayBuffer()));
 }
 
-async function answerFor(
-  handlers: RequestHandler[],
-  credentials: Credentials,
-  request: IncomingMessage,
-): Promise<Response> {
+async function answerFor({ handlers, credentials, calls }: Services, request: IncomingMessage): Promise<Response> {
   const body = await readBody(request);
   const { service } = await authenticate(request, credentials, body);
+  calls.note(request, body);
   const headers = request.headers as Record<string, string>;
   const asked = new Request(`http://127.0.0.1${request.url}`, {
     method: request.method,
@@ -40,7 +43,10 @@ async function answerFor(
   });
   const answer = await getResponse(handlers, asked);
   if (answer) return answer;
-  throw new ApiError("UnknownOperationException", `spotcheck's local cloud does not have the service ${service}.`);
+  const missing = `spotcheck's local cloud does not have the service ${service}.`;
+  throw speaksQueryProtocol(headers["content-type"])
+    ? denied(missing)
+    : new ApiError("UnknownOperationException", missing);
 }
 
 async function readBody(request: IncomingMessage): Promise<Buffer<ArrayBuffer>> {

@@ -5,6 +5,8 @@ import { SignatureV4 } from "@smithy/signature-v4";
 import type { Credentials } from "../../storage/s3-client.ts";
 import { ApiError } from "./api-error.ts";
 
+export const SESSION_TOKEN = "x-amz-security-token";
+
 export interface Scope {
   accessKeyId: string;
   region: string;
@@ -25,7 +27,8 @@ export async function signatureFor(
   scope: Scope,
   body?: Buffer,
 ): Promise<string> {
-  const names = /SignedHeaders=([^,]+)/.exec(request.headers.authorization ?? "")?.[1]?.split(";") ?? [];
+  const listed = /SignedHeaders=([^,]+)/.exec(request.headers.authorization ?? "")?.[1]?.split(";") ?? [];
+  const names = listed.filter((name) => name !== SESSION_TOKEN || name in request.headers);
   const [path = "/", search] = (request.url ?? "/").split("?");
   const signed = await signerFor(credentials, scope).sign(
     {
