@@ -73,7 +73,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     clock,
     scenarioPlayer,
     logs: new LogStore(clock),
-    registry: new RegistryService(account, endpoint, layers),
+    registry: new RegistryService(account, endpoint, layers, clock),
     closing: closing.signal,
     regionOfBucket: (bucket) => gateway.buckets.get(bucket),
     storage: (uri) => openStorage(uri, () => ownS3, partBuffers),

@@ -1,21 +1,15 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
-import { type EcrImage, formatEcrUri } from "../../model/ecr-uri.ts";
+import type { Clock } from "../../base/clock.ts";
+import type { EcrImage } from "../../model/ecr-uri.ts";
 import { referencesOf } from "../../model/image-manifest.ts";
 import { ApiError } from "./api-error.ts";
 import { integer, list, oneOf, parseRequest, text } from "./constraints.ts";
 import type { Operations } from "./json-service.ts";
-import { LAYER_ROUTE, type Layer, type LayerStore, PART_BYTES } from "./layer-store.ts";
+import { LAYER_ROUTE, type LayerStore, PART_BYTES } from "./layer-store.ts";
+import { describeImages, describeRepository, type Repository } from "./repository.ts";
 
-interface Repository {
-  registryId: string;
-  repositoryName: string;
-  region: string;
-  imageTagMutability: string;
-  layers: Map<string, Layer>;
-  manifests: Map<string, { imageManifest: string; imageManifestMediaType: string }>;
-  tags: Map<string, string>;
-}
+const TOKEN_SECONDS = 12 * 3600;
 
 const digest = text(1, 100, "sha256:[0-9a-f]{64}");
 const inRepository = z.object({
@@ -28,8 +22,19 @@ const newImage = {
   imageManifest: text(1, 4 * 2 ** 20),
   imageManifestMediaType: z.string().optional(),
 };
+const pages = { maxResults: integer(1, 1000).default(100), nextToken: text(1, 20, "\\d+").default("0") };
+const repositoryQuery = z.object({
+  ...pages,
+  registryId: inRepository.shape.registryId,
+  repositoryNames: list(inRepository.shape.repositoryName, 1, 100).optional(),
+});
+const imageQuery = {
+  ...pages,
+  imageIds: list(imageId, 1, 100).optional(),
+  filter: z.object({ tagStatus: oneOf("TAGGED", "UNTAGGED", "ANY").optional() }).optional(),
+};
 
-/** ECR: repositories for each account and region, with the operations that push and pull an image. */
+/** ECR: repositories for each account and region, with the operations that push, list and pull images. */
 export class RegistryService {
   readonly #repositories = new Map<string, Repository>();
 
@@ -37,6 +42,7 @@ export class RegistryService {
     private readonly account: string,
     private readonly endpoint: string,
     private readonly store: LayerStore,
+    private readonly clock: Clock,
   ) {}
 
   readonly operations: Operations = {
@@ -46,18 +52,46 @@ export class RegistryService {
       const key = `${registryId} ${region} ${repositoryName}`;
       if (this.#repositories.has(key))
         throw new ApiError("RepositoryAlreadyExistsException", `The repository '${repositoryName}' already exists.`);
-      this.#repositories.set(key, {
+      const repository: Repository = {
         registryId,
         repositoryName,
         region,
+        createdAt: this.#now(),
         imageTagMutability,
         layers: new Map(),
         manifests: new Map(),
         tags: new Map(),
-      });
-      const [repositoryUri] = formatEcrUri({ account: registryId, region, repository: repositoryName }).split(":");
-      return { repository: { registryId, repositoryName, repositoryUri, imageTagMutability } };
+      };
+      this.#repositories.set(key, repository);
+      return { repository: describeRepository(repository) };
     },
+    DescribeRepositories: (body, region) => {
+      const { registryId = this.account, repositoryNames, ...paging } = parse(repositoryQuery, body);
+      const found =
+        repositoryNames?.map((name) => this.#find(registryId, region, name)) ??
+        [...this.#repositories.values()].filter((each) => each.registryId === registryId && each.region === region);
+      const { items, nextToken } = pageOf(found, paging);
+      return { repositories: items.map(describeRepository), nextToken };
+    },
+    DescribeImages: this.#on(imageQuery, (repository, { imageIds, filter, ...paging }) => {
+      const wanted = imageIds?.map((id) => digestOf(repository, id));
+      const found = describeImages(repository).filter(
+        ({ imageDigest, imageTags }) =>
+          (wanted?.includes(imageDigest) ?? true) && filter?.tagStatus !== (imageTags ? "UNTAGGED" : "TAGGED"),
+      );
+      const { items, nextToken } = pageOf(found, paging);
+      return { imageDetails: items, nextToken };
+    }),
+    // The token opens nothing. The address is this cloud's, so that a `docker login` which uses it stays here.
+    GetAuthorizationToken: () => ({
+      authorizationData: [
+        {
+          authorizationToken: btoa("AWS:made-up-by-spotcheck"),
+          expiresAt: this.#now() + TOKEN_SECONDS,
+          proxyEndpoint: this.endpoint,
+        },
+      ],
+    }),
     BatchGetImage: this.#on({ imageIds: list(imageId, 1, 100) }, (repository, { imageIds }) => ({
       images: imageIds.flatMap((id) => imageIn(repository, id) ?? []),
       failures: imageIds.flatMap((id) =>
@@ -102,7 +136,7 @@ export class RegistryService {
         return { uploadId, layerDigest };
       },
     ),
-    PutImage: this.#on(newImage, (repository, image) => ({ image: putImage(repository, image) })),
+    PutImage: this.#on(newImage, (repository, image) => ({ image: putImage(repository, image, this.#now()) })),
   };
 
   /** Whether the image's repository is here and the image is not. An image from elsewhere is taken on trust. */
@@ -117,16 +151,36 @@ export class RegistryService {
   ): Operations[string] {
     return (body, region) => {
       const { registryId = this.account, repositoryName } = parse(inRepository, body);
-      const repository = this.#repositories.get(`${registryId} ${region} ${repositoryName}`);
-      if (!repository) {
-        throw new ApiError(
-          "RepositoryNotFoundException",
-          `The repository with name '${repositoryName}' does not exist in the registry with id '${registryId}'`,
-        );
-      }
-      return answer(repository, parse(z.object(shape), body));
+      return answer(this.#find(registryId, region, repositoryName), parse(z.object(shape), body));
     };
   }
+
+  #find(registryId: string, region: string, name: string): Repository {
+    const repository = this.#repositories.get(`${registryId} ${region} ${name}`);
+    if (repository) return repository;
+    throw new ApiError(
+      "RepositoryNotFoundException",
+      `The repository with name '${name}' does not exist in the registry with id '${registryId}'`,
+    );
+  }
+
+  #now(): number {
+    return this.clock.now() / 1000;
+  }
+}
+
+function pageOf<Item>(all: Item[], { maxResults, nextToken }: { maxResults: number; nextToken: string }) {
+  const end = Number(nextToken) + maxResults;
+  return { items: all.slice(Number(nextToken), end), nextToken: end < all.length ? String(end) : undefined };
+}
+
+function digestOf(repository: Repository, id: z.output<typeof imageId>): string | undefined {
+  const image = imageIn(repository, id);
+  if (image) return image.imageId.imageDigest;
+  throw new ApiError(
+    "ImageNotFoundException",
+    `The image with imageId {imageDigest:'${id.imageDigest ?? null}', imageTag:'${id.imageTag ?? null}'} does not exist within the repository with name '${repository.repositoryName}' in the registry with id '${repository.registryId}'`,
+  );
 }
 
 const parse = <Schema extends z.ZodType>(schema: Schema, body: unknown) =>
@@ -137,12 +191,15 @@ function imageIn(
   { imageTag, imageDigest = tags.get(imageTag ?? "") }: z.output<typeof imageId>,
 ) {
   const manifest = manifests.get(imageDigest ?? "");
-  return manifest && { registryId, repositoryName, imageId: { imageTag, imageDigest }, ...manifest };
+  if (!manifest) return undefined;
+  const { imageManifest, imageManifestMediaType } = manifest;
+  return { registryId, repositoryName, imageId: { imageTag, imageDigest }, imageManifest, imageManifestMediaType };
 }
 
 function putImage(
   repository: Repository,
   { imageManifest, imageTag, ...given }: z.output<z.ZodObject<typeof newImage>>,
+  imagePushedAt: number,
 ) {
   const { layers, manifests, tags } = repository;
   const imageDigest = `sha256:${createHash("sha256").update(imageManifest).digest("hex")}`;
@@ -162,7 +219,7 @@ function putImage(
       `The image tag '${imageTag}' already exists and cannot be overwritten because the repository is immutable.`,
     );
   }
-  manifests.set(imageDigest, { imageManifest, imageManifestMediaType });
+  manifests.set(imageDigest, { imageManifest, imageManifestMediaType, imagePushedAt });
   if (imageTag) tags.set(imageTag, imageDigest);
   return imageIn(repository, { imageTag, imageDigest });
 }
