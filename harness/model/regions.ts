@@ -14,6 +14,13 @@ const PARTITIONS: [regionPrefix: string, Partition][] = [
   ["us-isof-", { name: "aws-iso-f", suffix: "csp.hci.ic.gov" }],
 ];
 
+/** What the hosts of AWS's services end in, the dual-stack ones included. */
+export const AWS_DOMAINS = [
+  ...new Set(PARTITIONS.map(([, { suffix }]) => suffix)),
+  "api.aws",
+  "api.amazonwebservices.com.cn",
+];
+
 export function partitionOf(region: string): Partition {
   return PARTITIONS.find(([prefix]) => region.startsWith(prefix))?.[1] ?? { name: "aws", suffix: "amazonaws.com" };
 }

@@ -1,4 +1,4 @@
-"""Loads the probe into every interpreter of a run, and then whatever `sitecustomize` this one stands in front of."""
+"""Loads the probe or the steering into an interpreter, and then whatever `sitecustomize` this one stands before."""
 
 import contextlib
 import importlib
@@ -8,6 +8,8 @@ import sys
 _wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
 with contextlib.suppress(Exception):
     importlib.import_module("spotcheck_probe").install()
+if "SPOTCHECK_STEER_TO" in os.environ:
+    importlib.import_module("spotcheck_steering").install()
 sys.dont_write_bytecode = _wrote_none
 
 _folder = os.path.dirname(__file__)
