@@ -13,7 +13,7 @@ import {
   SageMakerClient,
   StopTrainingJobCommand,
 } from "@aws-sdk/client-sagemaker";
-import { AssumeRoleCommand, GetCallerIdentityCommand } from "@aws-sdk/client-sts";
+import { GetCallerIdentityCommand, GetSessionTokenCommand } from "@aws-sdk/client-sts";
 import { describe, expect } from "spotcheck/vitest";
 import { failureOf, test } from "../fixtures/programs.ts";
 
@@ -150,9 +150,7 @@ test("it knows the caller, and says what it lacks", async ({ session: { clients 
   await expect(clients.sagemaker.send(new ListEndpointsCommand())).rejects.toThrow(
     "has no SageMaker operation ListEndpoints. It has: CreateTrainingJob",
   );
-  await expect(clients.sts.send(new AssumeRoleCommand({ RoleArn: "r", RoleSessionName: "s" }))).rejects.toThrow(
-    "has no sts operation AssumeRole",
-  );
+  await expect(clients.sts.send(new GetSessionTokenCommand())).rejects.toThrow("has no sts operation GetSessionToken");
 });
 
 test("it refuses any credentials but the run's", async ({ session: { clients, region } }) => {
