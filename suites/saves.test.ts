@@ -56,7 +56,11 @@ test("toResumeLike finds an array that is saved, never printed and not restored"
   const interrupted = { faults: [faults.spotInterruption({ afterStep: 3 })] };
   const sound = await jobThat("step weight average");
   const lossy = await jobThat("step weight");
-  const [steady, shaken, forgetful] = await Promise.all([sound.fit(), sound.fit({}, interrupted), lossy.fit({}, interrupted)]);
+  const [steady, shaken, forgetful] = await Promise.all([
+    sound.fit(),
+    sound.fit({}, interrupted),
+    lossy.fit({}, interrupted),
+  ]);
 
   expect(shaken).toResumeLike(steady);
   expect(() => expect(forgetful).toResumeLike(steady)).toThrow(/state\.npz differs .* in average/);

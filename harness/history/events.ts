@@ -40,6 +40,8 @@ export const eventSchema = z.discriminatedUnion("type", [
     metrics: text.optional(),
   }),
   event("status", { status: text, message: text.optional() }),
+  /** Something in the job that would go, or went, differently on AWS. */
+  event("warning", { message: text }),
   event("attempt-started", {
     attempt: number,
     hosts: z.array(text),
@@ -57,7 +59,13 @@ export const eventSchema = z.discriminatedUnion("type", [
     /** The file was written anew with this row as it stood before, so the row may be a copy or a step done again. */
     carried: z.boolean().optional(),
   }),
-  event("file-synced", { ...onHost, path: text, change: z.enum(["uploaded", "deleted"]) }),
+  event("file-synced", {
+    ...onHost,
+    path: text,
+    change: z.enum(["uploaded", "deleted"]),
+    /** When the program last wrote it. */
+    writtenAt: number.optional(),
+  }),
   /** The recording of a sweep kept the state that this change left. */
   event("state-changed", { attempt: number, paths: z.array(text) }),
   event("files-used", {

@@ -1,3 +1,4 @@
+import type { LineListener } from "./lines.ts";
 import type { Running } from "./process.ts";
 
 export const ML_ROOT = "/opt/ml";
@@ -23,7 +24,7 @@ export interface HostSpec {
   entrypoint?: string[];
   args: string[];
   env: Record<string, string>;
-  onLine: (line: string) => void;
+  onLine: LineListener;
 }
 
 /** A way to give a job a machine. */

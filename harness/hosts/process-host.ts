@@ -11,6 +11,6 @@ export const processHosts: HostKind = {
     startProcess([...entrypoint, ...args], {
       cwd: join(disk, "ml"),
       env: { HOME: join(disk, "home"), TMPDIR: join(disk, "tmp"), ...env, SAGEMAKER_BASE_DIR: join(disk, "ml") },
-      onLine,
+      onLine: (line, _stream, isFrame) => onLine(line, isFrame),
     }),
 };

@@ -12,7 +12,7 @@ export interface ProcessOptions {
   cwd?: string;
   /** The whole environment. By default, this process's. */
   env?: NodeJS.ProcessEnv;
-  onLine?: (line: string, stream: "stdout" | "stderr") => void;
+  onLine?: (line: string, stream: "stdout" | "stderr", isFrame: boolean) => void;
 }
 
 /** A program together with everything that it starts. */
@@ -96,10 +96,10 @@ export async function runTool(command: readonly string[], options: ProcessOption
   const output: string[] = [];
   const tool = await startProcess(command, {
     ...options,
-    onLine(line, stream) {
+    onLine(line, stream, isFrame) {
       tail.add(line);
       if (stream === "stdout") output.push(line);
-      options.onLine?.(line, stream);
+      options.onLine?.(line, stream, isFrame);
     },
   });
   const code = await tool.exited;
@@ -125,7 +125,7 @@ async function watch(
 ): Promise<number> {
   const streams = (["stdout", "stderr"] as const).filter((name) => child[name]);
   const drained = Promise.all(
-    streams.map((name) => readLines(child[name] as Readable, (line) => onLine?.(line, name))),
+    streams.map((name) => readLines(child[name] as Readable, (line, isFrame) => onLine?.(line, name, isFrame))),
   );
   const [code, signal] = (await once(child, "exit")) as [number | null, NodeJS.Signals];
   await afterExit?.();

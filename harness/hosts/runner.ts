@@ -59,6 +59,8 @@ export interface TraceSettings {
   probeFile?: string;
   /** Gets a copy of each save that the run wrote and then replaces, in a folder for each generation. */
   keepsSavesIn?: string;
+  /** Put SageMaker's upload markers beside its files, whenever it lists a folder. */
+  laysMarkers?: boolean;
 }
 
 export interface RunRequest {
@@ -87,6 +89,8 @@ export interface RunEnd {
   made?: string[];
   renamedTo?: string[];
   mapped?: string[];
+  /** The upload markers that its listings held. */
+  markers?: string[];
   /** Absolute paths that were emptied as they were opened. */
   truncated?: string[];
   /** Absolute paths outside the folder, and how often each was written anew. */

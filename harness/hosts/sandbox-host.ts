@@ -22,7 +22,7 @@ export function sandboxHosts(bwrap: string, runtime: string[]): HostKind {
       const args = [...ISOLATION, "--hostname", spec.name, ...fileSystem(spec, runtime), "--chdir", ML_ROOT];
       const sandbox = await startProcess([bwrap, ...args, "--", ...(spec.entrypoint ?? []), ...spec.args], {
         env: { HOME, ...spec.env },
-        onLine: spec.onLine,
+        onLine: (line, _stream, isFrame) => spec.onLine(line, isFrame),
       });
       return {
         ...sandbox,

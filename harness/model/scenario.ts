@@ -35,8 +35,8 @@ export interface CapacityRule {
   after?: number;
   /** How many tries it strikes: all by default. */
   times?: number | "always";
-  /** `fail`, the default, ends the job with `CapacityError`. `pending` waits for ever. */
-  outcome?: "fail" | "pending";
+  /** `fail`, the default, ends the job with `CapacityError`. `pending` and `starting` wait for ever, in that status. */
+  outcome?: "fail" | "pending" | "starting";
 }
 
 /** A limit, beyond which `CreateTrainingJob` answers `ResourceLimitExceeded`. */
@@ -99,7 +99,7 @@ export const scenarioSchema = z.strictObject({
       ...where,
       after,
       times: times.default("always"),
-      outcome: z.enum(["fail", "pending"]).default("fail"),
+      outcome: z.enum(["fail", "pending", "starting"]).default("fail"),
     }),
   ),
   quotas: rules(z.strictObject({ ...where, limit: z.int().nonnegative() })),

@@ -60,7 +60,7 @@ export interface SettingsInput {
   leaseSeconds?: number;
   /** The name or ARN of the role for jobs that name none: `SageMakerRole` by default. */
   role?: string;
-  /** The image for jobs that name none. By default a `pytorch-training` URI. */
+  /** The image for jobs that name none. By default AWS's own `pytorch-training` image in the job's region. */
   image?: string;
   /** The instance type for jobs that name none: `ml.c5.xlarge` by default. */
   instanceType?: string;
@@ -70,6 +70,8 @@ export interface SettingsInput {
   stopGraceSeconds?: number;
   /** The pause between passes of a local job's checkpoint sync: 0.1 by default. */
   checkpointSyncSeconds?: number;
+  /** Put `.sagemaker-uploading` and `.sagemaker-uploaded` files in a local job's checkpoint folder, as AWS does. On by default. */
+  uploadMarkers?: boolean | string;
   /** Pass the SIGTERM that a local host gets on to its script. */
   forwardSigterm?: boolean | string;
   /** Follow the live state of local PyTorch jobs, for `toResumeLike`. On by default. */
@@ -140,6 +142,7 @@ const schema = z.strictObject({
   timeoutSeconds: seconds.positive().default(40 * 60),
   stopGraceSeconds: seconds.default(120),
   checkpointSyncSeconds: seconds.positive().default(0.1),
+  uploadMarkers: flag.default(true),
   forwardSigterm: flag.default(false),
   probe: flag.default(true),
   scratchRoot: folder.prefault("/tmp/spotcheck-scratch"),

@@ -23,6 +23,8 @@ export interface VerifyOptions {
   sagemaker?: boolean;
   /** Under `sagemaker`: each input channel's name, and its file or folder. */
   channels?: Record<string, string>;
+  /** Under `sagemaker`: `false` keeps the `.sagemaker-uploaded` files out of the checkpoint folder. */
+  uploadMarkers?: boolean;
   /** How to read the output: a regular expression whose groups are the step and the metrics. */
   metrics?: string;
   /** Globs of final files to compare, in the checkpoint folder or the working one. */
@@ -130,6 +132,13 @@ export const VERIFY_OPTIONS = {
     PROGRAM,
     "--channel <NAME=PATH>",
     "an input channel for --sagemaker",
+  ),
+  uploadMarkers: option(
+    z.boolean().default(true),
+    "switch",
+    PROGRAM,
+    "--no-upload-markers",
+    "under --sagemaker, put no .sagemaker-uploaded files in the checkpoint folder",
   ),
   metrics: option(
     text.optional(),

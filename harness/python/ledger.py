@@ -8,7 +8,7 @@ from collections import Counter
 from typing import Any
 
 MOST_TOLD = 10_000
-LISTS = "reads", "workReads", "truncated", "sought", "made", "renamedTo", "refused", "mapped", "ports"
+LISTS = "reads", "workReads", "truncated", "sought", "made", "renamedTo", "refused", "mapped", "ports", "markers"
 
 
 def inside(path: str, folder: str | None) -> str | None:

@@ -19,6 +19,7 @@ from typing import Any
 from isolation import checked, libc
 from keeper import Keeper
 from ledger import Ledger, inside
+from markers import Markers
 
 # Name: the numbers on x86-64 and on Arm64, what it does, and which arguments say to what.
 # A pair is a folder descriptor and a path; a lone number is a file descriptor. None stands for the working folder.
@@ -125,6 +126,7 @@ class Tracer:
         self.calls = numbered_calls()
         self.ledger = Ledger(settings)
         self.keeper = Keeper(settings["keepsSavesIn"]) if settings.get("keepsSavesIn") else None
+        self.markers = Markers() if settings.get("laysMarkers") else None
 
     def follow(self, pid: int) -> dict[str, Any]:
         """Serve calls until the program exits, and return what it was seen to do."""
@@ -176,6 +178,9 @@ class Tracer:
             return False
         if is_open:
             self.ledger.opened(path, flags)
+        if self.markers and flags & os.O_DIRECTORY and (listed := inside(path, self.settings["folder"])) is not None:
+            names = self.markers.lay_in(f"/proc/{thread}/root{path}")
+            self.ledger.seen["markers"].update(os.path.join(listed, name) for name in names)
         if changes and kind != "delete" and not name.startswith("mkdir"):
             self.ledger.written(path, "open" if is_open else kind, appends=bool(flags & os.O_APPEND))
         if changes:

@@ -30,6 +30,8 @@ function describe(event: HistoryEvent): string | undefined {
     case "status":
       if (event.status === "Unavailable") return event.message;
       return TELLING_STATUSES.includes(event.status) ? `status ${event.status}` : undefined;
+    case "warning":
+      return `warning: ${event.message}`;
     case "attempt-started": {
       const restored = event.restoredFiles > 0 ? `, ${count(event.restoredFiles, "checkpoint file")} restored` : "";
       return `attempt ${event.attempt} starts${event.hosts.length > 0 ? " on " : ""}${event.hosts.join(", ")}${restored}`;

@@ -4,12 +4,16 @@ import { pause } from "../base/clock.ts";
 import { undefinedIfMissing } from "../base/errors.ts";
 import { eachFile } from "./folders.ts";
 import type { Storage } from "./storage.ts";
+import { isUploadMarker, UploadMarkers } from "./upload-markers.ts";
 import { type LocalFile, versionOf, walk } from "./walk.ts";
 
 export interface SyncOptions {
   intervalMs: number;
   mirrorDeletes: boolean;
-  onChange?: (key: string, change: "uploaded" | "deleted") => void;
+  /** Put SageMaker's markers beside the files. They are never uploaded themselves. */
+  withMarkers?: boolean;
+  /** `writtenAt` is an uploaded file's time, in epoch milliseconds. */
+  onChange?: (key: string, change: "uploaded" | "deleted", writtenAt?: number) => void;
 }
 
 // File times advance in ticks, so a file changed this recently could change again without a new time.
@@ -19,17 +23,20 @@ const TICK_MS = 20;
 export class FolderSync {
   readonly #stored = new Map<string, string>();
   readonly #stopped = new AbortController();
+  readonly #markers?: UploadMarkers;
   #lastPass: Promise<unknown> = Promise.resolve();
 
   constructor(
     private readonly folder: string,
     private readonly storage: Storage,
     private readonly options: SyncOptions,
-  ) {}
+  ) {
+    if (options.withMarkers) this.#markers = new UploadMarkers(folder);
+  }
 
   /** What the folder holds now counts as stored already. */
   async start(): Promise<void> {
-    for await (const { key, stats } of walk(this.folder)) this.#stored.set(key, versionOf(stats));
+    for (const { key, stats } of (await this.#list()).files) this.#stored.set(key, versionOf(stats));
     void this.#loop();
   }
 
@@ -46,18 +53,30 @@ export class FolderSync {
     await this.#lastPass;
   }
 
+  async markerThatWasRead(): Promise<string | undefined> {
+    return this.#markers?.oneRead((await this.#list()).markers);
+  }
+
+  async #list(): Promise<{ files: LocalFile[]; markers: string[] }> {
+    const files: LocalFile[] = [];
+    const markers: string[] = [];
+    for await (const file of walk(this.folder)) {
+      if (this.#markers && isUploadMarker(file.key)) markers.push(file.key);
+      else files.push(file);
+    }
+    return { files, markers };
+  }
+
   async #loop(): Promise<void> {
     // After a failure, the next pass tries again.
     while (await pause(this.options.intervalMs, this.#stopped.signal)) await this.flush().catch(() => {});
   }
 
   async #pass(): Promise<void> {
-    const present = new Set<string>();
-    const changed: LocalFile[] = [];
-    for await (const file of walk(this.folder)) {
-      present.add(file.key);
-      if (this.#stored.get(file.key) !== versionOf(file.stats)) changed.push(file);
-    }
+    const { files, markers } = await this.#list();
+    const present = new Set(files.map(({ key }) => key));
+    const changed = files.filter(({ key, stats }) => this.#stored.get(key) !== versionOf(stats));
+    await this.#markers?.tidy(markers, present);
     if (changed.some(({ stats }) => Date.now() - Number(stats.ctimeMs) < TICK_MS)) await pause(TICK_MS);
     await eachFile(changed, (file) => this.#upload(file));
 
@@ -73,8 +92,9 @@ export class FolderSync {
   async #upload({ key, stats }: LocalFile): Promise<void> {
     if (this.#stopped.signal.aborted) return;
     const path = join(this.folder, key);
+    const upload = () => this.storage.upload(path, key);
     try {
-      await this.storage.upload(path, key);
+      await (this.#markers?.around(key, upload) ?? upload());
     } catch (error) {
       // A file that was renamed or cut meanwhile is the next pass's business.
       const now = await stat(path, { bigint: true }).catch(undefinedIfMissing);
@@ -82,6 +102,6 @@ export class FolderSync {
       return;
     }
     this.#stored.set(key, versionOf(stats));
-    this.options.onChange?.(key, "uploaded");
+    this.options.onChange?.(key, "uploaded", Number(stats.mtimeMs));
   }
 }

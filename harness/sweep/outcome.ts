@@ -77,7 +77,7 @@ export type Note =
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }
   | { about: "protection"; protection: PartialProtection }
-  | { about: "an earlier checkpoint"; path: string }
+  | { about: "an earlier checkpoint" | "upload markers"; path: string }
   | { about: "kept files"; kept: Kept }
   | { about: "evidence"; insteadOf: string };
 

@@ -71,11 +71,12 @@ async function sweepWith(rig: Rig, { baseline, evidence, settings, observer }: S
       restarter,
       ({ kind, circumstance }) => observer.tell({ is: "confirming", kind, circumstance }),
     );
+    const conclusion = await conclude({ rig, recording, explored, confirmation, baseline, evidence });
     return {
-      ...(await conclude({ rig, recording, explored, confirmation, baseline, evidence })),
+      ...conclusion,
       command: options.command,
       secrets: rig.secrets,
-      notes: notesOn(rig, recording, whyAlone),
+      notes: notesOn(rig, recording, whyAlone, conclusion.faults.length > 0),
       evidence,
       seconds: (Date.now() - startedAt) / 1000,
     };
@@ -115,9 +116,9 @@ async function referencesOf(
   return { dialect, comparison, reference, second: await undisturbed(), origin: trace, isElsewhere: true };
 }
 
-function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | undefined): Note[] {
+function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | undefined, hasFaults: boolean): Note[] {
   const { options, starters, medium } = rig;
-  const { mapped = [] } = recording.run.end;
+  const { mapped = [], markers: [marker] = [] } = recording.run.end;
   const { unreadable, updates } = recording.trace.inside;
   const shared = sharedFilesOf(recording.run, rig);
   const earlier = earlierCheckpointOf(recording.run, recording.life, rig);
@@ -131,6 +132,7 @@ function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | un
     },
     unreadable[0] && { about: "an unreadable save", ...unreadable[0] },
     options.allow.length > 0 && updates.size === 0 && { about: "an idle allowance" },
+    hasFaults && marker !== undefined && { about: "upload markers", path: marker },
     recording.mustStartCold && { about: "cold starts" },
     recording.manner.terminal && { about: "a terminal" },
     whyAlone && options.jobs > 1 && { about: "running alone", reason: whyAlone },

@@ -6,7 +6,7 @@ import type { HistoryEvent } from "../history/events.ts";
 import { trainingJobSchema } from "../model/training-job.ts";
 import { uploadCode } from "../sagemaker/aws/uploads.ts";
 import type { Backend } from "../sagemaker/launcher/backend.ts";
-import { codeStorageOf, nameFor, prepareRequest } from "../sagemaker/launcher/estimator.ts";
+import { codeStorageOf, nameFor, prepareRequest, requireUsableImage } from "../sagemaker/launcher/estimator.ts";
 import { recorded } from "../sagemaker/launcher/recording.ts";
 import { runOnSageMaker } from "../sagemaker/launcher/sagemaker.ts";
 import type { PackOptions } from "../storage/pack-code.ts";
@@ -21,6 +21,7 @@ export function sagemakerWorkers(
   packing: PackOptions,
   secrets: string[],
 ): RunWorkers {
+  requireUsableImage(jobOptions, backend.settings);
   return async ({ runName, count, code, mailbox, env, signal, onLine }) => {
     const access = await backend.inRegion();
     const { timeoutSeconds } = backend.settings;

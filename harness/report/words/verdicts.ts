@@ -5,6 +5,7 @@ import type { Trace } from "../../history/trace.ts";
 import { type Expectation, pointsOf } from "../../judge/expectation.ts";
 import type { Proof } from "../../judge/judge.ts";
 import type { Trait } from "../../judge/traits.ts";
+import { MARKERS_EXPLAINED } from "../../storage/upload-markers.ts";
 import { isObject } from "../../sweep/media/state.ts";
 import type { Note, SweepDoubt } from "../../sweep/outcome.ts";
 import type { ReasonToRunAlone } from "../../sweep/record/alone.ts";
@@ -119,6 +120,8 @@ export function describeNote(note: Note): string {
   switch (note.about) {
     case "cold starts":
       return "A run that was forked warm differed from a cold one, so every restart starts cold.";
+    case "upload markers":
+      return `The program listed its checkpoint folder, and saw ${note.path} there. ${MARKERS_EXPLAINED} If a finding goes with --no-upload-markers, they are its cause.`;
     case "a terminal":
       return "The program holds back what it prints to a file, so it was given a terminal.";
     case "running alone":

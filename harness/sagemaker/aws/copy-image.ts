@@ -9,6 +9,7 @@ import {
 import { hasCode, InputError, ignoring, StorageError } from "../../base/errors.ts";
 import { formatEcrUri, parseEcrUri } from "../../model/ecr-uri.ts";
 import { type Descriptor, referencesOf } from "../../model/image-manifest.ts";
+import { awsImageIn } from "./aws-images.ts";
 import { copyLayer, type Repository } from "./copy-layer.ts";
 import type { AwsRegion } from "./region.ts";
 
@@ -28,8 +29,8 @@ interface Manifest {
 }
 
 /**
- * The URI by which a job in `target` can use the image. From any other region it is copied, through the ECR API alone,
- * to the repository of the same name in the caller's account.
+ * The URI by which a job in `target` can use the image. AWS's own are there already. Any other is copied, through the ECR
+ * API alone, to the repository of the same name in the caller's account.
  */
 export async function imageInRegion(
   uri: string,
@@ -39,6 +40,8 @@ export async function imageInRegion(
 ): Promise<string> {
   const image = parseEcrUri(uri);
   if (!image || image.region === target.name) return uri;
+  const awsOwn = awsImageIn(target.name, image);
+  if (awsOwn) return awsOwn;
   const copy = { ...image, account: await target.account(), region: target.name };
   const from = {
     ecr: (await regionNamed(image.region)).clients.ecr,

@@ -5,6 +5,7 @@ import {
 } from "@aws-sdk/client-cloudwatch-logs";
 import { hasCode } from "../../base/errors.ts";
 import { TRAINING_LOG_GROUP } from "../../model/training-job.ts";
+import { LogDecoder } from "../contract/log-escapes.ts";
 
 export interface LogLine {
   at: number;
@@ -17,6 +18,7 @@ export interface LogLine {
 /** Follows all of a job's log streams. Each `readNew` goes on from where the last one stopped. */
 export class JobLogs {
   readonly #tokens = new Map<string, string | undefined>();
+  readonly #decoder = new LogDecoder();
 
   constructor(
     private readonly client: CloudWatchLogsClient,
@@ -56,7 +58,8 @@ export class JobLogs {
       const page = await this.client.send(
         new GetLogEventsCommand({ logGroupName: TRAINING_LOG_GROUP, logStreamName, nextToken, startFromHead: true }),
       );
-      for (const { timestamp = 0, message = "" } of page.events ?? []) onEvent(timestamp, message);
+      for (const { timestamp = 0, message = "" } of page.events ?? [])
+        for (const line of this.#decoder.linesOf(message)) onEvent(timestamp, line);
       this.#tokens.set(logStreamName, page.nextForwardToken);
       if (page.nextForwardToken === nextToken) return;
     }

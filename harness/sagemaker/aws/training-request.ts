@@ -17,6 +17,10 @@ export interface Launch {
 
 const DAY = 86_400;
 
+/** They have no profiler either. */
+const REGIONS_WITHOUT_DEBUGGER = `us-iso-east-1 us-isob-east-1 us-gov-east-1 ap-south-2 ap-southeast-3 ap-southeast-4
+  eu-south-2 eu-central-2 me-central-1`.split(/\s+/);
+
 /** The request that the SageMaker Python SDK's framework estimators send for the same job. */
 export function trainingRequest(job: TrainingJob, launch: Launch): CreateTrainingJobRequest {
   const { name, code, outputUri, checkpointUri } = launch;
@@ -59,10 +63,21 @@ export function trainingRequest(job: TrainingJob, launch: Launch): CreateTrainin
     },
     EnableManagedSpotTraining: job.spot || undefined,
     CheckpointConfig: checkpointUri ? { S3Uri: checkpointUri } : undefined,
-    DebugHookConfig: { S3OutputPath: outputUri, CollectionConfigurations: [] },
-    ProfilerConfig: { S3OutputPath: outputUri, DisableProfiler: false },
+    ...debuggingFields(job, launch),
   };
   return withFields(request, job.request);
+}
+
+function debuggingFields(
+  job: TrainingJob,
+  { region, outputUri, checkpointUri }: Launch,
+): Partial<CreateTrainingJobRequest> {
+  if (REGIONS_WITHOUT_DEBUGGER.includes(region)) return { ProfilerConfig: { DisableProfiler: true } };
+  const ProfilerConfig = { S3OutputPath: outputUri, DisableProfiler: false };
+  const hosts = job.instanceGroups?.reduce((sum, group) => sum + group.instanceCount, 0) ?? job.instanceCount ?? 1;
+  // The debugger does not support a distributed job with checkpoints.
+  if (checkpointUri && (hosts > 1 || job.distribution)) return { ProfilerConfig };
+  return { ProfilerConfig, DebugHookConfig: { S3OutputPath: outputUri, CollectionConfigurations: [] } };
 }
 
 export function withFields(request: CreateTrainingJobRequest, fields: RequestFields): CreateTrainingJobRequest {

@@ -9,12 +9,14 @@ import type { SpotInterruption } from "../../model/faults.ts";
 import { FolderSync } from "../../storage/folder-sync.ts";
 import { downloadObjects } from "../../storage/folders.ts";
 import { listAll } from "../../storage/storage.ts";
+import { MARKERS_EXPLAINED } from "../../storage/upload-markers.ts";
 import { uploadArtifacts } from "./artifacts.ts";
 import { downloadChannel } from "./channels.ts";
 import { planHosts, receives } from "./cluster.ts";
 import { Instance } from "./instance.ts";
 import type { JobRecord } from "./job-record.ts";
 import { type LaunchPlan, planLaunch } from "./launch-plan.ts";
+import { LogAgent } from "./log-agent.ts";
 import type { Platform } from "./platform.ts";
 
 export interface Interruptions {
@@ -116,7 +118,9 @@ export class Attempt {
       const sync = new FolderSync(checkpoints, storage, {
         intervalMs: platform.settings.checkpointSyncSeconds * 1000,
         mirrorDeletes: true,
-        onChange: (path, change) => job.note({ type: "file-synced", attempt, host: plan.name, path, change }),
+        withMarkers: platform.settings.uploadMarkers,
+        onChange: (path, change, writtenAt) =>
+          job.note({ type: "file-synced", attempt, host: plan.name, path, change, writtenAt }),
       });
       this.#syncs.push(sync);
       await sync.start();
@@ -136,19 +140,23 @@ export class Attempt {
       ports.set(rendezvous, ports.get(rendezvous) ?? (await freePort()));
       const log = platform.logs.newStream(job.region, job.name, name);
       if (this.#launch?.notice) log.append(this.#launch.notice);
+      const agent = new LogAgent(platform.clock, (event) => {
+        log.append(event.message);
+        job.matchMetrics(event);
+      });
       const steps = new LiveSteps(this.armed.metrics);
       const host = await instance.start(platform, {
         rendezvousPort: ports.get(rendezvous) as number,
         isRestart: attempt > 1,
-        onLine: (line) => {
-          log.append(line);
-          job.matchMetrics(line);
+        onLine: (line, isFrame) => {
+          agent.add(line, isFrame);
           this.#fireFaultsAt(line, steps);
         },
       });
       this.#hosts.push(host);
       exits.push(
         host.exited.then((status) => {
+          agent.flush();
           const code = asShellCode(status);
           job.note({ type: "host-exited", attempt, host: name, code });
           if (code !== 0) this.#turn({ because: "failed", instance, code });
@@ -182,10 +190,17 @@ export class Attempt {
     if (platform.closing.aborted) return { interrupted: false };
 
     const failureReason = turn.because === "failed" ? await algorithmError(turn.instance, turn.code) : undefined;
+    if (failureReason) await this.#warnOfMarkersRead();
     job.enter("Uploading");
     // A failed upload must not hide why the script failed.
     await this.#upload().catch(failureReason ? () => {} : blamingClient("Artifact upload"));
     return { interrupted: false, failureReason };
+  }
+
+  /** An empty file fails to load with an error that seldom names it. */
+  async #warnOfMarkersRead(): Promise<void> {
+    const [marker] = (await Promise.all(this.#syncs.map((sync) => sync.markerThatWasRead()))).filter(Boolean);
+    if (marker) this.job.warn(`The program read ${marker}. ${MARKERS_EXPLAINED}`);
   }
 
   async #upload(): Promise<void> {

@@ -1,25 +1,31 @@
 import { basename } from "node:path/posix";
+import { InputError } from "../../base/errors.ts";
 import { downloadObjects } from "../../storage/folders.ts";
 import { parseS3Uri } from "../../storage/locations.ts";
 import { holdsAny, listAll } from "../../storage/storage.ts";
 import type { ChannelRequest } from "./create-request.ts";
 import type { Platform } from "./platform.ts";
 
-async function locate({ DataSource }: ChannelRequest, platform: Platform) {
-  const { bucket, key } = parseS3Uri(DataSource.S3DataSource.S3Uri);
+async function locate(uri: string, platform: Platform) {
+  const { bucket, key } = parseS3Uri(uri);
   return { bucket: await platform.storage(`s3://${bucket}`), prefix: key };
 }
 
-export async function hasObjects(channel: ChannelRequest, platform: Platform): Promise<boolean> {
-  const { bucket, prefix } = await locate(channel, platform);
+export async function hasObjects(uri: string, platform: Platform): Promise<boolean> {
+  const { bucket, prefix } = await locate(uri, platform);
   return holdsAny(bucket, prefix);
 }
 
 /** Copies a channel into one folder for each host that receives it. */
 export async function downloadChannel(channel: ChannelRequest, folders: string[], platform: Platform): Promise<void> {
-  const { bucket, prefix } = await locate(channel, platform);
+  const { S3DataSource: source, FileSystemDataSource: fileSystem } = channel.DataSource;
+  if (!source)
+    throw new InputError(
+      `The local cloud cannot mount the ${fileSystem?.FileSystemType} file system ${fileSystem?.FileSystemId} for the channel ${channel.ChannelName}. For local runs, upload a sample to S3 and give that instead.`,
+    );
+  const { bucket, prefix } = await locate(source.S3Uri, platform);
   const objects = await listAll(bucket, prefix);
-  const sharded = channel.DataSource.S3DataSource.S3DataDistributionType === "ShardedByS3Key";
+  const sharded = source.S3DataDistributionType === "ShardedByS3Key";
   for (const [host, folder] of folders.entries()) {
     const share = sharded ? objects.filter((_, index) => index % folders.length === host) : objects;
     await downloadObjects(bucket, share, folder, (key) => localName(key, prefix));

@@ -1,4 +1,4 @@
-import { type ConfigFiles, HOMOGENEOUS_GROUP, type InstanceGroup } from "../contract/tree.ts";
+import { CHECKPOINT_PATH, type ConfigFiles, HOMOGENEOUS_GROUP, type InstanceGroup } from "../contract/tree.ts";
 import type { ChannelRequest, CreateRequest } from "./create-request.ts";
 
 export interface HostPlan {
@@ -26,7 +26,7 @@ export function planHosts({
 }
 
 export function receives({ group }: HostPlan, channel: ChannelRequest): boolean {
-  const names = channel.DataSource.S3DataSource.InstanceGroupNames;
+  const names = channel.DataSource.S3DataSource?.InstanceGroupNames;
   return !names?.length || names.includes(group.instance_group_name);
 }
 
@@ -39,6 +39,9 @@ export function configFilesFor(
   const channels = (request.InputDataConfig ?? []).filter((channel) => receives(host, channel));
   return {
     hyperparameters: request.HyperParameters ?? {},
+    ...(request.CheckpointConfig && {
+      checkpointconfig: { LocalPath: request.CheckpointConfig.LocalPath ?? CHECKPOINT_PATH },
+    }),
     resourceconfig: {
       current_host: host.name,
       current_instance_type: host.group.instance_type,
@@ -53,7 +56,7 @@ export function configFilesFor(
         ChannelName,
         {
           TrainingInputMode: InputMode ?? request.AlgorithmSpecification.TrainingInputMode,
-          S3DistributionType: DataSource.S3DataSource.S3DataDistributionType,
+          S3DistributionType: DataSource.S3DataSource?.S3DataDistributionType ?? "FullyReplicated",
           RecordWrapperType,
           ContentType,
         },

@@ -14,7 +14,10 @@ export function text(min: number, max: number, pattern?: string) {
     .min(min, atLeast(min))
     .max(max, { error: atMost(max), abort: true });
   return pattern
-    ? sized.regex(new RegExp(`^(?:${pattern})$`), `satisfy regular expression pattern: ${pattern}`)
+    ? sized.regex(
+        new RegExp(`^(?:${pattern})$`, pattern.includes("\\p{") ? "u" : ""),
+        `satisfy regular expression pattern: ${pattern}`,
+      )
     : sized;
 }
 

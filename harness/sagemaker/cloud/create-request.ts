@@ -1,12 +1,20 @@
 import { z } from "zod";
 import { isRegExp } from "../../base/validate.ts";
+import { instanceTypesOf, isAccelerated } from "../contract/instance-types.ts";
 import { invalid } from "./api-error.ts";
 import { integer, list, map, oneOf, parseRequest, text } from "./constraints.ts";
 
 const DAY = 86_400;
 
 export const jobName = text(1, 63, "[a-zA-Z0-9](-*[a-zA-Z0-9]){0,62}");
-export const tags = list(z.object({ Key: text(1, 128), Value: text(0, 256) }), 0, 50).optional();
+const TAG_TEXT = "([\\p{L}\\p{Z}\\p{N}_.:/=+\\-@]*)";
+export const MOST_TAGS = 50;
+export const tags = list(
+  z.object({ Key: text(1, 128, TAG_TEXT), Value: text(0, 256, TAG_TEXT) }),
+  0,
+  MOST_TAGS,
+).optional();
+export const keepAliveSeconds = integer(0, 3600);
 const s3Uri = text(0, 1024, "(https|s3)://([^/]+)/?(.*)");
 const inputMode = oneOf("Pipe", "File", "FastFile");
 const instanceType = z
@@ -21,12 +29,22 @@ const channel = z.looseObject({
   InputMode: inputMode.optional(),
   RecordWrapperType: oneOf("None", "RecordIO").optional(),
   DataSource: z.looseObject({
-    S3DataSource: z.looseObject({
-      S3DataType: oneOf("ManifestFile", "S3Prefix", "AugmentedManifestFile"),
-      S3Uri: s3Uri,
-      S3DataDistributionType: oneOf("FullyReplicated", "ShardedByS3Key").default("FullyReplicated"),
-      InstanceGroupNames: list(text(1, 64), 0, 5).optional(),
-    }),
+    S3DataSource: z
+      .looseObject({
+        S3DataType: oneOf("ManifestFile", "S3Prefix", "AugmentedManifestFile"),
+        S3Uri: s3Uri,
+        S3DataDistributionType: oneOf("FullyReplicated", "ShardedByS3Key").default("FullyReplicated"),
+        InstanceGroupNames: list(text(1, 64), 0, 5).optional(),
+      })
+      .optional(),
+    FileSystemDataSource: z
+      .object({
+        FileSystemId: text(11, 21, "(fs-[0-9a-f]{8,})"),
+        FileSystemAccessMode: oneOf("rw", "ro"),
+        FileSystemType: oneOf("EFS", "FSxLustre"),
+        DirectoryPath: text(0, 4096),
+      })
+      .optional(),
   }),
 });
 
@@ -52,12 +70,12 @@ const schema = z.looseObject({
       0,
       5,
     ).optional(),
-    KeepAlivePeriodInSeconds: integer(0, 3600).optional(),
+    KeepAlivePeriodInSeconds: keepAliveSeconds.optional(),
   }),
   StoppingCondition: z.looseObject({
     MaxRuntimeInSeconds: integer(1, 28 * DAY).default(DAY),
     MaxWaitTimeInSeconds: integer(1).optional(),
-    MaxPendingTimeInSeconds: integer(7200, 28 * DAY).optional(),
+    MaxPendingTimeInSeconds: integer(1800, 28 * DAY).optional(),
   }),
   CheckpointConfig: z.object({ S3Uri: s3Uri, LocalPath: text(0, 4096).optional() }).optional(),
   EnableManagedSpotTraining: z.boolean().default(false),
@@ -73,7 +91,12 @@ const MOST_HOSTS = 64;
 
 export function parseCreateRequest(body: unknown): CreateRequest {
   const request = parseRequest(schema, body);
-  const problem = resourceProblem(request) ?? spotProblem(request) ?? channelProblem(request) ?? metricProblem(request);
+  const problem =
+    resourceProblem(request) ??
+    pendingProblem(request) ??
+    spotProblem(request) ??
+    channelProblem(request) ??
+    metricProblem(request);
   if (problem) throw invalid(problem);
   return request;
 }
@@ -92,6 +115,12 @@ function resourceProblem({
   if (hosts > MOST_HOSTS) return `The local cloud runs at most ${MOST_HOSTS} hosts for a job, not ${hosts}.`;
 }
 
+function pendingProblem({ StoppingCondition, ResourceConfig }: CreateRequest) {
+  const plain = instanceTypesOf(ResourceConfig).find((type) => !isAccelerated(type));
+  if (StoppingCondition.MaxPendingTimeInSeconds && plain)
+    return `MaxPendingTimeInSeconds is only supported for accelerated instance types, and not for ${plain}.`;
+}
+
 function spotProblem({ EnableManagedSpotTraining: spot, StoppingCondition: limits, ResourceConfig }: CreateRequest) {
   if (!spot)
     return (
@@ -107,7 +136,9 @@ function spotProblem({ EnableManagedSpotTraining: spot, StoppingCondition: limit
 function channelProblem({ InputDataConfig: channels = [], AlgorithmSpecification, ResourceConfig }: CreateRequest) {
   if (hasRepeats(channels.map(({ ChannelName }) => ChannelName))) return "Channel names must be unique.";
   for (const { ChannelName, InputMode = AlgorithmSpecification.TrainingInputMode, DataSource } of channels) {
-    const { S3DataType, InstanceGroupNames = [] } = DataSource.S3DataSource;
+    const { S3DataType = "S3Prefix", InstanceGroupNames = [] } = DataSource.S3DataSource ?? {};
+    if (!DataSource.S3DataSource === !DataSource.FileSystemDataSource)
+      return `The channel ${ChannelName} needs one of S3DataSource and FileSystemDataSource.`;
     if (/^\.\.?$/.test(ChannelName)) return `"${ChannelName}" cannot be a channel's name.`;
     if (InputMode === "Pipe")
       return `The local cloud has no Pipe mode. Use File or FastFile for the channel ${ChannelName}.`;

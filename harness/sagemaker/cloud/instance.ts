@@ -3,9 +3,10 @@ import { join, posix } from "node:path";
 import { InputError, undefinedIfMissing } from "../../base/errors.ts";
 import type { EventBody } from "../../history/events.ts";
 import { ML_ROOT, type Mount } from "../../hosts/host.ts";
+import type { LineListener } from "../../hosts/lines.ts";
 import { PROBE_FOLDER, probeEventsIn, probeVariables } from "../../hosts/probe.ts";
 import type { Running } from "../../hosts/process.ts";
-import { type ConfigFiles, type Tree, treeAt, writeTree } from "../contract/tree.ts";
+import { CHECKPOINT_PATH, type ConfigFiles, type Tree, treeAt, writeTree } from "../contract/tree.ts";
 import { JOB_APP_ID } from "./call-log.ts";
 import { configFilesFor, type HostPlan } from "./cluster.ts";
 import type { JobRecord } from "./job-record.ts";
@@ -19,7 +20,7 @@ const PROBE_DIR = "/opt/spotcheck-python/site";
 interface Start {
   rendezvousPort: number;
   isRestart: boolean;
-  onLine: (line: string) => void;
+  onLine: LineListener;
 }
 
 /** One host of one attempt: its disk, and how it is started. */
@@ -50,7 +51,7 @@ export class Instance {
         this.#mounts.push({ source: this.tree.channel(name), target: treeAt(ML_ROOT).channel(name), readOnly: true });
     }
 
-    const localPath = posix.resolve("/", job.request.CheckpointConfig?.LocalPath ?? `${ML_ROOT}/checkpoints`);
+    const localPath = posix.resolve("/", this.#config.checkpointconfig?.LocalPath ?? CHECKPOINT_PATH);
     if (localPath.startsWith(`${ML_ROOT}/`)) {
       this.checkpoints = join(this.tree.base, localPath.slice(ML_ROOT.length));
     } else {
@@ -67,7 +68,12 @@ export class Instance {
     const folders = [join(this.#disk, "tmp"), join(this.#disk, "home"), join(this.folder, "cluster")];
     if (this.job.request.CheckpointConfig) folders.push(this.checkpoints);
     await Promise.all(folders.map((folder) => mkdir(folder, { recursive: true })));
-    await writeTree(this.tree, { ...this.#config, hyperparameters: this.#relocated(this.#config.hyperparameters) });
+    const { hyperparameters, checkpointconfig } = this.#config;
+    await writeTree(this.tree, {
+      ...this.#config,
+      hyperparameters: this.#relocated(hyperparameters),
+      ...(checkpointconfig && { checkpointconfig: this.#relocated(checkpointconfig) }),
+    });
   }
 
   start(platform: Platform, { rendezvousPort, isRestart, onLine }: Start): Promise<Running> {
@@ -117,9 +123,9 @@ export class Instance {
   }
 
   /** No variable names the checkpoint folder, so jobs pass its path as a value. Where the tree moves, that must follow. */
-  #relocated(values: Record<string, string>): Record<string, string> {
+  #relocated<Values extends Record<string, string>>(values: Values): Values {
     if (this.launch.kind.isolated) return values;
     const move = (value: string) => value.replace(/^("?)\/opt\/ml(?=[/"]|$)/, (_, quote) => quote + this.tree.base);
-    return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, move(value)]));
+    return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, move(value)])) as Values;
   }
 }

@@ -1,7 +1,10 @@
 import type { Clock } from "../../base/clock.ts";
+import { printProgress } from "../../base/progress.ts";
 import type { EventBody, HistoryEvent } from "../../history/events.ts";
 import { joinUri } from "../../storage/locations.ts";
 import type { CreateRequest } from "./create-request.ts";
+import type { Shipped } from "./log-agent.ts";
+import { MetricMatcher } from "./metric-matcher.ts";
 
 export type StopCause = "Stopped" | "MaxRuntimeExceeded" | "MaxWaitTimeExceeded";
 type Status = "InProgress" | "Stopping" | "Completed" | "Failed" | "Stopped";
@@ -22,6 +25,8 @@ const MESSAGES = {
 };
 type SecondaryStatus = keyof typeof MESSAGES;
 
+const NO_INSTANCES_YET = "Insufficient capacity error from EC2 while launching instances, retrying!";
+
 const LONGEST_REASON = 1024;
 
 /** What the control plane knows about one job. Times are epoch seconds, as on the wire. */
@@ -35,7 +40,8 @@ export class JobRecord {
   readonly #stop = new AbortController();
   readonly #transitions: { Status: SecondaryStatus; StartTime: number; EndTime?: number; StatusMessage: string }[] = [];
   readonly #metrics = new Map<string, { MetricName: string; Value: number; Timestamp: number }>();
-  readonly #patterns: [string, RegExp][];
+  readonly #metricMatcher: MetricMatcher;
+  readonly #warnings = new Set<string>();
   #failureReason?: string;
 
   constructor(
@@ -45,10 +51,7 @@ export class JobRecord {
     private readonly clock: Clock,
   ) {
     this.created = this.#now();
-    this.#patterns = (request.AlgorithmSpecification.MetricDefinitions ?? []).map(({ Name, Regex }) => [
-      Name,
-      new RegExp(Regex),
-    ]);
+    this.#metricMatcher = new MetricMatcher(request.AlgorithmSpecification.MetricDefinitions);
     this.tags = new Map(request.Tags?.map(({ Key, Value }) => [Key, Value]));
     this.#append("Starting");
   }
@@ -67,7 +70,8 @@ export class JobRecord {
 
   /** Time spent waiting for instances is not runtime. */
   get isPending(): boolean {
-    return this.#transitions.at(-1)?.Status === "Pending";
+    const last = this.#transitions.at(-1);
+    return last?.Status === "Pending" || last?.StatusMessage === NO_INSTANCES_YET;
   }
 
   get outputUri(): string {
@@ -76,6 +80,12 @@ export class JobRecord {
 
   enter(status: SecondaryStatus): void {
     if (this.status === "InProgress" && this.#transitions.at(-1)?.Status !== status) this.#append(status);
+  }
+
+  /** An on-demand job can also wait in `Starting`, which only the message shows. */
+  waitInStarting(): void {
+    const last = this.#transitions.at(-1);
+    if (last?.Status === "Starting") last.StatusMessage = NO_INSTANCES_YET;
   }
 
   stop(cause: StopCause): void {
@@ -93,14 +103,31 @@ export class JobRecord {
     this.#append(this.stopCause ?? this.status);
   }
 
+  /** None of what can be updated has an effect here, but it is described as it was given. */
+  update(fields: Record<string, object | undefined>): void {
+    for (const [name, value] of Object.entries(fields))
+      this.request[name] = Array.isArray(value) ? value : { ...(this.request[name] as object), ...value };
+  }
+
   note(event: EventBody): void {
     this.hostEvents.push({ at: this.clock.now(), ...event });
   }
 
-  matchMetrics(line: string): void {
-    for (const [MetricName, pattern] of this.#patterns) {
-      const Value = Number(pattern.exec(line)?.[1] || Number.NaN);
-      if (Number.isFinite(Value)) this.#metrics.set(MetricName, { MetricName, Value, Timestamp: this.#now() });
+  /** Tells the user, once, of something that would go differently on AWS. */
+  warn(message: string): void {
+    if (this.#warnings.has(message)) return;
+    this.#warnings.add(message);
+    this.note({ type: "warning", message });
+    printProgress(`warning: ${this.name}: ${message}`);
+  }
+
+  matchMetrics(event: Shipped): void {
+    for (const { name, value, isOnlyInPlainText } of this.#metricMatcher.matchesIn(event)) {
+      this.#metrics.set(name, { MetricName: name, Value: value, Timestamp: this.#now() });
+      if (isOnlyInPlainText)
+        this.warn(
+          `The pattern of the metric ${name} would not match on AWS, whose logs have #011 for a tab, #015 for a carriage return and #033 for an escape. Write those in the pattern, or end the value with ([0-9.e+-]+).`,
+        );
     }
   }
 

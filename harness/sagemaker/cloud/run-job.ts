@@ -31,8 +31,9 @@ async function runAttempts(job: JobRecord, armed: Interruptions, platform: Platf
     job.enter("Starting");
     const shortage = platform.scenarioPlayer.shortage(job);
     if (shortage === "fail") return NO_CAPACITY;
-    if (shortage === "pending") {
-      job.enter("Pending");
+    if (shortage) {
+      if (shortage === "pending") job.enter("Pending");
+      else job.waitInStarting();
       await once(job.stopRequested, "abort");
       return undefined;
     }

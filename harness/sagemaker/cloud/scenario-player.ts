@@ -23,7 +23,7 @@ export class ScenarioPlayer {
   }
 
   /** What becomes of one try to get a job's instances, if it does not get them. */
-  shortage(job: JobRecord): "fail" | "pending" | undefined {
+  shortage(job: JobRecord): ScenarioRules["capacity"][number]["outcome"] | undefined {
     const matching = this.rules.capacity.filter(
       (rule) => holds(rule.region, job.region) && typesOf(job).some((type) => holds(rule.instanceType, type)),
     );

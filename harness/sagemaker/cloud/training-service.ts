@@ -2,17 +2,33 @@ import { z } from "zod";
 import { messageOf } from "../../base/errors.ts";
 import { parseEcrUri } from "../../model/ecr-uri.ts";
 import { partitionOf } from "../../model/regions.ts";
+import { imageProblem, requestWarnings } from "../contract/request-warnings.ts";
 import { ApiError, invalid } from "./api-error.ts";
 import type { Interruptions } from "./attempt.ts";
 import { hasObjects } from "./channels.ts";
-import { integer, oneOf, parseRequest, text } from "./constraints.ts";
-import { type CreateRequest, jobName, parseCreateRequest, tags } from "./create-request.ts";
+import { integer, list, oneOf, parseRequest, text } from "./constraints.ts";
+import {
+  type ChannelRequest,
+  type CreateRequest,
+  jobName,
+  keepAliveSeconds,
+  MOST_TAGS,
+  parseCreateRequest,
+  tags,
+} from "./create-request.ts";
 import { JobRecord } from "./job-record.ts";
 import type { Operations } from "./json-service.ts";
 import type { Platform } from "./platform.ts";
 import { runJob } from "./run-job.ts";
 
 const named = z.object({ TrainingJobName: jobName });
+
+const updating = named.extend({
+  ProfilerConfig: z.looseObject({}).optional(),
+  ProfilerRuleConfigurations: list(z.looseObject({}), 0, 20).optional(),
+  RemoteDebugConfig: z.looseObject({}).optional(),
+  ResourceConfig: z.object({ KeepAlivePeriodInSeconds: keepAliveSeconds }).optional(),
+});
 
 const tagging = z.object({ ResourceArn: text(1, 256), Tags: tags });
 
@@ -46,12 +62,24 @@ export class TrainingService {
       job.stop("Stopped");
       return {};
     },
+    UpdateTrainingJob: (body, region) => {
+      const { TrainingJobName, ...fields } = parseRequest(updating, body);
+      const job = this.find(region, TrainingJobName);
+      // A warm pool outlasts its job, and this is how it is let go.
+      if (job.isOver && Object.keys(fields).some((field) => field !== "ResourceConfig"))
+        throw invalid(`The request was rejected because the training job is in status ${job.status}.`);
+      job.update(fields);
+      return { TrainingJobArn: job.arn };
+    },
     ListTags: (body) => ({
       Tags: [...this.#withArn(parseRequest(tagging, body).ResourceArn).tags].map(([Key, Value]) => ({ Key, Value })),
     }),
     AddTags: (body) => {
       const { ResourceArn, Tags = [] } = parseRequest(tagging, body);
-      for (const { Key, Value } of Tags) this.#withArn(ResourceArn).tags.set(Key, Value);
+      const own = this.#withArn(ResourceArn).tags;
+      if (new Set([...own.keys(), ...Tags.map(({ Key }) => Key)]).size > MOST_TAGS)
+        throw invalid(`A resource can have at most ${MOST_TAGS} tags.`);
+      for (const { Key, Value } of Tags) own.set(Key, Value);
       return { Tags };
     },
     ListTrainingJobs: (body, region) => this.#list(parseRequest(listing, body), region),
@@ -60,6 +88,11 @@ export class TrainingService {
   /** Faults are armed before the job is created, so that none can be missed. */
   arm(region: string, name: string, interruptions: Interruptions): void {
     this.#armed.set(this.#arn(region, name), interruptions);
+  }
+
+  /** In order of creation. */
+  get jobs(): JobRecord[] {
+    return [...this.#jobs.values()];
   }
 
   find(region: string, name: string): JobRecord {
@@ -92,6 +125,9 @@ export class TrainingService {
     );
     const job = new JobRecord(request, region, arn, this.platform.clock);
     this.#jobs.set(arn, job);
+    const refusal = imageProblem(request.AlgorithmSpecification);
+    if (refusal) job.warn(`AWS would refuse this job. ${refusal}`);
+    for (const warning of requestWarnings(request)) job.warn(warning);
     const { faults: armed = [], metrics } = this.#armed.get(arn) ?? {};
     const faults = [...armed, ...this.platform.scenarioPlayer.interruptionsOf(job)];
     const running = runJob(job, { faults, metrics }, this.platform).finally(() => this.#running.delete(running));
@@ -112,8 +148,7 @@ export class TrainingService {
     }
     if (image && this.platform.registry.lacks(image))
       throw invalid(`Cannot find the requested image: ${AlgorithmSpecification.TrainingImage}.`);
-    const inputs = InputDataConfig.map((channel) => channel.DataSource.S3DataSource.S3Uri);
-    for (const uri of [...inputs, OutputDataConfig.S3OutputPath, CheckpointConfig?.S3Uri ?? ""]) {
+    for (const uri of [...urisOf(InputDataConfig), OutputDataConfig.S3OutputPath, CheckpointConfig?.S3Uri ?? ""]) {
       const bucket = uri.split("/")[2] ?? "";
       const home = this.platform.regionOfBucket(bucket) ?? region;
       if (home !== region)
@@ -122,9 +157,9 @@ export class TrainingService {
   }
 
   async #checkInputs({ InputDataConfig = [] }: CreateRequest): Promise<void> {
-    for (const channel of InputDataConfig) {
-      const missing = `No S3 objects found under S3 URL "${channel.DataSource.S3DataSource.S3Uri}" given in input data source.`;
-      const found = await hasObjects(channel, this.platform).catch((error) =>
+    for (const uri of urisOf(InputDataConfig)) {
+      const missing = `No S3 objects found under S3 URL "${uri}" given in input data source.`;
+      const found = await hasObjects(uri, this.platform).catch((error) =>
         Promise.reject(invalid(`${missing} ${messageOf(error)}`)),
       );
       if (!found) throw invalid(`${missing} Check that the data was uploaded, and that the prefix is spelled right.`);
@@ -162,6 +197,9 @@ export class TrainingService {
     return `arn:${partitionOf(region).name}:sagemaker:${region}:${this.platform.account}:training-job/${name}`;
   }
 }
+
+const urisOf = (channels: ChannelRequest[]) =>
+  channels.flatMap(({ DataSource }) => DataSource.S3DataSource?.S3Uri ?? []);
 
 function imageOf(uri: string) {
   try {

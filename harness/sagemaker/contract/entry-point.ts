@@ -1,6 +1,7 @@
 import { UserError } from "./failures.ts";
 import { runScript, type ScriptContext } from "./script.ts";
 import { type EntryKind, entryCommand } from "./submitted-code.ts";
+import { banner } from "./toolkit-log.ts";
 import type { TrainingEnvironment } from "./training-environment.ts";
 
 /** Runs the program under MPI, under torchrun or plainly, as the job's flags and this host's group decide. */
@@ -23,9 +24,14 @@ export async function runEntryPoint(
   };
   const context = { ...given, env: { NCCL_IB_DISABLE: "1", NCCL_DEBUG: "WARN", ...rendezvous, ...given.env } };
   const { python, cwd } = context;
+  const announced = (command: string[]) => {
+    console.log(banner(environment, command, context.env.PYTHONPATH));
+    return command;
+  };
 
   const runner = ["mpi", "pytorch_ddp", "torch_distributed", "distributed_dataparallel"].find(distributes);
-  if (runner === undefined) return runScript([...(await entryCommand(program, kind, cwd, [python])), ...args], context);
+  if (runner === undefined)
+    return runScript(announced([...(await entryCommand(program, kind, cwd, [python])), ...args]), context);
 
   if (runner === "torch_distributed") {
     if (kind !== "script") throw new UserError("torch_distributed needs a .py entry point, and no setup.py beside it.");
@@ -40,14 +46,14 @@ export async function runEntryPoint(
     ];
     const place = ["--master_addr", address, "--master_port", port, "--node_rank", String(peers.indexOf(host))];
     // Without "--", torchrun takes a script's `--lr` or `--log` for an abbreviation of an option of its own.
-    return runScript([...torchrun, ...place, "--", program, ...args], context);
+    return runScript(announced([...torchrun, ...place, "--", program, ...args]), context);
   }
 
   const { runUnderMpi } = await import("./mpi.ts");
   const command = [...(await entryCommand(program, kind, cwd, [python, "-m", "mpi4py"])), ...args];
   const customOptions =
     setting(`sagemaker_${runner === "mpi" ? "mpi" : "distributed_dataparallel"}_custom_mpi_options`) ?? "";
-  return runUnderMpi(command, environment, context, {
+  return runUnderMpi(announced(command), environment, context, {
     cluster: given.env.SPOTCHECK_CLUSTER_DIR ?? "",
     perHost,
     customOptions,

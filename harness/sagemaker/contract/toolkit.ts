@@ -13,6 +13,7 @@ import { failureOf, UserError } from "./failures.ts";
 import { PYTORCH_MODULE, runFrameworkModule } from "./framework-module.ts";
 import type { ScriptContext } from "./script.ts";
 import { entryKind, fetchCode, installCode } from "./submitted-code.ts";
+import { logLine } from "./toolkit-log.ts";
 import { readTrainingEnvironment, type TrainingEnvironment } from "./training-environment.ts";
 import { type Tree, treeAt } from "./tree.ts";
 
@@ -38,12 +39,12 @@ export async function train(env: NodeJS.ProcessEnv): Promise<number> {
     intermediate = await syncIntermediateOutput(tree, environment, env);
     await runCode(tree, environment, env, running);
     // The script's last line may have had no end.
-    console.log("\nReporting training SUCCESS");
+    console.log(`\n${logLine("INFO", "Reporting training SUCCESS")}`);
     await writeFile(tree.success, "");
     return 0;
   } catch (error) {
     const { text, exitCode } = failureOf(error);
-    console.error(`\nReporting training FAILURE\n${text}`);
+    console.error(`\n${logLine("ERROR", "Reporting training FAILURE")}\n${logLine("ERROR", text)}`);
     if (!existsSync(tree.failure))
       await writeFile(tree.failure, text).catch((refusal) =>
         console.error(`The failure file was not written: ${messageOf(refusal)}`),

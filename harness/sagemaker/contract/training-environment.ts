@@ -48,7 +48,7 @@ export function readTrainingEnvironment(tree: Tree, env: NodeJS.ProcessEnv, gpus
     all.has(name) ? (all.get(name) as PythonValue) : fallback;
   const enabled = (flag: string) => isTruthy(parameter(`sagemaker_${flag}_enabled`));
   const visible = [...all].filter(([key]) => !TOOLKIT_PARAMETERS.includes(key));
-  const hyperparameters = new Map(visible.filter(([key]) => !key.startsWith("sagemaker_")));
+  const hyperparameters = new Map(visible.filter(([key]) => isForTheScript(key)));
   const frameworkParameters = new Map(visible.filter(([key]) => key.startsWith("sagemaker_")));
 
   const groups = resources.instance_groups ?? [];
@@ -141,6 +141,15 @@ export function readTrainingEnvironment(tree: Tree, env: NodeJS.ProcessEnv, gpus
     distributes: (flag: string) => enabled(flag) && distributed.includes(group),
     setting: (name: string) => (isTruthy(parameter(name)) ? str(parameter(name)) : undefined),
   };
+}
+
+const isForTheScript = (key: string) => !TOOLKIT_PARAMETERS.includes(key) && !key.startsWith("sagemaker_");
+
+/** Each of a request's hyperparameters that the script gets, with its value as an argument. */
+export function argumentsOf(requested: Record<string, string>): [key: string, value: string][] {
+  return Object.entries(requested).flatMap(([key, text]) =>
+    isForTheScript(key) ? [[key, optionValue(decoded(text))]] : [],
+  );
 }
 
 function decoded(text: PythonValue): PythonValue {

@@ -42,12 +42,16 @@ export interface ChannelConfig {
   ContentType?: string;
 }
 
-/** The three files under `input/config`, by name. */
+/** The files under `input/config`, by name. */
 export interface ConfigFiles {
   hyperparameters: Record<string, string>;
   resourceconfig: ResourceConfig;
   inputdataconfig: Record<string, ChannelConfig>;
+  /** Only for a job whose checkpoints are synced. */
+  checkpointconfig?: { LocalPath: string };
 }
+
+export const CHECKPOINT_PATH = "/opt/ml/checkpoints";
 
 export const HOMOGENEOUS_GROUP = "homogeneousCluster";
 

@@ -7,7 +7,6 @@ import { validate } from "../../base/validate.ts";
 import type { HistoryEvent } from "../../history/events.ts";
 import { patternReader } from "../../history/reader/pattern.ts";
 import { checkFaultsFired } from "../../judge/faults-fired.ts";
-import { formatEcrUri } from "../../model/ecr-uri.ts";
 import { type Fault, faultSchema, isSpotInterruption, isWorkerFault } from "../../model/faults.ts";
 import type { Settings } from "../../model/settings.ts";
 import {
@@ -20,13 +19,17 @@ import {
 } from "../../model/training-job.ts";
 import { joinUri } from "../../storage/locations.ts";
 import type { Storage } from "../../storage/storage.ts";
+import { defaultImage } from "../aws/aws-images.ts";
 import { uniqueJobName } from "../aws/job-names.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import { trainingRequest } from "../aws/training-request.ts";
 import { submitCode } from "../aws/uploads.ts";
+import { instanceTypesOf } from "../contract/instance-types.ts";
+import { imageProblem } from "../contract/request-warnings.ts";
 import type { Backend } from "./backend.ts";
+import { failureOf } from "./job-failure.ts";
 import { type Ended, recorded } from "./recording.ts";
-import { JobFailedError, type Run } from "./run.ts";
+import type { Run } from "./run.ts";
 import { type JobContext, runOnSageMaker } from "./sagemaker.ts";
 import { classified, UnavailableError } from "./unavailable.ts";
 
@@ -92,6 +95,7 @@ export async function fitJob(
   if (faults.some(isSpotInterruption) && !job.spot)
     throw new InputError("Only a spot job can be interrupted. Give the estimator `spot: true`.");
 
+  requireUsableImage(job, backend.settings);
   const secrets = secretsOfJob(job);
   const run = await backend
     .track((closing) =>
@@ -108,17 +112,9 @@ export async function fitJob(
       throw error;
     });
 
-  const evidence = `Evidence: ${run.history.path}`;
-  if (run.status !== "Completed") {
-    const reason = run.description.FailureReason ?? run.description.SecondaryStatus;
-    const lastLines = run.logs.slice(-15).map((line) => `  ${line.slice(0, 300)}\n`);
-    throw new JobFailedError(
-      `${run.name} ended ${run.status}: ${reason}\n${lastLines.length ? "Last output:\n" : ""}${lastLines.join("")}${evidence}`,
-      run,
-    );
-  }
+  if (run.status !== "Completed") throw failureOf(run);
   const fired = checkFaultsFired(run.history);
-  if (fired.outcome !== "pass") throw new FaultNotFiredError(`${fired.message}\n${evidence}`);
+  if (fired.outcome !== "pass") throw new FaultNotFiredError(`${fired.message}\nEvidence: ${run.history.path}`);
   return run;
 }
 
@@ -130,15 +126,27 @@ function secretsOfJob({ environment, hyperparameters, request, sourceDir }: Trai
   ];
 }
 
-export function scarceTypeOf(
-  { instanceGroups, instanceType, request }: TrainingJob,
-  settings: Settings,
-): string | undefined {
-  const requestedGroups = request.ResourceConfig?.InstanceGroups?.map((group) => group.InstanceType as string);
-  const ownGroups = instanceGroups?.map((group) => group.instanceType);
-  const onlyType = request.ResourceConfig?.InstanceType ?? instanceType ?? settings.instanceType;
-  const types = requestedGroups ?? ownGroups ?? [onlyType];
-  return types.find((type) => settings.scarceInstanceTypes.some((scarce) => scarce.toLowerCase() === type));
+function typesOf({ instanceGroups, instanceType, request }: TrainingJob, settings: Settings): string[] {
+  const requested = instanceTypesOf(request.ResourceConfig);
+  if (requested.length > 0) return requested;
+  return instanceGroups?.map((group) => group.instanceType) ?? [instanceType ?? settings.instanceType];
+}
+
+export function scarceTypeOf(job: TrainingJob, settings: Settings): string | undefined {
+  const scarceTypes = settings.scarceInstanceTypes.map((type) => type.toLowerCase());
+  return typesOf(job, settings).find((type) => scarceTypes.includes(type));
+}
+
+type ImageChoice = Partial<Pick<TrainingJob, "image" | "request">>;
+
+const imageOf = ({ image, request }: ImageChoice, settings: Settings) =>
+  request?.AlgorithmSpecification?.TrainingImage ?? image ?? settings.image;
+
+/** Call it before any upload. The local cloud can run any image, and only warns. */
+export function requireUsableImage(job: ImageChoice, settings: Settings): void {
+  if (settings.target !== "aws") return;
+  const problem = imageProblem({ ...job.request?.AlgorithmSpecification, TrainingImage: imageOf(job, settings) });
+  if (problem) throw new InputError(problem);
 }
 
 export const baseNameOf = (job: TrainingJob): string => job.baseName ?? parse(job.entryPoint).name;
@@ -162,7 +170,6 @@ export async function prepareRequest(
   aws: AwsRegion,
 ) {
   const outputUri = await outputUriOf(job, aws);
-  const image = job.image ?? settings.image;
   // If this process dies, the runtime limit is what ends the job.
   const maxRunSeconds = job.maxRunSeconds ?? Math.min(Math.ceil(timeoutSeconds), job.maxWaitSeconds ?? Infinity);
   return trainingRequest(
@@ -172,9 +179,7 @@ export async function prepareRequest(
       inputs,
       outputUri,
       region: aws.name,
-      image:
-        image ??
-        formatEcrUri({ account: await aws.account(), region: aws.name, repository: "pytorch-training", tag: "latest" }),
+      image: imageOf(job, settings) ?? defaultImage(aws.name, typesOf(job, settings)),
       roleArn: await aws.roleArn(job.role ?? settings.role),
       instanceType: job.instanceType ?? settings.instanceType,
       code: await submitCode(job, await codeStorageOf(job, name, aws), settings.evidenceDir),

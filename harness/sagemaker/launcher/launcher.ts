@@ -159,7 +159,7 @@ class Launcher {
     const inputs = { ...(await this.#dataIn(aws, bucket)), ...options.inputs, ...own?.inputs };
     if (regional.checkpointUri) await this.#bringCheckpoints(await aws.storage(regional.checkpointUri));
     const request = await prepareRequest(regional, uniqueJobName(baseNameOf(job)), inputs, context, aws);
-    return runOnSageMaker(withFields(request, this.#fieldsFor(region)), { ...context, access });
+    return runOnSageMaker(withFields(request, this.#fieldsFor(region)), { ...context, access, hasOtherRegions: true });
   }
 
   async #dataIn(aws: AwsRegion, bucket: string): Promise<Record<string, Channel>> {

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { printProgress } from "../../base/progress.ts";
 import { mask, maskError } from "../../base/secrets.ts";
 import { type EventBody, type EventOf, eventsOf, type HistoryEvent } from "../../history/events.ts";
 import { HistoryWriter } from "../../history/history-file.ts";
@@ -42,6 +43,11 @@ export class Recording {
   ) {
     this.metrics = metrics;
     this.armed = faults.filter(isSpotInterruption);
+  }
+
+  warn(message: string): void {
+    this.writer.record({ type: "warning", message });
+    printProgress(`warning: ${message}`);
   }
 
   /** Returns the function that records one more job's events, whose attempts are numbered after those so far. */

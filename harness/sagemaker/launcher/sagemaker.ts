@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { CreateTrainingJobRequest } from "@aws-sdk/client-sagemaker";
 import { after } from "../../base/clock.ts";
 import { FaultUnavailableError } from "../../base/errors.ts";
+import { doubling, retrying } from "../../base/retry.ts";
 import type { HistoryEvent } from "../../history/events.ts";
 import { LiveSteps } from "../../history/reader/live-steps.ts";
 import type { SpotInterruption } from "../../model/faults.ts";
@@ -10,7 +11,8 @@ import { createJob } from "../aws/create-job.ts";
 import { followJob, type JobDescription, stopJob } from "../aws/follow-job.ts";
 import type { LogLine } from "../aws/job-logs.ts";
 import { ownershipTags, renewLease } from "../aws/job-tags.ts";
-import type { Polling } from "../aws/transient-errors.ts";
+import { isThrottling, type Polling } from "../aws/transient-errors.ts";
+import { requestWarnings } from "../contract/request-warnings.ts";
 import type { Backend, RegionAccess } from "./backend.ts";
 import type { Ended, Recording } from "./recording.ts";
 import { JobTimeoutError } from "./run.ts";
@@ -22,7 +24,11 @@ export interface JobContext {
   recording: Recording;
   timeoutSeconds: number;
   signal: AbortSignal;
+  /** Set where a throttled create is better tried in another region. */
+  hasOtherRegions?: boolean;
 }
+
+const RETRIES_WHEN_THROTTLED = 6;
 
 /**
  * Runs a job to its end, or throws `NoCapacityError`. AWS cannot be asked to interrupt a job, so there an interruption
@@ -33,12 +39,17 @@ export async function runOnSageMaker(request: CreateTrainingJobRequest, context:
   if (!access.control && recording.armed.some((fault) => fault.unsynced === "lose")) {
     throw new FaultUnavailableError("AWS cannot be asked to lose the checkpoint files that it has not synced.");
   }
+  // The local cloud gives these itself, so that other launchers get them too.
+  const warnings = [...access.aws.takeWarnings(), ...(access.control ? [] : requestWarnings(request))];
+  for (const message of warnings) recording.warn(message);
   for (let restarts = 0; ; restarts++) {
     const TrainingJobName =
       restarts === 0
         ? request.TrainingJobName
         : `${request.TrainingJobName?.slice(-59).replace(/^-+/, "")}-r${restarts}`;
-    const job = new WatchedJob({ ...request, TrainingJobName }, context);
+    // Once a job has run here, moving on would leave its work behind.
+    const hasOtherRegions = context.hasOtherRegions && restarts === 0;
+    const job = new WatchedJob({ ...request, TrainingJobName }, { ...context, hasOtherRegions });
     const description = await job.run();
     if (!job.wasInterrupted) return { aws: access.aws, description };
   }
@@ -79,11 +90,7 @@ class WatchedJob {
     const late = `${this.#name} did not end within ${timeoutSeconds} s, and was told to stop. Raise timeoutSeconds if it needs longer.`;
     const cancelTimeout = after(backend.clock, timeoutSeconds * 1000, () => timeout.abort(new JobTimeoutError(late)));
     try {
-      const Tags = [
-        ...(this.request.Tags ?? []),
-        ...ownershipTags(backend.settings.runId, randomUUID(), this.#leaseEnd()),
-      ];
-      await createJob(clients.sagemaker, { ...this.request, Tags }, this.#polling);
+      await this.#create();
       const description = await followJob(clients, this.#name, {
         ...this.#polling,
         signal: AbortSignal.any([this.context.signal, timeout.signal]),
@@ -97,6 +104,22 @@ class WatchedJob {
     } finally {
       cancelTimeout();
     }
+  }
+
+  #create(): Promise<string> {
+    const { backend, access, signal, hasOtherRegions } = this.context;
+    const create = () => {
+      const ownership = ownershipTags(backend.settings.runId, randomUUID(), this.#leaseEnd());
+      const Tags = [...(this.request.Tags ?? []), ...ownership];
+      return createJob(access.aws.clients.sagemaker, { ...this.request, Tags }, this.#polling);
+    };
+    return retrying(create, {
+      retries: hasOtherRegions ? 0 : RETRIES_WHEN_THROTTLED,
+      when: isThrottling,
+      pauseMs: doubling(access.pollMs),
+      clock: backend.clock,
+      signal,
+    });
   }
 
   #conclude(description: JobDescription): JobDescription {
@@ -149,7 +172,10 @@ class WatchedJob {
         () => {},
       );
     }
-    this.#waitingSince = isWaiting(description.SecondaryStatus, this.request.EnableManagedSpotTraining)
+    this.#waitingSince = isWaiting(
+      description.SecondaryStatusTransitions?.at(-1),
+      this.request.EnableManagedSpotTraining,
+    )
       ? (this.#waitingSince ?? now)
       : undefined;
     const isStuck = now - (this.#waitingSince ?? now) > backend.settings.pendingSeconds * 1000;

@@ -31,11 +31,13 @@ export function lackedCapacity({
   const beforeStop = SecondaryStatusTransitions.findLast(
     ({ Status }) => Status !== "Stopping" && Status !== SecondaryStatus,
   );
-  if (SecondaryStatus === "MaxWaitTimeExceeded" && isWaiting(beforeStop?.Status, true))
+  if (SecondaryStatus === "MaxWaitTimeExceeded" && isWaiting(beforeStop, true))
     return "No spot instances came within MaxWaitTimeInSeconds.";
 }
 
-/** A spot job waits for its instances in `Starting`. */
-export function isWaiting(status: string | undefined, spot: boolean | undefined): boolean {
-  return status === "Pending" || (spot === true && (status === "Starting" || status === "Interrupted"));
+/** A spot job waits for its instances in `Starting`. So may any other, which only the message shows. */
+export function isWaiting(phase: { Status?: string; StatusMessage?: string } = {}, spot = false): boolean {
+  const { Status: status, StatusMessage: message = "" } = phase;
+  if (status === "Starting") return spot || /capacity/i.test(message);
+  return status === "Pending" || (spot && status === "Interrupted");
 }

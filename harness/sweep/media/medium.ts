@@ -6,6 +6,7 @@ import { scratchFolder } from "../../hosts/reaper.ts";
 import type { RunEnd, Runner } from "../../hosts/runner.ts";
 import type { Kept } from "../../hosts/set-aside.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
+import { isUploadMarker } from "../../storage/upload-markers.ts";
 import type { FolderSlot, Folders, Protection } from "./folders/folders.ts";
 import { openFolders } from "./folders/open.ts";
 import { type Listing, stampOfAll } from "./listing.ts";
@@ -74,7 +75,8 @@ export class Medium {
     const local = await this.folders.restore(state);
     const remote = await this.objects.restore(state, hooks);
     const contract = this.options.sagemaker ? await layOutSageMaker(local.root, this.root, this.options) : {};
-    const list = () => new Map([...local.listState(), ...remote.list()]);
+    const isMarker = (path: string) => this.options.sagemaker && isUploadMarker(path);
+    const list = () => new Map([...local.listState(), ...remote.list()].filter(([path]) => !isMarker(path)));
     return {
       ...local,
       env: { PWD: this.workingFolder, ...(local.temporary && { TMPDIR: local.temporary }), ...contract, ...remote.env },

@@ -17,6 +17,7 @@ export async function layOutSageMaker(
   const channel = { TrainingInputMode: "File", S3DistributionType: "FullyReplicated", RecordWrapperType: "None" };
   await writeTree(tree, {
     hyperparameters: {},
+    checkpointconfig: { LocalPath: join(root, "checkpoints") },
     resourceconfig: {
       current_host: "algo-1",
       hosts,

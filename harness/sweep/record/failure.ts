@@ -2,6 +2,7 @@ import { InputError } from "../../base/errors.ts";
 import type { History } from "../../history/events.ts";
 import { traceOf } from "../../history/trace.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
+import { MARKERS_EXPLAINED, markerNamedIn } from "../../storage/upload-markers.ts";
 import { isUnder } from "../media/listing.ts";
 import type { Rig } from "../run/rig.ts";
 
@@ -19,6 +20,11 @@ export function requireSuccess({ history, end }: { history: History; end?: RunEn
   const { code, tail } = traceOf(history, [], 1, []);
   if (code === 0) return;
   const lastLines = tail.slice(-15).join("\n");
+  const marker = markerNamedIn(tail.join("\n")) ?? end?.markers?.[0];
+  if (marker)
+    throw new InputError(
+      `The program fails once its checkpoint folder holds ${marker} (exit code ${code}). ${MARKERS_EXPLAINED} --no-upload-markers leaves them out.\n${lastLines}`,
+    );
   throw new InputError(
     `The program fails even when nothing disturbs it (exit code ${code}). ${remedyFor(refused[0], lastLines)}\n${lastLines}`,
   );

@@ -2,13 +2,15 @@ import { join, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import type { Progress } from "../../base/progress.ts";
 import { type EventBody, eventsOf, type History } from "../../history/events.ts";
+import { isClosingLine, ToolkitLines } from "../../history/reader/toolkit-lines.ts";
 import { traceOf } from "../../history/trace.ts";
-import { ML_ROOT } from "../../hosts/host.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { Settings } from "../../model/settings.ts";
 import { uniqueJobName } from "../../sagemaker/aws/job-names.ts";
+import { CHECKPOINT_PATH } from "../../sagemaker/contract/tree.ts";
 import { Backend } from "../../sagemaker/launcher/backend.ts";
+import { requireUsableImage } from "../../sagemaker/launcher/estimator.ts";
 import { JobFailedError, JobTimeoutError, type Run } from "../../sagemaker/launcher/run.ts";
 import { openSessionWith } from "../../sagemaker/launcher/session.ts";
 import { uploadFolder } from "../../storage/folders.ts";
@@ -18,6 +20,7 @@ import type { Recording } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
 import type { Rig } from "../run/rig.ts";
 import { ON_HOST } from "../run/run-log.ts";
+import { commandVariables, RUN_COMMAND } from "./remote-command.ts";
 import { LOAD_PROBE, probeEventsOf, probeFiles } from "./remote-probe.ts";
 import type { Restarter } from "./restarter.ts";
 
@@ -38,11 +41,15 @@ export async function sagemakerRestarter(
   settings: Settings,
   progress: Progress,
 ): Promise<RemoteRestarter> {
+  requireUsableImage({}, settings);
   const { options, medium } = rig;
   const { dialect, cold, manner } = recording;
   const isProbed = options.probe && !manner.unprobed && recording.trace.inside.updates.size > 0;
   // The local cloud would load the probe by itself, which AWS does not.
-  const session = await openSessionWith({ ...settings, probe: false }, {});
+  const session = await openSessionWith(
+    { ...settings, probe: false, uploadMarkers: options.uploadMarkers && settings.uploadMarkers },
+    {},
+  );
   const scratch = scratchFolder("remote");
   const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
   const storage = await Backend.of(session).storage(base);
@@ -51,9 +58,8 @@ export async function sagemakerRestarter(
     gitIgnored: { unlessRead: sourcesOf(recording.run.end.workReads ?? []) },
     also: settings.packAlso,
     progress,
-    // Each word arrives in a variable of its own, so that no shell reads it.
     extraFiles: {
-      [ENTRY_POINT]: `${isProbed ? LOAD_PROBE : ""}eval "exec $SPOTCHECK_WORDS"\n`,
+      [ENTRY_POINT]: (isProbed ? LOAD_PROBE : "") + RUN_COMMAND,
       ...(isProbed && probeFiles()),
     },
   });
@@ -99,17 +105,8 @@ function sourcesOf(read: string[]): Set<string> {
 function environmentFor({ options }: Rig, state: State, setUp?: readonly string[]): Record<string, string> {
   // This machine's PATH means nothing there.
   const { PATH: _, ...own } = options.env;
-  const words = commandFor(options, state, `${ML_ROOT}/checkpoints`, setUp).map((word, index) => [
-    `SPOTCHECK_W${index}`,
-    word,
-  ]);
-  return {
-    WANDB_MODE: "offline",
-    PYTHONUNBUFFERED: "1",
-    ...own,
-    ...Object.fromEntries(words),
-    SPOTCHECK_WORDS: words.map(([variable]) => `"$${variable}"`).join(" "),
-  };
+  const command = commandVariables(commandFor(options, state, CHECKPOINT_PATH, setUp), CHECKPOINT_PATH);
+  return { WANDB_MODE: "offline", PYTHONUNBUFFERED: "1", ...own, ...command };
 }
 
 /** Nothing, for a job that ran out of time. Any failure that is not the program's own is thrown. */
@@ -120,14 +117,15 @@ function runThatFailed(error: unknown): Run | undefined {
   throw error;
 }
 
-/** The job as a run of the sweep: the program's own output, without the toolkit's closing report. */
+/** The job as a run of the sweep: the program's own output, without the toolkit's. */
 function historyOf(rig: Rig, job: Run | undefined, probed: EventBody[]): Promise<History> {
   const { name, writer } = rig.newHistory("job");
   writer.record({ type: "run-started", name, faults: [], metrics: rig.options.metrics, at: 0 });
-  for (const event of job?.history.events ?? []) {
-    if (event.type !== "output") continue;
-    if (/Reporting training (SUCCESS|FAILURE)/.test(event.line)) break;
-    writer.record({ ...event, ...ON_HOST });
+  const toolkit = new ToolkitLines();
+  for (const event of job ? eventsOf(job.history, "output") : []) {
+    const line = toolkit.programsPartOf(event.line);
+    if (line) writer.record({ ...event, ...ON_HOST, line });
+    if (isClosingLine(event.line)) break;
   }
   for (const event of probed) writer.record(event);
   for (const event of job ? eventsOf(job.history, "save-read") : []) writer.record({ ...event, attempt: 1 });

@@ -64,14 +64,16 @@ function intoCopy(word: string, { options, medium }: Rig): string {
 }
 
 function traceFor(
-  { medium, starters }: Rig,
-  { manner, watchers = [] }: RunOrder,
+  { medium, starters, options }: Rig,
+  { manner, purpose, watchers = [] }: RunOrder,
   { slot, log, superseded }: Seat,
 ): TraceSettings | undefined {
   const { guard, listsWhatItMade } = slot;
   const isWanted = starters.traces && !manner.untraced;
-  // What keeps the user's files safe is traced whatever was asked for.
-  if (!isWanted && !(starters.cold.traces && (guard || listsWhatItMade))) return undefined;
+  // One run goes without them, and so shows whether they are what the program fails on.
+  const laysMarkers = options.sagemaker && options.uploadMarkers && purpose !== "undisturbed";
+  // What keeps the user's files safe, or is part of the program's world, is traced whatever was asked for.
+  if (!isWanted && !(starters.cold.traces && (guard || listsWhatItMade || laysMarkers))) return undefined;
   const { pauses = false, pausesFrom = 0 } = (isWanted && watchers.find((watcher) => watcher.pauses)) || {};
   const outside = manner.outside ?? {};
   return {
@@ -83,6 +85,7 @@ function traceFor(
     pausesFrom,
     listsWhatItMade,
     guard,
+    laysMarkers,
     probeFile: log.probe.file,
     keepsSavesIn: isWanted ? superseded : undefined,
   };

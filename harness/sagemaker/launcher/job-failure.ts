@@ -1,0 +1,34 @@
+import { groupBy } from "../../base/group-by.ts";
+import { eventsOf, type History } from "../../history/events.ts";
+import { ToolkitLines } from "../../history/reader/toolkit-lines.ts";
+import { MARKERS_EXPLAINED, markerNamedIn } from "../../storage/upload-markers.ts";
+import { JobFailedError, type Run } from "./run.ts";
+
+const LAST_LINES = 15;
+/** A trace can be this much longer than what is shown of it. */
+const LINES_SEARCHED = 100;
+
+export function failureOf(run: Run): JobFailedError {
+  const { name, status, description, history } = run;
+  const lines = linesWithoutBanner(history);
+  const shown = lines.slice(-LAST_LINES).map((line) => `  ${line.slice(0, 300)}`);
+  const marker = markerNamedIn(lines.slice(-LINES_SEARCHED).join("\n"));
+  const message = [
+    `${name} ended ${status}: ${description.FailureReason ?? description.SecondaryStatus}`,
+    ...(shown.length > 0 ? ["Last output:", ...shown] : []),
+    ...(marker ? [`Its output names ${marker}. ${MARKERS_EXPLAINED}`] : []),
+    ...eventsOf(history, "warning").map((warning) => `Warning: ${warning.message}`),
+    `Evidence: ${history.path}`,
+  ];
+  return new JobFailedError(message.join("\n"), run);
+}
+
+function linesWithoutBanner(history: History): string[] {
+  const output = eventsOf(history, "output");
+  const banners = [...groupBy(output, ({ attempt, host }) => `${attempt} ${host}`).values()].flatMap((stream) => {
+    const toolkit = new ToolkitLines();
+    return stream.filter(({ line }) => toolkit.isBanner(line));
+  });
+  const isBanner = new Set(banners);
+  return output.filter((event) => !isBanner.has(event)).map(({ line }) => line);
+}
