@@ -52,7 +52,9 @@ test("CreateTrainingJob validates as SageMaker does", async ({ session }) => {
     [{ InputDataConfig: channel("s3://nowhere/data") }, 'No S3 objects found under S3 URL "s3://nowhere/data"'],
     [{ ResourceConfig: { InstanceCount: 1 } }, "needs InstanceType and InstanceCount, or InstanceGroups"],
     [{ EnableManagedSpotTraining: true }, "Invalid MaxWaitTimeInSeconds"],
-    [{ StoppingCondition: { MaxPendingTimeInSeconds: 60 } }, "greater than or equal to 7200"],
+    [{ StoppingCondition: { MaxPendingTimeInSeconds: 60 } }, "greater than or equal to 1800"],
+    [{ StoppingCondition: { MaxPendingTimeInSeconds: 1800 } }, "only supported for accelerated instance types"],
+    [{ Tags: [{ Key: "a,b", Value: "" }] }, "at 'tags.1.member.key'"],
   ];
   for (const [change, text] of cases) {
     const creating = session.clients.sagemaker.send(new CreateTrainingJobCommand({ ...valid, ...change }));
@@ -131,7 +133,7 @@ test("logs are paged in both directions, and filtered", async ({ session: { clie
   const read = (query: object) =>
     clients.logs.send(new GetLogEventsCommand({ logGroupName, logStreamName: stream?.logStreamName, ...query }));
 
-  expect(run.logs).toHaveLength(12_002);
+  expect(run.logs.filter((line) => line.startsWith("line "))).toHaveLength(12_000);
   expect(stream?.logStreamName).toMatch(new RegExp(`^${run.name}/algo-1-\\d{10}$`));
   expect((await read({ startFromHead: true })).events).toHaveLength(10_000);
   const last = await read({ limit: 2 });

@@ -84,15 +84,18 @@ program
 
 program
   .command("up")
-  .description("start a local SageMaker, ECR, CloudWatch Logs, STS and S3 for clients in any language")
+  .description("start a local SageMaker, ECR, CloudWatch Logs, IAM, STS and S3 for any launcher, and judge its jobs")
   .argument(
     "[command...]",
     "run this against the cloud, then stop; without one, stay up and print the variables to export",
   )
   .option("--scenario <file>", "YAML or JSON that says what goes wrong")
+  .option("--check", "exit 1 if a job resumed wrongly or a rule never fired, and 3 if a restart cannot be judged")
+  .option("--json <file>", "write each job's verdict as JSON")
+  .option("--junit <file>", "write them as JUnit XML")
   .option("--calls <file>", "on exit, write how often each IAM action was used")
   .passThroughOptions()
-  .addHelpText("after", "\nExample:\n  spotcheck up --scenario no-capacity.yml -- python launch.py")
+  .addHelpText("after", "\nExample:\n  spotcheck up --check --scenario interrupted.yml -- python launch.py")
   .action(async (command, options) => {
     process.exitCode = await (await import("./up.ts")).up(command, options);
   });

@@ -7,45 +7,56 @@ import { maskError, secretsIn, secretsOfCommand } from "../base/secrets.ts";
 import { runAttached } from "../hosts/process.ts";
 import { scenarioSchema } from "../model/scenario.ts";
 import { overrideSettings, readSettings } from "../model/settings.ts";
+import { openSessionWith, type Session } from "../sagemaker/launcher/session.ts";
 import { launcherEnvironment } from "./launcher-environment.ts";
+import { EXIT_CODES } from "./terminal.ts";
+import { reportOnJobs, type VerdictFiles } from "./up-verdict.ts";
 
-export interface UpOptions {
+export interface UpOptions extends VerdictFiles {
   scenario?: string;
   calls?: string;
+  check?: boolean;
 }
 
 export function up(command: string[], options: UpOptions): Promise<number> {
-  return serve(command, options).catch((error) => {
-    throw maskError(error, [...secretsIn(process.env), ...secretsOfCommand(command)]);
+  const secrets = [...secretsIn(process.env), ...secretsOfCommand(command)];
+  return serve(command, options, secrets).catch((error) => {
+    throw maskError(error, secrets);
   });
 }
 
-async function serve(command: string[], options: UpOptions): Promise<number> {
+async function serve(command: string[], options: UpOptions, secrets: string[]): Promise<number> {
   const scenario = options.scenario === undefined ? {} : await loadDataFile(options.scenario, scenarioSchema);
-  const { openSessionWith } = await import("../sagemaker/launcher/session.ts");
   const session = await openSessionWith(overrideSettings(readSettings(), { target: "local" }), scenario);
   try {
-    const { variables, stale } = await launcherEnvironment(session);
-    if (command.length > 0) {
-      return await runAttached(command, {
-        ...process.env,
-        ...Object.fromEntries(stale.map((name) => [name, undefined])),
-        ...variables,
-      });
-    }
-    const stopped = Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal)));
-    // Not masked: these keys are made up for this local cloud, and are printed to be pasted.
-    console.log(
-      [
-        ...stale.map((name) => `unset ${name}`),
-        ...Object.entries(variables).map(([name, value]) => `export ${name}=${quote(value)}`),
-      ].join("\n"),
-    );
-    printProgress("The local cloud is up. Paste the lines above into another shell, and press Ctrl-C here to stop it.");
-    await stopped;
-    return 0;
+    const code = await (command.length > 0 ? runAgainst(session, command) : stayUp(session));
+    const { verdict } = await reportOnJobs(session, options, secrets);
+    if (!options.check) return code;
+    // A launcher often fails because its job did, and the verdict then says why.
+    return verdict === "fail" ? EXIT_CODES.fail : code || EXIT_CODES[verdict];
   } finally {
     await session.close();
     if (options.calls) await writeFile(options.calls, `${JSON.stringify(session.calls(), null, 2)}\n`);
   }
+}
+
+async function runAgainst(session: Session, command: string[]): Promise<number> {
+  const { variables, stale } = await launcherEnvironment(session);
+  const unset = Object.fromEntries(stale.map((name) => [name, undefined]));
+  return runAttached(command, { ...process.env, ...unset, ...variables });
+}
+
+async function stayUp(session: Session): Promise<number> {
+  const { variables, stale } = await launcherEnvironment(session);
+  const stopped = Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal)));
+  // Not masked: these keys are made up for this local cloud, and are printed to be pasted.
+  console.log(
+    [
+      ...stale.map((name) => `unset ${name}`),
+      ...Object.entries(variables).map(([name, value]) => `export ${name}=${quote(value)}`),
+    ].join("\n"),
+  );
+  printProgress("The local cloud is up. Paste the lines above into another shell, and press Ctrl-C here to stop it.");
+  await stopped;
+  return 0;
 }

@@ -128,3 +128,11 @@ export const scenarioSchema = z.strictObject({
 true satisfies Accepts<typeof scenarioSchema, Scenario>;
 
 export type ScenarioRules = z.output<typeof scenarioSchema>;
+
+/** A rule that nothing ever matched. */
+export interface UnfiredRule {
+  section: Exclude<keyof ScenarioRules, "version">;
+  /** Its place in its section, from 1. */
+  number: number;
+  rule: object;
+}

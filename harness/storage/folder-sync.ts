@@ -76,7 +76,7 @@ export class FolderSync {
     const { files, markers } = await this.#list();
     const present = new Set(files.map(({ key }) => key));
     const changed = files.filter(({ key, stats }) => this.#stored.get(key) !== versionOf(stats));
-    await this.#markers?.tidy(markers, present);
+    this.#markers?.tidy(markers, present);
     if (changed.some(({ stats }) => Date.now() - Number(stats.ctimeMs) < TICK_MS)) await pause(TICK_MS);
     await eachFile(changed, (file) => this.#upload(file));
 

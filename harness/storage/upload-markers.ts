@@ -1,4 +1,4 @@
-import { rm, stat, utimes, writeFile } from "node:fs/promises";
+import { rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
 const UPLOADING = ".sagemaker-uploading";
@@ -12,36 +12,52 @@ export const markerNamedIn = (text: string): string | undefined =>
 
 export const MARKERS_EXPLAINED = `SageMaker's uploader puts an empty ${UPLOADING} or ${UPLOADED} file beside each file of the checkpoint folder. Have the program skip them where it lists that folder.`;
 
-/** The program may remove or rename a folder at any moment, and the uploader then just goes on. */
-const ignore = () => {};
-
 /** The empty files that SageMaker's uploader puts beside each file that it uploads. */
 export class UploadMarkers {
+  #removedAfterARead?: string;
+
   constructor(private readonly folder: string) {}
 
   async around(key: string, upload: () => Promise<void>): Promise<void> {
-    const path = join(this.folder, key);
-    await rm(path + UPLOADED, { force: true }).catch(ignore);
-    await lay(path + UPLOADING);
-    await upload().finally(() => rm(path + UPLOADING, { force: true }).catch(ignore));
-    await lay(path + UPLOADED);
+    this.#remove(key + UPLOADED);
+    this.#lay(key + UPLOADING);
+    await upload().finally(() => this.#remove(key + UPLOADING));
+    this.#lay(key + UPLOADED);
   }
 
   /** Removes the markers of files that are gone. */
-  async tidy(markers: string[], files: ReadonlySet<string>): Promise<void> {
-    const orphans = markers.filter((marker) => !files.has(marker.slice(0, marker.lastIndexOf("."))));
-    await Promise.all(orphans.map((marker) => rm(join(this.folder, marker), { force: true }).catch(ignore)));
+  tidy(markers: string[], files: ReadonlySet<string>): void {
+    for (const marker of markers) if (!files.has(marker.slice(0, marker.lastIndexOf(".")))) this.#remove(marker);
   }
 
   /** One that the program has read. A disk that keeps no access times shows none. */
-  async oneRead(markers: string[]): Promise<string | undefined> {
-    for (const marker of markers) if ((await stat(join(this.folder, marker)).catch(ignore))?.atimeMs) return marker;
+  oneRead(present: string[]): string | undefined {
+    return present.find((marker) => this.#wasRead(marker)) ?? this.#removedAfterARead;
+  }
+
+  /** With no access time, so that a read shows. */
+  #lay(marker: string): void {
+    unlessMoved(() => {
+      writeFileSync(join(this.folder, marker), "", { flag: "wx" });
+      utimesSync(join(this.folder, marker), 0, new Date());
+    });
+  }
+
+  #remove(marker: string): void {
+    if (this.#wasRead(marker)) this.#removedAfterARead = marker;
+    unlessMoved(() => rmSync(join(this.folder, marker)));
+  }
+
+  #wasRead(marker: string): boolean {
+    return Boolean(unlessMoved(() => statSync(join(this.folder, marker)).atimeMs));
   }
 }
 
-/** With no access time, so that a read shows. */
-async function lay(path: string): Promise<void> {
-  await writeFile(path, "", { flag: "wx" })
-    .then(() => utimes(path, 0, new Date()))
-    .catch(ignore);
+/** The program may remove or rename a folder at any moment, and the uploader then just goes on. */
+function unlessMoved<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
 }

@@ -25,7 +25,7 @@ import { withRig } from "./with-rig.ts";
 export async function sweep(given: VerifyOptions, settings: Settings, observer: Observer): Promise<SweepOutcome> {
   const options = readOptions(given);
   const baseline = await readBaseline(options.baseline && resolve(options.cwd, options.baseline));
-  const { folder: evidence, insteadOf } = makeEvidenceFolder(settings);
+  const { folder: evidence, insteadOf } = makeEvidenceFolder(settings, "verify");
   const places = { histories: join(evidence, "histories") };
   const { result, kept } = await withRig(options, places, observer, (rig) =>
     sweepWith(rig, { baseline, evidence, settings, observer }),

@@ -12,6 +12,7 @@ import type { VerifyOptions } from "../model/verify-options.ts";
 import type { SweepReport } from "../report/sweep-report.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
 import type { SharedServices } from "../sagemaker/launcher/shared-services.ts";
+import { annotateUnfiredRules } from "./unfired-rules.ts";
 import { skipIfUnavailable } from "./skipping.ts";
 
 export interface SpotcheckFixtures {
@@ -68,7 +69,7 @@ export const test = base.extend<SpotcheckFixtures>({
     );
     const session = await skipIfUnavailable(opening, { task, annotate, skip });
     await use(session);
-    await session.close();
+    await annotateUnfiredRules(session, { task, annotate }).finally(session.close);
   },
   verify: ({ settings, evidenceDir, signal }, use) =>
     use(async (options) => {

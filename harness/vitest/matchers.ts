@@ -11,6 +11,7 @@ import { runPage } from "../report/run-page.ts";
 import type { SweepReport } from "../report/sweep-report.ts";
 import { sweepText } from "../report/sweep-text.ts";
 import { formatTimeline } from "../report/timeline.ts";
+import { unfiredRulesOf } from "./unfired-rules.ts";
 
 /** A run, or a history that was read back from its file. */
 export type Evidence = History | { history: History };
@@ -29,6 +30,11 @@ export interface SpotcheckMatchers {
   toHaveAttempts(expected: number): void;
   /** The store holds this many checkpoints, or exactly those of these iterations. */
   toKeepCheckpoints(expected: number | readonly number[]): void;
+  /**
+   * Every rule of the test's scenario has fired by now.
+   * @example expect(session).toHaveFiredEveryRule()
+   */
+  toHaveFiredEveryRule(): void;
 }
 
 export const matchers = {
@@ -45,6 +51,10 @@ export const matchers = {
     const message = () => `${sweepText(report)}\nReport: ${join(report.evidence, "report.html")}`;
     if (report.verdict === "inconclusive") throw new Error(message());
     return { pass: report.verdict === "pass", message };
+  },
+  toHaveFiredEveryRule(session: object | undefined) {
+    const unfired = unfiredRulesOf(session ?? {});
+    return { pass: unfired.length === 0, message: () => unfired.join("\n") || "Every rule of the scenario fired." };
   },
   toHaveIterations: matcherFor(checkIterations),
   toHaveAttempts: matcherFor(checkAttempts),

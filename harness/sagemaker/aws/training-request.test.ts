@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { type EstimatorOptions, trainingJobSchema } from "../../model/training-job.ts";
 import { uniqueJobName } from "./job-names.ts";
-import { trainingRequest } from "./training-request.ts";
+import { type Launch, trainingRequest } from "./training-request.ts";
 
 const launch = {
   name: "job",
@@ -55,4 +55,15 @@ test.for<[Partial<EstimatorOptions>, object]>([
 
 test.for(["my_model.v2", "-".repeat(9), "日本語", "a-".repeat(60)])("a job name made from %s is valid", (base) => {
   expect(uniqueJobName(base)).toMatch(/^(?=.{1,63}$)[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*$/);
+});
+
+test.for<[Partial<EstimatorOptions>, Partial<Launch>, boolean, boolean]>([
+  [{}, { checkpointUri: "s3://b/c" }, true, true],
+  [{ instanceCount: 2 }, {}, true, true],
+  [{ instanceCount: 2 }, { checkpointUri: "s3://b/c" }, false, true],
+  [{ distribution: "mpi" }, { checkpointUri: "s3://b/c" }, false, true],
+  [{}, { region: "eu-south-2" }, false, false],
+])("%j with %j asks for the debugger (%s) and the profiler (%s)", ([options, where, debugs, profiles]) => {
+  const request = trainingRequest(trainingJobSchema.parse({ entryPoint: "t.py", ...options }), { ...launch, ...where });
+  expect([Boolean(request.DebugHookConfig), !request.ProfilerConfig?.DisableProfiler]).toEqual([debugs, profiles]);
 });

@@ -3,8 +3,9 @@ import { once, setMaxListeners } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Clock } from "../../base/clock.ts";
+import type { HistoryEvent } from "../../history/events.ts";
 import type { Machine } from "../../hosts/machine.ts";
-import type { ScenarioRules } from "../../model/scenario.ts";
+import type { ScenarioRules, UnfiredRule } from "../../model/scenario.ts";
 import type { Settings } from "../../model/settings.ts";
 import { openStorage } from "../../storage/open-storage.ts";
 import { PartBuffers } from "../../storage/part-buffers.ts";
@@ -14,6 +15,8 @@ import { randomCredentials, type S3Address } from "../../storage/s3-server.ts";
 import { CallLog, JOB_APP_ID } from "./call-log.ts";
 import { CONTROL_TARGET, controlOperations } from "./control.ts";
 import { iamOperations, stsOperations } from "./identity-service.ts";
+import { eventsOfJob } from "./job-events.ts";
+import type { JobRecord } from "./job-record.ts";
 import { jsonService } from "./json-service.ts";
 import { LAYER_ROUTE, LayerStore } from "./layer-store.ts";
 import { LogStore } from "./log-store.ts";
@@ -22,6 +25,7 @@ import type { Platform } from "./platform.ts";
 import { queryService } from "./query-service.ts";
 import { RegistryService } from "./registry-service.ts";
 import { S3Gateway } from "./s3-gateway.ts";
+import { requireKnownNames } from "./scenario-names.ts";
 import { ScenarioPlayer } from "./scenario-player.ts";
 import { serveHandlers } from "./serve-handlers.ts";
 import { scopeOf } from "./signature.ts";
@@ -36,6 +40,10 @@ export interface LocalCloud {
   /** How often callers have used each IAM action. */
   calls: ReadonlyMap<string, number>;
   clientEnvironment(region: string): Record<string, string>;
+  /** In order of creation. */
+  jobs(): JobRecord[];
+  eventsOf(job: JobRecord): Iterable<HistoryEvent>;
+  unfiredRules(): UnfiredRule[];
   /** Kills the jobs that still run, and removes the buckets that were created through this cloud. */
   close(): Promise<void>;
 }
@@ -80,14 +88,24 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     clientEnvironment: (region) => clientEnvironment(endpoint, credentials, region),
   };
   const training = new TrainingService(platform);
+  const logs = logsOperations(platform.logs);
+  const iam = iamOperations(account, clock);
+  const sts = stsOperations(account, credentials, clock);
   const handlers = [
     jsonService("SageMaker", "SageMaker", training.operations, scenarioPlayer),
-    jsonService("CloudWatch Logs", "Logs_20140328", logsOperations(platform.logs), scenarioPlayer),
+    jsonService("CloudWatch Logs", "Logs_20140328", logs, scenarioPlayer),
     jsonService("ECR", "AmazonEC2ContainerRegistry_V20150921", platform.registry.operations, scenarioPlayer),
     jsonService("control", CONTROL_TARGET, controlOperations(training, storageFaults)),
-    queryService("iam", iamOperations(account, clock), scenarioPlayer),
-    queryService("sts", stsOperations(account, credentials, clock), scenarioPlayer),
+    queryService("iam", iam, scenarioPlayer),
+    queryService("sts", sts, scenarioPlayer),
   ];
+  try {
+    const operations = [training.operations, logs, platform.registry.operations, iam, sts].flatMap(Object.keys);
+    requireKnownNames(scenario, operations, [settings.region, ...settings.regions]);
+  } catch (error) {
+    server.close();
+    throw error;
+  }
   const calls = new CallLog();
   const route = (request: IncomingMessage, response: ServerResponse) => {
     if (request.url?.startsWith(LAYER_ROUTE)) return layers.serve(request.url, response);
@@ -106,6 +124,9 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     account,
     calls: calls.counts,
     clientEnvironment: platform.clientEnvironment,
+    jobs: () => training.jobs,
+    eventsOf: (job) => eventsOfJob(job, platform.logs),
+    unfiredRules: () => scenarioPlayer.unfiredRules(training.jobs, storageFaults),
     async close() {
       closing.abort();
       server.close().closeAllConnections();

@@ -31,6 +31,10 @@ export class StorageFaults {
     return armed.flatMap(({ fault, firstFiredAt: at }) => (at ? [{ fault, at }] : []));
   }
 
+  hasFired(fault: StorageFault): boolean {
+    return this.#tries.hasStruck(fault);
+  }
+
   /** The fault that strikes this request, if any. */
   strike(request: IncomingMessage): StorageFault | undefined {
     for (const armed of [...this.#sets.values()].flat()) {

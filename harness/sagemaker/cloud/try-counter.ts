@@ -14,4 +14,8 @@ export class TryCounter {
     this.#counts.set(rule, count);
     return count > after && (times === "always" || count <= after + times);
   }
+
+  hasStruck(rule: Schedule): boolean {
+    return (this.#counts.get(rule) ?? 0) > (rule.after ?? 0);
+  }
 }

@@ -25,7 +25,7 @@ export async function runEntryPoint(
   const context = { ...given, env: { NCCL_IB_DISABLE: "1", NCCL_DEBUG: "WARN", ...rendezvous, ...given.env } };
   const { python, cwd } = context;
   const announced = (command: string[]) => {
-    console.log(banner(environment, command, context.env.PYTHONPATH));
+    console.log(banner(environment, command, given.env.PYTHONPATH));
     return command;
   };
 

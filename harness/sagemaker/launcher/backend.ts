@@ -43,7 +43,7 @@ export class Backend {
   constructor(
     readonly settings: Settings,
     readonly clock: Clock,
-    private readonly cloud?: LocalCloud,
+    readonly cloud?: LocalCloud,
     python?: Python,
   ) {
     this.#python = python;

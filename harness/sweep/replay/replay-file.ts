@@ -62,6 +62,7 @@ export async function readReplayFile(folder: string): Promise<ReplayVersion1 | R
   const revealed = <Value>(value: Value): Value => JSON.parse(reveal(JSON.stringify(value), inJson));
   // A finding is often carried from CI to a laptop.
   const cwd = existsSync(file.options.cwd) ? file.options.cwd : process.cwd();
-  const options = readOptions({ ...revealed(file.options), cwd });
+  // A finding that was stored without the option was recorded without markers.
+  const options = readOptions({ ...revealed(file.options), cwd, uploadMarkers: file.options.uploadMarkers ?? false });
   return file.version === 1 ? { ...file, options } : { ...file, options, state: revealed(file.state) };
 }

@@ -1,0 +1,30 @@
+import { join } from "node:path";
+import { writeReport } from "../report/sweep-files.ts";
+import { upJunit, upPage, upText } from "../report/up/up-formats.ts";
+import { type UpReport, upReport } from "../report/up/up-report.ts";
+import { Backend } from "../sagemaker/launcher/backend.ts";
+import { recordFoundJobs } from "../sagemaker/launcher/found-jobs.ts";
+import type { Session } from "../sagemaker/launcher/session.ts";
+import { makeEvidenceFolder } from "../sweep/evidence.ts";
+
+export interface VerdictFiles {
+  json?: string;
+  junit?: string;
+}
+
+/** Judges what the session's cloud has run. It prints to standard error, since standard output is the command's. */
+export async function reportOnJobs(session: Session, files: VerdictFiles, secrets: string[]): Promise<UpReport> {
+  const { cloud, settings, secrets: cloudSecrets } = Backend.of(session);
+  const unfired = cloud?.unfiredRules() ?? [];
+  let report = upReport([], []);
+  if (cloud && (cloud.jobs().length > 0 || unfired.length > 0)) {
+    const { folder } = makeEvidenceFolder(settings, "up");
+    report = upReport(await recordFoundJobs(cloud, folder, [...secrets, ...cloudSecrets]), unfired);
+    const page = join(folder, "report.html");
+    console.error(`\n${upText(report)}\nReport: ${page}`);
+    await writeReport(page, upPage(report));
+  }
+  await writeReport(files.json, `${JSON.stringify(report, null, 2)}\n`);
+  await writeReport(files.junit, upJunit(report));
+  return report;
+}

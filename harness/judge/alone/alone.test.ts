@@ -1,0 +1,133 @@
+import { expect, test } from "vitest";
+import type { EventBody, History } from "../../history/events.ts";
+import { judgeAlone } from "./alone.ts";
+
+interface Attempt {
+  from: number;
+  to: number;
+  line?: (step: number) => string;
+  /** The file that it writes after a step. By default it saves after every fourth. */
+  writes?: (step: number) => string | false;
+}
+
+const lossAt = (step: number) => (0.8 ** step).toFixed(6);
+
+function judged(...attempts: Attempt[]) {
+  let uploads = 0;
+  const bodies = attempts.flatMap((each, index): EventBody[] => {
+    const { from, to, line = (step) => `step=${step} loss=${lossAt(step)}` } = each;
+    const { writes = (step) => step % 4 === 0 && `save-${step}` } = each;
+    const place = { attempt: index + 1, host: "algo-1" };
+    const events: EventBody[] = [{ type: "attempt-started", ...place, hosts: [], restoredFiles: uploads }];
+    for (let step = from; step <= to; step++) {
+      events.push({ type: "output", ...place, line: line(step) });
+      const path = writes(step);
+      if (path) events.push({ type: "file-synced", ...place, path, change: "uploaded" });
+      if (path) uploads++;
+    }
+    return events;
+  });
+  const history: History = { path: "", events: bodies.map((body, at) => ({ ...body, at, writtenAt: at })) };
+  const { problem, lacks, repeated } = judgeAlone(history).at(-1) ?? {};
+  return problem?.kind ?? lacks ?? `sound on ${repeated?.same.map(({ name }) => name)}`;
+}
+
+const killed = { from: 1, to: 15 };
+const withOther = (other: (step: number) => string) => (step: number) =>
+  `step=${step} loss=${lossAt(step)} ${other(step)}`;
+
+test.for<[string, Attempt[], string]>([
+  ["picks up at the last save", [killed, { from: 13, to: 20 }], "sound on loss"],
+  ["falls back on the save before", [killed, { from: 9, to: 20 }], "sound on loss"],
+  [
+    "repeats no step",
+    [
+      { from: 1, to: 12 },
+      { from: 13, to: 20 },
+    ],
+    "sound on ",
+  ],
+  [
+    "lost the line of the step that it saved",
+    [
+      { from: 1, to: 11 },
+      { from: 13, to: 20 },
+    ],
+    "sound on ",
+  ],
+  ["goes back two saves", [killed, { from: 5, to: 20 }], "lost-work"],
+  ["starts over", [killed, { from: 1, to: 20 }], "lost-work"],
+  [
+    "starts over with another seed",
+    [killed, { from: 1, to: 20, line: (step) => `step=${step} loss=${0.81 ** step}` }],
+    "lost-work",
+  ],
+  ["starts over the second time", [killed, { from: 13, to: 18 }, { from: 1, to: 20 }], "lost-work"],
+  [
+    "never saves",
+    [
+      { ...killed, writes: () => false },
+      { from: 1, to: 20, writes: () => false },
+    ],
+    "lost-work",
+  ],
+  [
+    "was killed before its first save",
+    [
+      { from: 1, to: 3 },
+      { from: 1, to: 20 },
+    ],
+    "a save",
+  ],
+  [
+    "had only a log by then",
+    [
+      { from: 1, to: 3, writes: () => "log" },
+      { from: 1, to: 20 },
+    ],
+    "a save",
+  ],
+  ["skips steps", [killed, { from: 19, to: 30 }], "wrong-steps"],
+  [
+    "lost its weights",
+    [killed, { from: 13, to: 20, line: (step) => `step=${step} loss=${lossAt(step - 12)}` }],
+    "diverged",
+  ],
+  [
+    "counts anew",
+    [killed, { from: 1, to: 8, line: (step) => `step=${step} loss=${lossAt(step + 12)}` }],
+    "sound on loss",
+  ],
+  [
+    "counts anew, and repeats no step",
+    [killed, { from: 1, to: 8, line: (step) => `step=${step} loss=${lossAt(step + 15)}` }],
+    "a counter that goes on",
+  ],
+  ["prints nothing", [killed, { from: 1, to: 0 }], "steps after"],
+  [
+    "has a clock of no telling name",
+    [
+      { ...killed, line: withOther((step) => `q=${Math.sin(step)}`) },
+      { from: 13, to: 20, line: withOther((step) => `q=${Math.cos(step)}`) },
+    ],
+    "sound on loss",
+  ],
+  [
+    "begins its schedule again",
+    [
+      { ...killed, line: withOther((step) => `lr=${1 / step}`) },
+      { from: 13, to: 20, line: withOther((step) => `lr=${1 / (step - 12)}`) },
+    ],
+    "diverged",
+  ],
+  [
+    "writes a sample after each step, and saves seldom",
+    [
+      { ...killed, writes: (step) => (step % 6 === 0 ? `save-${step}` : `sample-${step}`) },
+      { from: 7, to: 20 },
+    ],
+    "sound on loss",
+  ],
+])("a job that %s", ([, attempts, expected]) => {
+  expect(judged(...attempts)).toBe(expected);
+});
