@@ -46,16 +46,23 @@ describe.for([PLACES[0], PLACES[2]])("on $backend", (place) => {
 describe("on sagemaker", () => {
   test.override({ place: PLACES[2] });
 
-  test("a Node loop's large file goes up in parts, as one over 5 GiB must", async ({ on, storagePath, folder, session }) => {
+  test("a Node loop's large file goes up in parts, as one over 5 GiB must", async ({
+    on,
+    storagePath,
+    folder,
+    session,
+  }) => {
     const loop = `
       import { mkdtempSync, writeFileSync } from "node:fs";
-      export default async (worker) => {
+      export default async ({ report }) => {
         const checkpoint = mkdtempSync("/tmp/save-");
         writeFileSync(checkpoint + "/large", Buffer.alloc(20 * 2 ** 20));
-        await worker.report({ loss: 1 }, checkpoint);
+        await report({ loss: 1 }, checkpoint);
       };`;
     await dataParallelTrainer({ ...on, loop: join(await folder({ "loop.mjs": loop }), "loop.mjs"), storagePath }).fit();
-    const { Contents = [] } = await session.clients.s3.send(new ListObjectsV2Command({ Bucket: new URL(storagePath).host }));
+    const { Contents = [] } = await session.clients.s3.send(
+      new ListObjectsV2Command({ Bucket: new URL(storagePath).host }),
+    );
     // The tag of an object that came in parts ends with their number.
     expect(Contents.find(({ Key }) => Key?.endsWith("/large"))?.ETag).toMatch(/-3"$/);
   });

@@ -12,8 +12,8 @@ import type { VerifyOptions } from "../model/verify-options.ts";
 import type { SweepReport } from "../report/sweep-report.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
 import type { SharedServices } from "../sagemaker/launcher/shared-services.ts";
-import { annotateUnfiredRules } from "./unfired-rules.ts";
 import { skipIfUnavailable } from "./skipping.ts";
+import { annotateUnfiredRules } from "./unfired-rules.ts";
 
 export interface SpotcheckFixtures {
   /** Settings for the tests in scope: `test.override({ settings: { hosts: "process" } })`. */

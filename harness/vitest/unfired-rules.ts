@@ -7,7 +7,10 @@ export function unfiredRulesOf(session: object): string[] {
 }
 
 /** For a session's teardown. */
-export async function annotateUnfiredRules(session: object, { task, annotate }: Pick<TestContext, "task" | "annotate">) {
+export async function annotateUnfiredRules(
+  session: object,
+  { task, annotate }: Pick<TestContext, "task" | "annotate">,
+) {
   const { result } = task;
   const unfired = unfiredRulesOf(session);
   if (!result || result.state === "skip" || unfired.length === 0) return;
