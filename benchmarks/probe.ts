@@ -4,14 +4,17 @@ import { execa } from "execa";
 import { shippedFile } from "../harness/base/package-files.ts";
 import { type Bench, median, peerFile } from "./measure.ts";
 
-const RUNS = 9;
+const RUNS = 7;
+
+/** Left to itself, glibc returns freed tensors to the system in some runs and not in others, which alone costs up to 40%. */
+const STEADY = { MALLOC_TRIM_THRESHOLD_: String(2 ** 32), MALLOC_MMAP_THRESHOLD_: String(2 ** 25) };
 
 /** Times the updates of a large model, with the probe following each in full and without it, by turns. */
 export async function probeCost({ python, scratch }: Bench): Promise<void> {
   const file = join(scratch, "probe.jsonl");
   // Threads that wait for each other would count as processor time.
   const secondsWith = async (env: Record<string, string>) =>
-    Number((await execa(python, [peerFile("large_model.py")], { env: { ...env, OMP_NUM_THREADS: "1" } })).stdout);
+    Number((await execa(python, [peerFile("large_model.py")], { env: { ...env, ...STEADY, OMP_NUM_THREADS: "1" } })).stdout);
   const plain: number[] = [];
   const probed: number[] = [];
   for (let run = 0; run < RUNS; run++) {

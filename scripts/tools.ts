@@ -13,7 +13,7 @@ const PACKAGES = {
   sdk3: ["sagemaker-train"],
   "ckpt-chaos": ["ckpt-chaos"],
   wandb: ["wandb"],
-  jax: ["jax", "optax", "orbax-checkpoint", "keras", "h5py"],
+  jax: ["jax", "optax", "orbax-checkpoint", "keras", "h5py", "scipy"],
   linters: ["ruff", "mypy"],
   "real-toolkit": ["sagemaker-training==5.1.*"],
 };

@@ -5,7 +5,6 @@ import { glob } from "tinyglobby";
 import { type BrokenTwin, HABITS, LOST_STATE, wrongAbout } from "../fixtures/lost-state/twins.ts";
 import { pythonPackages } from "../fixtures/python-packages.ts";
 import { verify } from "../harness/api/verify.ts";
-import { eachSettled } from "../harness/base/concurrency.ts";
 import { shippedFile } from "../harness/base/package-files.ts";
 import { preparePython } from "../harness/hosts/python.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
@@ -25,16 +24,15 @@ interface Program {
   launcher?: string[];
 }
 
-const AT_ONCE = 2;
-
 const torchPython = async () => (await preparePython(pythonPackages, toolCache)).executable;
 const jaxPython = () => toolPython("jax");
 const fixture = (name: string) => join(import.meta.dirname, "../fixtures/lost-state", name);
 
 const ANY_PART: Program = { script: "any_part.py", python: torchPython };
-const underTorchrun = { python: torchPython, launcher: ["torchrun", "--standalone", "--nproc-per-node=2"] };
-const TWO_RANKS: Program = { script: "two_ranks.py", ...underTorchrun };
-const SHARDED: Program = { script: "sharded.py", ...underTorchrun };
+const forked = { python: torchPython, launcher: ["python", fixture("fork_ranks.py")] };
+const TWO_RANKS: Program = { script: "two_ranks.py", ...forked };
+const UNDER_TORCHRUN: Program = { ...TWO_RANKS, launcher: ["torchrun", "--standalone", "--nproc-per-node=2"] };
+const SHARDED: Program = { script: "sharded.py", ...forked };
 const OPTAX: Program = { script: "optax_orbax.py", python: jaxPython };
 
 const NO_OPTIMIZER = LOST_STATE.find(({ fault }) => fault === "optimizer") as BrokenTwin;
@@ -54,6 +52,7 @@ const PARTS: Record<string, (rounds: number) => Case[]> = {
     ...inEachHabit((habit) => broken(TWO_RANKS, ONE_RANDOM_STATE, habit)),
     ...inEachHabit((habit) => sound(TWO_RANKS, habit)),
   ],
+  torchrun: () => [broken(UNDER_TORCHRUN, ONE_RANDOM_STATE), sound(UNDER_TORCHRUN)],
   jax: () => [
     ...inEachHabit((habit) => broken(OPTAX, NO_OPTAX_STATE, habit)),
     ...inEachHabit((habit) => sound(OPTAX, habit)),
@@ -72,8 +71,13 @@ const PARTS: Record<string, (rounds: number) => Case[]> = {
   sound: (rounds) =>
     Array.from({ length: rounds }, (_, round) => {
       const habit = HABITS[round % HABITS.length] as string;
-      const habits = [...HABITS.map((each) => [each]), ["noisy", habit], ["background", habit]];
-      const cases = habits.map((each) => sound(ANY_PART, ...each));
+      const cases = [
+        sound(ANY_PART, habit),
+        sound(ANY_PART, "noisy", habit),
+        sound(ANY_PART, "background", habit),
+        sound(TWO_RANKS, habit),
+        sound(OPTAX, habit),
+      ];
       return cases.map((each) => ({ ...each, name: `${each.name}, round ${round + 1}` }));
     }).flat(),
 };
@@ -87,7 +91,7 @@ export default async function state(words: string[]): Promise<void> {
     .flatMap((part) => PARTS[part]?.(Number(rounds)) ?? [])
     .filter(({ name }) => patterns.every((pattern) => new RegExp(pattern).test(name)));
   if (cases.length === 0) throw new Error(`No case matches. The parts are ${Object.keys(PARTS).join(", ")}.`);
-  await eachSettled(cases, AT_ONCE, async ({ name, run }) => conclude(name, await run().catch(String)));
+  for (const { name, run } of cases) conclude(name, await run().catch(String));
 }
 
 async function environmentOf({ python }: Program) {

@@ -18,6 +18,8 @@ export interface StateExpectation {
 const MARGIN = 20;
 /** Runs that drew other random numbers and still differ by less than this have only jittered. */
 const JITTER = 1e-3;
+/** A number that goes through text or a narrower type on its way may come back this far off. */
+const ROUNDING = 1e-6;
 
 export const savedKey = (path: string, name: string): string => `${patternOf(path)} ${name}`;
 
@@ -84,6 +86,17 @@ function isDrawnFrom(name: string, { updates }: Inside): boolean {
 
 export interface Scale extends StateExpectation {
   comparison: Comparison;
+}
+
+/**
+ * The share by which a saved value that is no tensor may be off, or nothing if it says nothing. What two runs from one
+ * state disagree on is a time, a path or the like. But where the weights jitter, so does a score, and about as little.
+ */
+export function slackOf(key: string, { kind, size }: Fingerprint, { noise, noisiest }: Scale): number | undefined {
+  const gap = noise.get(key) ?? 0;
+  if (kind === "float" && noisiest > 0) return gap <= JITTER * size ? MARGIN * JITTER : undefined;
+  if (gap > 0) return undefined;
+  return kind === "float" ? ROUNDING : 0;
 }
 
 /** Whether a value is further from the wanted one than noise and the tolerance allow. */

@@ -5,7 +5,7 @@ import { partByName } from "../names.ts";
 import type { KeptDiffers, SaveDiffers } from "../problem.ts";
 import { pairsOf, shareOf } from "./gap.ts";
 import type { Lost } from "./lost.ts";
-import { differs, type Scale, savedKey } from "./noise.ts";
+import { differs, type Scale, savedKey, slackOf } from "./noise.ts";
 import { savesAtSameStep } from "./superseded.ts";
 
 export interface SavesOutcome {
@@ -22,9 +22,6 @@ interface Compared {
   share: number;
   isWrong: boolean;
 }
-
-/** A number that goes through text or a narrower type on its way may come back this far off. */
-const ROUNDING = 1e-6;
 
 /** Sets the checkpoint files that a restart wrote beside the reference's. */
 export function compareSaves(run: Inside, reference: Inside, scale: Scale, hasOtherEffects: boolean): SavesOutcome {
@@ -81,14 +78,12 @@ function compareFile(path: string, wanted: Fingerprint[], got: Fingerprint[], sc
   return pairsOf(wanted, got).flatMap((pair) => {
     const [value, other] = pair;
     const key = savedKey(path, value.name);
-    // Anything but a tensor that two runs from one state disagree on is a time, a path or the like.
-    const isUnsteady = value.kind !== "tensor" && Boolean(scale.noise.get(key));
+    const slack = value.kind === "tensor" ? 0 : slackOf(key, value, scale);
     const isLog = value.kind === "logged" || value.count !== other.count;
     const isIgnored = ignore.some((name) => name === path || `${value.name}.`.startsWith(`${name}.`));
-    if (isUnsteady || isLog || isIgnored) return [];
+    if (slack === undefined || isLog || isIgnored) return [];
     const share = shareOf(value, other);
-    const isRounding = value.kind === "float" && share < ROUNDING;
-    return [{ path, value, share, isWrong: !isRounding && differs(key, pair, scale) }];
+    return [{ path, value, share, isWrong: share >= slack && differs(key, pair, scale) }];
   });
 }
 

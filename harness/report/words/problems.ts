@@ -120,7 +120,7 @@ export function describeCause(cause: Cause): string {
     case "not loaded":
       return `${cause.path} holds it${under(cause.key)}, so it is saved but not loaded.`;
     case "one is saved":
-      return `${cause.path} holds one${under(cause.key)}. Load it last, so that nothing resets it or draws from it afterwards.`;
+      return `${cause.path} holds one${under(cause.key)}. Load it last, so that nothing resets it or draws from it afterwards. If the restart repeats work from before the save, such as an evaluation or a batch that was fetched ahead, save it as it was before that.`;
     case "saved at another moment":
       return `${cause.path} holds it${under(cause.key)} as it was at another update, so it is saved at the wrong moment. Copy all of the state at one moment.`;
     case "never saved":
