@@ -14,7 +14,9 @@ export async function probeCost({ python, scratch }: Bench): Promise<void> {
   const file = join(scratch, "probe.jsonl");
   // Threads that wait for each other would count as processor time.
   const secondsWith = async (env: Record<string, string>) =>
-    Number((await execa(python, [peerFile("large_model.py")], { env: { ...env, ...STEADY, OMP_NUM_THREADS: "1" } })).stdout);
+    Number(
+      (await execa(python, [peerFile("large_model.py")], { env: { ...env, ...STEADY, OMP_NUM_THREADS: "1" } })).stdout,
+    );
   const plain: number[] = [];
   const probed: number[] = [];
   for (let run = 0; run < RUNS; run++) {

@@ -22,6 +22,8 @@ interface Program {
   script: string;
   python(): Promise<string>;
   launcher?: string[];
+  /** For the sweep of its broken twin, where a whole one takes minutes. */
+  maxPoints?: number;
 }
 
 const torchPython = async () => (await preparePython(pythonPackages, toolCache)).executable;
@@ -31,8 +33,12 @@ const fixture = (name: string) => join(import.meta.dirname, "../fixtures/lost-st
 const ANY_PART: Program = { script: "any_part.py", python: torchPython };
 const forked = { python: torchPython, launcher: ["python", fixture("fork_ranks.py")] };
 const TWO_RANKS: Program = { script: "two_ranks.py", ...forked };
-const UNDER_TORCHRUN: Program = { ...TWO_RANKS, launcher: ["torchrun", "--standalone", "--nproc-per-node=2"] };
-const SHARDED: Program = { script: "sharded.py", ...forked };
+const UNDER_TORCHRUN: Program = {
+  ...TWO_RANKS,
+  launcher: ["torchrun", "--standalone", "--nproc-per-node=2"],
+  maxPoints: 2,
+};
+const SHARDED: Program = { script: "sharded.py", ...forked, maxPoints: 6 };
 const OPTAX: Program = { script: "optax_orbax.py", python: jaxPython };
 
 const NO_OPTIMIZER = LOST_STATE.find(({ fault }) => fault === "optimizer") as BrokenTwin;
@@ -107,7 +113,8 @@ const commandOf = ({ launcher = ["python"], script }: Program, ...words: string[
 async function sweep(program: Program, fault: string, habits: string[]) {
   const command = commandOf(program, "{checkpoint_dir}", fault, ...habits);
   const settings = { evidenceDir: scratchFolder("evidence") };
-  return verify({ command, env: await environmentOf(program) }, { settings });
+  const maxPoints = fault === "none" ? undefined : program.maxPoints;
+  return verify({ command, maxPoints, env: await environmentOf(program) }, { settings });
 }
 
 function broken(program: Program, twin: BrokenTwin, ...habits: string[]): Case {

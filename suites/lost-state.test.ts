@@ -60,6 +60,8 @@ describe("saves", () => {
     files: { "train.py": programOf(parts) },
     command: ["python", "train.py", "{checkpoint_dir}", twin],
   });
+  const newest =
+    'max((read(p.name) for p in folder.glob("step-*")), key=lambda each: each["step"], default=dict(FRESH))';
   const keepingTwo = `publish(s, f"step-{step}"); kept.append(step)
 while len(kept) > 2: (folder / f"step-{kept.pop(0)}").unlink()`;
 
@@ -76,7 +78,7 @@ while len(kept) > 2: (folder / f"step-{kept.pop(0)}").unlink()`;
       "old checkpoints that a resumed run forgets to delete",
       {
         fault: 'kept = [] if BROKEN else sorted(int(p.name[5:]) for p in folder.glob("step-*"))',
-        load: 'max((read(p.name) for p in folder.glob("step-*")), key=lambda each: each["step"], default=dict(FRESH))',
+        load: newest,
         save: keepingTwo,
       },
       /also keeps step-4/,
@@ -90,6 +92,21 @@ while len(kept) > 2: (folder / f"step-{kept.pop(0)}").unlink()`;
     expect((await sweep("broken")).findings.map((finding) => finding.evidence)).toEqual([
       expect.stringMatching(evidence),
     ]);
+  });
+
+  test("show forgotten checkpoints as a finding of their own, beside values that differ", async ({
+    verify,
+    folder,
+  }) => {
+    const fault = 'kept = []\nif start: s["weight"] *= 1.1';
+    const { files, command } = sweeping({ fault, load: newest, save: keepingTwo, when: "step % 2 == 0" }, "broken");
+    const { findings } = await verify({ cwd: await folder(files), command, maxPoints: 4 });
+    expect(findings.map(({ evidence }) => evidence)).toEqual([
+      expect.stringContaining("loss differs"),
+      expect.stringContaining("ends with 4 checkpoints"),
+    ]);
+    const replayed = await execa(findings[1]?.replay ?? "", { shell: true, reject: false, all: true });
+    expect(replayed.all).toContain("ends with 4 checkpoints");
   });
 
   test("--tolerance lets a small difference through, and no large one", async ({ verify, folder }) => {

@@ -25,6 +25,12 @@ export interface Inspection {
   problem?: Problem;
 }
 
+/** Values that differ do not explain why too many checkpoints are kept, so a restart can have both problems. */
+export function problemsOf({ problem, state }: Inspection): Problem[] {
+  if (!problem) return [];
+  return problem.kind === "diverged" && state?.kept && state.kept !== problem ? [problem, state.kept] : [problem];
+}
+
 export const judgedRunOf = ({ runs }: Restart): Trace | undefined => runs.findLast(({ slowed }) => !slowed);
 
 export function pairingsOf(run: Trace, restart: Restart, expectation: Expectation): Pairing[] {
@@ -70,7 +76,8 @@ export function inspect(run: Trace, restart: Restart, expectation: Expectation, 
     ending ??
     (primary && stepsProblem(primary, mayBeOver)) ??
     (state?.isExcused ? undefined : difference) ??
-    state?.problem;
+    state?.problem ??
+    state?.kept;
   const aligned = pairings.map(({ alignment }) => alignment.points);
   return {
     run,

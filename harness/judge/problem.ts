@@ -56,7 +56,12 @@ export interface KeptDiffers {
   subject: "kept";
   extra: string[];
   missing: string[];
+  /** Set where only how many it keeps could be compared. */
+  counts?: { got: number; wanted: number };
 }
+
+export const isAboutKept = (problem: Problem): problem is KeptDiffers =>
+  problem.kind === "diverged" && problem.subject === "kept";
 
 export interface WrongSteps {
   kind: "wrong-steps";

@@ -3,6 +3,7 @@ import { compiledScript } from "../base/package-files.ts";
 import { mask, maskDeep } from "../base/secrets.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Expectation } from "../judge/expectation.ts";
+import { isAboutKept } from "../judge/problem.ts";
 import { shownWord } from "../model/placeholders.ts";
 import { findingId } from "../sweep/baseline.ts";
 import type { FoundFault, PointOutcome, SweepOutcome } from "../sweep/outcome.ts";
@@ -79,7 +80,8 @@ function summaryOf({ doubt, faults, verdict, judgement: { proof } }: SweepOutcom
 
 function findingOf(fault: FoundFault, expectation: Expectation): Finding {
   const { kind, circumstance, inspection, cause, alsoAs, lost } = fault;
-  const grid = fault.problem.kind === "diverged" ? inspection.state?.live?.grid : undefined;
+  const grid =
+    fault.problem.kind === "diverged" && !isAboutKept(fault.problem) ? inspection.state?.live?.grid : undefined;
   return {
     id: findingId(kind, circumstance),
     kind,

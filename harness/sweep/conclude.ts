@@ -4,7 +4,7 @@ import { groupBy } from "../base/group-by.ts";
 import { patternOf } from "../base/names.ts";
 import { pointsOf } from "../judge/expectation.ts";
 import type { Judgement } from "../judge/judge.ts";
-import { bearsOnSteps } from "../judge/state/lost.ts";
+import { bearsOnSteps, type Lost } from "../judge/state/lost.ts";
 import { accepts, type Baseline } from "./baseline.ts";
 import { causeOf } from "./confirm/cause.ts";
 import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
@@ -80,9 +80,7 @@ async function faultOf(
     workingFolder: rig.medium.workingFolder,
     steps: pointsOf(reference).length,
   };
-  const lacked = witness.inspection.state?.lost ?? [];
-  const explainsSteps = witness.problem.kind === "wrong-steps" && lacked[0] && bearsOnSteps(lacked[0]);
-  const lost = witness.problem.kind === "diverged" || explainsSteps ? lacked : [];
+  const lost = lostBehind(witness);
   const seen = causeOf(witness, scene);
   const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, rig));
   const acceptsEach = members.every(({ problem, point }) => accepts(baseline, problem.kind, point.circumstance));
@@ -102,6 +100,14 @@ async function faultOf(
     replayFolder: folder,
     replayNeeds,
   };
+}
+
+/** What the restart lacked, if that can explain its problem. */
+function lostBehind({ problem, inspection }: Suspect): Lost[] {
+  const { lost = [], isExcused = false } = inspection.state ?? {};
+  if (isExcused || problem !== inspection.problem) return [];
+  const explainsSteps = problem.kind === "wrong-steps" && lost[0] && bearsOnSteps(lost[0]);
+  return problem.kind === "diverged" || explainsSteps ? lost : [];
 }
 
 function doubtOf(finished: Finished, accepted: FoundFault[], unconfirmed: number): SweepDoubt | undefined {

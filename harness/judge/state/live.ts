@@ -87,13 +87,19 @@ function compareRank(run: Update[], reference: Update[], start: number, scale: S
   return {
     lost: lostIn(overlap),
     parted: wrong[index] && {
-      keys: wrong[index].map(([{ name }]) => name),
+      keys: namesOf(wrong[index].map(([value]) => value)),
       after: start + index,
       share: wrong.flat().reduce((most, pair) => Math.max(most, shareOf(...pair)), 0),
     },
     matched: run.slice(0, overlap.parting).filter((_, each) => weightsAt(each).some(moves)).length,
     grid: gridOf(overlap),
   };
+}
+
+/** A model's buffers go astray with it, and are named only where they alone do. */
+function namesOf(weights: Fingerprint[]): string[] {
+  const parameters = weights.filter(({ role }) => role !== "buffers");
+  return (parameters.length > 0 ? parameters : weights).map(({ name }) => name);
 }
 
 function gridOf({ run, reference, start, scale }: Overlap): Grid {

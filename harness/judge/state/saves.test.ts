@@ -21,5 +21,7 @@ test.for<[string, { wanted: number; got: number; gap: number; noisiest: number }
   ["a date beside jittery weights", { wanted: 1.7e9, got: 1.7e9 + 600, gap: 1, noisiest: 1e-9 }, false],
 ])("%s", ([, { wanted, got, gap, noisiest }, isFinding]) => {
   const scale = { ...EXACT, noisiest, noise: new Map([[savedKey(PATH, "best"), gap]]), read: new Set([PATH]) };
-  expect(compareSaves(saving(got), saving(wanted), scale, false).problem?.keys).toEqual(isFinding ? ["best"] : undefined);
+  expect(compareSaves(saving(got), saving(wanted), scale, false).problem?.keys).toEqual(
+    isFinding ? ["best"] : undefined,
+  );
 });

@@ -1,8 +1,7 @@
-import { basename } from "node:path";
 import { patternOf } from "../../base/names.ts";
 import type { Fingerprint, Inside, Save } from "../../history/inside.ts";
 import { partByName } from "../names.ts";
-import type { KeptDiffers, SaveDiffers } from "../problem.ts";
+import type { SaveDiffers } from "../problem.ts";
 import { pairsOf, shareOf } from "./gap.ts";
 import type { Lost } from "./lost.ts";
 import { differs, type Scale, savedKey, slackOf } from "./noise.ts";
@@ -70,7 +69,7 @@ function counterpartPath(path: string, { saves }: Inside): string | undefined {
   return isNumbered && alike.length === 1 ? alike[0] : undefined;
 }
 
-const matters = (path: string, values: Fingerprint[], { read }: Scale) =>
+export const matters = (path: string, values: Fingerprint[], { read }: Scale): boolean =>
   read.has(patternOf(path)) || values.some(({ kind }) => kind === "tensor");
 
 function compareFile(path: string, wanted: Fingerprint[], got: Fingerprint[], scale: Scale): Compared[] {
@@ -95,27 +94,4 @@ function lostKeys(wrong: Compared[], telling: Compared[], hasOtherEffects: boole
   const suspects = hasOtherEffects ? wrong.filter(isCounter) : [...wrong.filter(isCounter), ...telling];
   const keys = [...new Set(suspects.map(({ value }) => value.name))].filter(Boolean);
   return keys[0] ? [{ part: partByName(keys[0]), keys, how: "different" }] : [];
-}
-
-/**
- * After a resume, the same checkpoints must be kept, and a link such as `best` must lead to the same one. That can be
- * asked only of a restart that names its files as the reference does.
- */
-export function compareKept(run: Inside, reference: Inside, scale: Scale): KeptDiffers | undefined {
-  const savedBy = ({ saves }: Inside) =>
-    [...saves].flatMap(([path, values]) => (matters(path, values, scale) ? path : []));
-  const saved = savedBy(reference);
-  const sorts = new Set(saved.map(patternOf));
-  const namesAlike = savedBy(run).every((path) => reference.saves.has(path));
-  if (!run.kept || !reference.kept || !namesAlike || run.saves.size === 0) return undefined;
-
-  const names = new Set(saved.flatMap((path) => path.split("/")));
-  const pointers = reference.kept.links?.filter(({ target }) => names.has(basename(target))) ?? [];
-  const asText = ({ path, target }: (typeof pointers)[number]) => `${path} -> ${basename(target)}`;
-  const links = run.kept.links?.filter((link) => pointers.some(({ path }) => path === link.path)) ?? [];
-  const kept = [...run.kept.paths.filter((path) => sorts.has(patternOf(path))), ...links.map(asText)];
-  const known = [...reference.kept.paths, ...pointers.map(asText)];
-  const extra = kept.filter((each) => !known.includes(each));
-  const missing = [...saved, ...pointers.map(asText)].filter((each) => !kept.includes(each));
-  return extra.length + missing.length > 0 ? { kind: "diverged", subject: "kept", extra, missing } : undefined;
 }

@@ -3,15 +3,18 @@ import type { Trace } from "../../history/trace.ts";
 import type { Part } from "../../model/parts.ts";
 import type { Kill } from "../evidence.ts";
 import type { Expectation } from "../expectation.ts";
-import type { Problem } from "../problem.ts";
+import type { KeptDiffers, Problem } from "../problem.ts";
+import { compareKept } from "./kept.ts";
 import { compareLive, type LiveOutcome } from "./live.ts";
 import type { Lost } from "./lost.ts";
 import type { Scale } from "./noise.ts";
-import { compareKept, compareSaves } from "./saves.ts";
+import { compareSaves } from "./saves.ts";
 
 /** What a restart's live state and its saves showed. */
 export interface StateOutcome {
   problem?: Problem;
+  /** A fault of its own, whatever the values are. */
+  kept?: KeptDiffers;
   /** What it lacked, the root cause first. This is a fault only if something then differs. */
   lost: Lost[];
   /** It lacked only what the user allows, so its values are bound to differ. */
@@ -41,18 +44,20 @@ export function compareState(
   const live = compareLive(run.inside, basis.inside, scale, isSameRun);
   const parted = live?.parted;
   const lostLive = live?.lost ?? [];
-  if (isAllowed(lostLive, scale)) return { lost: lostLive, isExcused: true, live, sameSaves: [] };
+  // A kill in the middle of a save or a clean-up may leave a file behind, through no fault of the restart.
+  const keptIf = (valuesAgree: boolean) =>
+    isSameRun && kill.save ? compareKept(run.inside, basis.inside, scale, valuesAgree) : undefined;
+  if (isAllowed(lostLive, scale)) return { kept: keptIf(false), lost: lostLive, isExcused: true, live, sameSaves: [] };
 
   const saves = isSameRun
     ? compareSaves(run.inside, basis.inside, scale, differsOutside || Boolean(parted))
     : undefined;
-  // A kill in the middle of a save or a clean-up may leave a file behind, through no fault of the restart.
-  const kept = isSameRun && kill.save ? compareKept(run.inside, basis.inside, scale) : undefined;
   // Any plain number on the program's objects may differ, so while the weights agree, a key of a save says more.
   const isVague = !parted && lostLive.every(({ part }) => part === "other");
   const lostInSaves = saves?.lost ?? [];
   return {
-    problem: (parted && { kind: "diverged", subject: "weights", ...parted }) ?? saves?.problem ?? kept,
+    problem: (parted && { kind: "diverged", subject: "weights", ...parted }) ?? saves?.problem,
+    kept: keptIf(!parted && !saves?.problem && !differsOutside),
     lost: lostLive.length === 0 || (isVague && lostInSaves.length > 0) ? lostInSaves : lostLive,
     isExcused: false,
     live,

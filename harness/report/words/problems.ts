@@ -105,6 +105,8 @@ export function describeCause(cause: Cause): string {
       return `The restart reads ${cause.fresh} of the new save with ${cause.old} of the one before. Publish all of a checkpoint with one rename.`;
     case "old save gone":
       return `The last good ${cause.path} is overwritten or deleted before the new one is safe. Remove it only afterwards.`;
+    case "old save forgotten":
+      return `The restart never deletes ${cause.path}, which the killed run wrote. When it resumes, have it list the checkpoints that are there.`;
     case "partly synced":
       return "Files reach S3 one by one, in any order. Check that a checkpoint is complete before loading it, and keep an older one to fall back on.";
     case "second resume":

@@ -44,7 +44,9 @@ export const describeWeights = ({ keys, after, share }: Omit<WeightsDiffer, "kin
 export const describeSave = ({ path, keys, share }: SaveDiffers): string =>
   `${path} differs from the undisturbed run's${keys.length > 0 ? ` in ${listed(keys, 4)}, by up to ${percent(share)}` : ""}`;
 
-export function describeKeptFiles({ extra, missing }: KeptDiffers): string {
+export function describeKeptFiles({ extra, missing, counts }: KeptDiffers): string {
+  if (counts)
+    return `The restart ends with ${counts.got} checkpoints, where the undisturbed run keeps ${counts.wanted}`;
   const clauses = [
     extra.length > 0 && `also keeps ${listed(extra, 3)}`,
     missing.length > 0 && `lacks ${listed(missing, 3)}`,

@@ -3,6 +3,7 @@ import { patternOf } from "../../base/names.ts";
 import type { Series } from "../../history/reader/curve.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
+import { isAboutKept } from "../../judge/problem.ts";
 import { changedPaths, sizeOf } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { Trials } from "../restart/trials.ts";
@@ -13,7 +14,7 @@ export type Cause =
   | { is: "unfinished file" | "file outside"; path: string }
   | { is: "unfinished save" | "partly synced" | "second resume" | "no save on the signal" | "reads nothing" }
   | { is: "two saves"; fresh: string; old: string }
-  | { is: "old save gone"; path: string }
+  | { is: "old save gone" | "old save forgotten"; path: string }
   | { is: "older save read"; read: string; unread: string }
   | { is: "begins again"; series: Series }
   | { is: "not loaded" | "one is saved" | "saved at another moment"; path: string; key: string }
@@ -67,6 +68,10 @@ function causeAfterSave(
 ): Cause | undefined {
   if (problem.kind === "diverged" && problem.subject === "metric" && problem.repeatsBeginning)
     return { is: "begins again", series: problem.series };
+  if (isAboutKept(problem) && problem.missing.length === 0) {
+    const path = problem.extra.find((each) => point.state.has(each));
+    return path ? { is: "old save forgotten", path } : undefined;
+  }
   if (problem.kind === "wrong-steps" && problem.how === "too-many" && inspection.run.curves[0]?.points.length === steps)
     return { is: "full count again" };
   if (problem.kind !== "lost-work" || !read) return undefined;

@@ -1,4 +1,5 @@
 import type { Trace } from "../../history/trace.ts";
+import { problemsOf } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
@@ -37,11 +38,11 @@ export async function confirm(
   let trials = await measureNoise(references, points, before, restarter);
   const coldRuns = new Map<string, number>();
   /** For each cold run, what each point of its state had shown before it. */
-  const shownBefore = new Map<Trace, (string | undefined)[]>();
+  const shownBefore = new Map<Trace, string[][]>();
   for (;;) {
     const judgement = judgeTrials(references, points, trials);
     const isWitness = ({ index, inspection, problem }: Suspect) =>
-      shownBefore.get(inspection.run)?.[index] === signatureOf(problem);
+      shownBefore.get(inspection.run)?.[index]?.includes(signatureOf(problem));
     const groups = groupsOf(points, judgement, areSavesExact).map((group) => {
       return { ...group, witness: group.members.find(isWitness) };
     });
@@ -56,7 +57,7 @@ export async function confirm(
     const run = await restarter.restart(state, failsToRun ? "bare" : "cold");
     shownBefore.set(
       run,
-      judgement.inspections.map((each) => each?.problem && signatureOf(each.problem)),
+      judgement.inspections.map((each) => (each ? problemsOf(each).map(signatureOf) : [])),
     );
     coldRuns.set(stateId, (coldRuns.get(stateId) ?? 0) + 1);
     trials = withRuns(trials, stateId, run);

@@ -1,8 +1,8 @@
 import { groupBy } from "../../base/group-by.ts";
 import { patternOf } from "../../base/names.ts";
-import type { Inspection } from "../../judge/inspect.ts";
+import { type Inspection, problemsOf } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
-import type { Problem } from "../../judge/problem.ts";
+import { isAboutKept, type Problem } from "../../judge/problem.ts";
 import type { FindingKind } from "../../judge/verdict.ts";
 import type { Circumstance, CrashPoint } from "../plan/crash-point.ts";
 
@@ -36,7 +36,7 @@ const TELLING_KINDS: FindingKind[] = [
 export function groupsOf(points: readonly CrashPoint[], judgement: Judgement, areSavesExact: boolean): Group[] {
   const suspects = judgement.inspections.flatMap((inspection, index): Suspect[] => {
     const point = points[index] as CrashPoint;
-    return inspection?.problem ? [{ index, point, inspection, problem: inspection.problem }] : [];
+    return inspection ? problemsOf(inspection).map((problem) => ({ index, point, inspection, problem })) : [];
   });
   const settled = suspects.filter(({ point }) => point.circumstance === "any kill");
   const causes = [...groupBy(settled, (suspect) => causeOfSettled(suspect, settled)).values()];
@@ -74,6 +74,7 @@ function errorTypeOf(problem: Problem): string {
 }
 
 function causeOfSettled({ problem, inspection }: Suspect, all: Suspect[]): string {
+  if (isAboutKept(problem)) return "kept";
   // Updates are placed by their weights, so weights that were saved too late also make their count look wrong.
   if (problem.kind === "wrong-steps" && inspection.state?.lost[0]?.how === "of another update") return "diverged";
   // Ranks that disagree also hang or fail while they wait for each other.
@@ -86,6 +87,7 @@ function causeOfSettled({ problem, inspection }: Suspect, all: Suspect[]): strin
 function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areSavesExact: boolean): boolean {
   const { problem, point } = rare;
   const other = settled.problem;
+  if (isAboutKept(problem) || isAboutKept(other)) return isAboutKept(problem) && isAboutKept(other);
   // Steps that were skipped are then missing from what it learns.
   if (problem.kind === "diverged" && other.kind === "wrong-steps")
     return rare.inspection.pickUp === settled.inspection.pickUp;

@@ -10,6 +10,7 @@ import { ML_ROOT } from "../../hosts/host.ts";
 import { adoptFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { Evidence } from "../../judge/evidence.ts";
+import { problemsOf } from "../../judge/inspect.ts";
 import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf } from "../options.ts";
@@ -40,7 +41,8 @@ export async function replay(folder: string, observer: Observer): Promise<Replay
   return {
     killed: file.version === 1 ? file.crashPoint : file.killed,
     run: inspection?.run as Trace,
-    problem: inspection?.problem,
+    // Which checkpoints are kept is judged only for a finding about that, and is then the last problem.
+    problem: inspection && problemsOf(inspection).at(-1),
   };
 }
 

@@ -81,7 +81,7 @@ class Follower:
         self.batches.append(self.prints.digest(tensors))
         # Taken now, since the forward pass is what changes them.
         buffers = parts.saved_buffers_of(module)
-        name = f"{type(module).__name__}.buffers"
+        name = type(module).__name__
         self.buffers = [{**self.prints.of("weights", name, buffers), "role": "buffers"}] if buffers else []
 
     def _note_update(self, optimizer: Any) -> None:
@@ -90,7 +90,7 @@ class Follower:
         # PyTorch's distributed checkpoints make such a step, to give the optimizer a state to load into.
         if gradients and not self.batches and gradients["size"] == 0:
             return
-        values = [*self._state(optimizer, gradients), *self.buffers] if gradients else []
+        values = [*self._state(optimizer, gradients), *self._named_buffers()] if gradients else []
         self.updates += 1
         self._write({"type": "update", "step": self.updates, "values": values, "batches": self.batches})
         self.entry, self.batches, self.buffers = lambda: None, [], []
@@ -108,6 +108,12 @@ class Follower:
             yield from parts.random_states(found)
             yield from parts.numbers(found)
             yield from self.counters.prints()
+
+    def _named_buffers(self) -> list[dict[str, Any]]:
+        """What the program calls a model is not known until its first update."""
+        models = self.found.models.items() if self.found else ()
+        name = next((name for name, model in models if model is self.entry()), None)
+        return [{**each, "name": f"{name or each['name']}.buffers"} for each in self.buffers]
 
     def _tensors_in(self, value: Any) -> Iterator[Any]:
         if is_a(value, self.torch.Tensor):

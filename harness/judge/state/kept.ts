@@ -1,0 +1,73 @@
+// Which checkpoints a restart ends with.
+import { basename } from "node:path";
+import { groupBy } from "../../base/group-by.ts";
+import { patternOf } from "../../base/names.ts";
+import type { Inside } from "../../history/inside.ts";
+import type { KeptDiffers } from "../problem.ts";
+import type { Scale } from "./noise.ts";
+import { matters } from "./saves.ts";
+
+/** A run with other scores may have its best checkpoint beside the newest, where the reference has both in one. */
+const SPARE_FOR_THE_BEST = 1;
+
+/**
+ * After a resume, the same checkpoints must be kept. If the restart has other values or names its files in another
+ * way, it may keep other ones, but no more of them.
+ */
+export function compareKept(
+  run: Inside,
+  reference: Inside,
+  scale: Scale,
+  valuesAgree: boolean,
+): KeptDiffers | undefined {
+  if (run.saves.size === 0) return undefined;
+  const namesAlike = savedBy(run, scale).every((path) => reference.saves.has(path));
+  return valuesAgree && namesAlike ? compareNames(run, reference, scale) : compareCounts(run, reference, scale);
+}
+
+const savedBy = ({ saves }: Inside, scale: Scale) =>
+  [...saves].flatMap(([path, values]) => (matters(path, values, scale) ? path : []));
+
+/** A link such as `best` must lead to the same checkpoint too. */
+function compareNames(run: Inside, reference: Inside, scale: Scale): KeptDiffers | undefined {
+  if (!run.kept || !reference.kept) return undefined;
+  const saved = savedBy(reference, scale);
+  const sorts = new Set(saved.map(patternOf));
+  const names = new Set(saved.flatMap((path) => path.split("/")));
+  const pointers = reference.kept.links?.filter(({ target }) => names.has(basename(target))) ?? [];
+  const asText = ({ path, target }: (typeof pointers)[number]) => `${path} -> ${basename(target)}`;
+  const links = run.kept.links?.filter((link) => pointers.some(({ path }) => path === link.path)) ?? [];
+  const kept = [...run.kept.paths.filter((path) => sorts.has(patternOf(path))), ...links.map(asText)];
+  const known = [...reference.kept.paths, ...pointers.map(asText)];
+  const extra = kept.filter((each) => !known.includes(each));
+  const missing = [...saved, ...pointers.map(asText)].filter((each) => !kept.includes(each));
+  return extra.length + missing.length > 0 ? { kind: "diverged", subject: "kept", extra, missing } : undefined;
+}
+
+/** Only a sort of file that the reference was seen to delete has a limit. */
+function compareCounts(run: Inside, reference: Inside, scale: Scale): KeptDiffers | undefined {
+  const known = reference.kept?.paths ?? [];
+  for (const [sort, left] of groupBy(savedBy(reference, scale), patternOf)) {
+    const isOfSort = (path: string) => patternOf(path) === sort;
+    const deleted = reference.superseded.flatMap(({ path }) => (isOfSort(path) && !known.includes(path) ? path : []));
+    if (!reference.kept || deleted.length === 0) continue;
+    // A restart that saves into a folder of its own, as Lightning's does, has its own limit there.
+    const folder = sharedFolderOf([...left, ...deleted]);
+    const checkpointsIn = (paths: string[]) =>
+      new Set(paths.flatMap((path) => (isOfSort(path) && path.startsWith(folder) ? entryIn(folder, path) : [])));
+    const [got, wanted] = [checkpointsIn(run.kept?.paths ?? []), checkpointsIn(known)];
+    if (got.size <= wanted.size + SPARE_FOR_THE_BEST) continue;
+    const extra = [...got].filter((each) => !wanted.has(each));
+    return { kind: "diverged", subject: "kept", extra, missing: [], counts: { got: got.size, wanted: wanted.size } };
+  }
+  return undefined;
+}
+
+const entryIn = (folder: string, path: string) => folder + path.slice(folder.length).split("/")[0];
+
+/** With its closing slash, or empty. */
+function sharedFolderOf(paths: string[]): string {
+  let folder = paths[0]?.replace(/[^/]*$/, "") ?? "";
+  while (!paths.every((path) => path.startsWith(folder))) folder = folder.replace(/[^/]*\/$/, "");
+  return folder;
+}
