@@ -66,6 +66,7 @@ const PARTS: Record<string, (rounds: number) => Case[]> = {
   fsdp: () => [unchanged(SHARDED), sound(SHARDED), broken(SHARDED, NO_SHARDED_OPTIMIZER)],
   compile: () => [
     unchanged(ANY_PART, "compiled"),
+    unchanged({ script: "compiled_step.py", python: torchPython }),
     sound(ANY_PART, "compiled"),
     broken(ANY_PART, NO_OPTIMIZER, "compiled"),
   ],

@@ -41,6 +41,10 @@ class Follower:
 
         compiler = getattr(self.torch, "compiler", None)
         self.is_compiling = getattr(compiler, "is_compiling", lambda: False)
+        # A step inside a compiled function would have the probe compiled too. This form imports the compiler only when
+        # it is first called, and by then the optimizer has.
+        uncompiled = getattr(self.torch, "_disable_dynamo", lambda function: function)
+        self.follow = uncompiled(lambda optimizer: self._guarded(lambda: self._note_update(optimizer)))
         self.torch.nn.modules.module.register_module_forward_pre_hook(self._before_forward)
         register_optimizer_step_pre_hook(self._before_step)
         warnings.filterwarnings("ignore", message=r"Using `torch\.compile\(module\)` when there are global hooks")
@@ -56,7 +60,7 @@ class Follower:
     def _before_step(self, optimizer: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         closure = named.get("closure") or next(filter(callable, arguments[1:]), None)
         if closure is None:
-            self._guarded(lambda: self._note_update(optimizer))
+            self.follow(optimizer)
             return None
         # Lightning computes the batch's gradients inside the step.
         is_noted = False
@@ -66,7 +70,7 @@ class Follower:
             loss = closure()
             if not is_noted:
                 is_noted = True
-                self._guarded(lambda: self._note_update(optimizer))
+                self.follow(optimizer)
             return loss
 
         replaced = tuple(followed if each is closure else each for each in arguments)
