@@ -39,7 +39,7 @@ const UNDER_TORCHRUN: Program = {
   maxPoints: 2,
 };
 const SHARDED: Program = { script: "sharded.py", ...forked, maxPoints: 6 };
-const OPTAX: Program = { script: "optax_orbax.py", python: jaxPython };
+const OPTAX: Program = { script: "optax_orbax.py", python: jaxPython, maxPoints: 6 };
 
 const NO_OPTIMIZER = LOST_STATE.find(({ fault }) => fault === "optimizer") as BrokenTwin;
 const ONE_RANDOM_STATE: BrokenTwin = { fault: "random", part: "random", key: "torch", says: /random on rank 1/ };
@@ -83,7 +83,6 @@ const PARTS: Record<string, (rounds: number) => Case[]> = {
         sound(ANY_PART, "noisy", habit),
         sound(ANY_PART, "background", habit),
         sound(TWO_RANKS, habit),
-        sound(OPTAX, habit),
       ];
       return cases.map((each) => ({ ...each, name: `${each.name}, round ${round + 1}` }));
     }).flat(),

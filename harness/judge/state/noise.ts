@@ -10,7 +10,7 @@ export interface StateExpectation {
   noise: Map<string, number>;
   /** The largest such gap in any tensor, as a share of its size. */
   noisiest: number;
-  /** The sorts of file that some restart read. */
+  /** The sorts of file that some restart read and then trained on. */
   read: Set<string>;
 }
 
@@ -43,7 +43,13 @@ export function stateExpectationOf(repeated: Trace[][], restarts: Trace[]): Stat
         if (!isChance || pair[0].kind !== "tensor") note(savedKey(path, pair[0].name), pair);
     }
   }
-  return { noise, noisiest, read: new Set(restarts.flatMap(({ read = [] }) => read.map(patternOf))) };
+  return { noise, noisiest, read: new Set(withWorkLeft(restarts).flatMap(({ read = [] }) => read.map(patternOf))) };
+}
+
+/** A restart with nothing left to do may read the run's results, to add to them. Those are no checkpoint. */
+function withWorkLeft(restarts: Trace[]): Trace[] {
+  const stepping = restarts.filter(({ curves }) => curves[0]?.points.length);
+  return stepping.length > 0 ? stepping : restarts;
 }
 
 function livePairs(first: Inside, other: Inside): [Fingerprint, Fingerprint][] {

@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { EXACT } from "../../../fixtures/unit/updates.ts";
 import type { Inside } from "../../history/inside.ts";
-import { savedKey } from "./noise.ts";
+import type { Trace } from "../../history/trace.ts";
+import { savedKey, stateExpectationOf } from "./noise.ts";
 import { compareSaves } from "./saves.ts";
 
 const PATH = "state.pt";
@@ -24,4 +25,11 @@ test.for<[string, { wanted: number; got: number; gap: number; noisiest: number }
   expect(compareSaves(saving(got), saving(wanted), scale, false).problem?.keys).toEqual(
     isFinding ? ["best"] : undefined,
   );
+});
+
+test("a file that only a restart with no steps left reads is no checkpoint, unless no restart has steps", () => {
+  const restart = (steps: number, ...read: string[]) => ({ read, curves: [{ points: Array(steps) }] }) as Trace;
+  const atTheEnd = restart(0, "state.json", "results.json");
+  expect([...stateExpectationOf([], [restart(3, "state.json"), atTheEnd]).read]).toEqual(["state.json"]);
+  expect([...stateExpectationOf([], [atTheEnd]).read]).toEqual(["state.json", "results.json"]);
 });
