@@ -5,7 +5,7 @@ import type { Evidence } from "./evidence.ts";
 import { samplesOf } from "./samples.ts";
 import { type Basis, basisOf } from "./state/basis.ts";
 import { type StateExpectation, stateExpectationOf } from "./state/noise.ts";
-import { type Trait, traitOf } from "./traits.ts";
+import { type Observed, type Trait, traitsOf } from "./traits.ts";
 
 /** What may be asked of a restart, given how alike the runs were that should be alike. */
 export interface Expectation extends Omit<Evidence, "restarts"> {
@@ -46,7 +46,7 @@ export function expectationOf({ restarts, ...evidence }: Evidence): Expectation 
   const ofTheRun = [...allSeries].flatMap(([key, series]) =>
     samples.get(key)?.[0]?.position === Infinity ? [] : series,
   );
-  const traits = new Map<string, Trait>();
+  const observations = new Map<string, Observed>();
   for (const [key, series] of allSeries) {
     const repeats = sampled.map(({ startsOver, normal, slowed }) => ({
       startsOver,
@@ -54,8 +54,9 @@ export function expectationOf({ restarts, ...evidence }: Evidence): Expectation 
       slowed: slowed.map((run) => run.get(key) ?? []),
     }));
     const observed = { series, repeats, ofTheRun, reference: samples.get(key) ?? [], second: secondSamples?.get(key) };
-    traits.set(key, traitOf(observed, comparison));
+    observations.set(key, observed);
   }
+  const traits = traitsOf(observations, comparison);
 
   // A job's first attempt was killed, so only its values can be set beside the reference.
   const alike = [...(second && !isJob ? [[reference, second]] : []), ...repeated.filter((runs) => !startsOver(runs))];

@@ -178,6 +178,16 @@ test("an unseeded program is held to the run that it was cut from, unless it sta
   expect(verdict(other(STEPS))).toMatch(/^diverged/);
 });
 
+test("two runs with other seeds that agree on a coarse value do so by luck", () => {
+  const run = (steps: number[], offset: number, hits: number) =>
+    printing(steps, (step) => `loss=${lossAt(step) + offset} top5=${step > 1 ? hits : 0} width=${hits}`);
+  const reference = run(STEPS, 0, 100);
+  const second = run(STEPS, 1.5, 100);
+  expect(verdict(run(STEPS, 3, 25), {}, reference, { second })).toBe("lacks a pick-up");
+  expect(verdict(run(RESUMED, 0, 25), {}, reference, { second })).toMatch(/^diverged: top5 differs/);
+  expect(verdict(run(STEPS, 0, 25), {}, reference)).toMatch(/^diverged: .* differs/);
+});
+
 test("tolerances are bounds, and an ignored metric may differ", () => {
   const off = printing(RESUMED, (step) => `loss=${step === 5 ? 2.25 : lossAt(step)}`);
   const within = (absolute: number, relative: number) =>

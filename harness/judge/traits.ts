@@ -52,12 +52,36 @@ export interface Observed {
   ofTheRun: Series[];
 }
 
-export function traitOf(observed: Observed, comparison: Comparison): Trait {
+/** Two runs with other seeds may well agree on a coarse value, such as an accuracy over a few samples. A third need not. */
+export function traitsOf(observations: Map<string, Observed>, comparison: Comparison): Map<string, Trait> {
+  const alone = [...observations].map(([key, observed]) => ({ key, observed, trait: traitOf(observed, comparison) }));
+  const moving = alone.filter(({ trait }) => trait.moves && !trait.leftOut);
+  const hasOtherSeeds =
+    moving.some(({ observed }) => isFarApart(observed)) &&
+    !moving.some(({ observed, trait }) => trait.isSeeded && !isCoarse(observed));
+  return new Map(
+    alone.map(({ key, observed, trait }) => {
+      const isLuck = hasOtherSeeds && trait.isSeeded && isCoarse(observed) && !isNamedAsSchedule(trait.series);
+      return [key, isLuck ? traitOf(observed, comparison, isLuck) : trait];
+    }),
+  );
+}
+
+const isFarApart = ({ reference, second }: Observed) =>
+  median(paired(reference, second).map(([a, b]) => relativeDistance(a, b))) > 1e-3;
+
+/** It takes few values, or takes them again and again. */
+function isCoarse({ reference }: Observed): boolean {
+  const distinct = new Set(reference.map(({ value }) => value)).size;
+  return distinct < 3 || 2 * distinct <= reference.length;
+}
+
+function traitOf(observed: Observed, comparison: Comparison, agreesByLuck = false): Trait {
   const { series, reference, second } = observed;
   const values = reference.map(({ value }) => value);
   const precision = precisionOf(values);
   const fromTheStart = paired(reference, second);
-  const isSeeded = fromTheStart.every(([a, b]) => distance(a, b) === 0);
+  const isSeeded = !agreesByLuck && fromTheStart.every(([a, b]) => distance(a, b) === 0);
   const noise = noiseOf(observed, isSeeded, precision);
   const isChosen = comparison.metrics?.includes(series.name) ?? false;
   const moves = isChosen || (rangeOf(values) > 0 && !isCounter(observed, precision) && !isNamedAsSchedule(series));
@@ -115,14 +139,14 @@ function noiseOf({ reference, second, repeats }: Observed, isSeeded: boolean, pr
   };
 }
 
-function isClock({ series, reference, repeats }: Observed, isUnsteady: boolean): boolean {
+function isClock(observed: Observed, isUnsteady: boolean): boolean {
+  const { series, reference, repeats } = observed;
   if (isTimestamp(reference)) return true;
   const slowedAndExact = repeats.some(({ normal, slowed }) => {
     const pairs = paired(normal[0], slowed[0]);
     return pairs.length > 0 && pairs.every(([a, b]) => distance(a, b) === 0);
   });
-  const distinct = new Set(reference.map(({ value }) => value)).size;
-  const movesAtMostSteps = distinct > 2 && 2 * distinct > reference.length;
+  const movesAtMostSteps = !isCoarse(observed);
   if (slowedAndExact && movesAtMostSteps) return false;
   if (repeats.some(followsSlowing) || (isUnsteady && tracksTime(reference))) return true;
   return isNamedAsGauge(series) && (isUnsteady || !movesAtMostSteps);
