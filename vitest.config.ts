@@ -1,10 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { defineConfig } from "vitest/config";
 import { pythonPackages } from "./fixtures/python-packages.ts";
+import { readSettings } from "./harness/model/settings.ts";
 import { spotcheck } from "./harness/vitest/plugin.ts";
 
 // The suites import the compiled package, as its users do.
 execFileSync("npm", ["run", "--silent", "build"], { stdio: "inherit" });
+
+const { target, python } = readSettings({ python: pythonPackages });
 
 export default defineConfig({
   plugins: [spotcheck({ python: pythonPackages })],
@@ -17,7 +20,10 @@ export default defineConfig({
       ...(process.env.WITH_EXAMPLES ? [] : ["suites/manual/**"]),
     ],
     server: { deps: { external: [/\/dist\//] } },
-    env: { AWS_EC2_METADATA_DISABLED: "true" },
+    // On AWS, the credentials may well be those of the machine's own role.
+    env: target === "aws" ? {} : { AWS_EC2_METADATA_DISABLED: "true" },
+    // An interpreter that was given, as in the buildspecs, may have old API models or none.
+    globalSetup: typeof python === "string" ? [] : ["fixtures/traffic/global-setup.ts"],
     maxWorkers: 2,
     testTimeout: 300_000,
     expect: { poll: { timeout: 60_000 } },

@@ -1,19 +1,21 @@
-# Runs every stage suite on SageMaker, split over the builds of a batch.
+# Runs every stage suite on SageMaker, split over the builds of a batch. Start it with start-build-batch.
 version: 0.2
 
 batch:
   fast-fail: false
   build-list:
     - identifier: shard_1
+      buildspec: codebuild/batch.yml
       env: { variables: { SHARD: "1" } }
     - identifier: shard_2
+      buildspec: codebuild/batch.yml
       env: { variables: { SHARD: "2" } }
 
 env:
   variables:
     REPORTS: reports
     SPOTCHECK_REQUIRE_IMAGE: "true"
-    # Set SPOTCHECK_IMAGE, and SPOTCHECK_ROLE if it is not SageMakerRole, on the CodeBuild project.
+    # SPOTCHECK_IMAGE and SPOTCHECK_ROLE come from the project.
     SPOTCHECK_TARGET: aws
     SPOTCHECK_PYTHON: python3
     SPOTCHECK_REGIONS: us-west-2,us-east-1,eu-west-1

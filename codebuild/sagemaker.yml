@@ -5,7 +5,7 @@ env:
   variables:
     REPORTS: reports
     SPOTCHECK_REQUIRE_IMAGE: "true"
-    # Set SPOTCHECK_IMAGE, and SPOTCHECK_ROLE if it is not SageMakerRole, on the CodeBuild project.
+    # SPOTCHECK_IMAGE and SPOTCHECK_ROLE come from the project.
     SPOTCHECK_TARGET: aws
     SPOTCHECK_PYTHON: python3
     SPOTCHECK_REGIONS: us-west-2,us-east-1,eu-west-1

@@ -3,31 +3,71 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect } from "spotcheck/vitest";
+import { type TestContext, vi } from "vitest";
 import { parse } from "yaml";
 import { runBuildspec } from "../fixtures/buildspec.ts";
-import { SPOTCHECK } from "../fixtures/checkout.ts";
+import { CHECKOUT, SPOTCHECK } from "../fixtures/checkout.ts";
 import { pushTrainingImage } from "../fixtures/images.ts";
 import { test } from "../fixtures/running-cloud.ts";
+import { apiModelsOf } from "../fixtures/traffic/api-models.ts";
+import { breachesOf } from "../fixtures/traffic/constraints.ts";
+import { mismatches } from "../fixtures/traffic/permissions.ts";
 
-const read = (name: string) => parse(readFileSync(join(import.meta.dirname, "../codebuild", name), "utf8"));
+const textOf = (name: string) => readFileSync(join(CHECKOUT, "codebuild", name), "utf8");
+const read = (name: string) => parse(textOf(name));
 
-// Needed on AWS, but never seen as a request of their own in this rehearsal.
-const IMPLIED = [
-  "iam:PassRole",
-  "s3:AbortMultipartUpload",
-  "s3:DeleteObject",
-  "s3:GetObject",
-  "sagemaker:AddTags",
-  "sagemaker:ListTags",
-];
+const LAUNCHER = `
+  const session = await (await import("spotcheck")).openSession();
+  const saving = { spot: true, hyperparameters: { out: "/opt/ml/checkpoints" } };
+  await session.estimator({ ...saving, entryPoint: process.argv[1], baseName: process.env.SPOTCHECK_RUN_ID.replace(":", "-") })
+    .fit({}, { onEvent: ({ line }) => line === "up" && console.log(line) });`;
 
-test("the buildspecs' own commands pass against the local cloud, within the IAM policy", async ({
+/** Runs until it is stopped, and has the platform upload a checkpoint and delete it again. */
+const ENDLESS = {
+  "train.py": `
+    import pathlib, sys, time
+    print("up")
+    checkpoint = pathlib.Path(sys.argv[2], "latest")
+    while True:
+        for change in checkpoint.touch, checkpoint.unlink:
+            change()
+            time.sleep(1)`,
+};
+
+/** Launches the job of that folder from another process, and returns the function that kills the process. */
+async function launchFrom(folder: string, env: object, onTestFinished: TestContext["onTestFinished"]) {
+  const args = ["--input-type=module", "-e", LAUNCHER, join(folder, "train.py")];
+  const launcher = execa(process.execPath, args, { env: { ...env }, reject: false });
+  onTestFinished(() => void launcher.kill("SIGKILL"));
+  await Promise.race([new Promise((resolve) => launcher.stdout.once("data", resolve)), launcher]);
+  return () => launcher.kill("SIGKILL");
+}
+
+test("the buildspecs' own commands pass against the local cloud, and need exactly what the policies allow", async ({
   pretendAws,
   scratch,
+  folder,
+  machine,
+  onTestFinished,
 }) => {
   const aws = await pretendAws({ capacity: [{ region: "us-west-2" }, { instanceType: "ml.p4de.24xlarge" }] });
-  const env = { ...aws.env, SPOTCHECK_IMAGE: await pushTrainingImage(aws.env), STEP_SECONDS: "0.2", REPORTS: scratch };
+  const env = {
+    ...aws.env,
+    SPOTCHECK_IMAGE: await pushTrainingImage(aws.env),
+    SPOTCHECK_ROLE: "TeamTraining",
+    STEP_SECONDS: "0.2",
+    REPORTS: scratch,
+  };
   const report = (name: string) => readFile(join(scratch, name), "utf8");
+
+  // An earlier try of the same build left this job, which the clean-up must stop.
+  const withRoom = {
+    ...env,
+    SPOTCHECK_PYTHON: machine.python,
+    SPOTCHECK_REGION: "us-east-1",
+    SPOTCHECK_IMAGE: env.SPOTCHECK_IMAGE.replace("us-west-2", "us-east-1"),
+  };
+  (await launchFrom(await folder(ENDLESS), { ...withRoom, SPOTCHECK_RUN_ID: "spotcheck:rehearsal" }, onTestFinished))();
 
   await runBuildspec(read("sagemaker.yml"), env);
   expect(await report("sagemaker.xml")).toMatch(/<testsuites .*tests="1" failures="0"(?!.*<skipped)/s);
@@ -37,29 +77,89 @@ test("the buildspecs' own commands pass against the local cloud, within the IAM 
   for (const build of batch.batch["build-list"]) await runBuildspec(batch, { ...env, ...build.env.variables });
   expect((await report("shard-1.xml")) + (await report("shard-2.xml"))).toMatch(/(?=.*resume\.test)(?=.*gpu\.test)/s);
 
-  const allowed: string[] = read("policy.json").Statement.flatMap(
-    (statement: { Action: string[] }) => statement.Action,
-  );
-  expect([...new Set([...(await aws.stop()), ...IMPLIED])].sort()).toEqual(allowed.sort());
+  await execa(process.execPath, [join(CHECKOUT, "fixtures/clients/with_spotcheck.mjs"), scratch], { env: withRoom });
+
+  const { calls, needed } = await aws.stop();
+  const filledIn = (name: string) =>
+    parse(
+      textOf(name)
+        .replaceAll("IMAGE_REPOSITORY", "training")
+        .replaceAll("JOB_ROLE_ARN", "arn:aws:iam::ACCOUNT_ID:role/service-role/TeamTraining"),
+    );
+  const neededBy = (who: string) => needed.filter(({ of }) => of === who);
+  expect.soft(mismatches(filledIn("policy.json"), neededBy("caller"))).toEqual({ denied: [], unused: [] });
+  expect.soft(mismatches(filledIn("job-policy.json"), neededBy("job"))).toEqual({ denied: [], unused: [] });
+  const actions = new Set(neededBy("caller").map(({ action }) => action));
+  // An upload in parts needs this only when it fails.
+  actions.delete("s3:AbortMultipartUpload");
+  expect(calls).toEqual([...actions].sort());
 });
+
+/** An interruption on AWS is a second job, with a wait and a runtime of its own. */
+function longestTestSeconds(variables: Record<string, string>): number {
+  const seconds = (limit: string) => Number(variables[`SPOTCHECK_${limit}_SECONDS`]);
+  const waiting = seconds("PENDING") * String(variables.SPOTCHECK_REGIONS).split(",").length;
+  return seconds("RETRY") + seconds("RETRY_PAUSE") + waiting + 2 * seconds("TIMEOUT");
+}
 
 test.for(["sagemaker.yml", "gpu.yml", "batch.yml"])(
   "%s leaves time for its launches, and then for its clean-up",
   (name) => {
     const { variables } = read(name).env;
-    const seconds = (limit: string) => Number(variables[`SPOTCHECK_${limit}_SECONDS`]);
-    const waiting = seconds("PENDING") * variables.SPOTCHECK_REGIONS.split(",").length;
-    // An interruption on AWS is a second job, with a wait and a runtime of its own.
-    const longestTest = seconds("RETRY") + seconds("RETRY_PAUSE") + waiting + 2 * seconds("TIMEOUT");
-    expect(variables.TEST_MINUTES * 60).toBeGreaterThan(longestTest);
+    expect(variables.TEST_MINUTES * 60).toBeGreaterThan(longestTestSeconds(variables));
     expect(read("project.json").timeoutInMinutes).toBeGreaterThanOrEqual(Number(variables.TEST_MINUTES) + 20);
   },
 );
 
-const LAUNCHER = `
-  const session = await (await import("spotcheck")).openSession();
-  await session.estimator({ entryPoint: process.argv[1], baseName: process.env.SPOTCHECK_RUN_ID })
-    .fit({}, { onEvent: ({ line }) => line === "up" && console.log(line) });`;
+test("the project is one that CodeBuild takes, keeps the evidence, and can run a batch", async ({ machine }) => {
+  const project = read("project.json");
+  const codebuild = (await apiModelsOf(machine.python))("codebuild");
+  expect(breachesOf(codebuild, codebuild.operations.CreateProject?.input, project, "project")).toEqual([]);
+  expect(project.artifacts.type).toBe("S3");
+  expect(textOf("build-policy.json")).toContain(`arn:aws:s3:::${project.artifacts.location}/*`);
+  expect(project.buildBatchConfig.timeoutInMins).toBeGreaterThan(project.timeoutInMinutes);
+  expect(textOf("batch-policy.json")).toContain(`:project/${project.name}"`);
+});
+
+interface Step {
+  run?: string;
+  uses?: string;
+  if?: string;
+  with?: Record<string, unknown>;
+  "timeout-minutes"?: number;
+}
+
+test("the GitHub workflow fits a role's default session of an hour, and keeps its evidence", () => {
+  const { local, sagemaker } = read("github-actions.yml").jobs;
+  const steps: Step[] = sagemaker.steps;
+  const tests = steps.findIndex(({ run }) => run?.includes("vitest"));
+  const logins = steps.filter(({ uses }) => uses?.includes("configure-aws-credentials"));
+  expect(logins.map((step) => step.with?.["role-duration-seconds"] ?? 3600)).toEqual([3600, 3600]);
+  expect([steps[tests - 1], steps[tests + 1]]).toEqual(logins);
+  expect(steps[tests]?.["timeout-minutes"]).toBeLessThan(60);
+  expect(steps[tests]?.["timeout-minutes"]).toBeGreaterThan(longestTestSeconds(sagemaker.env) / 60);
+  for (const job of [local, sagemaker])
+    expect(job.steps.at(-1)).toMatchObject({ if: "always()", with: { "include-hidden-files": true } });
+});
+
+test("the training image comes from AWS's own mirror, with what the toolkit needs for MPI", () => {
+  const recipe = textOf("../containers/training/Dockerfile");
+  expect(recipe).toMatch(/^ARG BASE=public\.ecr\.aws\//m);
+  for (const name of ["openmpi-bin", "openssh-server", "mpi4py"]) expect(recipe).toContain(name);
+});
+
+test("the suites may use a machine's own role on AWS, and only there", async ({ onTestFinished }) => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const envFor = async (target: string) => {
+    vi.stubEnv("SPOTCHECK_TARGET", target);
+    vi.resetModules();
+    // The config would build the package again.
+    vi.doMock("node:child_process", async (original) => ({ ...(await original()), execFileSync: () => {} }));
+    return (await import("../vitest.config.ts")).default.test?.env;
+  };
+  expect(await envFor("aws")).not.toHaveProperty("AWS_EC2_METADATA_DISABLED");
+  expect(await envFor("local")).toHaveProperty("AWS_EC2_METADATA_DISABLED", "true");
+});
 
 test("spotcheck clean stops what a dead run left, from anywhere, and spares a live one", async ({
   pretendAws,
@@ -67,14 +167,9 @@ test("spotcheck clean stops what a dead run left, from anywhere, and spares a li
   onTestFinished,
 }) => {
   const { env } = await pretendAws({});
-  const entryPoint = join(await folder({ "train.py": "import time; print('up'); time.sleep(600)" }), "train.py");
-  const start = async (SPOTCHECK_RUN_ID: string) => {
-    const options = { env: { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_LEASE_SECONDS: "4" }, reject: false };
-    const launcher = execa(process.execPath, ["--input-type=module", "-e", LAUNCHER, entryPoint], options);
-    onTestFinished(() => void launcher.kill("SIGKILL"));
-    await Promise.race([new Promise((resolve) => launcher.stdout.once("data", resolve)), launcher]);
-    return () => launcher.kill("SIGKILL");
-  };
+  const program = await folder(ENDLESS);
+  const start = (SPOTCHECK_RUN_ID: string) =>
+    launchFrom(program, { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_LEASE_SECONDS: "4" }, onTestFinished);
   const clean = async (...args: string[]) =>
     (await execa(process.execPath, [SPOTCHECK, "clean", ...args], { env })).stdout;
   await start("live");

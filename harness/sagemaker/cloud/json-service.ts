@@ -42,8 +42,11 @@ export function jsonService(
   );
 }
 
+/** SageMaker's own errors spell the field with a capital, and a strict client reads no other. */
+const WITH_CAPITAL = ["ResourceInUse", "ResourceLimitExceeded", "ResourceNotFound"];
+
 export const jsonError = ({ type, message, status, fields }: ApiError): Response =>
-  reply({ __type: type, message, ...fields }, status);
+  reply({ __type: type, [WITH_CAPITAL.includes(type) ? "Message" : "message"]: message, ...fields }, status);
 
 function reply(body: unknown, status = 200): Response {
   const headers = { "content-type": "application/x-amz-json-1.1", "x-amzn-requestid": randomUUID() };

@@ -40,7 +40,7 @@ export class LayerStore {
     const upload = this.#upload(id);
     if (firstByte !== upload.size || lastByte !== firstByte + bytes.length - 1) {
       throw new ApiError("InvalidLayerPartException", "The part does not follow the last one received.", 400, {
-        lastValidByteReceived: upload.size - 1,
+        lastValidByteReceived: upload.size > 0 ? upload.size - 1 : undefined,
       });
     }
     upload.hasShortPart ||= (upload.lastPartBytes ?? Infinity) < SMALLEST_PART;

@@ -73,7 +73,7 @@ export function logsOperations(store: LogStore): Operations {
       const from = query.nextToken ? Number(query.nextToken.slice(2)) : edge;
       const page = forward ? stream.after(from).slice(0, query.limit) : stream.before(from).slice(-query.limit);
       return {
-        events: page.filter((event) => isWithin(event, query)).map(onTheWire),
+        events: page.filter((event) => isServed(event, query)).map(onTheWire),
         nextForwardToken: `f/${page.at(-1)?.end ?? from}`,
         nextBackwardToken: `b/${page[0]?.start ?? from}`,
       };
@@ -104,7 +104,7 @@ function filteredPage(streams: LogStream[], query: z.output<typeof filterEvents>
       if (events.length === query.limit) break;
       searched += event.end - event.start;
       place = event.end;
-      if (isWithin(event, query) && terms.every((term) => event.message.includes(term)))
+      if (isServed(event, query) && terms.every((term) => event.message.includes(term)))
         events.push({ ...onTheWire(event), logStreamName: stream.name, eventId: `${stream.name}/${event.start}` });
     }
     if (page.length === 0 || place >= stream.size) {
@@ -122,8 +122,9 @@ const onTheWire = ({ timestamp, message }: LogEvent) => ({ timestamp, message, i
 
 const lastTime = ({ lastAt, created }: LogStream) => lastAt ?? created;
 
-const isWithin = ({ timestamp }: LogEvent, range: { startTime: number; endTime: number }) =>
-  timestamp >= range.startTime && timestamp < range.endTime;
+/** CloudWatch keeps no empty event, so a job's blank lines are lost. */
+const isServed = ({ timestamp, message }: LogEvent, range: { startTime: number; endTime: number }) =>
+  message !== "" && timestamp >= range.startTime && timestamp < range.endTime;
 
 function summarise({ name, created, firstAt, lastAt }: LogStream) {
   return { logStreamName: name, creationTime: created, firstEventTimestamp: firstAt, lastEventTimestamp: lastAt };
