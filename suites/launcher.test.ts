@@ -139,7 +139,7 @@ test("a region has its own bucket, network, key and inputs, and China can do wit
   const run = await launch(job, { regions: ["cn-north-1"], perRegion, disableProfilerInChina: true });
 
   expect(run.description).toMatchObject({
-    RoleArn: expect.stringMatching(/^arn:aws-cn:iam::\d{12}:role\/SageMakerRole$/),
+    RoleArn: expect.stringMatching(/^arn:aws-cn:iam::\d{12}:role\/service-role\/SageMakerRole$/),
     VpcConfig: { Subnets: ["subnet-1"], SecurityGroupIds: ["sg-1"] },
     OutputDataConfig: { S3OutputPath: `s3://${bucket}/`, KmsKeyId: "key" },
     ProfilerConfig: { DisableProfiler: true },

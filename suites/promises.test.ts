@@ -35,6 +35,10 @@ function fieldsOf(value: unknown, place = ""): string[] {
   return Object.entries(value).flatMap(([key, inner]) => fieldsOf(inner, `${place}.${key}`));
 }
 
+/** The same without places in lists, whose lengths may vary from run to run. */
+const kindsOfFieldIn = async (folder: string, name: string) =>
+  fieldsOf(JSON.parse(await readFile(join(folder, name), "utf8"))).map((field) => field.replace(/\.\d+/g, "[]"));
+
 test.for([
   ["run.json", ["run", "--json=new.json"]],
   ["sweep.json", ["verify", "--json=new.json", "--baseline=baseline.json", "python3", "torn.py", "{checkpoint_dir}"]],
@@ -55,6 +59,23 @@ test("a version 1 finding is replayed, on a machine that lacks the folder it was
 test("a version 1 scenario starts a cloud", async ({ scratch }) => {
   const { exitCode, all } = await spotcheck(scratch, "up", "--scenario", sample("project-v1/scenario.yml"), "true");
   expect(exitCode, all).toBe(0);
+});
+
+test("the report of up keeps every field", async ({ scratch, machine }) => {
+  await cp(sample("up-v1"), scratch, { recursive: true });
+  const launcher = [machine.python, join(CHECKOUT, "fixtures/clients/spot_jobs.py"), "takes-the-oldest"];
+  const { exitCode, all } = await spotcheck(
+    scratch,
+    "up",
+    "--check",
+    "--scenario=scenario.yml",
+    "--json=new.json",
+    ...launcher,
+  );
+  expect(exitCode, all).toBe(1);
+  expect(await kindsOfFieldIn(scratch, "new.json")).toEqual(
+    expect.arrayContaining(await kindsOfFieldIn(scratch, "up.json")),
+  );
 });
 
 test("the flags and the Python client's names are those of the API report", async ({ machine }) => {
@@ -109,9 +130,9 @@ test.for([
 test("a report with charts keeps every field", async ({ scratch }) => {
   await cp(sample("findings-v1"), scratch, { recursive: true });
   await spotcheck(scratch, "verify", "--json=new.json", ...FAULTY, "forgets");
-  const fieldsIn = async (name: string) =>
-    fieldsOf(JSON.parse(await readFile(join(scratch, name), "utf8"))).map((field) => field.replace(/\.\d+/g, "[]"));
-  expect(await fieldsIn("new.json")).toEqual(expect.arrayContaining(await fieldsIn("diverged.json")));
+  expect(await kindsOfFieldIn(scratch, "new.json")).toEqual(
+    expect.arrayContaining(await kindsOfFieldIn(scratch, "diverged.json")),
+  );
 });
 
 test.for([

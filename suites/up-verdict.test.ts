@@ -46,7 +46,9 @@ test("it exits 1 for jobs that resume wrongly, in every format", async ({ up }) 
   ]);
   expect([exitCode, report.verdict]).toEqual([1, "fail"]);
   expect(await read("r.xml")).toContain('tests="3" failures="3"');
-  expect(await readFile(/Report: (.*)/.exec(stderr)?.[1] ?? "", "utf8")).toContain("3 jobs resumed wrongly");
+  expect(await readFile(/Report: (.*)/.exec(stderr)?.[1] ?? "", "utf8")).toMatch(
+    /3 jobs resumed wrongly.*before the kill \(solid\)/s,
+  );
   expect(await readFile(report.jobs[0].history, "utf8")).toMatch(/^(?!.*hunter2).*SM_HP_TOKEN=\*\*\*/s);
 });
 

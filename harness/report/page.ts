@@ -35,8 +35,8 @@ const BOX = { left: 70, right: 690, top: 10, bottom: 190 };
 
 const extremesOf = (values: number[]): [number, number] => [Math.min(...values), Math.max(...values)];
 
-/** The resumed curve over the undisturbed one. */
-export function figure(chart: Chart | undefined): Markup | undefined {
+/** The resumed curve over the one that it is compared with. */
+export function figure(chart: Chart | undefined, reference = "undisturbed"): Markup | undefined {
   if (!chart || chart.reference.length < 2) return undefined;
   const all = [...chart.reference, ...chart.resumed];
   const [x0, x1] = extremesOf(all.map(([x]) => x));
@@ -51,9 +51,9 @@ export function figure(chart: Chart | undefined): Markup | undefined {
   const label = (x: number, y: number, anchor: string, value: number) =>
     markup`<text x="${x}" y="${y}" text-anchor="${anchor}">${Number(value.toPrecision(4))}</text>`;
   const [cx, cy] = chart.resumed[0] ? place(chart.resumed[0]) : [];
-  return markup`<figure><svg viewBox="0 0 700 215" role="img" aria-label="${chart.metric}, undisturbed and resumed">
+  return markup`<figure><svg viewBox="0 0 700 215" role="img" aria-label="${chart.metric}, ${reference} and resumed">
 <path d="M${BOX.left} ${BOX.top}V${BOX.bottom}H${BOX.right}" fill="none" stroke="var(--line)"/>
 ${line("reference")}${line("resumed")}${cx && markup`<circle cx="${cx}" cy="${cy}" r="4"/>`}
 ${label(BOX.left - 8, BOX.top + 8, "end", y1)}${label(BOX.left - 8, BOX.bottom, "end", y0)}${label(BOX.left, 208, "start", x0)}${label(BOX.right, 208, "end", x1)}
-</svg><figcaption class="soft"><code>${chart.metric}</code> undisturbed (solid), and after the restart (dashed, from the dot)</figcaption></figure>`;
+</svg><figcaption class="soft"><code>${chart.metric}</code> ${reference} (solid), and after the restart (dashed, from the dot)</figcaption></figure>`;
 }

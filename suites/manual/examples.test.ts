@@ -86,6 +86,18 @@ test("the launcher finds no capacity, and the longer scenario is accepted", asyn
   );
 });
 
+const judged = example("> interrupted.yml").split("\n");
+test("up --check fails the job that starts over", async ({ project, shell }) => {
+  const root = await project({
+    "launch.py": fileOf("fixtures/clients/spot_jobs.py").replace("sys.argv[1:]", '["starts-over"]'),
+  });
+  const printed = await shell(root, judged.flatMap((line) => (line.startsWith("$ ") ? line.slice(2) : [])).join("\n"));
+  // How far the job gets before the kill is the machine's.
+  for (const line of judged.filter((each) => !each.startsWith("$ ")))
+    expect(printed).toContain(line.split(", after a kill")[0]);
+  expect(printed).toMatch(/exit 1$/);
+});
+
 const spec = example("resnet:");
 const run = example("npx spotcheck run");
 test("the spec file is swept and uploaded", async ({ project, shell }) => {

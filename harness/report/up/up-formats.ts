@@ -32,7 +32,7 @@ export function upPage({ verdict, summary, jobs, unfiredRules }: UpReport): stri
   const rules = unfiredRules.map(({ message }) => markup`<article class="fail">${message}</article>`);
   const articles = jobs.map(
     (job) => markup`<article><h3><span class="${job.verdict}">${job.verdict.toUpperCase()}</span> ${headingOf(job)}</h3>
-${detailsOf(job).map((line) => markup`<p>${line}</p>`)}<pre>${job.timeline}</pre>${figure(job.chart)}
+${detailsOf(job).map((line) => markup`<p>${line}</p>`)}<pre>${job.timeline}</pre>${figure(job.chart, "before the kill")}
 <p class="soft">${job.history}</p></article>`,
   );
   return page(verdict, summary, markup`${rules}${articles}`);
