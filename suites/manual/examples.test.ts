@@ -39,7 +39,7 @@ test("the demo resumes", async ({ shell }) => {
   expect(await shell(CHECKOUT, `npm_config_ignore_scripts=true ${demo}`)).toMatch(/steps agree on.*exit 0$/s);
 });
 
-const findings = [example("$ npx spotcheck verify -- "), example("$ npx spotcheck verify --max-points")];
+const findings = [example("verify -- python fixtures/frameworks"), example("verify -- python fixtures/lost-state")];
 test.for(findings.slice(isThorough ? 0 : 1))(
   "the README's finding %# is found",
   async (finding, { project, shell }) => {
