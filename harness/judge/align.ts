@@ -3,7 +3,7 @@ import type { Point } from "../history/reader/curve.ts";
 import type { SourceDialect } from "../history/reader/dialect.ts";
 import type { Expectation } from "./expectation.ts";
 import { distance, rising } from "./samples.ts";
-import { allowanceOf } from "./traits.ts";
+import { allowanceOf, type Trait } from "./traits.ts";
 
 export interface Alignment {
   /** The restart's points in order, under their index in the reference. */
@@ -41,7 +41,7 @@ function shiftsOf(points: Point[], wanted: Point[], dialect: SourceDialect, expe
   if (!first || start < 0) return () => 0;
   // The first line may be a mean over fewer steps.
   const agreesAt = (shift: number) =>
-    [0, 1].some((turn) => agree(points[turn], wanted[start + shift + turn], expectation));
+    [0, 1].some((turn) => agreeing(points[turn], wanted[start + shift + turn], expectation).length > 0);
 
   if (dialect.axis === "epoch and step") {
     const isInFirstEpoch = ({ position }: Point) => epochOf(position) === epochOf(first.position);
@@ -51,19 +51,29 @@ function shiftsOf(points: Point[], wanted: Point[], dialect: SourceDialect, expe
   }
   if (start > 0 || agreesAt(0)) return () => 0;
   const byEnd = Math.max(0, wanted.length - points.length);
-  const shift = [byEnd, ...wanted.keys()].find(agreesAt) ?? byEnd;
+  const isShown = (shift: number) => agreesAt(shift) && !mayBeLuck(points, wanted.slice(shift), expectation);
+  const shift = agreesAt(byEnd) ? byEnd : ([...wanted.keys()].find(isShown) ?? byEnd);
   return () => shift;
 }
 
-function agree(point: Point | undefined, wanted: Point | undefined, { traits, comparison }: Expectation): boolean {
-  const verdicts = [...(point?.values ?? [])].flatMap(([key, values]) => {
+/** A run that starts over with another seed falls through the same values as the recorded one, and meets a few. */
+function mayBeLuck(points: Point[], wanted: Point[], expectation: Expectation): boolean {
+  const byTurn = points.slice(0, wanted.length).map((point, turn) => agreeing(point, wanted[turn], expectation));
+  const opening = byTurn.slice(0, 2).flat();
+  if (opening.some(({ isSeeded }) => isSeeded)) return false;
+  const afterTheFirst = byTurn.length > 2 ? byTurn.slice(1) : byTurn;
+  const lasts = (trait: Trait) => afterTheFirst.every((traits) => traits.includes(trait));
+  return afterTheFirst.length < Math.min(2, points.length) || !opening.some(lasts);
+}
+
+/** The learned series that agree. Unseeded runs and clocks differ wherever they are laid, so one is enough. */
+function agreeing(point: Point | undefined, wanted: Point | undefined, { traits, comparison }: Expectation): Trait[] {
+  return [...(point?.values ?? [])].flatMap(([key, values]) => {
     const trait = traits.get(key);
     const expected = wanted?.values.get(key);
     if (!trait?.isLearned || !expected) return [];
     const [value = Number.NaN] = rising(values);
     const [other = Number.NaN] = rising(expected);
-    return [distance(value, other) <= allowanceOf(trait, other, comparison)];
+    return distance(value, other) <= allowanceOf(trait, other, comparison) ? [trait] : [];
   });
-  // Unseeded runs and clocks differ wherever they are laid, so one series that agrees is enough.
-  return verdicts.some(Boolean);
 }

@@ -151,6 +151,15 @@ test("a counter that starts again is lined up by its values, or else by its end"
   expect(verdict(from(50, 2))).toMatch("loss differs at step 7");
 });
 
+test("an unseeded run that starts over is not lined up by one value that the recorded run also had", () => {
+  const second = printing(STEPS, (step) => `loss=${lossAt(step) + 1.5}`);
+  const passingThrough = (value: number) => printing(STEPS, (step) => `loss=${step === 2 ? value : lossAt(step) + 3}`);
+  expect(verdict(passingThrough(lossAt(3)), {}, steady, { second })).toBe("lacks a pick-up");
+  expect(verdict(passingThrough(lossAt(8)), {}, steady, { second })).toBe("lacks a pick-up");
+  const goesOnFromFive = printing(STEPS, (step) => `loss=${lossAt(step + 4)}`);
+  expect(verdict(goesOnFromFive, {}, steady, { second })).toMatch("ran 4 too many");
+});
+
 test("batches that are counted anew in mid-epoch are lined up by the epoch's end", () => {
   const batches = (steps: number[], skipped = 0) =>
     steps
