@@ -52,7 +52,10 @@ async function watcher() {
   const seen: string[] = [];
   const server = createServer(({ method, url = "", headers }, response) => {
     seen.push(`${method} ${url.split("?")[0]} ${headers.authorization ? "signed" : "unsigned"} ${headers.host}`);
-    response.writeHead(403).end("<Error><Code>AccessDenied</Code><Message>Not yours</Message></Error>");
+    const error = "<Error><Code>AccessDenied</Code><Message>Not yours</Message></Error>";
+    response
+      .writeHead(403)
+      .end(headers.authorization?.includes("/sts/") ? `<ErrorResponse>${error}</ErrorResponse>` : error);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
@@ -188,7 +191,7 @@ test("other services are passed on, and no write to S3 is", async ({ scratch }) 
     expect((await fetch(`${layer.endpoint}/b/k${query}`, { method: "PUT", body: "x" })).status).toBe(200);
   await expect(text(s3, "b", "theirs")).rejects.toThrow("Not yours");
   expect((await fetch(`${layer.endpoint}/b/public`)).status).toBe(403);
-  await expect(new STS(clientOf(layer.endpoint)).getCallerIdentity()).rejects.toThrow();
+  await expect(new STS(clientOf(layer.endpoint)).getCallerIdentity()).rejects.toThrow("Not yours");
   expect(seen).toEqual([
     `GET /b/theirs signed ${host}`,
     `GET /b/public unsigned ${host}`,
