@@ -32,6 +32,12 @@ export const fingerprintSchema = z.object({
   role: z.enum(["trained", "buffers", "rate", "gradients"]).optional(),
 });
 
+const paths = z.array(text);
+
+/** The paths of its checkpoint that a run touched, by how much that could have told it. */
+const footprintSchema = z.object({ opened: paths, looked: paths, replaced: paths, moved: paths });
+export type Footprint = z.output<typeof footprintSchema>;
+
 export const eventSchema = z.discriminatedUnion("type", [
   event("run-started", {
     name: text,
@@ -76,6 +82,7 @@ export const eventSchema = z.discriminatedUnion("type", [
     writes: number.optional(),
     /** The files that it wanted, and that the run before it had written outside the checkpoint. */
     sought: z.array(text).optional(),
+    footprint: footprintSchema.optional(),
   }),
   event("artifact", {
     attempt: number,

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
-import type { EventOf, History, HistoryEvent } from "./events.ts";
+import type { EventOf, Footprint, History, HistoryEvent } from "./events.ts";
 import { type Inside, insideOf } from "./inside.ts";
 import { type Curve, readCurve } from "./reader/curve.ts";
 import type { Dialect } from "./reader/dialect.ts";
@@ -23,6 +23,7 @@ export interface Trace {
   read?: string[];
   writes?: number;
   sought?: string[];
+  footprint?: Footprint;
   slowed: boolean;
   inside: Inside;
 }
@@ -52,6 +53,7 @@ export function traceOf(history: History, dialect: Dialect, attempt = 1, reading
     read: used?.read,
     writes: used?.writes,
     sought: used?.sought,
+    footprint: used?.footprint,
     slowed: of("attempt-started")[0]?.slowed ?? false,
     inside: insideOf(events),
   };

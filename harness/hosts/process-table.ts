@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
+import { constants } from "node:os";
 import { until } from "../base/clock.ts";
 
 /** Children inherit this variable, so it finds those that left their parent or process group. */
@@ -34,6 +35,12 @@ export function signalIfAlive(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch {}
+}
+
+/** Where that cannot be seen, it is taken to have one. */
+export function hasHandler(pid: number, signal: NodeJS.Signals): boolean {
+  const mask = /^SigCgt:\s*(\w+)/m.exec(readOrEmpty(`/proc/${pid}/status`))?.[1];
+  return mask === undefined || Boolean((BigInt(`0x${mask}`) >> BigInt(constants.signals[signal] - 1)) & 1n);
 }
 
 /** Signals again and again until nothing is left to signal, because a process can fork meanwhile. */

@@ -4,18 +4,21 @@ import { connect, type Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { SetupError } from "../base/errors.ts";
 import { shippedFile } from "../base/package-files.ts";
+import type { Footprint } from "../history/events.ts";
 import { Tail } from "./lines.ts";
 import { startProcess } from "./process.ts";
-import { processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
+import { hasHandler, processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
 import { newSocketPath } from "./reaper.ts";
 
 /** A system call that the program is being held before. */
 export interface HeldCall {
-  kind: "create" | "write" | "rename" | "link" | "delete" | "output";
+  kind: "create" | "write" | "rename" | "link" | "delete" | "output" | "batch";
   /** Inside the traced folder. */
   path: string;
   /** Made by another thread than a process's first. */
   background: boolean;
+  /** It changes no byte that a file holds already, as an append or a rename does not. */
+  keepsBytes?: boolean;
 }
 
 export type Mount =
@@ -47,7 +50,8 @@ export interface TraceSettings {
   /** The checkpoint folder. */
   folder: string;
   workingFolder: string;
-  pauses: false | "changes" | "output";
+  /** `all` is both, and the batches that the probe tells of. */
+  pauses: false | "changes" | "output" | "all";
   pausesFrom: number;
   /** Absolute paths, with `#` for their digits, that are reported as `sought`. */
   watched?: string[];
@@ -61,6 +65,10 @@ export interface TraceSettings {
   keepsSavesIn?: string;
   /** Put SageMaker's upload markers beside its files, whenever it lists a folder. */
   laysMarkers?: boolean;
+  keepsFootprint?: boolean;
+  /** Restored files of this size or more are shared with other runs. They lie under one of `privateFolders`. */
+  sharedBytes?: number;
+  privateFolders?: string[];
 }
 
 export interface RunRequest {
@@ -70,7 +78,13 @@ export interface RunRequest {
   /** The file that both output streams are appended to. */
   output: string;
   /** Fork the warmed interpreter instead of starting `command`. `listing` receives the libraries that the run imported. */
-  warm?: { argv: string[]; preloadedFrom: string; listing?: string };
+  warm?: {
+    argv: string[];
+    preloadedFrom: string;
+    listing?: string;
+    /** How many processes a launcher will start. */
+    ranks?: number;
+  };
   mounts?: Mount[];
   /** The program prints to a terminal, which is copied to `output`. */
   terminal?: boolean;
@@ -100,11 +114,16 @@ export interface RunEnd {
   /** The absolute paths that the guard kept it from. */
   refused?: string[];
   ports?: number[];
+  footprint?: Footprint;
+  /** Some process hid its calls' arguments. */
+  wasDenied?: boolean;
 }
 
 export interface RunControl {
   processes(): number[];
-  terminate(): void;
+  /** These two mean the first process. */
+  signal(signal: NodeJS.Signals): void;
+  handles(signal: NodeJS.Signals): boolean;
   kill(): Promise<void>;
   /** Does the work while every process of the run stands still. */
   frozen(work: () => Promise<void>): Promise<void>;
@@ -118,6 +137,8 @@ export interface RunHooks {
 /** The client of python/server.py, which starts programs cold or warm, isolated and traced. */
 export interface Runner {
   traces: boolean;
+  /** Calls could be held, but the system lets no process read another's memory. */
+  isMemoryHidden: boolean;
   isolates: boolean;
   /** Whether an overlay's upper folder hides the one beneath it. Node cannot read the attribute that says so. */
   isOpaque(folder: string): boolean;
@@ -133,7 +154,7 @@ const LIST_ATTRIBUTES = "import os, sys; print(os.listxattr(sys.argv[1]))";
 
 export async function startRunner(
   python: string,
-  options: { cwd: string; env: NodeJS.ProcessEnv; warmScript?: string },
+  options: { cwd: string; env: NodeJS.ProcessEnv; toWarm?: string[] },
 ): Promise<Runner> {
   const path = newSocketPath();
   const tail = new Tail();
@@ -146,7 +167,7 @@ export async function startRunner(
     "-B",
     shippedFile("python/server.py"),
     path,
-    ...(options.warmScript ? [options.warmScript] : []),
+    ...(options.toWarm ?? []),
   ];
   const server = await startProcess(command, {
     ...options,
@@ -204,7 +225,8 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
       supervisor = message.supervisor;
       hooks.onStart({
         processes: () => program().map(({ pid }) => pid),
-        terminate: () => supervisor && signalIfAlive(message.pid, "SIGTERM"),
+        signal: (signal) => supervisor && signalIfAlive(message.pid, signal),
+        handles: (signal) => hasHandler(message.pid, signal),
         kill: () => signalAll(program, "SIGKILL"),
         async frozen(work) {
           // Its own group first, since finding the rest takes as long as a quick step does.

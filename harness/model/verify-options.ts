@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { z } from "zod";
+import { warningSignal } from "./signals.ts";
 
 /** What to sweep, and how. Most options are also flags of `spotcheck verify`. */
 export interface VerifyOptions {
@@ -39,13 +40,21 @@ export interface VerifyOptions {
   probe?: boolean;
   /** Also try the states that a lagging file-by-file sync leaves. */
   s3Lag?: boolean;
-  /** From SIGTERM to the kill. 10 by default. */
+  /** The warning signal, in any usual spelling, such as `USR1`. By default `TERM`. */
+  signal?: string;
+  /** What `{ranks}` in the command becomes. */
+  ranks?: number;
+  /** What it becomes in restarts, to test a resume at another size. */
+  resumeRanks?: number;
+  /** From the signal to the kill. 10 by default. */
   graceSeconds?: number;
-  /** SIGTERM must cause a save. */
+  /** The signal must cause a save. */
   requireLastSave?: boolean;
   /** A file of accepted findings. */
   baseline?: string;
-  /** Restart from this many crash points at most. */
+  /** Restart from every state, and infer none. */
+  exhaustive?: boolean;
+  /** Judge this many crash points at most. */
   maxPoints?: number;
   /** Start no restart after this long. */
   maxSeconds?: number;
@@ -171,21 +180,37 @@ export const VERIFY_OPTIONS = {
     "do not follow a PyTorch program's live state",
   ),
   s3Lag: option(off, "switch", JUDGED, "--s3-lag", "also try the states that a lagging file-by-file sync leaves"),
+  signal: option(
+    warningSignal.prefault("TERM"),
+    "text",
+    JUDGED,
+    "--signal <name>",
+    "the warning signal, such as USR1 under SLURM (default: TERM)",
+  ),
+  ranks: option(count.optional(), "number", PROGRAM, "--ranks <count>", "what {ranks} in the command becomes"),
+  resumeRanks: option(
+    count.optional(),
+    "number",
+    JUDGED,
+    "--resume-ranks <count>",
+    "restart with this many ranks instead",
+  ),
   graceSeconds: option(
     seconds.default(10),
     "number",
     JUDGED,
     "--grace <seconds>",
-    "from SIGTERM to the kill (default: 10)",
+    "from the signal to the kill (default: 10)",
   ),
-  requireLastSave: option(off, "switch", JUDGED, "--require-last-save", "SIGTERM must cause a save"),
+  requireLastSave: option(off, "switch", JUDGED, "--require-last-save", "the signal must cause a save"),
   baseline: option(text.optional(), "text", JUDGED, "--baseline <file>", "accept the findings listed there"),
+  exhaustive: option(off, "switch", BUDGET, "--exhaustive", "restart from every state, and infer none"),
   maxPoints: option(
     count.optional(),
     "number",
     BUDGET,
     "--max-points <count>",
-    "restart from this many crash points at most",
+    "judge this many crash points at most",
   ),
   maxSeconds: option(
     seconds.optional(),

@@ -1,4 +1,4 @@
-"""Starts a sweep's runs, one for each connection: server.py SOCKET [SCRIPT_TO_WARM]
+"""Starts a sweep's runs, one for each connection: server.py SOCKET [SCRIPT_TO_WARM | -m MODULE]...
 
 Each run has a supervisor process, which talks to runner.ts in JSON lines, and below it the program itself.
 """
@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 import isolation
 import tracer
+import trap
 import warm
 from terminal import Terminal
 
@@ -28,7 +29,7 @@ def start_program(request: dict[str, Any], output: int, report: socket.socket) -
             isolation.mount_all(request["mounts"])
         os.chdir(request["cwd"])
         if request.get("trace"):
-            socket.send_fds(report, [b"."], [tracer.trap(request["trace"])])
+            socket.send_fds(report, [b"."], [trap.trap(request["trace"])])
         report.close()
         # The reaper finds by this label what outlives its supervisor.
         request["env"]["SPOTCHECK_LABEL"] = os.environ["SPOTCHECK_LABEL"]
@@ -98,14 +99,17 @@ def read_request(connection: socket.socket) -> Any:
         return json.loads(lines.readline())
 
 
-def main(path: str, script: str | None = None) -> None:
+def main(path: str, *to_warm: str) -> None:
+    traps = isolation.works_in_child(trap.probe)
+    reads_memory = isolation.works_in_child(trap.probe_memory)
     abilities = {
-        "traces": isolation.works_in_child(tracer.probe),
+        "traces": traps and reads_memory,
+        "isMemoryHidden": traps and not reads_memory,
         "isolates": isolation.works_in_child(isolation.probe),
     }
     warm.forget_own_modules(os.path.dirname(__file__))
-    if script:
-        warm.preload(script)
+    if to_warm:
+        warm.preload(list(to_warm))
     server = socket.socket(socket.AF_UNIX)
     server.bind(path)
     server.listen()

@@ -10,6 +10,7 @@ import atexit
 import contextlib
 import gc
 import importlib
+import importlib.machinery
 import importlib.util
 import json
 import os
@@ -22,24 +23,52 @@ import traceback
 import weakref
 from typing import Any, NoReturn
 
+import spares
+
 LIBRARY_FOLDERS = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
 
 
 def forget_own_modules(folder: str) -> None:
     """The script may have modules with the same names as this server's."""
     sys.path.remove(folder)
-    for name in "isolation", "ledger", "terminal", "tracer", "warm":
-        del sys.modules[name]
+    for name, module in list(sys.modules.items()):
+        if name != "__main__" and os.path.dirname(vars(module).get("__file__") or "") == folder:
+            del sys.modules[name]
 
 
-def preload(script: str) -> None:
-    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
-    _import_libraries_of(script, set())
+def preload(words: list[str]) -> None:
+    """`words` name programs as on Python's command line: a launcher, if there is one, and then the script or module."""
+    programs = [(word, words[index - 1 : index] == ["-m"]) for index, word in enumerate(words) if word != "-m"]
+    sys.path.insert(0, _first_path_of(words[-2:] if programs[-1][1] else words[-1:]))
+    for name, is_module in programs:
+        for path in _files_of_module(name) if is_module else [name]:
+            _import_libraries_of(path, set())
     # Every torch optimizer imports this on first use. Now, it overlaps with the cold run instead of following it.
     if "torch" in sys.modules:
         with contextlib.suppress(Exception):
             importlib.import_module("torch._dynamo")
     _settle()
+
+
+def _first_path_of(argv: list[str]) -> str:
+    return os.getcwd() if argv[0] == "-m" else os.path.dirname(os.path.realpath(argv[0]))
+
+
+def _files_of_module(name: str) -> list[str]:
+    """Found without importing its packages, which may be the user's own."""
+    files, folders = [], None
+    for part in [*name.split("."), "__main__"]:
+        spec = importlib.machinery.PathFinder.find_spec(part, folders)
+        files += [spec.origin] if spec and spec.origin else []
+        folders = list(spec and spec.submodule_search_locations or [])
+        if not folders:
+            break
+    # A library's packages are imported whole, and only its last file is run.
+    if files and _is_library(files[0]):
+        with contextlib.suppress(Exception):
+            importlib.import_module(name.rpartition(".")[0] or name)
+        return files[-1:]
+    return files
 
 
 def learn(listing: str) -> None:
@@ -103,15 +132,25 @@ def _install_probe() -> None:
 
 def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
     os.environ.update(env)
-    sys.argv = request["argv"]
+    argv = request["argv"]
+    if request.get("ranks"):
+        # This returns in the launcher too, with no words.
+        rank_argv = spares.fork(request["ranks"])
+        argv, request = (rank_argv, request) if rank_argv else (argv, {**request, "listing": None})
+        if rank_argv and "torch" in sys.modules and os.environ.get("OMP_NUM_THREADS", "").isdigit():
+            sys.modules["torch"].set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     # The run may work in a copy of the script's folder.
-    folder = os.path.dirname(os.path.realpath(sys.argv[0]))
-    sys.path[:] = [folder if entry == request["preloadedFrom"] else entry for entry in sys.path]
+    sys.path[:] = [_first_path_of(argv) if entry == request["preloadedFrom"] else entry for entry in sys.path]
     _reseed()
     _install_probe()
     before, code = set(sys.modules), 0
     try:
-        runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
+        if argv[0] == "-m":
+            sys.argv = argv[1:]
+            runpy.run_module(argv[1], run_name="__main__", alter_sys=True)
+        else:
+            sys.argv = argv
+            runpy.run_path(os.path.abspath(argv[0]), run_name="__main__")
     except SystemExit as stop:
         code = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
         if not isinstance(stop.code, (int, type(None))):
@@ -133,8 +172,10 @@ def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
             del sys.modules[name]
     gc.collect()
     if request.get("listing"):
-        with open(request["listing"], "w") as file:
+        # Each rank writes it.
+        with open(f"{request['listing']}.{os.getpid()}", "w") as file:
             json.dump([name for name, origin in added.items() if origin and _is_library(origin)], file)
+        os.replace(file.name, request["listing"])
     for stream in sys.stdout, sys.stderr:
         with contextlib.suppress(Exception):
             stream.flush()

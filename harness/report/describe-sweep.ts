@@ -1,4 +1,5 @@
 import { quote } from "shlex";
+import { groupBy } from "../base/group-by.ts";
 import { compiledScript } from "../base/package-files.ts";
 import { mask, maskDeep } from "../base/secrets.ts";
 import type { Trace } from "../history/trace.ts";
@@ -42,24 +43,28 @@ export function describeSweep(outcome: SweepOutcome): SweepReport {
 function inWords(outcome: SweepOutcome): SweepReport {
   const { verdict, command, judgement, points, evidence, seconds } = outcome;
   const { expectation, inspections } = judgement;
-  const tried = points.filter(({ isTried }) => isTried).length;
+  const judged = points.filter(({ isJudged }) => isJudged).length;
+  const inferred = points.flatMap(({ inferredBy }) => inferredBy ?? []);
   const notes = [...outcome.notes.map(describeNote), ...describeAllowances(expectation)];
   const excused = inspections.filter((each) => each?.state?.isExcused).length;
   if (excused > 0)
     notes.push(
       `${counted(excused, "restart")} lacked only what --allow accepts, so what followed could not be compared.`,
     );
-  if (tried < points.length)
-    notes.push(`Covered ${tried} of ${points.length} crash points: finished saves first, then one of each kind.`);
+  if (inferred.length > 0) notes.push(describeInferences(judged, inferred));
+  if (judged < points.length)
+    notes.push(`Covered ${judged} of ${points.length} crash points: finished saves first, then one of each kind.`);
   const sound = inspections.find((each) => each?.resumed && !each.problem && (each.aligned[0]?.size ?? 0) > 1);
   return {
     version: 1,
     command: command.map((word) => shownWord(mask(word, outcome.secrets))).join(" "),
-    crashPoints: tried,
+    crashPoints: judged,
+    crashPointsTried: judged - inferred.length,
+    crashPointsInferred: inferred.length,
     crashPointsFound: points.length,
     recognised: describeExpectation(expectation),
     verdict,
-    summary: summaryOf(outcome, tried),
+    summary: summaryOf(outcome, judged),
     findings: outcome.faults.map((fault) => findingOf(fault, expectation)),
     points: points.map(pointReportOf),
     chart: sound && chartOf(sound, expectation),
@@ -69,12 +74,17 @@ function inWords(outcome: SweepOutcome): SweepReport {
   };
 }
 
-function summaryOf({ doubt, faults, verdict, judgement: { proof } }: SweepOutcome, tried: number): string {
+function describeInferences(judged: number, inferred: string[]): string {
+  const counts = [...groupBy(inferred, (by) => by)].map(([by, { length }]) => `${length} by ${by}`);
+  return `Tried ${counted(judged - inferred.length, "crash point")}, and inferred ${counts.join(", ")}. --exhaustive tries them all.`;
+}
+
+function summaryOf({ doubt, faults, verdict, judgement: { proof } }: SweepOutcome, judged: number): string {
   if (doubt) return describeDoubt(doubt);
   const accepted = faults.filter(({ isAccepted }) => isAccepted).length;
   const fresh = faults.length - accepted;
   const beside = accepted > 0 ? `, beside ${accepted} that the baseline accepts` : "";
-  const counts = `${fresh > 0 ? counted(fresh, "finding") : "No findings"} at ${counted(tried, "crash point")}${beside}.`;
+  const counts = `${fresh > 0 ? counted(fresh, "finding") : "No findings"} at ${counted(judged, "crash point")}${beside}.`;
   return verdict === "pass" && proof.restarts > 0 ? `${counts} ${describeProof(proof)}` : counts;
 }
 
@@ -117,7 +127,7 @@ export function outputOf({ tail, exception }: Trace): string {
   return [...(isPushedOut ? [exception, "…"] : []), ...tail].join("\n");
 }
 
-function pointReportOf({ killed, circumstance, state, isTried, isUnconfirmed, problem }: PointOutcome): PointReport {
+function pointReportOf({ killed, circumstance, state, isJudged, inferredBy, isUnconfirmed, problem }: PointOutcome): PointReport {
   const files = [...state].slice(-MOST_FILES_SHOWN).map(([path, entry]) => {
     if (entry.type === "file") return { path, size: entry.size };
     if (entry.type === "deleted") return { path: `${path} (deleted)` };
@@ -130,7 +140,8 @@ function pointReportOf({ killed, circumstance, state, isTried, isUnconfirmed, pr
     description: describeKilled(killed),
     after,
     circumstance,
-    result: isTried ? judged : "not run",
+    result: isJudged ? judged : "not run",
+    inferredBy,
     evidence,
     files,
   };

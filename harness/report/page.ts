@@ -14,7 +14,7 @@ dl { display: grid; grid-template-columns: 7rem 1fr; gap: .3rem 1rem; margin: .6
 .map { display: flex; flex-wrap: wrap; gap: 4px; margin: .3rem 0 .8rem }
 .map a { width: 24px; height: 24px; line-height: 24px; text-align: center; text-decoration: none; border-radius: 4px; color: #fff; background: var(--bad) }
 .map .sound { background: var(--good) } .map .not-run { background: var(--line) } .map .not-confirmed { background: var(--unsure) }
-.map .settled { border-radius: 50% } .point:not(:target) { display: none } td { padding-right: 2rem }
+.map .inferred { opacity: .5 } .map .settled { border-radius: 50% } .point:not(:target) { display: none } td { padding-right: 2rem }
 .grid { margin: 1rem 0 } .grid caption { caption-side: bottom; text-align: left } .grid th { color: var(--soft); font-weight: normal }
 .grid th[scope=row] { text-align: left; padding-right: 1rem } .grid td { width: 2rem; padding: 0; text-align: center; border-radius: 4px; background: var(--well) } .grid .first { color: #fff; background: var(--bad) }
 figure { margin: 1rem 0 } svg { width: 100%; max-width: 44rem } svg text { fill: var(--soft); font-size: 12px }

@@ -19,7 +19,7 @@ export function sweepPage(report: SweepReport): string {
 ${report.notes.length > 0 && markup`<ul>${report.notes.map((note) => markup`<li>${note}</li>`)}</ul>`}
 ${report.findings.map(findingCard)}
 <h2>Crash points</h2>
-<p class="soft">Squares are moments inside a save, and circles lie between saves. Choose one to see its files.</p>
+<p class="soft">Squares are moments inside a save, and circles lie between saves. Pale ones were inferred. Choose one to see its files.</p>
 ${rows.map((row) => markup`<div>${row}</div>${mapOf(numbered.filter(([, point]) => rowOf(point) === row))}`)}
 ${numbered.map(pointCard)}
 ${report.chart && markup`<h2>A sound restart</h2>${figure(report.chart)}`}`;
@@ -56,17 +56,17 @@ function mapOf(points: [number, PointReport][]) {
   return markup`<div class="saves">${saves.map(([label, own]) => markup`<div><small class="soft">${label}</small><div class="map">${own.map(tile)}</div></div>`)}</div>`;
 }
 
-function tile([index, { result, circumstance, description }]: [number, PointReport]) {
-  const classes = `${result.replace(" ", "-")}${circumstance === "any kill" ? " settled" : ""}`;
+function tile([index, { result, circumstance, description, inferredBy }]: [number, PointReport]) {
+  const classes = `${result.replace(" ", "-")}${circumstance === "any kill" ? " settled" : ""}${inferredBy ? " inferred" : ""}`;
   const label = `${result}: ${description}`;
   return markup`<a href="#point-${index}" class="${classes}" title="${label}" aria-label="${label}">${MARKS[result] ?? "✕"}</a>`;
 }
 
-function pointCard([index, { result, description, evidence, files }]: [number, PointReport]) {
+function pointCard([index, { result, description, evidence, files, inferredBy }]: [number, PointReport]) {
   const rows = files.map(
     ({ path, size }) =>
       markup`<tr><td><code>${path}</code></td><td class="soft">${size !== undefined && formatBytes(size)}</td></tr>`,
   );
-  return markup`<section class="point" id="point-${index}"><h3>${result}: killed ${description}</h3><p>${evidence}</p>
+  return markup`<section class="point" id="point-${index}"><h3>${result}: killed ${description}</h3><p>${inferredBy && `Inferred by ${inferredBy}. `}${evidence}</p>
 ${files.length > 0 ? markup`<table>${rows}</table>` : "The folder is empty."}</section>`;
 }

@@ -49,6 +49,8 @@ export interface PointReport {
   after?: string;
   circumstance: Circumstance;
   result: FindingKind | "sound" | "not confirmed" | "not run";
+  /** Set if the result is another crash point's. */
+  inferredBy?: "what it reads" | "a like save" | "a failing stretch";
   evidence?: string;
   files: { path: string; size?: number }[];
 }
@@ -62,6 +64,9 @@ export interface SweepReport {
   command: string;
   /** The distinct states that were judged. */
   crashPoints: number;
+  /** Of those, the ones that were restarted from, and the ones that take another's result. */
+  crashPointsTried?: number;
+  crashPointsInferred?: number;
   /** Those that there are, whatever the budget or shard. */
   crashPointsFound: number;
   findings: Finding[];

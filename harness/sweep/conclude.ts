@@ -17,6 +17,7 @@ import type { CrashPoint } from "./plan/crash-point.ts";
 import { earlierCheckpointOf, isShared } from "./record/outside.ts";
 import type { Recording } from "./record/record.ts";
 import { saveReplay } from "./replay/save.ts";
+import { withStandIns } from "./restart/inference.ts";
 import type { Rig } from "./run/rig.ts";
 
 export interface Finished {
@@ -50,7 +51,7 @@ export async function conclude(
   );
   const fails = faults.some(({ isAccepted }) => !isAccepted);
   const doubt = fails ? undefined : doubtOf(finished, faults, unconfirmed.size);
-  const points = outcomesOf(explored.points, judgement, unconfirmed);
+  const points = outcomesOf(explored, confirmation, unconfirmed);
   return { verdict: fails ? "fail" : doubt ? "inconclusive" : "pass", doubt, faults, points, judgement };
 }
 
@@ -83,6 +84,10 @@ async function faultOf(
   const lost = lostBehind(witness);
   const seen = causeOf(witness, scene);
   const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, rig));
+  const states = new Set(members.map(({ point }) => point.stateId));
+  const inferred = [...explored.inferences].flatMap(([stateId, { from }]) =>
+    states.has(from) && !trials.has(stateId) ? stateId : [],
+  );
   const acceptsEach = members.every(({ problem, point }) => accepts(baseline, problem.kind, point.circumstance));
   // The member that confirmed it may show the fault in another way than the first did.
   const shownAs = witness.point.circumstance === circumstance ? witness.problem.kind : kind;
@@ -94,7 +99,7 @@ async function faultOf(
     inspection: witness.inspection,
     lost,
     cause: (seen?.is !== "file outside" && inSaves) || seen,
-    states: new Set(members.map(({ point }) => point.stateId)).size,
+    states: new Set([...states, ...inferred]).size,
     alsoAs: [...new Set(members.map(({ problem }) => problem.kind))].filter((other) => other !== shownAs),
     isAccepted: accepts(baseline, shownAs, circumstance) || acceptsEach,
     replayFolder: folder,
@@ -147,10 +152,12 @@ function doubtFromOutside({ rig, recording, confirmation }: Finished): SweepDoub
 
 /** One for each state. Of points that hold the same, the one with a problem says most, and then one between saves. */
 function outcomesOf(
-  points: CrashPoint[],
-  { inspections, expectation }: Judgement,
+  { points, inferences }: Explored,
+  { judgement, trials }: Confirmation,
   unconfirmed: Set<string>,
 ): PointOutcome[] {
+  const { expectation } = judgement;
+  const inspections = withStandIns(points, judgement.inspections, inferences);
   const costOf = (index: number) =>
     2 * Number(!inspections[index]?.problem) + Number(points[index]?.circumstance !== "any kill");
   const byState = groupBy(points.keys(), (index) => points[index]?.stateId);
@@ -159,11 +166,14 @@ function outcomesOf(
     .sort((a, b) => a - b)
     .map((index) => {
       const point = points[index] as CrashPoint;
+      const inference = inferences.get(point.stateId);
+      const hasOwnRun = (trials.get(point.stateId)?.length ?? 0) > 1;
       return {
         circumstance: point.circumstance,
         killed: killedAt(point, expectation.dialect, expectation.reference),
         state: point.state,
-        isTried: inspections[index] !== undefined,
+        isJudged: inspections[index] !== undefined,
+        inferredBy: hasOwnRun ? undefined : inference?.by,
         problem: inspections[index]?.problem,
         isUnconfirmed: unconfirmed.has(point.stateId),
       };

@@ -1,17 +1,21 @@
 import { eachSettled } from "../base/concurrency.ts";
-import { maskDeep } from "../base/secrets.ts";
 import { LINES } from "../history/reader/reading.ts";
 import { pointsOf } from "../judge/expectation.ts";
 import { shardOf } from "./options.ts";
-import { killedAt, type Observer } from "./outcome.ts";
+import type { Observer } from "./outcome.ts";
 import { hasLinesForEachStep, type Steps } from "./plan/cadence.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
-import { distinct, inOrderOfWorth, SAVES_FIRST, shareOf, untriedSorts } from "./plan/order.ts";
+import { distinct, inOrderOfInference, inOrderOfWorth, SAVES_FIRST, shareOf, untriedSorts } from "./plan/order.ts";
 import { type PlanInput, planOf } from "./plan/plan.ts";
-import { recordSecondLife, recordSignal, type SoundStart } from "./record/later-lives.ts";
+import { recordSecondLife, type SoundStart } from "./record/later-lives.ts";
+import { recordSignals } from "./record/signals.ts";
+import { progressReporter } from "./progress.ts";
+import { Inferrer } from "./restart/inference.ts";
+import { commandFor } from "./run/command.ts";
+import type { Judgement } from "../judge/judge.ts";
 import type { Recorded, Recording } from "./record/record.ts";
 import { measureNoise } from "./restart/noise.ts";
-import { type Budget, isSpent, restartFrom } from "./restart/restart.ts";
+import { type Budget, countOf, isSpent, type Progress, restartFrom } from "./restart/restart.ts";
 import type { Restarter } from "./restart/restarter.ts";
 import { filesReadIn, judgeTrials, type References, type Trials } from "./restart/trials.ts";
 import type { Rig } from "./run/rig.ts";
@@ -27,17 +31,14 @@ export interface Exploration {
   localJobs: number;
 }
 
-export interface Explored {
+export interface Explored extends Progress {
   points: CrashPoint[];
-  trials: Trials;
   areSavesExact: boolean;
   /** How many sorts of crash point the budget left out. */
   untried: number;
 }
 
-/** Whoever waits longer than this is told how to shorten the sweep, and what it has met so far. */
-const LONG_SWEEP_SECONDS = 120;
-/** A second kill and SIGTERM. */
+/** A second kill and the warning signal. */
 const LATER_SORTS = 2;
 
 export function stepsOf({ dialect, trace }: Recorded): Steps {
@@ -56,96 +57,111 @@ export function stepsOf({ dialect, trace }: Recorded): Steps {
  */
 export async function explore(exploration: Exploration): Promise<Explored> {
   const { rig, recording, references, restarter, startedAt } = exploration;
-  const { maxPoints = Infinity, maxSeconds = Infinity, s3Lag } = rig.options;
-  const shard = shardOf(rig.options);
+  const { options } = rig;
+  const { maxPoints = Infinity, maxSeconds = Infinity, s3Lag } = options;
+  const shard = shardOf(options);
   const jobsToSpend = restarter.left() - Math.min(3, restarter.left() / 3);
   const budget: Budget = {
     points: Math.floor(Math.min(maxPoints, jobsToSpend)),
     deadline: startedAt + maxSeconds * 1000,
   };
-  const shareIn = (points: CrashPoint[]) => inOrderOfWorth(shareOf(distinct(points), shard));
+  const inOrder = budget.points < Infinity || maxSeconds < Infinity ? inOrderOfWorth : inOrderOfInference;
+  const shareIn = (points: CrashPoint[]) => inOrder(shareOf(distinct(points), shard));
 
   let input: PlanInput = { steps: stepsOf(recording), first: recording.life, read: new Set(), withLaggingSync: s3Lag };
   let points = planOf(input);
-  let trials: Trials = new Map();
-  const reporter = progressReporter(
-    exploration,
-    distinct(points).length,
-    Math.min(shareIn(points).length, budget.points),
-  );
+  let progress: Progress = { trials: new Map(), inferences: new Map() };
+  const report = progressReporter(exploration, distinct(points).length, Math.min(shareIn(points).length, budget.points));
   const restartAll = async (some: CrashPoint[]) => {
     const total = Math.min(shareIn(points).length, budget.points);
-    trials = await restartFrom(some, trials, restarter, budget, (soFar, point) =>
-      reporter(points, soFar, point, total),
+    const { trials } = progress;
+    const everySaveLoads = points.every(
+      ({ sort, stateId }) => sort !== "settled" || (trials.get(stateId) ?? []).every(({ code }) => code === 0),
     );
+    progress = await restartFrom(some, progress, {
+      restarter,
+      budget,
+      inferrer: options.exhaustive || trials.size === 0 ? undefined : inferrerFor(exploration, points, trials),
+      confirmsEarly: everySaveLoads && restarter.jobs > 1 && restarter.left() === Infinity,
+      onJudged: (soFar, point) => report(points, soFar, point, total),
+    });
+  };
+  const replan = (more: Partial<PlanInput> = {}) => {
+    input = { ...input, ...more, read: filesReadIn(progress.trials) };
+    points = planOf(input);
   };
 
-  await restartAll(
-    shareIn(points)
-      .filter(({ sort }) => sort === "settled")
-      .slice(0, SAVES_FIRST),
-  );
-  trials = await measureNoise(references, points, trials, restarter);
-  const owesLaterLives = shard.index === 1 && input.steps.positions.length > 1 && points.length > 1;
-  const hasLaterLives = owesLaterLives && !isSpent(budget, trials.size);
-  if (hasLaterLives) input = { ...input, ...(await recordLaterLives(exploration, points, trials)) };
+  const settled = shareIn(points).filter(({ sort }) => sort === "settled");
+  await restartAll(settled.slice(0, SAVES_FIRST));
+  progress = { ...progress, trials: await measureNoise(references, points, progress.trials, restarter) };
+  // What a run of another size saves has no reference.
+  const owesLaterLives =
+    shard.index === 1 && input.steps.positions.length > 1 && points.length > 1 && !references.resized;
+  const hasLaterLives = owesLaterLives && !isSpent(budget, countOf(progress));
+  replan(hasLaterLives ? await recordLaterLives(exploration, points, progress.trials) : {});
 
-  for (let before = -1; trials.size > before; ) {
-    before = trials.size;
-    points = planOf({ ...input, read: filesReadIn(trials) });
-    await restartAll(shareIn(points));
+  const restartUntilDone = async () => {
+    for (let before = -1; progress.trials.size > before; ) {
+      before = progress.trials.size;
+      await restartAll(shareIn(points));
+      if (String([...filesReadIn(progress.trials)].sort()) !== String([...input.read].sort())) replan();
+    }
+  };
+  await restartUntilDone();
+  const afterSignal = !isSpent(budget, countOf(progress)) && (await recordAfterSignal(exploration, points, progress.trials));
+  if (afterSignal) {
+    replan({ afterSignal });
+    await restartUntilDone();
   }
-  const untried = untriedSorts(shareIn(points), points, (stateId) => trials.has(stateId)).length;
+
+  const isJudged = (stateId: string) => progress.trials.has(stateId) || progress.inferences.has(stateId);
+  const untried = untriedSorts(shareIn(points), points, isJudged).length;
   return {
+    ...progress,
     points,
-    trials,
     areSavesExact: hasLinesForEachStep(input.steps) && input.steps.arePrinted,
     untried: untried + (owesLaterLives && !hasLaterLives ? LATER_SORTS : 0),
   };
 }
 
+function inferrerFor({ rig, recording, references }: Exploration, points: CrashPoint[], trials: Trials): Inferrer {
+  const { options, medium } = rig;
+  return new Inferrer({
+    points,
+    inspections: judgeTrials(references, points, trials).inspections,
+    artifacts: options.artifacts,
+    commandOn: (state) => String(commandFor(options, state, medium.location, recording.manner.setUp)),
+  });
+}
+
+/** The points from which a restart went on soundly. One that --allow excuses goes its own way, and has no reference. */
+function soundStartsIn({ inspections }: Judgement, points: CrashPoint[]): SoundStart[] {
+  return inspections.flatMap((inspection, index) => {
+    const isSound = inspection?.resumed && !inspection.problem && !inspection.state?.isExcused;
+    return isSound ? [{ point: points[index] as CrashPoint, pickUp: inspection.pickUp ?? 0 }] : [];
+  });
+}
+
 async function recordLaterLives(
-  exploration: Exploration,
+  { rig, recording, references, localJobs }: Exploration,
   points: CrashPoint[],
   trials: Trials,
 ): Promise<Pick<PlanInput, "second" | "signalled">> {
-  const { rig, recording, references, localJobs } = exploration;
-  const { inspections, expectation } = judgeTrials(references, points, trials);
-  const [sound] = inspections.flatMap((inspection, index): SoundStart[] => {
-    const point = points[index] as CrashPoint;
-    // One that --allow excuses goes its own way, and what it then saves has no reference.
-    const isSound =
-      inspection?.resumed && !inspection.problem && !inspection.state?.isExcused && point.circumstance === "any kill";
-    return isSound ? [{ point, pickUp: inspection.pickUp ?? 0 }] : [];
-  });
+  const judgement = judgeTrials(references, points, trials);
+  const { expectation } = judgement;
+  const sound = soundStartsIn(judgement, points).find(({ point }) => point.circumstance === "any kill");
   const recordings = [
     async () => ({ second: sound && (await recordSecondLife(rig, recording, sound, expectation)) }),
-    async () => ({ signalled: await recordSignal(rig, recording, sound, expectation) }),
+    async () => ({ signalled: await recordSignals({ rig, recording, sound, expectation, jobs: localJobs }) }),
   ];
   return Object.assign({}, ...(await eachSettled(recordings, localJobs, (recordOne): Promise<object> => recordOne())));
 }
 
-/** Tells of the plan, and returns the function that tells of each restart. */
-function progressReporter({ rig, references, restarter, observer }: Exploration, states: number, restarts: number) {
-  const { jobs } = restarter;
-  const seconds = Math.min(rig.options.maxSeconds ?? Infinity, (restarts * restarter.seconds) / jobs);
-  const isLong = seconds > LONG_SWEEP_SECONDS;
-  observer.tell({ is: "planned", states, restarts, jobs, seconds, isLong });
-  const suspected = new Set<string>();
-  return (points: CrashPoint[], trials: Trials, point: CrashPoint, total: number) => {
-    const alone = { ...point, kill: { ...point.kill, previous: undefined, save: undefined } };
-    // Until the noise is measured, a clock would pass for a difference.
-    const repeated = points.filter(({ stateId }) => (trials.get(stateId)?.length ?? 0) > 1);
-    const problem = isLong ? judgeTrials(references, [alone, ...repeated], trials).inspections[0]?.problem : undefined;
-    const isEarly = problem?.kind === "diverged" && repeated.length === 0;
-    if (problem && !isEarly && !suspected.has(problem.kind)) {
-      suspected.add(problem.kind);
-      observer.tell({
-        is: "suspected",
-        problem,
-        killed: maskDeep(killedAt(point, references.dialect, references.reference), rig.secrets),
-      });
-    }
-    observer.tell({ is: "progress", done: trials.size, total });
-  };
+/** The life of a run that resumed from a save which the signal caused. */
+async function recordAfterSignal({ rig, recording, references }: Exploration, points: CrashPoint[], trials: Trials) {
+  const isSavedOnSignal = ({ moment }: CrashPoint) => moment.is === "signalled" && moment.hasSaved && !moment.killed;
+  if (!points.some(isSavedOnSignal)) return undefined;
+  const judgement = judgeTrials(references, points, trials);
+  const sound = soundStartsIn(judgement, points).find(({ point }) => isSavedOnSignal(point));
+  return sound && recordSecondLife(rig, recording, sound, judgement.expectation);
 }

@@ -2,7 +2,7 @@ import { InputError } from "../base/errors.ts";
 import { validate } from "../base/validate.ts";
 import { patternReader } from "../history/reader/pattern.ts";
 import type { Comparison } from "../judge/evidence.ts";
-import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../model/placeholders.ts";
+import { FOLDER_PLACEHOLDER, RANKS_PLACEHOLDER, URI_PLACEHOLDER } from "../model/placeholders.ts";
 import { type SweepOptions, type VerifyOptions, verifyOptionsSchema } from "../model/verify-options.ts";
 
 export function readOptions(given: VerifyOptions): SweepOptions {
@@ -24,6 +24,13 @@ function conflictIn(options: SweepOptions): string | undefined {
     return "--on sagemaker compares printed metrics only, and takes neither --artifact nor --checkpoint-dir.";
   if (on === "sagemaker" && (homeOf(options) !== "placeholder" || mentions(options, URI_PLACEHOLDER)))
     return `--on sagemaker restores ${FOLDER_PLACEHOLDER} only. Put that where the command takes its checkpoint folder.`;
+  const hasRanks = [...options.command, ...(options.resume ?? []), ...Object.values(options.env)].some((word) =>
+    word.includes(RANKS_PLACEHOLDER),
+  );
+  if (options.resumeRanks && !options.ranks) return "--resume-ranks needs --ranks, the number that the program starts with.";
+  if (options.ranks && !hasRanks)
+    return `--ranks needs ${RANKS_PLACEHOLDER} in the command, as in: torchrun --nproc-per-node ${RANKS_PLACEHOLDER} train.py`;
+  if (options.ranks && on === "sagemaker") return "--on sagemaker takes no --ranks. Put the number in the command.";
   const { index, count } = shardOf(options);
   return index > count ? `There is no shard ${options.shard}.` : undefined;
 }

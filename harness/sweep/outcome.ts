@@ -11,6 +11,7 @@ import type { Protection } from "./media/folders/folders.ts";
 import type { State } from "./media/state.ts";
 import type { Circumstance, CrashPoint, Moment } from "./plan/crash-point.ts";
 import type { ReasonToRunAlone } from "./record/alone.ts";
+import type { Inference } from "./restart/inference.ts";
 
 /** Where a kill landed. */
 export interface Killed {
@@ -56,7 +57,9 @@ export interface PointOutcome {
   circumstance: Circumstance;
   killed: Killed;
   state: State;
-  isTried: boolean;
+  isJudged: boolean;
+  /** Set if it had no restart of its own. */
+  inferredBy?: Inference["by"];
   problem?: Problem;
   isUnconfirmed: boolean;
 }
@@ -70,7 +73,7 @@ export type SweepDoubt =
   | { lacks: "budget"; sorts: number };
 
 export type Note =
-  | { about: "cold starts" | "sampling" | "thinning" | "a terminal" }
+  | { about: "cold starts" | "sampling" | "thinning" | "a terminal" | "hidden memory" | "a hidden process" }
   | { about: "the probe"; failure?: string }
   | { about: "an unreadable save"; path: string; reason: string }
   | { about: "an idle allowance" }

@@ -137,6 +137,8 @@ function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | un
     recording.manner.terminal && { about: "a terminal" },
     whyAlone && options.jobs > 1 && { about: "running alone", reason: whyAlone },
     !starters.traces && { about: "sampling" },
+    starters.cold.isMemoryHidden && { about: "hidden memory" },
+    recording.run.end.wasDenied && { about: "a hidden process" },
     recording.thinned && { about: "thinning" },
     mapped.length > 0 && { about: "memory maps", paths: mapped },
   ];

@@ -122,6 +122,10 @@ export function describeNote(note: Note): string {
       return "A run that was forked warm differed from a cold one, so every restart starts cold.";
     case "upload markers":
       return `The program listed its checkpoint folder, and saw ${note.path} there. ${MARKERS_EXPLAINED} If a finding goes with --no-upload-markers, they are its cause.`;
+    case "hidden memory":
+      return "Calls could not be traced, because this system lets no process read its children's memory. Lower kernel.yama.ptrace_scope to 1, or run with CAP_SYS_PTRACE.";
+    case "a hidden process":
+      return "Not covered: the writes of a process that made its memory unreadable, as a setuid program does. Give --sample, or run with CAP_SYS_PTRACE.";
     case "a terminal":
       return "The program holds back what it prints to a file, so it was given a terminal.";
     case "running alone":

@@ -3,6 +3,7 @@ import { problemsOf } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
+import { type Inferences, withStandIns } from "../restart/inference.ts";
 import { measureNoise } from "../restart/noise.ts";
 import type { Restarter } from "../restart/restarter.ts";
 import { judgeTrials, type References, type Trials, withRuns } from "../restart/trials.ts";
@@ -23,6 +24,8 @@ export interface Case {
   references: References;
   points: readonly CrashPoint[];
   areSavesExact: boolean;
+  inferences: Inferences;
+  earlyWitness?: Trace;
 }
 
 /** A problem that looks different each time is given up on. */
@@ -30,7 +33,7 @@ const MOST_COLD_RUNS = 2;
 
 /** Runs suspects again, cold and alone, until each group has a witness or no member left. So contention is never a finding. */
 export async function confirm(
-  { references, points, areSavesExact }: Case,
+  { references, points, areSavesExact, inferences, earlyWitness }: Case,
   before: Trials,
   restarter: Restarter,
   onSuspect: (group: Group) => void,
@@ -41,9 +44,10 @@ export async function confirm(
   const shownBefore = new Map<Trace, string[][]>();
   for (;;) {
     const judgement = judgeTrials(references, points, trials);
+    const standIns = withStandIns(points, judgement.inspections, inferences);
     const isWitness = ({ index, inspection, problem }: Suspect) =>
-      shownBefore.get(inspection.run)?.[index]?.includes(signatureOf(problem));
-    const groups = groupsOf(points, judgement, areSavesExact).map((group) => {
+      inspection.run === earlyWitness || shownBefore.get(inspection.run)?.[index]?.includes(signatureOf(problem));
+    const groups = groupsOf(points, judgement, areSavesExact, standIns).map((group) => {
       return { ...group, witness: group.members.find(isWitness) };
     });
     const mayRunAgain = ({ point }: Suspect) => (coldRuns.get(point.stateId) ?? 0) < MOST_COLD_RUNS;

@@ -1,10 +1,10 @@
 import { groupBy } from "../../base/group-by.ts";
-import { patternOf } from "../../base/names.ts";
 import { type Inspection, problemsOf } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import { isAboutKept, type Problem } from "../../judge/problem.ts";
 import type { FindingKind } from "../../judge/verdict.ts";
-import type { Circumstance, CrashPoint } from "../plan/crash-point.ts";
+import { type Circumstance, type CrashPoint, isSignal } from "../plan/crash-point.ts";
+import { entryOf } from "../restart/inference.ts";
 
 export interface Suspect {
   /** Its index in the plan. */
@@ -32,8 +32,11 @@ const TELLING_KINDS: FindingKind[] = [
   "diverged",
 ];
 
-/** `areSavesExact` says that each save is known to be one, since a line is printed for each step. */
-export function groupsOf(points: readonly CrashPoint[], judgement: Judgement, areSavesExact: boolean): Group[] {
+/**
+ * `areSavesExact` says that each save is known to be one, since a line is printed for each step. `standIns` also
+ * has an inspection for each point that was inferred.
+ */
+export function groupsOf(points: readonly CrashPoint[], judgement: Judgement, areSavesExact: boolean, standIns = judgement.inspections): Group[] {
   const suspects = judgement.inspections.flatMap((inspection, index): Suspect[] => {
     const point = points[index] as CrashPoint;
     return inspection ? problemsOf(inspection).map((problem) => ({ index, point, inspection, problem })) : [];
@@ -49,11 +52,15 @@ export function groupsOf(points: readonly CrashPoint[], judgement: Judgement, ar
   const unexplained = groupBy(heirs.get(undefined) ?? [], ({ point }) => point.circumstance);
   const inSaves = unexplained.get("a kill during a save") ?? [];
   const statesInSaves = new Set(inSaves.map(({ point }) => point.stateId));
+  const bySignal = (heirs.get(undefined) ?? []).filter(({ point }) => isSignal(point.circumstance));
+  // A save that tears when it is killed does so whatever caused it.
+  const isTornAlike = ({ point: { moment }, problem }: Suspect) =>
+    moment.is === "signalled" && moment.killed && inSaves.some((other) => other.problem.kind === problem.kind);
   const rarer = [
-    ...stretchesOf(inSaves, points, judgement),
+    ...stretchesOf(inSaves, points, standIns),
     unexplained.get("a lagging sync")?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [],
     unexplained.get("a second kill") ?? [],
-    unexplained.get("SIGTERM") ?? [],
+    bySignal.filter((suspect) => !isTornAlike(suspect)),
   ];
   return [...causes, ...rarer].filter(({ length }) => length > 0).map((own) => groupOf(own, heirs.get(own) ?? []));
 }
@@ -114,12 +121,11 @@ function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areS
  * Within a save, the points from one sound state to the next have one cause, however they fail. So do the stretches of
  * other saves that touch the same kinds of file.
  */
-function stretchesOf(suspects: Suspect[], points: readonly CrashPoint[], { inspections }: Judgement): Suspect[][] {
+function stretchesOf(suspects: Suspect[], points: readonly CrashPoint[], inspections: Judgement["inspections"]): Suspect[][] {
   const hasGaps = points.some(
     ({ circumstance }, index) => circumstance === "a kill during a save" && !inspections[index],
   );
   if (hasGaps) return [suspects];
-  const entryOf = ({ point: { moment } }: Suspect) => ("path" in moment ? patternOf(moment.path).split("/")[0] : "");
   let stretches: { entries: Set<string | undefined>; members: Suspect[] }[] = [];
   for (const [turn, suspect] of suspects.entries()) {
     const previous = suspects[turn - 1];
@@ -128,9 +134,9 @@ function stretchesOf(suspects: Suspect[], points: readonly CrashPoint[], { inspe
       inspections.slice(previous?.index, suspect.index).every((each) => each?.problem);
     // The stretch of the previous suspect is always the last.
     const related = stretches.filter(
-      ({ entries }, place) => entries.has(entryOf(suspect)) || (isAdjacent && place === stretches.length - 1),
+      ({ entries }, place) => entries.has(entryOf(suspect.point)) || (isAdjacent && place === stretches.length - 1),
     );
-    const entries = new Set([...related.flatMap((each) => [...each.entries]), entryOf(suspect)]);
+    const entries = new Set([...related.flatMap((each) => [...each.entries]), entryOf(suspect.point)]);
     const members = [...related.flatMap((each) => each.members), suspect];
     stretches = [...stretches.filter((each) => !related.includes(each)), { entries, members }];
   }

@@ -1,5 +1,6 @@
 import { type BigIntStats, lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { SHARED_BYTES } from "./state.ts";
 
 /** Something that a run has left, and where this process finds it. */
 export type Listed =
@@ -28,8 +29,10 @@ export function listFolder(root: string, isLeftOut: (path: string) => boolean = 
 /** Changes when the thing is written. */
 export function stampOf(listed: Listed | undefined): string | undefined {
   if (typeof listed !== "object") return listed;
-  const { dev, ino, size, mtimeNs, ctimeNs } = listed.stats;
-  return `${dev} ${ino} ${size} ${mtimeNs} ${ctimeNs}`;
+  const { dev, ino, size, mtimeNs, ctimeNs, nlink } = listed.stats;
+  // Each run that links to a shared file changes that time.
+  const isShared = nlink > 1n && size >= SHARED_BYTES;
+  return `${dev} ${ino} ${size} ${mtimeNs} ${isShared ? "" : ctimeNs}`;
 }
 
 export const stampOfAll = (listing: Listing): string =>

@@ -13,14 +13,14 @@ import { type Listing, stampOfAll } from "./listing.ts";
 import { type ObjectHooks, Objects } from "./objects.ts";
 import { layOutSageMaker } from "./sagemaker-tree.ts";
 import type { State } from "./state.ts";
-import { StateStore } from "./state-store.ts";
+import { type Since, StateStore } from "./state-store.ts";
 
 /** One run's share of a medium. */
-export interface Slot extends Pick<FolderSlot, "mounts" | "guard" | "listsWhatItMade" | "listOthers"> {
+export interface Slot extends Pick<FolderSlot, "mounts" | "guard" | "listsWhatItMade" | "listOthers" | "privateFolders"> {
   readonly env: Record<string, string>;
   list(): Listing;
-  /** The state as it is now. `touched` are paths that may have changed too lately for their times to show it. */
-  record(touched?: ReadonlySet<string>): State;
+  /** The state as it is now. */
+  record(since?: Since): State;
   /** Changes whenever the state does. */
   stamp(): string;
   /** The restored files and objects that the run read, if that can be told. */
@@ -70,9 +70,9 @@ export class Medium {
     return this.folders.protection;
   }
 
-  /** Gives one run a state to begin with. */
-  async restore(state: State, hooks: ObjectHooks): Promise<Slot> {
-    const local = await this.folders.restore(state);
+  /** Gives one run a state to begin with. Only a traced run may share its large files with others. */
+  async restore(state: State, hooks: ObjectHooks, mayShare = false): Promise<Slot> {
+    const local = await this.folders.restore(state, mayShare);
     const remote = await this.objects.restore(state, hooks);
     const contract = this.options.sagemaker ? await layOutSageMaker(local.root, this.root, this.options) : {};
     const isMarker = (path: string) => this.options.sagemaker && isUploadMarker(path);
@@ -81,7 +81,7 @@ export class Medium {
       ...local,
       env: { PWD: this.workingFolder, ...(local.temporary && { TMPDIR: local.temporary }), ...contract, ...remote.env },
       list,
-      record: (touched) => this.store.take(list, touched),
+      record: (since) => this.store.take(list, since),
       stamp() {
         try {
           return stampOfAll(list());

@@ -1,31 +1,41 @@
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import { hasCode } from "../../base/errors.ts";
+import { hasCode, ignoring } from "../../base/errors.ts";
+import { Chunks } from "./chunks.ts";
 import { type Listed, type Listing, stampOf, stampOfAll } from "./listing.ts";
 import { requireSpace } from "./space.ts";
-import { bytesIn, CHUNK_BYTES, digestOf, type Entry, isObject, type State } from "./state.ts";
+import { bytesIn, CHUNK_BYTES, type Entry, type FileEntry, isObject, SHARED_BYTES, type State } from "./state.ts";
+
+/** What a traced run has done since its state was last taken. */
+export interface Since {
+  /** The files that may have changed within one tick of the file system's clock. */
+  touched: ReadonlySet<string>;
+  /** No byte that a file held then has changed. */
+  keptBytes: boolean;
+}
 
 /**
  * Copies of a folder, kept as chunks named by their content. What did not change is stored once, and so is the
- * beginning of a growing file. It is synchronous because the program is held meanwhile.
+ * beginning of a growing file. Taking one is synchronous because the program is held meanwhile.
  */
 export class StateStore {
   /** By device, inode, size and times, so that an untouched file is not read again. */
-  readonly #known = new Map<string | undefined, Entry & { type: "file" }>();
-  readonly #stored = new Set<string>();
+  readonly #known = new Map<string | undefined, FileEntry>();
+  /** The last that was seen of each large file, so that only what it has gained is read. */
+  readonly #latest = new Map<string, FileEntry>();
+  readonly #chunks: Chunks;
   readonly #buffer = Buffer.allocUnsafe(CHUNK_BYTES);
 
-  constructor(private readonly folder: string) {}
+  constructor(folder: string) {
+    this.#chunks = new Chunks(folder);
+  }
 
-  /** `touched` are files that may have changed within one tick of the file system's clock. */
-  take(list: () => Listing, touched?: ReadonlySet<string>): State {
+  take(list: () => Listing, since?: Since): State {
     // Another process's call may still be running, so the copy counts only if the folder stood still.
     for (let tries = 1; ; tries++) {
       try {
         const listing = list();
-        const state: State = new Map(
-          [...listing].map(([path, listed]) => [path, this.#entry(listed, touched?.has(path))]),
-        );
+        const state: State = new Map([...listing].map(([path, listed]) => [path, this.#entry(path, listed, since)]));
         if (tries >= 20 || stampOfAll(listing) === stampOfAll(list())) return state;
       } catch (error) {
         if (tries >= 20 || !hasCode(error, "ENOENT", "ENOTDIR")) throw error;
@@ -36,11 +46,14 @@ export class StateStore {
   /** The beginning of a file. */
   head(entry: Entry | undefined): Buffer {
     const [chunk] = entry?.type === "file" ? entry.chunks : [];
-    return chunk ? fs.readFileSync(join(this.folder, chunk)) : Buffer.alloc(0);
+    return chunk ? this.#chunks.get(chunk) : Buffer.alloc(0);
   }
 
-  /** Writes a state's files into a folder. What it marks as deleted is the caller's to remove. */
-  async restore(state: State, root: string): Promise<void> {
+  /**
+   * Writes a state's files into a folder. What it marks as deleted is the caller's to remove. With `mayShare`, large
+   * files are hard links, which nothing may then write to.
+   */
+  async restore(state: State, root: string, mayShare = false): Promise<void> {
     await fs.promises.mkdir(root, { recursive: true });
     requireSpace(root, bytesIn(state));
     const local = [...state].filter(([name]) => !isObject(name));
@@ -48,69 +61,61 @@ export class StateStore {
       const path = join(root, name);
       fs.mkdirSync(entry.type === "folder" ? path : dirname(path), { recursive: true });
       if (entry.type === "link") fs.symlinkSync(entry.target, path);
-      if (entry.type === "file") await this.restoreFile(entry, path);
+      if (entry.type !== "file") continue;
+      const isLinked = mayShare && entry.size >= SHARED_BYTES && (await this.#link(entry, path));
+      if (!isLinked) await this.restoreFile(entry, path);
+      if (entry.size >= CHUNK_BYTES)
+        this.#known.set(stampOf({ file: path, stats: fs.lstatSync(path, { bigint: true }) }), entry);
     }
     // Last, because filling a folder changes its time.
-    for (const [name, { type, mtime }] of local) if (type !== "deleted") fs.lutimesSync(join(root, name), mtime, mtime);
+    for (const [name, { type, mtime }] of local)
+      if (type === "folder" || type === "link") fs.lutimesSync(join(root, name), mtime, mtime);
   }
 
-  async restoreFile(entry: Entry & { type: "file" }, path: string): Promise<void> {
-    // It never writes through a link, which could lead to a file of the user's.
-    await fs.promises.writeFile(path, this.#read(entry), { mode: entry.mode, flag: "wx" });
-    await fs.promises.utimes(path, entry.mtime, entry.mtime);
+  restoreFile(entry: FileEntry, path: string): Promise<void> {
+    return this.#chunks.write(entry, path);
   }
 
-  async *#read({ chunks, size }: Entry & { type: "file" }): AsyncGenerator<Buffer> {
-    for (const [index, chunk] of chunks.entries()) {
-      const bytes = await fs.promises.readFile(join(this.folder, chunk));
-      yield bytes.subarray(0, size - index * CHUNK_BYTES);
-    }
+  async #link(entry: FileEntry, path: string): Promise<boolean> {
+    const whole = await this.#chunks.wholeOf(entry);
+    const link = (from: string) => fs.promises.link(from, path).then(() => true);
+    return Boolean(whole && (await link(whole).catch(ignoring("EXDEV", "EPERM", "EMLINK", "ENOTSUP"))));
   }
 
-  #entry(listed: Listed, isTouched = false): Entry {
+  #entry(path: string, listed: Listed, since?: Since): Entry {
     if (listed === "deleted") return { type: "deleted", mtime: 0 };
     const { file, stats, emptied, headers } = listed;
     const mtime = Number(stats.mtimeNs) / 1e9;
     if (stats.isDirectory()) return { type: "folder", mtime, emptied };
     if (stats.isSymbolicLink()) return { type: "link", target: fs.readlinkSync(file), mtime };
     const stamp = stampOf(listed);
-    const known = !isTouched && this.#known.get(stamp);
-    const size = Number(stats.size);
-    const entry: Entry & { type: "file" } = known || {
-      type: "file",
-      size,
-      mode: Number(stats.mode) & 0o777,
-      chunks: this.#store(file, size),
-      mtime,
-    };
-    this.#known.set(stamp, entry);
+    const isTouched = since?.touched.has(path);
+    let entry = isTouched ? undefined : this.#known.get(stamp);
+    if (!entry) {
+      const size = Number(stats.size);
+      const identity = `${stats.dev} ${stats.ino} ${stats.birthtimeNs}`;
+      const earlier = isTouched && since?.keptBytes ? this.#latest.get(identity) : undefined;
+      const kept = earlier && earlier.size <= size ? earlier.chunks.slice(0, Math.floor(earlier.size / CHUNK_BYTES)) : [];
+      entry = { type: "file", size, mode: Number(stats.mode) & 0o777, chunks: this.#store(file, size, kept), mtime };
+      this.#known.set(stamp, entry);
+      if (size >= CHUNK_BYTES) this.#latest.set(identity, entry);
+      else this.#latest.delete(identity);
+    }
     return headers ? { ...entry, headers } : entry;
   }
 
-  #store(path: string, size: number): string[] {
+  /** `kept` are the chunks that it is known to begin with. */
+  #store(path: string, size: number, kept: readonly string[]): string[] {
+    const chunks = [...kept];
     const file = fs.openSync(path, "r");
     try {
-      return Array.from({ length: Math.ceil(size / CHUNK_BYTES) }, (_, index) => {
-        const length = fs.readSync(
-          file,
-          this.#buffer,
-          0,
-          Math.min(CHUNK_BYTES, size - index * CHUNK_BYTES),
-          index * CHUNK_BYTES,
-        );
-        return this.#put(this.#buffer.subarray(0, length));
-      });
+      for (let start = kept.length * CHUNK_BYTES; start < size; start += CHUNK_BYTES) {
+        const length = fs.readSync(file, this.#buffer, 0, Math.min(CHUNK_BYTES, size - start), start);
+        chunks.push(this.#chunks.put(this.#buffer.subarray(0, length)));
+      }
     } finally {
       fs.closeSync(file);
     }
-  }
-
-  #put(bytes: Buffer): string {
-    const name = digestOf(bytes);
-    if (this.#stored.has(name)) return name;
-    requireSpace(this.folder, bytes.length);
-    fs.writeFileSync(join(this.folder, name), bytes);
-    this.#stored.add(name);
-    return name;
+    return chunks;
   }
 }

@@ -10,6 +10,8 @@ export type Entry = Readonly<
   )
 >;
 
+export type FileEntry = Entry & { type: "file" };
+
 /** A checkpoint at one moment: each path, in order, with what it was. An object's path is its `s3://` URI. */
 export type State = ReadonlyMap<string, Entry>;
 
@@ -21,6 +23,9 @@ export const holds = (state: State, path: string): boolean => state.has(path) &&
 
 /** A file's content is kept in pieces of this size, each under its digest. */
 export const CHUNK_BYTES = 2 ** 20;
+
+/** A restored file of this size or more is linked to, where a run can be given its own before it changes it. */
+export const SHARED_BYTES = 4 * CHUNK_BYTES;
 
 /** What an entry holds, its time aside. */
 function contentOf(entry: Entry | undefined): string | undefined {
@@ -46,6 +51,6 @@ export function changedPaths(before: State, after: State): string[] {
 }
 
 /** The same file, had its writing stopped at this size. Its last chunk is cut when it is restored. */
-export function cutTo(entry: Entry & { type: "file" }, size: number): Entry {
+export function cutTo(entry: FileEntry, size: number): Entry {
   return { ...entry, size, chunks: entry.chunks.slice(0, Math.ceil(size / CHUNK_BYTES)) };
 }

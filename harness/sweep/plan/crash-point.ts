@@ -39,6 +39,8 @@ export interface CrashPoint {
   readonly resumedAfter?: number;
   /** Points of one sort are the same moment of different saves. */
   readonly sort: string;
+  /** The same for one moment of saves that make the same calls on the same kinds of file. The first save is like no other. */
+  readonly likeness?: string;
   /** The save that it lies in or ends, counted from 0 in the first life. */
   readonly save?: number;
   /** The indexes of the points between saves that lie before and after it. */

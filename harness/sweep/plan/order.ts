@@ -27,6 +27,26 @@ export function inOrderOfWorth(points: readonly CrashPoint[]): CrashPoint[] {
   return ranked.sort((a, b) => a.turn - b.turn).map(({ point }) => point);
 }
 
+/**
+ * For a sweep with no budget: the order in which most can be inferred. Finished saves go first. Then comes one save at
+ * a time, each from its two ends inwards, and the first save last.
+ */
+export function inOrderOfInference(points: readonly CrashPoint[]): CrashPoint[] {
+  const isInSave = ({ between }: CrashPoint) => between !== undefined;
+  const [first = [], ...later] = groupBy(points.filter(isInSave), ({ save }) => save).values();
+  const others = points.filter((point) => !isInSave(point) && point.sort !== "settled");
+  const settled = finishedSavesFirst(points.filter(({ sort }) => sort === "settled"));
+  return [...settled, ...others, ...[...later, first].flatMap(endsFirst)];
+}
+
+/** The two ends, then the middle, then the middle of each half, and so on. */
+function endsFirst<Item>(items: Item[]): Item[] {
+  const places = new Set([0, items.length - 1]);
+  for (let parts = 2; places.size < items.length; parts *= 2)
+    for (let part = 1; part < parts; part += 2) places.add(Math.round((part * (items.length - 1)) / parts));
+  return [...places].flatMap((place) => items.slice(place, place + 1));
+}
+
 /** The first and the last, and then those between, spread over the run. One that only made a log comes last. */
 function finishedSavesFirst(settled: CrashPoint[]): CrashPoint[] {
   const saves = settled.filter(({ kill }) => kill.save?.files.length);
@@ -34,7 +54,7 @@ function finishedSavesFirst(settled: CrashPoint[]): CrashPoint[] {
     Math.round((turn * (saves.length - 1)) / (SAVES_FIRST - 1)),
   );
   const spread = places.flatMap((place) => saves[place] ?? []);
-  return [...new Set([...spread, ...saves, ...settled])];
+  return [...new Set([...spread, ...endsFirst(saves), ...settled])];
 }
 
 /** Every shard needs the points between saves, since the others are judged beside them. */

@@ -5,6 +5,7 @@ import { hasLinesForEachStep, type Steps, savesBetweenLines } from "./cadence.ts
 import type { CrashPoint, Moment } from "./crash-point.ts";
 import { laggingPointsOf } from "./lagging.ts";
 import type { Life, Signalled } from "./life.ts";
+import { likenessesOf } from "./likeness.ts";
 import { type FilesRead, type Save, type Step, savesOf, tellsLate } from "./saves.ts";
 
 export interface PlanInput {
@@ -52,6 +53,7 @@ function firstLifePoints(saves: Save[], steps: Steps): CrashPoint[] {
   for (const [index, save] of saves.entries()) {
     const moments = momentsOf(save);
     const between = [points.length - 1, points.length - 1 + moments.length] as const;
+    const likenesses = index === 0 ? [] : likenessesOf(save, moments.map(({ moment }) => sortOf(moment)));
     for (const [turn, { moment, state, change }] of moments.entries()) {
       const isSettled = turn === moments.length - 1;
       const { reached, at } = change;
@@ -71,9 +73,8 @@ function firstLifePoints(saves: Save[], steps: Steps): CrashPoint[] {
       };
       const circumstance = isSettled ? "any kill" : "a kill during a save";
       const sort = isSettled ? "settled" : sortOf(moment);
-      points.push(
-        identified({ circumstance, moment, state, kill, sort, save: index, between: isSettled ? undefined : between }),
-      );
+      const place = { save: index, likeness: likenesses[turn], between: isSettled ? undefined : between };
+      points.push(identified({ circumstance, moment, state, kill, sort, ...place }));
     }
   }
   return points;

@@ -12,6 +12,8 @@ import { savesOf, tellsLate } from "../plan/saves.ts";
 import { pythonArgv } from "../run/command.ts";
 import type { Rig } from "../run/rig.ts";
 import { type Manner, type Run, runOnce } from "../run/run-once.ts";
+import { Deadline } from "../run/watchdog.ts";
+import type { Watcher } from "../run/watcher.ts";
 import { requireSuccess } from "./failure.ts";
 import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
@@ -41,7 +43,10 @@ export async function record(rig: Rig): Promise<Recording> {
   const { cold, unprobed } = await runCold(rig);
   requireSuccess(cold, rig);
 
-  let recorded = await recordOnce(rig, { warm: await warming, unprobed });
+  const warm = await warming;
+  // A library may not survive the fork, and then hangs as often as it fails.
+  const deadline = warm ? [new Deadline(10 * cold.seconds + 30)] : [];
+  let recorded = await recordOnce(rig, { warm, unprobed }, deadline);
   let mustStartCold = false;
   const agreement = (other: Recorded) => (other.run.end.code === 0 ? agreementOf(rig, other, cold) : -1);
   if (recorded.manner.warm && agreement(recorded) < 1) {
@@ -73,13 +78,13 @@ export async function onTerminalIfHeldBack(rig: Rig, recorded: Recorded): Promis
   return onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded) ? onTerminal : recorded;
 }
 
-export async function recordOnce(rig: Rig, given: Manner): Promise<Recorded> {
+export async function recordOnce(rig: Rig, given: Manner, watchers: Watcher[] = []): Promise<Recorded> {
   const recorder = new Recorder(rig.medium.store, EMPTY_STATE, rig.starters.traces);
   const run = await runOnce(rig, {
     purpose: "recorded",
     state: EMPTY_STATE,
     manner: given,
-    watchers: [recorder],
+    watchers: [recorder, ...watchers],
     isReference: true,
   });
   const readings = readingsOf(run.history);

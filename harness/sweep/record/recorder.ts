@@ -24,8 +24,7 @@ export class Recorder implements Watcher {
   #stamp = "";
   /** How often each sort of call was made since the program last printed. */
   readonly #repeats = new Map<string, number>();
-  /** The files that were called on since the last copy. */
-  readonly #touched = new Set<string>();
+  #since = { touched: new Set<string>(), keptBytes: true };
 
   constructor(
     private readonly store: StateStore,
@@ -36,20 +35,22 @@ export class Recorder implements Watcher {
   }
 
   onCall(call: HeldCall, run: LiveRun): void {
+    if (call.kind === "output" || call.kind === "batch") return;
     const printed = run.log.catchUp({ isStill: true });
     const isThinned = this.#isRepeat(call, printed) || this.#growsLargeFile(call, run);
     this.thinned ||= isThinned;
     // What is seen before this call is the work of the one before it.
     if (!isThinned) this.onEnd(run);
     this.#previous = { ...call, printed, at: run.log.now() };
-    this.#touched.add(call.path);
+    this.#since.touched.add(call.path);
+    this.#since.keptBytes &&= call.keepsBytes ?? false;
   }
 
   onObject(uri: string, verb: ObjectVerb, run: LiveRun): void {
     const printed = run.log.catchUp({ isStill: true });
     const held = this.#previous;
     // The work of the last held call comes first, and must not be taken for this one's.
-    this.#note(this.#withObjectsOf(this.#latest, run.slot.record(this.#touched)), run);
+    this.#note(this.#withObjectsOf(this.#latest, run.slot.record(this.#since)), run);
     this.#previous = { kind: "write", path: uri, background: false, printed, verb, at: run.log.now() };
     this.onEnd(run);
     this.#previous = held && { ...held, at: run.log.now() };
@@ -65,7 +66,7 @@ export class Recorder implements Watcher {
   }
 
   onEnd(run: LiveRun): void {
-    this.#note(run.slot.record(this.#touched), run);
+    this.#note(run.slot.record(this.#since), run);
   }
 
   #withObjectsOf(objects: State, files: State): State {
@@ -76,7 +77,7 @@ export class Recorder implements Watcher {
   }
 
   #note(state: State, { log, readMetricFiles }: LiveRun): void {
-    this.#touched.clear();
+    this.#since = { touched: new Set(), keptBytes: true };
     const paths = changedPaths(this.#latest, state);
     this.#latest = state;
     // Rows that are read now were written after the last held call, and before the next.

@@ -4,39 +4,79 @@ import type { Trace } from "../../history/trace.ts";
 import { requireSpace } from "../media/space.ts";
 import { bytesIn } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
+import type { Inference, Inferences, Inferrer } from "./inference.ts";
 import type { Restarter } from "./restarter.ts";
 import type { Trials } from "./trials.ts";
 
 export interface Budget {
-  /** The most states to restart from. */
+  /** The most states to judge. */
   points: number;
   /** In epoch milliseconds. */
   deadline: number;
 }
 
+/** What is known of the states so far. */
+export interface Progress {
+  trials: Trials;
+  inferences: Inferences;
+  /** A cold run that showed the same crash as the run before it. */
+  earlyWitness?: Trace;
+}
+
+export interface Round {
+  restarter: Restarter;
+  budget: Budget;
+  /** Without one, every state is restarted from. */
+  inferrer?: Inferrer;
+  /** Whether a crash may be confirmed while other restarts run. */
+  confirmsEarly: boolean;
+  onJudged(progress: Progress, restartedFrom?: CrashPoint): void;
+}
+
+export const countOf = ({ trials, inferences }: Progress): number => new Set([...trials.keys(), ...inferences.keys()]).size;
+
 /** Two restarts are made however late it is, since no verdict can rest on fewer. */
 export const isSpent = ({ points, deadline }: Budget, begun: number): boolean =>
   begun + 1 > points || (begun > 1 && Date.now() > deadline);
 
-/** Restarts from each of these points that has not been tried, in their order, while the budget lasts. */
-export async function restartFrom(
-  points: readonly CrashPoint[],
-  before: Trials,
-  restarter: Restarter,
-  budget: Budget,
-  onRestart: (trials: Trials, point: CrashPoint) => void,
-): Promise<Trials> {
-  const untried = points.filter(({ stateId }) => !before.has(stateId));
+/**
+ * Restarts from each of these points that has not been tried and cannot be inferred, in their order, while the budget
+ * lasts. What was only likely before is inferred anew, since later restarts may have shown otherwise.
+ */
+export async function restartFrom(points: readonly CrashPoint[], before: Progress, round: Round): Promise<Progress> {
+  const { restarter, budget, inferrer } = round;
+  const untried = points.filter(({ stateId }) => !before.trials.has(stateId));
   const largest = untried.reduce((most, { state }) => Math.max(most, bytesIn(state)), 0);
   requireSpace(tmpdir(), restarter.jobs * 2 * largest);
-  const trials = new Map<string, Trace[]>(before);
-  let begun = before.size;
+  const trials = new Map<string, Trace[]>(before.trials);
+  const inferences = new Map<string, Inference>([...before.inferences].filter(([stateId]) => trials.has(stateId)));
+  const progress = { ...before, trials, inferences };
+  let begun = trials.size;
+  let mayConfirm = round.confirmsEarly && !before.earlyWitness;
+
   await eachSettled(untried, restarter.jobs, async (point) => {
+    const { stateId, state } = point;
+    const inference = begun < budget.points ? inferrer?.infer(point, trials, inferences) : undefined;
+    if (inference) {
+      begun++;
+      inferences.set(stateId, inference);
+      if (inference.by === "what it reads") trials.set(stateId, trials.get(inference.from)?.slice(0, 1) ?? []);
+      return round.onJudged(progress);
+    }
     // Some jobs are kept back for confirming.
     if (isSpent(budget, begun) || restarter.left() <= 1) return;
     begun++;
-    trials.set(point.stateId, [await restarter.restart(point.state, "usual")]);
-    onRestart(trials, point);
+    const run = await restarter.restart(state, "usual");
+    trials.set(stateId, [run]);
+    round.onJudged(progress, point);
+
+    // Contention does not raise the same exception twice, and only on a save that is unfinished.
+    if (!mayConfirm || !run.exception || run.code <= 0 || !point.between || !point.save) return;
+    mayConfirm = false;
+    const cold = await restarter.restart(state, "bare");
+    if (cold.exception !== run.exception || cold.code !== run.code) return;
+    trials.set(stateId, [run, cold]);
+    progress.earlyWitness = cold;
   });
-  return trials;
+  return progress;
 }

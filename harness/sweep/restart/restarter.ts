@@ -28,16 +28,20 @@ const SLOWDOWN = 5;
 
 export function localRestarter(rig: Rig, recording: Recording, isAlone: boolean): Restarter {
   const { options, starters } = rig;
-  const { dialect, manner, cold, run } = recording;
+  const { dialect, cold, run } = recording;
+  const manner = { ...recording.manner, ranks: options.resumeRanks };
   const seconds = Math.min(run.seconds, cold.seconds);
+  // Patience is ten times this: for the training, and for two slow starts.
+  const coldPatience = Math.min(cold.seconds, seconds + cold.seconds / 5);
+  let hasHung = false;
   const styles = {
-    usual: { purpose: "restart", manner, patience: seconds },
+    usual: { purpose: "restart", manner, patience: seconds, keepsFootprint: !options.exhaustive },
     slowed: { purpose: "slowed", manner, patience: SLOWDOWN * seconds },
-    cold: { purpose: "confirm", manner: { ...manner, warm: false }, patience: cold.seconds },
+    cold: { purpose: "confirm", manner: { ...manner, warm: false }, patience: coldPatience },
     bare: {
       purpose: "confirm",
       manner: { ...manner, warm: false, untraced: true, unprobed: true },
-      patience: cold.seconds,
+      patience: coldPatience,
     },
   };
   return {
@@ -48,9 +52,12 @@ export function localRestarter(rig: Rig, recording: Recording, isAlone: boolean)
     async restart(state, style) {
       const { patience, ...order } = styles[style];
       const slowed = style === "slowed";
-      const watchers = [new Watchdog(dialect, options.metrics, patience), ...(slowed ? [brakeFor(recording)] : [])];
+      const watchdog = new Watchdog(dialect, options.metrics, patience, () => hasHung && style === "usual");
+      const watchers = [watchdog, ...(slowed ? [brakeFor(recording)] : [])];
       const { history } = await runOnce(rig, { ...order, state, watchers, slowed: slowed || undefined });
-      return traceOf(history, dialect);
+      const trace = traceOf(history, dialect);
+      hasHung ||= trace.cutOff === "hang" && !options.exhaustive;
+      return trace;
     },
   };
 }

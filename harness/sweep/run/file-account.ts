@@ -55,7 +55,8 @@ export class FileAccount {
       const rewrote = isNew || isObject(name) || end.truncated?.includes(seenAt);
       this.#metricFiles.catchUp(name, listed.file, { rewrote, read });
     }
-    if (read) log.record({ type: "files-used", attempt: 1, read, writes: end.writes, sought: end.sought });
+    const { writes, sought, footprint } = end;
+    if (read) log.record({ type: "files-used", attempt: 1, read, writes, sought, footprint });
 
     for (const [path, { listed, inState }] of await findArtifacts(rig.options, state, others)) {
       const written = stampOf(listed) !== stampOf(this.artifactsBefore.get(path)?.listed);

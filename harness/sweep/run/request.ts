@@ -1,7 +1,9 @@
 import { realpathSync } from "node:fs";
 import { probeVariables } from "../../hosts/probe.ts";
 import type { Runner, RunRequest, TraceSettings } from "../../hosts/runner.ts";
-import { commandFor, fillIn, pythonArgv } from "./command.ts";
+import { commandFor, fillIn } from "./command.ts";
+import { RANKS_PLACEHOLDER } from "../../model/placeholders.ts";
+import { SHARED_BYTES } from "../media/state.ts";
 import type { Rig } from "./rig.ts";
 import type { RunOrder, Seat } from "./run-once.ts";
 import { environmentOf } from "./starters.ts";
@@ -14,15 +16,16 @@ export async function requestFor(
 ): Promise<{ runner: Runner; request: RunRequest }> {
   const { options, medium, starters } = rig;
   const { state, manner } = order;
-  const chosen = commandFor(options, state, medium.location, manner.setUp);
-  const warm = manner.warm ? await starters.warmFor(chosen) : undefined;
+  const ranks = String(manner.ranks ?? options.ranks ?? RANKS_PLACEHOLDER);
+  const withRanks = (word: string) => word.replaceAll(RANKS_PLACEHOLDER, ranks);
+  const chosen = commandFor(options, state, medium.location, manner.setUp).map(withRanks);
   const [program = "", ...rest] = chosen;
   const command = [program, ...rest.map((word) => intoCopy(word, rig))];
-  const argv = pythonArgv(command);
+  const warm = manner.warm ? await starters.warmFor(chosen, command) : undefined;
   const inherited = environmentOf(options);
   const own = Object.keys(options.env).flatMap((name) => {
     const value = inherited[name];
-    return value === undefined ? [] : [[name, intoCopy(fillIn(value, medium.location), rig)]];
+    return value === undefined ? [] : [[name, intoCopy(withRanks(fillIn(value, medium.location)), rig)]];
   });
   const trace = traceFor(rig, order, seat);
   const { TMPDIR, ...fixed } = seat.slot.env;
@@ -44,10 +47,10 @@ export async function requestFor(
     output: seat.output,
     terminal: manner.terminal,
     mounts: seat.slot.mounts,
-    warm: warm &&
-      argv && {
-        argv,
-        preloadedFrom: warm.scriptFolder,
+    warm: warm && {
+        argv: warm.argv,
+        ranks: warm.ranks,
+        preloadedFrom: warm.preloadedFrom,
         listing: trace?.pauses === "changes" ? starters.listing : undefined,
       },
     trace,
@@ -65,10 +68,10 @@ function intoCopy(word: string, { options, medium }: Rig): string {
 
 function traceFor(
   { medium, starters, options }: Rig,
-  { manner, purpose, watchers = [] }: RunOrder,
+  { manner, purpose, keepsFootprint, watchers = [] }: RunOrder,
   { slot, log, superseded }: Seat,
 ): TraceSettings | undefined {
-  const { guard, listsWhatItMade } = slot;
+  const { guard, listsWhatItMade, privateFolders } = slot;
   const isWanted = starters.traces && !manner.untraced;
   // One run goes without them, and so shows whether they are what the program fails on.
   const laysMarkers = options.sagemaker && options.uploadMarkers && purpose !== "undisturbed";
@@ -86,6 +89,9 @@ function traceFor(
     listsWhatItMade,
     guard,
     laysMarkers,
+    keepsFootprint: isWanted && keepsFootprint,
+    sharedBytes: privateFolders && SHARED_BYTES,
+    privateFolders,
     probeFile: log.probe.file,
     keepsSavesIn: isWanted ? superseded : undefined,
   };

@@ -24,6 +24,8 @@ export interface Manner {
   outside?: Readonly<Record<string, boolean>>;
   /** The files that it writes before it trains. There is nothing to resume from in those. */
   setUp?: readonly string[];
+  /** What `{ranks}` becomes, if not the number that the program starts with. */
+  ranks?: number;
 }
 
 export interface RunOrder {
@@ -35,6 +37,8 @@ export interface RunOrder {
   slowed?: boolean;
   /** Restarts may pick up at any of its updates, so the probe follows each in full. */
   isReference?: boolean;
+  /** Trace all that it could learn of its state, so that it can stand for states that differ elsewhere. */
+  keepsFootprint?: boolean;
 }
 
 export interface Run {
@@ -72,7 +76,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   let slot: Slot | undefined;
   let ran: Omit<Run, "history" | "marks"> | undefined;
   try {
-    slot = await rig.medium.restore(state, supervision.objectHooks);
+    slot = await rig.medium.restore(state, supervision.objectHooks, rig.starters.traces && !order.manner.untraced);
     log.record({ type: "run-started", name, faults: [], metrics: rig.options.metrics });
     const restoredFiles = [...state.values()].filter(({ type }) => type === "file").length;
     log.record({ type: "attempt-started", attempt: 1, hosts: [ON_HOST.host], restoredFiles, slowed });

@@ -8,6 +8,7 @@ import { SaveReader } from "../../hosts/save-reader.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { withoutAws } from "../../storage/s3-layer/environment.ts";
 import { pythonArgv } from "./command.ts";
+import { toWarm, type WarmStart, warmStartOf } from "./warm-start.ts";
 
 /** The processes that start the program, cold or warm, and the GPUs that they hand out. */
 export class Starters {
@@ -27,8 +28,7 @@ export class Starters {
 
   static async open(options: SweepOptions, scratch: string): Promise<Starters> {
     if (!existsSync(options.cwd)) throw new InputError(`The working folder ${options.cwd} does not exist.`);
-    const [program = ""] = options.command;
-    const python = pythonArgv(options.command) ? program : findProgram("python3");
+    const python = warmStartIn(options, options.command)?.python ?? findProgram("python3");
     if (!python) throw new SetupError("The sweep's supervisor needs python3, 3.9 or later, on PATH.");
     const cold = await startRunner(python, { cwd: options.cwd, env: environmentOf(options) });
     return new Starters(
@@ -47,13 +47,14 @@ export class Starters {
   /** Begins to import the script's libraries. Says whether runs can then be forked from there. */
   async warmUp(): Promise<boolean> {
     const { command, cwd, cold, sagemaker } = this.options;
-    const script = pythonArgv(command)?.[0];
+    const start = warmStartIn(this.options, command);
     // CUDA does not survive a fork, and libraries read SageMaker's variables as they are imported.
-    if (!script || cold || sagemaker || this.gpus.length > 0 || process.platform !== "linux") return false;
-    if (!existsSync(resolve(cwd, script))) return false;
+    if (!start || cold || sagemaker || this.gpus.length > 0 || process.platform !== "linux") return false;
+    const [script = ""] = start.program;
+    if (script !== "-m" && !existsSync(resolve(cwd, script))) return false;
     // fsspec reads this as it is imported, and would keep the user's endpoint for every run.
     const { FSSPEC_S3_ENDPOINT_URL: _, ...env } = environmentOf(this.options);
-    this.#warm ??= startRunner(command[0] as string, { cwd, env, warmScript: resolve(cwd, script) }).catch(
+    this.#warm ??= startRunner(start.python, { cwd, env, toWarm: toWarm(start) }).catch(
       () => undefined,
     );
     return Boolean(await this.#warm);
@@ -64,12 +65,15 @@ export class Starters {
     await (await this.#warm)?.learn(this.listing);
   }
 
-  /** The warm runner, if this command is the script that it was warmed for. */
-  async warmFor(command: string[]): Promise<{ runner: Runner; scriptFolder: string } | undefined> {
-    const { command: first, cwd } = this.options;
-    const script = pythonArgv(first)?.[0];
-    const runner = command[0] === first[0] && pythonArgv(command)?.[0] === script ? await this.#warm : undefined;
-    return runner && script ? { runner, scriptFolder: dirname(realpathSync(resolve(cwd, script))) } : undefined;
+  /** The warm runner, if the command is of the program that it was warmed for. `asRun` may lead into a copy of that. */
+  async warmFor(command: string[], asRun: string[]): Promise<(WarmStart & { runner: Runner; preloadedFrom: string }) | undefined> {
+    const [first, own, start] = [this.options.command, command, asRun].map((each) => warmStartIn(this.options, each));
+    const isSame = first && own && String([first.python, toWarm(first)]) === String([own.python, toWarm(own)]);
+    const runner = isSame ? await this.#warm : undefined;
+    if (!runner || !first || !start) return undefined;
+    const [script = ""] = first.program;
+    const cwd = realpathSync(this.options.cwd);
+    return { ...start, runner, preloadedFrom: script === "-m" ? cwd : dirname(realpathSync(resolve(cwd, script))) };
   }
 
   /** A launcher of several processes is left all the GPUs, and runs alone. */
@@ -85,6 +89,8 @@ export class Starters {
     await Promise.all([this.cold.close(), this.#warm?.then((warm) => warm?.close())]);
   }
 }
+
+const warmStartIn = (options: SweepOptions, command: string[]) => warmStartOf(command, environmentOf(options).PATH);
 
 export function environmentOf({ env, sealed }: SweepOptions): NodeJS.ProcessEnv {
   // Idle threads sleep instead of spinning, which changes no number. Bars draw every step.

@@ -10,6 +10,7 @@ const WAITS_WITHOUT_A_STEP = 3;
 export class Watchdog implements Watcher {
   readonly #curves: LiveCurves;
   readonly #patienceMs: number;
+  readonly #shortPatienceMs: number;
   #steps = "";
   #stamp = "";
   #steppedAt = Date.now();
@@ -20,9 +21,12 @@ export class Watchdog implements Watcher {
     private readonly dialect: Dialect,
     pattern: string | undefined,
     referenceSeconds: number,
+    /** Another restart has hung already, and the finding will be confirmed with the whole wait. */
+    private readonly hasHungBefore: () => boolean = () => false,
   ) {
     this.#curves = new LiveCurves(dialect, pattern);
     this.#patienceMs = Math.max(10 * referenceSeconds, LEAST_PATIENCE_SECONDS) * 1000;
+    this.#shortPatienceMs = Math.max(3 * referenceSeconds, 1) * 1000;
   }
 
   onStart({ log }: LiveRun): void {
@@ -48,7 +52,24 @@ export class Watchdog implements Watcher {
     if (stamp !== this.#stamp) this.#savedAt = now;
     this.#steps = String(counts);
     this.#stamp = stamp;
-    const isStill = now - Math.max(this.#steppedAt, this.#savedAt) > this.#patienceMs;
-    return isStill || now - this.#steppedAt > WAITS_WITHOUT_A_STEP * this.#patienceMs ? "hang" : undefined;
+    const patienceMs = this.hasHungBefore() ? this.#shortPatienceMs : this.#patienceMs;
+    const isStill = now - Math.max(this.#steppedAt, this.#savedAt) > patienceMs;
+    return isStill || now - this.#steppedAt > WAITS_WITHOUT_A_STEP * patienceMs ? "hang" : undefined;
+  }
+}
+
+/** Ends a run whose steps are not known yet, once it has neither printed nor saved for this long. */
+export class Deadline implements Watcher {
+  readonly tickMs = 1000;
+  #seen = "";
+  #changedAt = Date.now();
+
+  constructor(private readonly seconds: number) {}
+
+  async onTick(run: LiveRun): Promise<void> {
+    const seen = `${run.log.catchUp()} ${run.slot.stamp()}`;
+    if (seen !== this.#seen) this.#changedAt = Date.now();
+    this.#seen = seen;
+    if (Date.now() - this.#changedAt > this.seconds * 1000) await run.kill();
   }
 }

@@ -15,7 +15,7 @@ export interface LiveRun extends RunControl {
 /** Something that follows a run: it may hold it, record its states, or end it. */
 export interface Watcher {
   /** Which calls to be told of, where the run is traced. */
-  pauses?: "changes" | "output";
+  pauses?: "changes" | "output" | "all";
   /** Output is not held until there is this much. */
   pausesFrom?: number;
   tickMs?: number;

@@ -18,7 +18,7 @@ export interface Folders {
   /** The checkpoint folder and the working folder, as the program sees them. */
   readonly location: string;
   readonly workingFolder: string;
-  restore(state: State): Promise<FolderSlot>;
+  restore(state: State, mayShare?: boolean): Promise<FolderSlot>;
   close(): Promise<Kept[]>;
 }
 
@@ -27,6 +27,8 @@ export interface FolderSlot {
   guard?: Guard;
   /** It must be told which files the run made. */
   listsWhatItMade?: boolean;
+  /** Set if it shares large files with other runs: the folders that are the run's own, as it sees them. */
+  privateFolders?: string[];
   /** Where this process finds what the program sees at the medium's root. */
   root: string;
   /** Where the program's temporary files should go, if not into the usual folder. */

@@ -7,7 +7,7 @@ import { scratchFolder } from "../../../hosts/reaper.ts";
 import { removeFolder } from "../../../hosts/remove-folder.ts";
 import type { Mount, Runner } from "../../../hosts/runner.ts";
 import { isUnder, type Listing, listFolder } from "../listing.ts";
-import { EMPTY_STATE, isObject, type State } from "../state.ts";
+import { EMPTY_STATE, isObject, SHARED_BYTES, type State, sizeOf } from "../state.ts";
 import { type FolderSlot, type Folders, isNotTheProgramsOwn, type Layout } from "./folders.ts";
 
 const TEMPORARY = ".spotcheck-tmp";
@@ -43,7 +43,7 @@ export class LayeredFolders implements Folders {
     return undefined;
   }
 
-  async restore(state: State): Promise<FolderSlot> {
+  async restore(state: State, mayShare = false): Promise<FolderSlot> {
     const { store, scratch, root, usersFolder } = this.layout;
     const { location, workingFolder, covered } = this;
     const slot = scratchFolder("slot", scratch);
@@ -55,7 +55,8 @@ export class LayeredFolders implements Folders {
     const isFixed = usersFolder !== undefined && usersFolder !== workingFolder;
     await mkdir(ownRoot);
     for (const folder of stateLayer ? [...covered, location] : covered) await makeLike(folder, upperOf);
-    await store.restore(state, stateFolder);
+    const shares = mayShare && [...state.values()].some((entry) => sizeOf(entry) >= SHARED_BYTES);
+    await store.restore(state, stateFolder, shares);
 
     const local = [...state].filter(([path]) => !isObject(path));
     const removed = local.flatMap(([path, { type }]) => (type === "deleted" ? join(location, path) : []));
@@ -71,6 +72,7 @@ export class LayeredFolders implements Folders {
     return {
       mounts,
       root: ownRoot,
+      privateFolders: shares ? [root, location, ...covered] : undefined,
       temporary: await this.#temporaryFor(ownRoot, stateLayer, upperOf),
       listState: () =>
         isFixed || !usersFolder ? listFolder(stateFolder) : markEmptied(listFolder(stateFolder, isNotTheProgramsOwn)),

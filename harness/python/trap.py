@@ -1,0 +1,140 @@
+"""The seccomp filter that hands chosen system calls to the supervisor, and lets the rest run at full speed.
+
+Unlike ptrace, it can be put on a process that was forked warm.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+from typing import Any
+
+from isolation import checked, libc
+
+# Name: the numbers on x86-64 and on Arm64, what it does, and which arguments say to what.
+# A pair is a folder descriptor and a path; a lone number is a file descriptor. None stands for the working folder.
+CALLS: dict[str, tuple[int, int | None, str, Any]] = {
+    "open": (2, None, "open", (None, 0)),
+    "openat": (257, 56, "open", (0, 1)),
+    "openat2": (437, 437, "open", (0, 1)),
+    "creat": (85, None, "create", (None, 0)),
+    "write": (1, 64, "write", 0),
+    "pwrite64": (18, 68, "write", 0),
+    "writev": (20, 66, "write", 0),
+    "pwritev": (296, 70, "write", 0),
+    "pwritev2": (328, 287, "write", 0),
+    "sendfile": (40, 71, "write", 0),
+    "splice": (275, 76, "write", 2),
+    "copy_file_range": (326, 285, "write", 2),
+    "ftruncate": (77, 46, "write", 0),
+    "fallocate": (285, 47, "write", 0),
+    "truncate": (76, 45, "write", (None, 0)),
+    "rename": (82, None, "rename", (None, 1)),
+    "renameat": (264, 38, "rename", (2, 3)),
+    "renameat2": (316, 276, "rename", (2, 3)),
+    "link": (86, None, "link", (None, 1)),
+    "linkat": (265, 37, "link", (2, 3)),
+    "symlink": (88, None, "link", (None, 1)),
+    "symlinkat": (266, 36, "link", (1, 2)),
+    "unlink": (87, None, "delete", (None, 0)),
+    "unlinkat": (263, 35, "delete", (0, 1)),
+    "rmdir": (84, None, "delete", (None, 0)),
+    "mkdir": (83, None, "create", (None, 0)),
+    "mkdirat": (258, 34, "create", (0, 1)),
+    "stat": (4, None, "look", (None, 0)),
+    "lstat": (6, None, "look", (None, 0)),
+    "access": (21, None, "look", (None, 0)),
+    "newfstatat": (262, 79, "look", (0, 1)),
+    "statx": (332, 291, "look", (0, 1)),
+    "faccessat": (269, 48, "look", (0, 1)),
+    "faccessat2": (439, 439, "look", (0, 1)),
+    "readlink": (89, None, "look", (None, 0)),
+    "readlinkat": (267, 78, "look", (0, 1)),
+    "chdir": (80, 49, "look", (None, 0)),
+    "utimensat": (280, 88, "alter", (0, 1)),
+    "chmod": (90, None, "alter", (None, 0)),
+    "fchmodat": (268, 53, "alter", (0, 1)),
+    "io_submit": (209, 2, "submit", None),
+    "ioctl": (16, 29, "write", 0),
+    "mmap": (9, 222, "map", 4),
+    "bind": (49, 200, "bind", None),
+}
+# What a rename takes away.
+SOURCES = {"rename": (None, 0), "renameat": (0, 1), "renameat2": (0, 1)}
+# What a link leads to.
+ORIGINALS = {"link": (None, 0), "linkat": (0, 1), "symlink": (None, 0), "symlinkat": (None, 0)}
+# FICLONE and FICLONERANGE fill a file from another. No other `ioctl` is held.
+CLONE_REQUESTS = 0x40049409, 0x4020940D
+# The column of CALLS, the audit architecture and the number of `seccomp` itself.
+MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
+IO_URING_SETUP, PIDFD_OPEN = 425, 434
+LOAD, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
+ALLOW, NOTIFY, NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | 38
+NEW_LISTENER, WAIT_KILLABLE = 8, 32
+PR_SET_NO_NEW_PRIVS, MAP_SHARED = 38, 1
+
+
+def numbered_calls() -> dict[int, tuple[str, str, Any]]:
+    column = MACHINES[os.uname().machine][0]
+    numbered = {call[:2][column]: (name, call[2], call[3]) for name, call in CALLS.items()}
+    return {number: call for number, call in numbered.items() if number is not None}
+
+
+def is_wanted(kind: str, subject: Any, settings: dict[str, Any]) -> bool:
+    if kind == "look":
+        return bool(settings.get("watchesLookUps") or settings.get("keepsFootprint"))
+    if kind == "alter":
+        return bool(settings.get("sharedBytes"))
+    names_a_path = isinstance(subject, tuple)
+    accounts = "guard", "listsWhatItMade", "keepsSavesIn", "keepsFootprint", "sharedBytes"
+    keeps_account = any(settings.get(account) for account in accounts)
+    return bool(settings["pauses"] or kind == "open" or (names_a_path and keeps_account))
+
+
+def trap(settings: dict[str, Any]) -> int:
+    """Filter this process and all that it starts. Returns the descriptor on which their calls arrive."""
+    _, architecture, seccomp = MACHINES[os.uname().machine]
+    program = [(LOAD, 0, 0, 4), (JUMP_IF_EQUAL, 1, 0, architecture), (RETURN, 0, 0, ALLOW), (LOAD, 0, 0, 0)]
+    # Writes through io_uring would go unseen, and its users fall back to plain calls.
+    program += [(JUMP_IF_EQUAL, 0, 1, IO_URING_SETUP), (RETURN, 0, 0, NO_SUCH_CALL)]
+    for number, (name, kind, subject) in numbered_calls().items():
+        if kind == "map":
+            flags = (LOAD, 0, 0, 16 + 8 * 3), (JUMP_IF_SET, 0, 1, MAP_SHARED)
+            program += [(JUMP_IF_EQUAL, 0, 4, number), *flags, (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)]
+        elif name == "ioctl" and is_wanted(kind, subject, settings):
+            first, second = CLONE_REQUESTS
+            requests = (LOAD, 0, 0, 16 + 8), (JUMP_IF_EQUAL, 1, 0, first), (JUMP_IF_EQUAL, 0, 1, second)
+            program += [(JUMP_IF_EQUAL, 0, 5, number), *requests, (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)]
+        elif is_wanted(kind, subject, settings):
+            program += [(JUMP_IF_EQUAL, 0, 1, number), (RETURN, 0, 0, NOTIFY)]
+    program.append((RETURN, 0, 0, ALLOW))
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    header = struct.pack("HP", len(program), ctypes.addressof(code))
+    checked(libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+    # WAIT_KILLABLE keeps signals from interrupting a held call. Kernels before 5.19 refuse it.
+    listener = libc.syscall(seccomp, 1, NEW_LISTENER | WAIT_KILLABLE, header)
+    return checked(listener if listener >= 0 else libc.syscall(seccomp, 1, NEW_LISTENER, header))
+
+
+def watch_exit(pid: int) -> int:
+    """`os.pidfd_open`, which conda-forge's Python is built without."""
+    return checked(libc.syscall(PIDFD_OPEN, pid, 0))
+
+
+def probe() -> None:
+    os.close(watch_exit(os.getpid()))
+    if tuple(int(part) for part in os.uname().release.split(".")[:2]) < (5, 5):
+        raise OSError("a held call cannot be continued before Linux 5.5")
+    trap({"pauses": False})
+
+
+def probe_memory() -> None:
+    """A call's paths are read from the caller's memory. Yama can forbid that even to its parent."""
+    reader, writer = os.pipe()
+    child = os.fork()
+    if child == 0:
+        os.close(writer)
+        os.read(reader, 1)
+        os._exit(0)
+    os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))

@@ -1,0 +1,137 @@
+// Which crash points need no restart of their own, because another's shows what it would.
+import picomatch from "picomatch";
+import { groupBy } from "../../base/group-by.ts";
+import { patternOf } from "../../base/names.ts";
+import type { Trace } from "../../history/trace.ts";
+import type { Inspection } from "../../judge/inspect.ts";
+import { EMPTY_STATE, type State } from "../media/state.ts";
+import type { CrashPoint } from "../plan/crash-point.ts";
+import { View } from "./same-view.ts";
+import type { Trials } from "./trials.ts";
+
+export interface Inference {
+  /** Only the first is certain. Its state gets the other's run, and is judged by that as its own. */
+  by: "what it reads" | "a like save" | "a failing stretch";
+  /** The state whose result it takes. */
+  from: string;
+}
+
+/** By the state's id. */
+export type Inferences = ReadonlyMap<string, Inference>;
+
+/** A fault may lie in the content of any one save, so each finished one is tried, up to this many. */
+const MOST_LIKE_SAVES = 128;
+
+export interface Grounds {
+  points: readonly CrashPoint[];
+  /** The latest judgement of each point. */
+  inspections: readonly (Inspection | undefined)[];
+  artifacts: string[];
+  /** The command may depend on the state, as `--resume` does. */
+  commandOn(state: State): string;
+}
+
+export class Inferrer {
+  readonly #bySave: Map<number | undefined, CrashPoint[]>;
+  readonly #byLikeness: Map<string | undefined, CrashPoint[]>;
+  readonly #views = new Map<Trace, View>();
+  readonly #isArtifact: (path: string) => boolean;
+
+  constructor(private readonly grounds: Grounds) {
+    this.#bySave = groupBy(grounds.points, ({ save }) => save);
+    this.#byLikeness = groupBy(grounds.points, ({ likeness }) => likeness);
+    this.#isArtifact = picomatch(grounds.artifacts, { dot: true });
+  }
+
+  infer(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
+    const { circumstance } = point;
+    if (circumstance === "any kill") return this.#fromLikeSettled(point, trials);
+    if (circumstance === "a second kill" || point.save === undefined) return undefined;
+    return (
+      this.#fromLikeSave(point, trials, known) ?? this.#fromView(point, trials, known) ?? this.#fromStretch(point, trials)
+    );
+  }
+
+  #fromLikeSettled({ likeness, kill }: CrashPoint, trials: Trials): Inference | undefined {
+    const tried = likeness ? (this.#byLikeness.get(likeness) ?? []).filter(({ stateId }) => trials.has(stateId)) : [];
+    const model = tried.findLast((other) => other.kill.reached < kill.reached) ?? tried[0];
+    return model && tried.length >= MOST_LIKE_SAVES ? { by: "a like save", from: model.stateId } : undefined;
+  }
+
+  #fromLikeSave(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
+    const isSettled = ({ stateId }: CrashPoint) => trials.has(stateId) || known.get(stateId)?.by === "a failing stretch";
+    const alike = point.likeness ? (this.#byLikeness.get(point.likeness) ?? []) : [];
+    const model = alike.find((other) => isSettled(other) && this.#liesBetweenTheSame(point, other));
+    if (!model) return undefined;
+    return { by: "a like save", from: trials.has(model.stateId) ? model.stateId : (known.get(model.stateId)?.from ?? "") };
+  }
+
+  /** Whether restarts from the finished saves on both sides fared alike, as far as they have been judged. */
+  #liesBetweenTheSame(one: CrashPoint, other: CrashPoint): boolean {
+    return [0, 1].every((side) => {
+      const [own, others] = [one, other].map(({ between }) => this.grounds.inspections[between?.[side] ?? -1]);
+      return !own || !others || own.problem?.kind === others.problem?.kind;
+    });
+  }
+
+  #fromView(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
+    const { points, commandOn } = this.grounds;
+    if (!this.#seesStates(trials)) return undefined;
+    const before = points[point.between?.[0] ?? -1];
+    const model = [...(before ? [before] : []), ...(this.#bySave.get(point.save) ?? [])].find((other) => {
+      const [run] = known.has(other.stateId) ? [] : (trials.get(other.stateId) ?? []);
+      const isJudgedUnread = (path: string) => this.#isArtifact(path) && !run?.artifacts.get(path)?.written;
+      const isSame = this.#viewOf(other, run)?.isSameOn(point.state, isJudgedUnread);
+      return isSame && commandOn(other.state) === commandOn(point.state);
+    });
+    return model && { by: "what it reads", from: model.stateId };
+  }
+
+  /** A program that reaches its checkpoint by a path that is not traced would seem to do the same on every state. */
+  #seesStates(trials: Trials): boolean {
+    return this.grounds.points.some(
+      (point) =>
+        point.kill.save?.files.length &&
+        this.#viewOf(point, trials.get(point.stateId)?.[0])?.isSameOn(EMPTY_STATE) === false,
+    );
+  }
+
+  #viewOf({ state }: CrashPoint, run: Trace | undefined): View | undefined {
+    if (run?.footprint && !this.#views.has(run)) this.#views.set(run, new View(state, run.footprint));
+    return run && this.#views.get(run);
+  }
+
+  /** Between two restarts that crash on one entry of the folder, any problem would be part of their finding. */
+  #fromStretch(point: CrashPoint, trials: Trials): Inference | undefined {
+    const crashes = (other: CrashPoint | undefined) =>
+      trials.get(other?.stateId ?? "")?.every(({ code, cutOff }) => code !== 0 && !cutOff);
+    const isAnyKills = point.between?.some((index) => crashes(this.grounds.points[index]));
+    if (point.circumstance !== "a kill during a save" || isAnyKills) return undefined;
+    const inSave = (this.#bySave.get(point.save) ?? []).filter(({ circumstance }) => circumstance === point.circumstance);
+    const place = inSave.indexOf(point);
+    const first = inSave.findLastIndex(({ stateId }, index) => index < place && trials.has(stateId));
+    const last = inSave.findIndex(({ stateId }, index) => index > place && trials.has(stateId));
+    const [start, end] = [inSave[first], inSave[last]];
+    const isOneEntry = new Set(inSave.slice(first, last + 1).map(entryOf)).size === 1;
+    return start && crashes(start) && crashes(end) && isOneEntry
+      ? { by: "a failing stretch", from: start.stateId }
+      : undefined;
+  }
+}
+
+export const entryOf = ({ moment }: CrashPoint): string | undefined =>
+  "path" in moment ? patternOf(moment.path).split("/")[0] : "";
+
+/** The inspections, with that of its model in the place of each point that has none of its own. */
+export function withStandIns(
+  points: readonly CrashPoint[],
+  inspections: readonly (Inspection | undefined)[],
+  inferences: Inferences,
+): (Inspection | undefined)[] {
+  const byState = new Map<string, Inspection>();
+  for (const [index, inspection] of inspections.entries()) {
+    const { stateId } = points[index] as CrashPoint;
+    if (inspection && !byState.get(stateId)?.problem) byState.set(stateId, inspection);
+  }
+  return points.map(({ stateId }, index) => inspections[index] ?? byState.get(inferences.get(stateId)?.from ?? ""));
+}

@@ -1,0 +1,50 @@
+import type { Footprint } from "../../history/events.ts";
+import { changedPaths, type Entry, isObject, type State, sizeOf } from "../media/state.ts";
+
+const parentOf = (path: string) => path.slice(0, Math.max(0, path.lastIndexOf("/")));
+
+/** From the path itself up to the checkpoint folder, which is "". */
+const lineOf = (path: string): string[] => (path ? [path, ...lineOf(parentOf(path))] : [""]);
+
+const typeOf = (entry: Entry | undefined) => (entry?.type === "folder" && entry.emptied ? "emptied" : entry?.type);
+
+/** What one restart saw of the state that it began from. */
+export class View {
+  readonly #opened: Set<string>;
+  readonly #looked: Set<string>;
+  readonly #replaced: Set<string>;
+  readonly #moved: Set<string>;
+  /** The folders through which it reached something. */
+  readonly #passed: Set<string>;
+  /** Where a link led is not traced. */
+  readonly #followsLink: boolean;
+
+  constructor(
+    private readonly state: State,
+    { opened, looked, replaced, moved }: Footprint,
+  ) {
+    this.#opened = new Set(opened);
+    this.#looked = new Set(looked);
+    this.#replaced = new Set(replaced);
+    this.#moved = new Set(moved);
+    const touched = [...opened, ...looked, ...replaced, ...moved];
+    this.#passed = new Set(touched.flatMap((path) => lineOf(path).slice(1)));
+    this.#followsLink = [...touched, ...this.#passed].some((path) => state.get(path)?.type === "link");
+  }
+
+  /** Whether the restart would have done just the same on another state. `matters` are paths that are judged unread. */
+  isSameOn(other: State, matters: (path: string) => boolean = () => false): boolean {
+    const tells = (path: string) => matters(path) || this.#tellsApart(path, this.state.get(path), other.get(path));
+    return !this.#followsLink && !changedPaths(this.state, other).some(tells);
+  }
+
+  #tellsApart(path: string, own: Entry | undefined, other: Entry | undefined): boolean {
+    if (isObject(path) || this.#opened.has(path) || lineOf(path).some((each) => this.#moved.has(each))) return true;
+    const isOtherType = typeOf(own) !== typeOf(other);
+    // A folder is listed by opening it.
+    if (isOtherType && (this.#opened.has(parentOf(path)) || this.#passed.has(path))) return true;
+    if (this.#looked.has(path) && (isOtherType || sizeOf(own) !== sizeOf(other))) return true;
+    const standsInTheWay = (entry: Entry | undefined) => entry?.type === "folder" || entry?.type === "link";
+    return this.#replaced.has(path) && (standsInTheWay(own) || standsInTheWay(other));
+  }
+}
