@@ -27,6 +27,8 @@ export const fingerprintSchema = z.object({
   count: number.optional(),
   /** Digests that the probe and the save reader both give for one tensor. */
   marks: z.array(text).optional(),
+  /** The sum of all of a rank's values, and that of their squares. Given where the number of ranks changes. */
+  totals: z.tuple([number, number]).optional(),
   /** Only the probe knows these two. */
   part: z.enum(PARTS).optional(),
   role: z.enum(["trained", "buffers", "rate", "gradients"]).optional(),
@@ -102,6 +104,8 @@ export const eventSchema = z.discriminatedUnion("type", [
     step: number,
     values: z.array(fingerprintSchema),
     batches: z.array(text),
+    /** A digest of each of their rows. Given where the number of ranks changes. */
+    samples: z.array(text).optional(),
   }),
   event("save-read", {
     attempt: number,

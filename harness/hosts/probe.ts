@@ -12,10 +12,20 @@ const UPDATES_IN_FULL = 12;
 type Place = { attempt: number; host: string };
 
 /** Paths are as the program sees them. */
-export function probeVariables(probe: { file: string; folder?: string; pythonPath?: string; isRestart: boolean }) {
+interface ProbeSettings {
+  file: string;
+  folder?: string;
+  pythonPath?: string;
+  isRestart: boolean;
+  /** Also give what does not depend on the number of ranks: totals of whole tensors, and single samples. */
+  isForResizing?: boolean;
+}
+
+export function probeVariables(probe: ProbeSettings) {
   return {
     PYTHONPATH: [probe.folder ?? PROBE_FOLDER, probe.pythonPath].filter(Boolean).join(delimiter),
     SPOTCHECK_PROBE_FILE: probe.file,
+    ...(probe.isForResizing && { SPOTCHECK_PROBE_TOTALS: "1" }),
     ...(probe.isRestart && { SPOTCHECK_PROBE_IN_FULL: String(UPDATES_IN_FULL) }),
   };
 }

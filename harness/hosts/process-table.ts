@@ -37,11 +37,20 @@ export function signalIfAlive(pid: number, signal: NodeJS.Signals): void {
   } catch {}
 }
 
-/** Where that cannot be seen, it is taken to have one. */
-export function hasHandler(pid: number, signal: NodeJS.Signals): boolean {
-  const mask = /^SigCgt:\s*(\w+)/m.exec(readOrEmpty(`/proc/${pid}/status`))?.[1];
-  return mask === undefined || Boolean((BigInt(`0x${mask}`) >> BigInt(constants.signals[signal] - 1)) & 1n);
+function signalMaskOf(pid: number, field: "SigCgt" | "ShdPnd"): bigint {
+  const [, mask = "0"] = new RegExp(`^${field}:\\s*(\\w+)`, "m").exec(readOrEmpty(`/proc/${pid}/status`)) ?? [];
+  return BigInt(`0x${mask}`);
 }
+
+const bitOf = (signal: NodeJS.Signals) => 1n << BigInt(constants.signals[signal] - 1);
+
+/** Where that cannot be seen, it is taken to have one. */
+export const hasHandler = (pid: number, signal: NodeJS.Signals): boolean =>
+  process.platform !== "linux" || (signalMaskOf(pid, "SigCgt") & bitOf(signal)) !== 0n;
+
+/** Whether a signal from outside waits for a stopped process to go on. */
+export const hasPendingSignal = (pid: number): boolean =>
+  (signalMaskOf(pid, "ShdPnd") & ~bitOf("SIGSTOP") & ~bitOf("SIGCHLD")) !== 0n;
 
 /** Signals again and again until nothing is left to signal, because a process can fork meanwhile. */
 export async function signalAll(find: () => ProcessEntry[], signal: NodeJS.Signals): Promise<void> {

@@ -15,6 +15,8 @@ export interface HeldCall {
   kind: "create" | "write" | "rename" | "link" | "delete" | "output" | "batch";
   /** Inside the traced folder. */
   path: string;
+  /** Set for output: the thread that prints it. */
+  thread?: number;
   /** Made by another thread than a process's first. */
   background: boolean;
   /** It changes no byte that a file holds already, as an append or a rename does not. */
@@ -162,13 +164,7 @@ export async function startRunner(
   const ready = new Promise<string>((resolve) => {
     announce = resolve;
   });
-  const command = [
-    python,
-    "-B",
-    shippedFile("python/server.py"),
-    path,
-    ...(options.toWarm ?? []),
-  ];
+  const command = [python, "-B", shippedFile("python/server.py"), path, ...(options.toWarm ?? [])];
   const server = await startProcess(command, {
     ...options,
     onLine: (line) => (line.startsWith("READY ") ? announce(line.slice(6)) : tail.add(line)),

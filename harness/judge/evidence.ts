@@ -61,6 +61,8 @@ export interface Evidence {
   origin?: Trace;
   /** Another run from the very beginning. */
   second?: Trace;
+  /** An undisturbed run with as many ranks as the restarts have, if the reference has another number. */
+  resized?: Trace;
   /**
    * Set for a job, which cannot be restarted twice from one state. Its `second` is its own first attempt, and the
    * differences from the reference there are all that is known of its noise.

@@ -2,6 +2,7 @@ import type { Curve } from "../history/reader/curve.ts";
 import { BARS } from "../history/reader/reading.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Evidence } from "./evidence.ts";
+import { type Invariants, invariantsOf } from "./resized/invariants.ts";
 import { samplesOf } from "./samples.ts";
 import { type Basis, basisOf } from "./state/basis.ts";
 import { type StateExpectation, stateExpectationOf } from "./state/noise.ts";
@@ -21,6 +22,7 @@ export interface Expectation extends Omit<Evidence, "restarts"> {
   unsteadyArtifacts: Set<string>;
   state: StateExpectation;
   basis?: Basis;
+  invariants?: Invariants;
 }
 
 export const pointsOf = (trace: Trace): Curve["points"] => trace.curves[0]?.points ?? [];
@@ -73,6 +75,7 @@ export function expectationOf({ restarts, ...evidence }: Evidence): Expectation 
     hasFixedLines: hasFixedLines && dialect[0]?.source !== BARS,
     unsteadyArtifacts: unsteadyArtifacts(reference, second, repeated),
     state: stateExpectationOf(repeated, runs),
+    invariants: evidence.resized && invariantsOf(reference, evidence.resized, traits),
     basis: basisOf(evidence, [...traits.values()]),
   };
 }

@@ -6,6 +6,7 @@ import { compareArtifacts } from "./artifacts.ts";
 import type { Restart } from "./evidence.ts";
 import { type Expectation, pointsOf } from "./expectation.ts";
 import type { Problem } from "./problem.ts";
+import { inspectResized } from "./resized/inspect-resized.ts";
 import { compareState, type StateOutcome } from "./state/state.ts";
 import { endingProblem, ranksProblem, stepsProblem } from "./steps.ts";
 import { compareSeries, type Pairing, type SeriesOutcome } from "./values.ts";
@@ -22,6 +23,8 @@ export interface Inspection {
   series: Map<string, SeriesOutcome>;
   sameArtifacts: string[];
   state?: StateOutcome;
+  /** Set where the number of ranks changed, and single samples could be followed. */
+  hasSameSamples?: boolean;
   problem?: Problem;
 }
 
@@ -46,6 +49,7 @@ export function pairingsOf(run: Trace, restart: Restart, expectation: Expectatio
 /** Judges one restart by itself. `mayBeOver` says that its state may be that of a run with no steps left. */
 export function inspect(run: Trace, restart: Restart, expectation: Expectation, mayBeOver: boolean): Inspection {
   const pairings = pairingsOf(run, restart, expectation);
+  if (expectation.invariants) return inspectResized(run, pairings, expectation.invariants, mayBeOver);
   const [primary] = pairings;
   const steps = pointsOf(expectation.reference).length;
   const ending = restart.isCutShort ? undefined : endingProblem(run);

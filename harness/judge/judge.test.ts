@@ -467,7 +467,7 @@ test("work is lost by going back, by passing over a finished save, or by using n
   ] as [number, number, string[]][])
     expect(lostWorkIn(save)).toBe("lacks a pick-up");
   expect(lostWorkIn([3, 5, undefined, { floor: { step: 4, by: "signal" } }])).toMatch(
-    "SIGTERM should have caused a save at step 5",
+    "the signal should have caused a save at step 5",
   );
 });
 

@@ -60,6 +60,20 @@ export interface KeptDiffers {
   counts?: { got: number; wanted: number };
 }
 
+/** At another number of ranks, the restart did not begin with the state that was saved. */
+export interface ResizedStateDiffers {
+  kind: "diverged";
+  subject: "resized state";
+}
+
+/** At another number of ranks, this many of the first samples took the place of others. */
+export interface SamplesDiffer {
+  kind: "diverged";
+  subject: "samples";
+  count: number;
+  among: number;
+}
+
 export const isAboutKept = (problem: Problem): problem is KeptDiffers =>
   problem.kind === "diverged" && problem.subject === "kept";
 
@@ -91,4 +105,6 @@ export type Problem =
   | ArtifactDiffers
   | WeightsDiffer
   | SaveDiffers
-  | KeptDiffers;
+  | KeptDiffers
+  | ResizedStateDiffers
+  | SamplesDiffer;

@@ -205,13 +205,7 @@ export const VERIFY_OPTIONS = {
   requireLastSave: option(off, "switch", JUDGED, "--require-last-save", "the signal must cause a save"),
   baseline: option(text.optional(), "text", JUDGED, "--baseline <file>", "accept the findings listed there"),
   exhaustive: option(off, "switch", BUDGET, "--exhaustive", "restart from every state, and infer none"),
-  maxPoints: option(
-    count.optional(),
-    "number",
-    BUDGET,
-    "--max-points <count>",
-    "judge this many crash points at most",
-  ),
+  maxPoints: option(count.optional(), "number", BUDGET, "--max-points <count>", "judge this many crash points at most"),
   maxSeconds: option(
     seconds.optional(),
     "number",

@@ -1,4 +1,4 @@
-"""Holds a program just before each system call that would change its checkpoint folder, and keeps account of the rest."""
+"""Holds a program before each system call that would change its checkpoint folder, and keeps account of the rest."""
 
 from __future__ import annotations
 
@@ -51,7 +51,11 @@ class Tracer:
                 fcntl.ioctl(self.listener, SEND, struct.pack("QqiI", identity, 0, *answer))
         has_footprint = self.settings.get("keepsFootprint") and not self.was_denied
         footprint = self.footprint.summary() if has_footprint else None
-        return {**self.ledger.summary(), "wasDenied": self.was_denied, **({"footprint": footprint} if footprint else {})}
+        return {
+            **self.ledger.summary(),
+            "wasDenied": self.was_denied,
+            **({"footprint": footprint} if footprint else {}),
+        }
 
     def allows(self, thread: int, number: int, arguments: list[int]) -> bool:
         try:
@@ -76,7 +80,11 @@ class Tracer:
         path = self.through_links(path_of(thread, subject, arguments))
         if path == self.settings.get("probeFile"):
             # The probe opens it to read at each batch inside an accumulation window.
-            if kind == "open" and self.settings["pauses"] == "all" and not flags_of(thread, name, subject, arguments) & 3:
+            if (
+                kind == "open"
+                and self.settings["pauses"] == "all"
+                and not flags_of(thread, name, subject, arguments) & 3
+            ):
                 self.pause(kind="batch", path="", background=False)
             return True
         if kind == "look":
@@ -162,7 +170,7 @@ class Tracer:
         if path in (self.settings["output"], self.settings["terminal"]):
             printed = os.stat(self.settings["output"]).st_size
             if self.settings["pauses"] in ("output", "all") and printed >= self.settings["pausesFrom"]:
-                self.pause(kind="output", path="", background=False)
+                self.pause(kind="output", path="", background=False, thread=thread)
         elif not (relative := self.relative(path)):
             return
         elif kind != "map":

@@ -60,7 +60,7 @@ def _files_of_module(name: str) -> list[str]:
     for part in [*name.split("."), "__main__"]:
         spec = importlib.machinery.PathFinder.find_spec(part, folders)
         files += [spec.origin] if spec and spec.origin else []
-        folders = list(spec and spec.submodule_search_locations or [])
+        folders = list((spec and spec.submodule_search_locations) or [])
         if not folders:
             break
     # A library's packages are imported whole, and only its last file is run.

@@ -13,6 +13,7 @@ import { shortReplay } from "./short-command.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
 import { describeKilled, describePlace } from "./words/places.ts";
 import { describeCause, describeProblem } from "./words/problems.ts";
+import { describeResizing } from "./words/resizing.ts";
 import { describeEffect, describeLost, headlineOf, offerToAllow } from "./words/state.ts";
 import {
   counted,
@@ -45,7 +46,11 @@ function inWords(outcome: SweepOutcome): SweepReport {
   const { expectation, inspections } = judgement;
   const judged = points.filter(({ isJudged }) => isJudged).length;
   const inferred = points.flatMap(({ inferredBy }) => inferredBy ?? []);
-  const notes = [...outcome.notes.map(describeNote), ...describeAllowances(expectation)];
+  const notes = [
+    ...outcome.notes.map(describeNote),
+    ...describeAllowances(expectation),
+    ...describeResizing(judgement),
+  ];
   const excused = inspections.filter((each) => each?.state?.isExcused).length;
   if (excused > 0)
     notes.push(
@@ -106,10 +111,12 @@ function findingOf(fault: FoundFault, expectation: Expectation): Finding {
       effect: describeEffect(inspection),
       offer: offerToAllow(lost),
     },
-    grid: grid && {
-      firstUpdate: grid.first,
-      rows: grid.rows.map(({ part, isSame }) => ({ part, isSame: isSame.map((each) => each ?? null) })),
-    },
+    grid: grid?.rows.length
+      ? {
+          firstUpdate: grid.first,
+          rows: grid.rows.map(({ part, isSame }) => ({ part, isSame: isSame.map((each) => each ?? null) })),
+        }
+      : undefined,
     alsoAs: alsoAs.length > 0 ? alsoAs : undefined,
     likelyCause: cause && describeCause(cause),
     replay: [process.execPath, compiledScript("cli/main.js"), "replay", fault.replayFolder].map(quote).join(" "),
@@ -127,7 +134,15 @@ export function outputOf({ tail, exception }: Trace): string {
   return [...(isPushedOut ? [exception, "…"] : []), ...tail].join("\n");
 }
 
-function pointReportOf({ killed, circumstance, state, isJudged, inferredBy, isUnconfirmed, problem }: PointOutcome): PointReport {
+function pointReportOf({
+  killed,
+  circumstance,
+  state,
+  isJudged,
+  inferredBy,
+  isUnconfirmed,
+  problem,
+}: PointOutcome): PointReport {
   const files = [...state].slice(-MOST_FILES_SHOWN).map(([path, entry]) => {
     if (entry.type === "file") return { path, size: entry.size };
     if (entry.type === "deleted") return { path: `${path} (deleted)` };

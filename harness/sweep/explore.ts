@@ -1,23 +1,23 @@
 import { eachSettled } from "../base/concurrency.ts";
 import { LINES } from "../history/reader/reading.ts";
 import { pointsOf } from "../judge/expectation.ts";
+import type { Judgement } from "../judge/judge.ts";
 import { shardOf } from "./options.ts";
 import type { Observer } from "./outcome.ts";
 import { hasLinesForEachStep, type Steps } from "./plan/cadence.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
 import { distinct, inOrderOfInference, inOrderOfWorth, SAVES_FIRST, shareOf, untriedSorts } from "./plan/order.ts";
 import { type PlanInput, planOf } from "./plan/plan.ts";
-import { recordSecondLife, type SoundStart } from "./record/later-lives.ts";
-import { recordSignals } from "./record/signals.ts";
 import { progressReporter } from "./progress.ts";
-import { Inferrer } from "./restart/inference.ts";
-import { commandFor } from "./run/command.ts";
-import type { Judgement } from "../judge/judge.ts";
+import { recordSecondLife, type SoundStart } from "./record/later-lives.ts";
 import type { Recorded, Recording } from "./record/record.ts";
+import { recordSignals } from "./record/signals.ts";
+import { Inferrer } from "./restart/inference.ts";
 import { measureNoise } from "./restart/noise.ts";
 import { type Budget, countOf, isSpent, type Progress, restartFrom } from "./restart/restart.ts";
 import type { Restarter } from "./restart/restarter.ts";
 import { filesReadIn, judgeTrials, type References, type Trials } from "./restart/trials.ts";
+import { commandFor } from "./run/command.ts";
 import type { Rig } from "./run/rig.ts";
 
 export interface Exploration {
@@ -71,7 +71,11 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   let input: PlanInput = { steps: stepsOf(recording), first: recording.life, read: new Set(), withLaggingSync: s3Lag };
   let points = planOf(input);
   let progress: Progress = { trials: new Map(), inferences: new Map() };
-  const report = progressReporter(exploration, distinct(points).length, Math.min(shareIn(points).length, budget.points));
+  const report = progressReporter(
+    exploration,
+    distinct(points).length,
+    Math.min(shareIn(points).length, budget.points),
+  );
   const restartAll = async (some: CrashPoint[]) => {
     const total = Math.min(shareIn(points).length, budget.points);
     const { trials } = progress;
@@ -98,7 +102,7 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   const owesLaterLives =
     shard.index === 1 && input.steps.positions.length > 1 && points.length > 1 && !references.resized;
   const hasLaterLives = owesLaterLives && !isSpent(budget, countOf(progress));
-  replan(hasLaterLives ? await recordLaterLives(exploration, points, progress.trials) : {});
+  replan(hasLaterLives ? await recordLaterLives(exploration, points, progress.trials, budget) : {});
 
   const restartUntilDone = async () => {
     for (let before = -1; progress.trials.size > before; ) {
@@ -108,7 +112,8 @@ export async function explore(exploration: Exploration): Promise<Explored> {
     }
   };
   await restartUntilDone();
-  const afterSignal = !isSpent(budget, countOf(progress)) && (await recordAfterSignal(exploration, points, progress.trials));
+  const afterSignal =
+    !isSpent(budget, countOf(progress)) && (await recordAfterSignal(exploration, points, progress.trials));
   if (afterSignal) {
     replan({ afterSignal });
     await restartUntilDone();
@@ -146,13 +151,14 @@ async function recordLaterLives(
   { rig, recording, references, localJobs }: Exploration,
   points: CrashPoint[],
   trials: Trials,
+  { deadline }: Budget,
 ): Promise<Pick<PlanInput, "second" | "signalled">> {
   const judgement = judgeTrials(references, points, trials);
   const { expectation } = judgement;
   const sound = soundStartsIn(judgement, points).find(({ point }) => point.circumstance === "any kill");
   const recordings = [
     async () => ({ second: sound && (await recordSecondLife(rig, recording, sound, expectation)) }),
-    async () => ({ signalled: await recordSignals({ rig, recording, sound, expectation, jobs: localJobs }) }),
+    async () => ({ signalled: await recordSignals({ rig, recording, sound, expectation, jobs: localJobs, deadline }) }),
   ];
   return Object.assign({}, ...(await eachSettled(recordings, localJobs, (recordOne): Promise<object> => recordOne())));
 }

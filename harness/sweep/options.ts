@@ -27,7 +27,8 @@ function conflictIn(options: SweepOptions): string | undefined {
   const hasRanks = [...options.command, ...(options.resume ?? []), ...Object.values(options.env)].some((word) =>
     word.includes(RANKS_PLACEHOLDER),
   );
-  if (options.resumeRanks && !options.ranks) return "--resume-ranks needs --ranks, the number that the program starts with.";
+  if (options.resumeRanks && !options.ranks)
+    return "--resume-ranks needs --ranks, the number that the program starts with.";
   if (options.ranks && !hasRanks)
     return `--ranks needs ${RANKS_PLACEHOLDER} in the command, as in: torchrun --nproc-per-node ${RANKS_PLACEHOLDER} train.py`;
   if (options.ranks && on === "sagemaker") return "--on sagemaker takes no --ranks. Put the number in the command.";
@@ -44,6 +45,8 @@ export function homeOf(options: SweepOptions): "placeholder" | "fixed folder" | 
   const isNamed = options.sagemaker || mentions(options, FOLDER_PLACEHOLDER) || mentions(options, URI_PLACEHOLDER);
   return isNamed ? "placeholder" : "working folder";
 }
+
+export const isResized = ({ ranks, resumeRanks = ranks }: SweepOptions): boolean => resumeRanks !== ranks;
 
 export interface Shard {
   /** From 1. */

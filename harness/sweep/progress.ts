@@ -9,7 +9,11 @@ import { judgeTrials } from "./restart/trials.ts";
 const LONG_SWEEP_SECONDS = 120;
 
 /** Tells of the plan, and returns the function that tells of each restart. */
-export function progressReporter({ rig, references, restarter, observer }: Exploration, states: number, restarts: number) {
+export function progressReporter(
+  { rig, references, restarter, observer }: Exploration,
+  states: number,
+  restarts: number,
+) {
   const { jobs } = restarter;
   const seconds = Math.min(rig.options.maxSeconds ?? Infinity, (restarts * restarter.seconds) / jobs);
   const isLong = seconds > LONG_SWEEP_SECONDS;

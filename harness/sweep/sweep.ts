@@ -9,7 +9,7 @@ import { confirm } from "./confirm/confirm.ts";
 import { makeEvidenceFolder } from "./evidence.ts";
 import { explore } from "./explore.ts";
 import { EMPTY_STATE } from "./media/state.ts";
-import { comparisonOf, readOptions } from "./options.ts";
+import { comparisonOf, isResized, readOptions } from "./options.ts";
 import type { Note, Observer, SweepOutcome } from "./outcome.ts";
 import { type ReasonToRunAlone, reasonToRunAlone } from "./record/alone.ts";
 import { requireSuccess } from "./record/failure.ts";
@@ -19,6 +19,7 @@ import type { RemoteRestarter } from "./restart/on-sagemaker.ts";
 import { localRestarter } from "./restart/restarter.ts";
 import type { References } from "./restart/trials.ts";
 import type { Rig } from "./run/rig.ts";
+import { runOnce } from "./run/run-once.ts";
 import { withRig } from "./with-rig.ts";
 
 /** Tries every crash point of a program: record, plan, restart and confirm. */
@@ -101,11 +102,18 @@ async function openRemote(rig: Rig, recording: Recording, settings: Settings, ob
 
 async function referencesOf(
   rig: Rig,
-  { dialect, trace, cold }: Recording,
+  { dialect, trace, cold, manner }: Recording,
   remote?: RemoteRestarter,
 ): Promise<References> {
   const comparison = comparisonOf(rig.options);
-  if (!remote) return { dialect, comparison, reference: trace, second: traceOf(cold.history, dialect) };
+  const local = { dialect, comparison, reference: trace, second: traceOf(cold.history, dialect) };
+  if (isResized(rig.options)) {
+    const order = { purpose: "resized", state: EMPTY_STATE, isReference: true };
+    const resized = await runOnce(rig, { ...order, manner: { ...manner, ranks: rig.options.resumeRanks } });
+    requireSuccess(resized, rig);
+    return { ...local, resized: traceOf(resized.history, dialect) };
+  }
+  if (!remote) return local;
   // Other hardware gives other digits, so the reference must come from there too.
   const undisturbed = async () => {
     const history = await remote.run(EMPTY_STATE);

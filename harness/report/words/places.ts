@@ -52,7 +52,10 @@ function describeMoment(moment: Moment): string {
       return `while writing ${moment.path}, ${formatBytes(moment.bytes)} of ${formatBytes(moment.whole)}`;
     case "synced":
       return `with ${moment.which === "deletions" ? "only the deletion of" : moment.which} ${listed(moment.paths, 2)} synced`;
-    case "signalled":
-      return `after SIGTERM${moment.isWithheld ? ", which the toolkit withholds," : ""} and its grace period`;
+    case "signalled": {
+      const signal = `${moment.signal}${moment.during ? ` during ${moment.during}` : ""}`;
+      if (moment.killed) return `${describeMoment(moment.killed)}, following ${signal}`;
+      return `after ${signal}${moment.isWithheld ? ", which the toolkit withholds," : ""} and its grace period`;
+    }
   }
 }

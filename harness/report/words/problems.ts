@@ -43,6 +43,10 @@ function describeDifference(problem: Problem & { kind: "diverged" }): string {
       return describeSave(problem);
     case "kept":
       return describeKeptFiles(problem);
+    case "resized state":
+      return "At the new number of ranks, the restart does not go on with the state that was saved";
+    case "samples":
+      return `Of the first ${problem.among} samples, ${problem.count} were skipped, and as many others were had in their place`;
   }
 }
 
@@ -58,7 +62,7 @@ function describeSteps({ how, at, extra }: WrongSteps): string {
 }
 
 const FLOORS: Record<FloorReason, string> = {
-  signal: "SIGTERM should have caused a save at",
+  signal: "the signal should have caused a save at",
   "earlier-restart": "a restart from an earlier moment picked up at",
   "finished-save": "a save was finished after",
   "unused-save": "it had saved by",
@@ -91,6 +95,7 @@ function describeArtifact({ path, how }: ArtifactDiffers): string {
 
 const under = (key: string) => (key ? `, under "${key}"` : "");
 
+const SET_A_FLAG = "Have the handler only set a flag, and save after the next update.";
 const RENAME = "Write under a temporary name and rename it, or fall back to an older one.";
 
 export function describeCause(cause: Cause): string {
@@ -112,7 +117,15 @@ export function describeCause(cause: Cause): string {
     case "second resume":
       return "The first resume is right and the second is not, so a run that has resumed saves something else than one that has not.";
     case "no save on the signal":
-      return "Nothing was saved after SIGTERM. Handle it, and check that any launcher or shell passes it on. SageMaker's toolkit does not.";
+      return `Nothing was saved after ${cause.signal}. Handle it, and check that any launcher or shell passes it on. SageMaker's toolkit does not.`;
+    case "signal in a save":
+      return `The signal is handled well between steps, but not while a save is under way. ${SET_A_FLAG}`;
+    case "signal in a step":
+      return `The signal's save is made in the middle of a step or an accumulation window. ${SET_A_FLAG}`;
+    case "ranks stop apart":
+      return "The ranks act on the signal at different steps. Have them agree on the flag, as with an all-reduce, before any of them saves.";
+    case "pointer of the handler":
+      return "After a resume from the signal's save, later saves are passed over. Have every save update what says which checkpoint is the latest.";
     case "reads nothing":
       return "The restart opens no file of the checkpoint. If the program needs a flag to resume, give --resume.";
     case "older save read":

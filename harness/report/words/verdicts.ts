@@ -33,9 +33,11 @@ const namesWhere = ({ traits }: Expectation, holds: (trait: Trait) => unknown) =
   namesOf([...traits.values()].filter(holds).map(({ series }) => series));
 
 export function describeExpectation(expectation: Expectation): string {
-  const { dialect, reference, unsteadyArtifacts } = expectation;
+  const { dialect, reference, unsteadyArtifacts, invariants, traits } = expectation;
   const artifacts = [...reference.artifacts.keys()].filter((path) => !unsteadyArtifacts.has(path));
-  const compared = [...namesWhere(expectation, ({ leftOut }) => !leftOut), ...artifacts];
+  const invariant =
+    invariants && namesOf([...traits].flatMap(([key, { series }]) => (invariants.slack.has(key) ? series : [])));
+  const compared = invariant ?? [...namesWhere(expectation, ({ leftOut }) => !leftOut), ...artifacts];
   return `${describeSteps(dialect, reference)}; comparing ${listed(compared, 8) || "nothing"}`;
 }
 

@@ -5,14 +5,16 @@ import type { Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import { isAboutKept } from "../../judge/problem.ts";
 import { changedPaths, sizeOf } from "../media/state.ts";
-import type { CrashPoint } from "../plan/crash-point.ts";
+import { type CrashPoint, isSignal } from "../plan/crash-point.ts";
 import type { Trials } from "../restart/trials.ts";
 import type { Suspect } from "./groups.ts";
 
 /** Why a restart went wrong. Each is given only where the evidence shows it. */
 export type Cause =
   | { is: "unfinished file" | "file outside"; path: string }
-  | { is: "unfinished save" | "partly synced" | "second resume" | "no save on the signal" | "reads nothing" }
+  | { is: "unfinished save" | "partly synced" | "second resume" | "reads nothing" }
+  | { is: "no save on the signal"; signal: string }
+  | { is: "signal in a save" | "signal in a step" | "ranks stop apart" | "pointer of the handler" }
   | { is: "two saves"; fresh: string; old: string }
   | { is: "old save gone" | "old save forgotten"; path: string }
   | { is: "older save read"; read: string; unread: string }
@@ -32,9 +34,10 @@ export interface Scene {
 }
 
 export function causeOf(suspect: Suspect, scene: Scene): Cause | undefined {
-  const { point, problem, inspection } = suspect;
+  const { point, inspection } = suspect;
   // The first run was traced, even if the one that confirmed it was not.
   const [{ read } = inspection.run] = scene.trials.get(point.stateId) ?? [];
+  if (isSignal(point.circumstance)) return causeAfterSignal(suspect, read, scene);
   switch (point.circumstance) {
     case "a kill during a save":
       return causeInSave(suspect, read, scene);
@@ -42,15 +45,29 @@ export function causeOf(suspect: Suspect, scene: Scene): Cause | undefined {
       return areNeighboursSound(suspect, scene) ? { is: "partly synced" } : undefined;
     case "a second kill":
       return { is: "second resume" };
-    case "SIGTERM":
-      return problem.kind === "lost-work" &&
-        problem.floor.by === "signal" &&
-        scene.points.some((other) => other !== point && other.stateId === point.stateId)
-        ? { is: "no save on the signal" }
-        : undefined;
     case "any kill":
       return missingFileOf(suspect, scene) ?? causeAfterSave(suspect, read, scene);
   }
+}
+
+function causeAfterSignal(suspect: Suspect, read: Trace["read"], scene: Scene): Cause | undefined {
+  const { point, problem, inspection } = suspect;
+  const { moment, circumstance } = point;
+  if (moment.is !== "signalled") return problem.kind === "lost-work" ? { is: "pointer of the handler" } : undefined;
+  if (moment.killed) return moment.killed.is === "while writing" ? { is: "unfinished save" } : undefined;
+  if (problem.kind === "ranks-disagree") return { is: "ranks stop apart" };
+  if (!moment.hasSaved) {
+    const isUnsaved = problem.kind === "lost-work" && problem.floor.by === "signal";
+    return isUnsaved ? { is: "no save on the signal", signal: circumstance } : undefined;
+  }
+  const isSoundBetweenSteps = scene.points.some(({ moment: other }, index) => {
+    const isPlain = other.is === "signalled" && !other.during && !other.killed;
+    return isPlain && scene.inspections[index] && !scene.inspections[index].problem;
+  });
+  if (moment.during === "a save" && isSoundBetweenSteps) return { is: "signal in a save" };
+  const hasDropped = inspection.state?.lost.some(({ how }) => how === "dropped");
+  if (hasDropped || (moment.during && isSoundBetweenSteps)) return { is: "signal in a step" };
+  return causeAfterSave(suspect, read, scene);
 }
 
 /** A cache is sought too, so the file must be written as saves are, or be named by the error. */

@@ -36,7 +36,12 @@ const TELLING_KINDS: FindingKind[] = [
  * `areSavesExact` says that each save is known to be one, since a line is printed for each step. `standIns` also
  * has an inspection for each point that was inferred.
  */
-export function groupsOf(points: readonly CrashPoint[], judgement: Judgement, areSavesExact: boolean, standIns = judgement.inspections): Group[] {
+export function groupsOf(
+  points: readonly CrashPoint[],
+  judgement: Judgement,
+  areSavesExact: boolean,
+  standIns = judgement.inspections,
+): Group[] {
   const suspects = judgement.inspections.flatMap((inspection, index): Suspect[] => {
     const point = points[index] as CrashPoint;
     return inspection ? problemsOf(inspection).map((problem) => ({ index, point, inspection, problem })) : [];
@@ -121,7 +126,11 @@ function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areS
  * Within a save, the points from one sound state to the next have one cause, however they fail. So do the stretches of
  * other saves that touch the same kinds of file.
  */
-function stretchesOf(suspects: Suspect[], points: readonly CrashPoint[], inspections: Judgement["inspections"]): Suspect[][] {
+function stretchesOf(
+  suspects: Suspect[],
+  points: readonly CrashPoint[],
+  inspections: Judgement["inspections"],
+): Suspect[][] {
   const hasGaps = points.some(
     ({ circumstance }, index) => circumstance === "a kill during a save" && !inspections[index],
   );

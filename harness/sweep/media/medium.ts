@@ -16,7 +16,8 @@ import type { State } from "./state.ts";
 import { type Since, StateStore } from "./state-store.ts";
 
 /** One run's share of a medium. */
-export interface Slot extends Pick<FolderSlot, "mounts" | "guard" | "listsWhatItMade" | "listOthers" | "privateFolders"> {
+export interface Slot
+  extends Pick<FolderSlot, "mounts" | "guard" | "listsWhatItMade" | "listOthers" | "privateFolders"> {
   readonly env: Record<string, string>;
   list(): Listing;
   /** The state as it is now. */

@@ -95,7 +95,8 @@ export class StateStore {
       const size = Number(stats.size);
       const identity = `${stats.dev} ${stats.ino} ${stats.birthtimeNs}`;
       const earlier = isTouched && since?.keptBytes ? this.#latest.get(identity) : undefined;
-      const kept = earlier && earlier.size <= size ? earlier.chunks.slice(0, Math.floor(earlier.size / CHUNK_BYTES)) : [];
+      const kept =
+        earlier && earlier.size <= size ? earlier.chunks.slice(0, Math.floor(earlier.size / CHUNK_BYTES)) : [];
       entry = { type: "file", size, mode: Number(stats.mode) & 0o777, chunks: this.#store(file, size, kept), mtime };
       this.#known.set(stamp, entry);
       if (size >= CHUNK_BYTES) this.#latest.set(identity, entry);

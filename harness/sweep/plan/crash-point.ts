@@ -1,17 +1,21 @@
 import type { Kill } from "../../judge/evidence.ts";
+import { WARNING_SIGNALS, type WarningSignal } from "../../model/signals.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
-import type { State } from "../media/state.ts";
+import { identityOf, type State } from "../media/state.ts";
 
 export const CIRCUMSTANCES = [
   "any kill",
   "a kill during a save",
   "a second kill",
-  "SIGTERM",
+  ...WARNING_SIGNALS,
   "a lagging sync",
 ] as const;
 
 /** What it takes to get to a crash point. */
 export type Circumstance = (typeof CIRCUMSTANCES)[number];
+
+export const isSignal = (circumstance: Circumstance): circumstance is WarningSignal =>
+  WARNING_SIGNALS.some((signal) => signal === circumstance);
 
 export type Action =
   /** `verb` says how an object was written. */
@@ -24,7 +28,15 @@ export type Moment =
   | ({ is: "after" } & Action)
   | { is: "while writing"; path: string; bytes: number; whole: number }
   | { is: "synced"; which: "only" | "all but" | "deletions"; paths: string[] }
-  | { is: "signalled"; isWithheld: boolean };
+  | ({ is: "signalled"; hasSaved: boolean; killed?: Moment } & Delivery);
+
+/** How a warning signal came. A run is `killed` at a moment of the save that followed, or else after the grace period. */
+export interface Delivery {
+  signal: WarningSignal;
+  isWithheld: boolean;
+  /** Where it came, if not between two steps. */
+  during?: "a step" | "an accumulation window" | "a save";
+}
 
 /** A state that a kill could have left. */
 export interface CrashPoint {
@@ -46,3 +58,8 @@ export interface CrashPoint {
   /** The indexes of the points between saves that lie before and after it. */
   readonly between?: readonly [number, number];
 }
+
+export const identified = (point: Omit<CrashPoint, "stateId">): CrashPoint => ({
+  ...point,
+  stateId: identityOf(point.state),
+});

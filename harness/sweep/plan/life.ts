@@ -1,6 +1,7 @@
 import type { Point } from "../../history/reader/curve.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import { EMPTY_STATE, type State } from "../media/state.ts";
+import type { Delivery } from "./crash-point.ts";
 
 /** One change to the checkpoint, and the state that it left. */
 export interface Change {
@@ -31,12 +32,13 @@ export interface Life {
   readonly metricFiles: readonly string[];
 }
 
-/** A run that was sent SIGTERM. Steps are indexes into the reference. */
+/** A run that was sent the warning signal. Steps are indexes into the reference. */
 export interface Signalled {
-  readonly state: State;
+  readonly delivery: Delivery;
+  /** From the signal on. */
+  readonly life: Life;
   readonly signalledAt: number;
   readonly reached: number;
-  readonly isWithheld: boolean;
   readonly mustSave: boolean;
   readonly isOtherRun: boolean;
 }

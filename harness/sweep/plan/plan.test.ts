@@ -136,15 +136,9 @@ test("a second life adds its finished saves that the first did not leave", () =>
 test("SIGTERM adds a point if it leaves a new state, or must cause a save", () => {
   const after = (script: string, text: string, more: object = {}) => {
     const state = lifeOf(`0 write state ${text}`).changes[0]?.state ?? new Map();
-    const signalled = {
-      state,
-      signalledAt: 4,
-      reached: 5,
-      isWithheld: false,
-      mustSave: false,
-      isOtherRun: false,
-      ...more,
-    };
+    const delivery = { signal: "SIGTERM", isWithheld: false } as const;
+    const life = { start: state, changes: [], metricFiles: [] };
+    const signalled = [{ delivery, life, signalledAt: 4, reached: 5, mustSave: false, isOtherRun: false, ...more }];
     return plan(script, { signalled }).find(({ circumstance }) => circumstance === "SIGTERM")?.kill;
   };
   expect(after(atomic(2), "s3")).toBeUndefined();

@@ -1,33 +1,37 @@
-import { patternOf } from "../../base/names.ts";
 import type { Kill } from "../../judge/evidence.ts";
-import { cutTo, EMPTY_STATE, holds, identityOf, isObject, type State, sizeOf } from "../media/state.ts";
+import { EMPTY_STATE, holds } from "../media/state.ts";
 import { hasLinesForEachStep, type Steps, savesBetweenLines } from "./cadence.ts";
-import type { CrashPoint, Moment } from "./crash-point.ts";
+import { type CrashPoint, identified, type Moment } from "./crash-point.ts";
 import { laggingPointsOf } from "./lagging.ts";
 import type { Life, Signalled } from "./life.ts";
 import { likenessesOf } from "./likeness.ts";
+import { momentsOf, sorter } from "./moments.ts";
 import { type FilesRead, type Save, type Step, savesOf, tellsLate } from "./saves.ts";
+import { killsAfterSignal, signalPointsOf } from "./signalled.ts";
 
 export interface PlanInput {
   readonly steps: Steps;
   readonly first: Life;
   readonly second?: Life;
-  readonly signalled?: Signalled;
+  readonly signalled?: readonly Signalled[];
+  /** A run that resumed from a save which the signal caused. */
+  readonly afterSignal?: Life;
   readonly read: FilesRead;
   readonly withLaggingSync: boolean;
 }
 
-const LARGE_WRITE = 4096;
 const SECOND_KILLS = 4;
 
 /** Every crash point of the recorded lives. A point refers to others by their index here. */
-export function planOf({ steps, first, second, signalled, read, withLaggingSync }: PlanInput): CrashPoint[] {
+export function planOf(input: PlanInput): CrashPoint[] {
+  const { steps, first, second, signalled = [], afterSignal, read, withLaggingSync } = input;
   const saves = savesOf(first, read, hasLinesForEachStep(steps));
   const points = firstLifePoints(saves, steps);
   const firstLife = [...points];
   if (withLaggingSync) points.push(...laggingPointsOf(firstLife));
   if (second) points.push(...secondKills(savesOf(second, read, hasLinesForEachStep(steps)), second, points, steps));
-  if (signalled) points.push(...afterSignal(signalled, points, saves, steps));
+  points.push(...signalPointsOf(signalled, { known: points, saves, steps, read }));
+  if (afterSignal) points.push(...killsAfterSignal(afterSignal, { known: points, saves, steps, read }));
   return points;
 }
 
@@ -53,7 +57,13 @@ function firstLifePoints(saves: Save[], steps: Steps): CrashPoint[] {
   for (const [index, save] of saves.entries()) {
     const moments = momentsOf(save);
     const between = [points.length - 1, points.length - 1 + moments.length] as const;
-    const likenesses = index === 0 ? [] : likenessesOf(save, moments.map(({ moment }) => sortOf(moment)));
+    const likenesses =
+      index === 0
+        ? []
+        : likenessesOf(
+            save,
+            moments.map(({ moment }) => sortOf(moment)),
+          );
     for (const [turn, { moment, state, change }] of moments.entries()) {
       const isSettled = turn === moments.length - 1;
       const { reached, at } = change;
@@ -80,49 +90,7 @@ function firstLifePoints(saves: Save[], steps: Steps): CrashPoint[] {
   return points;
 }
 
-const identified = (point: Omit<CrashPoint, "stateId">): CrashPoint => ({ ...point, stateId: identityOf(point.state) });
-
 const isRepeated = (file: string, saves: Save[]) => saves.filter(({ files }) => files.includes(file)).length > 1;
-
-/** Each state of a save, with a half-written one for each large write. */
-function momentsOf({ changes }: Save): { moment: Moment; state: State; change: Step }[] {
-  const wholeSizes = new Map<string, number>();
-  const backwards = changes.toReversed().flatMap((change) => {
-    const { state, before, action, paths } = change;
-    const { path } = action;
-    // An object appears whole or not at all.
-    if (isObject(path)) return [{ change, state, moment: { is: "after", ...action } as Moment }];
-    const entry = state.get(path);
-    const size = sizeOf(entry);
-    const whole = Math.max(size, entry ? (wholeSizes.get(path) ?? 0) : 0);
-    wholeSizes.set(path, whole);
-    const writing = (bytes: number): Moment => ({ is: "while writing", path, bytes, whole });
-    const isPartial = entry?.type === "file" && size < whole && action.did !== "renaming";
-    const own = { change, state, moment: isPartial ? writing(size) : ({ is: "after", ...action } as const) };
-    const old = sizeOf(before.get(path));
-    if (entry?.type !== "file" || paths.length > 1 || !before.has(path) || size - old < LARGE_WRITE) return [own];
-    const half = Math.floor((old + size) / 2);
-    return [own, { change, state: new Map(state).set(path, cutTo(entry, half)), moment: writing(half) }];
-  });
-  return backwards.reverse();
-}
-
-/** Temporary files have random names, so all that no save leaves behind and no other save uses are of one sort. */
-function sorter(saves: Save[]): (moment: Moment) => string {
-  const uses = new Map<string, number>();
-  for (const { changes } of saves) {
-    const { state } = changes.at(-1) as Step;
-    for (const pattern of new Set(changes.flatMap(({ paths }) => paths.map(patternOf))))
-      uses.set(pattern, (uses.get(pattern) ?? 0) + 1);
-    for (const path of state.keys()) uses.set(patternOf(path), Infinity);
-  }
-  return (moment) => {
-    const pattern = "path" in moment ? patternOf(moment.path) : "";
-    const what =
-      moment.is === "while writing" ? (moment.bytes === 0 ? "opened" : "part") : "did" in moment && moment.did;
-    return `${what} ${(uses.get(pattern) ?? 0) > 1 ? pattern : "temporary"}`;
-  };
-}
 
 function secondKills(
   saves: Save[],
@@ -148,32 +116,4 @@ function secondKills(
     return [identified({ circumstance: "a second kill", moment, state, kill, resumedAfter, sort: "second kill" })];
   });
   return points.slice(0, SECOND_KILLS).filter(({ stateId }) => !knownStates.has(stateId));
-}
-
-function afterSignal(signalled: Signalled, known: CrashPoint[], saves: Save[], steps: Steps): CrashPoint[] {
-  const { state, signalledAt, reached, isWithheld, mustSave, isOtherRun } = signalled;
-  const lastStep = steps.positions.length - 1;
-  // A background save that had finished by then in the recording need not have in this run.
-  const isInStep = steps.arePrinted && !saves.some(({ changes }) => changes.some(({ background }) => background));
-  const previous = known.findLastIndex(
-    ({ circumstance, kill }) => circumstance === "any kill" && kill.reached < signalledAt - 1,
-  );
-  const point = identified({
-    circumstance: "SIGTERM",
-    moment: { is: "signalled", isWithheld },
-    state,
-    signalledAt,
-    sort: "signal",
-    kill: {
-      reached,
-      at: steps.times[reached] ?? 0,
-      previous: isInStep && !tellsLate(saves) ? previous : undefined,
-      floor: mustSave ? { step: signalledAt, by: "signal" } : undefined,
-      mayBeOver: reached >= lastStep - 1 || !steps.arePrinted,
-      // A program that ignored the signal and finished may have tidied up.
-      isCleanUp: reached >= lastStep,
-      isOtherRun,
-    },
-  });
-  return mustSave || !known.some(({ stateId }) => stateId === point.stateId) ? [point] : [];
 }

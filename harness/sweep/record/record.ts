@@ -15,6 +15,7 @@ import { type Manner, type Run, runOnce } from "../run/run-once.ts";
 import { Deadline } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
 import { requireSuccess } from "./failure.ts";
+import { HandlerWatch } from "./handler-watch.ts";
 import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
 
@@ -26,6 +27,7 @@ export interface Recorded {
   trace: Trace;
   life: Life;
   thinned: boolean;
+  handlesSignal: boolean;
 }
 
 /** What the undisturbed runs taught about the program. */
@@ -80,11 +82,12 @@ export async function onTerminalIfHeldBack(rig: Rig, recorded: Recorded): Promis
 
 export async function recordOnce(rig: Rig, given: Manner, watchers: Watcher[] = []): Promise<Recorded> {
   const recorder = new Recorder(rig.medium.store, EMPTY_STATE, rig.starters.traces);
+  const handlers = new HandlerWatch(rig.options.signal);
   const run = await runOnce(rig, {
     purpose: "recorded",
     state: EMPTY_STATE,
     manner: given,
-    watchers: [recorder, ...watchers],
+    watchers: [recorder, handlers, ...watchers],
     isReference: true,
   });
   const readings = readingsOf(run.history);
@@ -93,7 +96,7 @@ export async function recordOnce(rig: Rig, given: Manner, watchers: Watcher[] = 
   const metricFiles = eventsOf(run.history, "metric-row").map(({ file }) => file);
   const life = firstLifeOf(recorder.changes, pointsOf(trace), metricFiles);
   const manner = { ...given, outside: kindsWrittenOutside(run, rig), setUp: setUpFilesOf(life) };
-  return { run, manner, dialect, trace, life, thinned: recorder.thinned };
+  return { run, manner, dialect, trace, life, thinned: recorder.thinned, handlesSignal: handlers.hasSeenOne };
 }
 
 /** The files that were written before the first step, and never again. */

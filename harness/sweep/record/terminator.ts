@@ -1,30 +1,49 @@
+import { hasPendingSignal, signalIfAlive } from "../../hosts/process-table.ts";
+import type { HeldCall } from "../../hosts/runner.ts";
+import type { WarningSignal } from "../../model/signals.ts";
+import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { State } from "../media/state.ts";
+import type { StateStore } from "../media/state-store.ts";
 import type { LiveCurves } from "../run/live-curves.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
+import type { Cue } from "./cues.ts";
+import { Recorder } from "./recorder.ts";
 
 export interface Termination {
-  /** The signal is sent once the run has told of this many steps. */
+  signal: WarningSignal;
+  cue: Cue;
+  /** The cue is counted from when the run has told of this many steps. */
   afterSteps: number;
   /** Without one the signal never reaches the program, and the kill is all that it gets. */
   graceSeconds?: number;
   /** No step of interest is printed before this much output. */
   pausesFrom: number;
-  /** Whether the run is held before each line that tells of a step. If not, it is looked at every few milliseconds. */
-  isHeld: boolean;
+  isTraced: boolean;
+  /** If not, or if it is not traced, the run is looked at every few milliseconds. */
+  printsSteps: boolean;
 }
 
-/** Sends SIGTERM at a step, kills after the grace period, and keeps the state that is then left. */
+/** How long the other ranks get to run ahead of the one that stands still. */
+const HEAD_START_MS = 50;
+/** How long a launcher gets to pass the signal on. */
+const FORWARDING_MS = 1000;
+
+/** Sends the warning signal on a cue, records what the program then saves, and kills it after the grace period. */
 export class Terminator implements Watcher {
-  readonly pauses = "output";
+  readonly pauses = "all";
   readonly pausesFrom: number;
-  readonly tickMs = 5;
-  left?: State;
-  /** How many steps it had told of when the signal was sent. */
-  signalledAfter?: number;
-  #deadline = Infinity;
+  readonly tickMs = 2;
+  /** As the signal was sent: how many steps it had told of, and its state. */
+  sent?: { afterSteps: number; state: State; recorder: Recorder };
+  wasKilled = false;
+  #calls = 0;
+  #sendAt = Infinity;
+  #killAt = Infinity;
+  #stopped?: number;
 
   constructor(
     private readonly curves: LiveCurves,
+    private readonly store: StateStore,
     private readonly termination: Termination,
   ) {
     this.pausesFrom = termination.pausesFrom;
@@ -34,27 +53,79 @@ export class Terminator implements Watcher {
     this.curves.follow(log);
   }
 
-  async onCall(_call: unknown, run: LiveRun): Promise<void> {
-    if (this.signalledAfter !== undefined) return;
-    const { afterSteps, graceSeconds } = this.termination;
-    run.log.catchUp({ isStill: true });
-    const [steps = 0] = this.curves.counts();
-    if (steps < afterSteps) return;
-    this.signalledAfter = steps;
-    this.#deadline = Date.now() + (graceSeconds ?? 0) * 1000;
-    await (graceSeconds === undefined ? run.kill() : run.terminate());
+  async onCall(call: HeldCall, run: LiveRun): Promise<void> {
+    if (!this.sent && this.#sendAt === Infinity && this.#isCue(call.kind, run)) await this.#begin(run, call);
+    this.sent?.recorder.onCall(call, run);
+  }
+
+  onObject(uri: string, verb: ObjectVerb, run: LiveRun): void {
+    if (this.sent) this.sent.recorder.onObject(uri, verb, run);
+    else if (this.termination.cue.during === "a save" && this.#isCue("write", run)) this.#send(run);
   }
 
   async onTick(run: LiveRun): Promise<void> {
-    if (Date.now() > this.#deadline) return run.kill();
-    if (this.termination.isHeld || this.signalledAfter !== undefined) return;
+    const now = Date.now();
+    if (now > this.#killAt) {
+      this.wasKilled = true;
+      return run.kill();
+    }
+    if (this.sent) {
+      if (this.#stopped && (hasPendingSignal(this.#stopped) || now > this.#sendAt + FORWARDING_MS)) {
+        signalIfAlive(this.#stopped, "SIGCONT");
+        this.#stopped = undefined;
+      }
+      return this.sent.recorder.onTick(run);
+    }
+    // Freezing ends with a SIGCONT to all, which would wake the rank that stands still.
+    if (now >= this.#sendAt) return this.#stopped ? this.#send(run) : run.frozen(async () => this.#send(run));
+    const { isTraced, printsSteps } = this.termination;
+    if ((isTraced && printsSteps) || this.#sendAt < Infinity) return;
     await run.frozen(async () => {
       run.readMetricFiles();
-      await this.onCall(undefined, run);
+      // Where no call is held, the nearest to a cue inside a save or a step is the step itself.
+      if (!this.sent && this.#isCue(isTraced ? "output" : "any", run)) await this.#begin(run);
     });
   }
 
-  onEnd({ slot }: LiveRun): void {
-    this.left = slot.record();
+  onEnd(run: LiveRun): void {
+    this.sent?.recorder.onEnd(run);
+  }
+
+  #isCue(kind: HeldCall["kind"] | "any", { log }: LiveRun): boolean {
+    const { cue, afterSteps } = this.termination;
+    log.catchUp({ isStill: true });
+    if (this.#steps() < afterSteps) return false;
+    if (kind === "any" || cue.during === "a step") return true;
+    if (!cue.during) return kind === "output";
+    const counts = cue.during === "a save" ? kind !== "output" && kind !== "batch" : kind === "batch";
+    return counts && ++this.#calls >= cue.call;
+  }
+
+  async #begin(run: LiveRun, call?: HeldCall): Promise<void> {
+    const { cue, graceSeconds } = this.termination;
+    if (cue.during === "a step") {
+      this.#sendAt = Date.now() + cue.afterMs;
+    } else if (call?.thread && graceSeconds && run.processes().length > 1) {
+      // Ranks are never quite level. With one of them behind, the signal finds them on two sides of any check for it.
+      this.#stopped = call.thread;
+      signalIfAlive(call.thread, "SIGSTOP");
+      this.#sendAt = Date.now() + HEAD_START_MS;
+    } else {
+      this.#send(run);
+      if (graceSeconds === undefined) await run.kill();
+    }
+  }
+
+  #send(run: LiveRun): void {
+    const { signal, graceSeconds, isTraced } = this.termination;
+    run.log.catchUp();
+    const state = run.slot.record();
+    this.sent = { afterSteps: this.#steps(), state, recorder: new Recorder(this.store, state, isTraced) };
+    this.#killAt = Date.now() + (graceSeconds ?? 0) * 1000;
+    if (graceSeconds !== undefined) run.signal(signal);
+  }
+
+  #steps(): number {
+    return this.curves.counts()[0] ?? 0;
   }
 }

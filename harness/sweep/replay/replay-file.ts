@@ -25,12 +25,13 @@ export interface ReplayVersion2 extends ReplayBase {
   version: 2;
   killed: Killed;
   kill: Kill;
-  manner: Pick<Manner, "terminal" | "setUp" | "unprobed">;
+  manner: Pick<Manner, "terminal" | "setUp" | "unprobed" | "ranks">;
   /** The program goes to its fixed folder by the real path. */
   needsRealFolder: boolean;
   state: StateNotes;
   reference: string;
   second?: string;
+  resized?: string;
   /** Runs that began from one state, which give the noise. */
   repeats: string[][];
 }

@@ -15,6 +15,7 @@ import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf } from "../options.ts";
 import type { Killed, Observer } from "../outcome.ts";
+import { withMostSteps } from "../restart/restarter.ts";
 import { runOnce } from "../run/run-once.ts";
 import { Watchdog } from "../run/watchdog.ts";
 import { withRig } from "../with-rig.ts";
@@ -57,6 +58,7 @@ async function replayVersion2(folder: string, file: ReplayVersion2, observer: Ob
     comparison: comparisonOf(file.options),
     reference: traceOf(undisturbed, dialect),
     second: file.second ? await load(file.second) : undefined,
+    resized: file.resized ? await load(file.resized) : undefined,
     restarts: [
       { kill: file.kill, runs: [run] },
       ...repeats.map((runs) => ({ kill: { reached: -1, at: Infinity }, runs })),
@@ -79,7 +81,7 @@ async function restart(
   try {
     const { result, kept } = await withRig(options, { root, needsRealFolder }, observer, async (rig) => {
       const state = await loadState(folder, notes, rig.medium.store, rig.scratch, (bytes) => reveal(bytes, asBytes));
-      const watchers = [new Watchdog(dialect, options.metrics, referenceSeconds)];
+      const watchers = [new Watchdog(withMostSteps(dialect, options), options.metrics, referenceSeconds)];
       return runOnce(rig, { purpose: "replay", state, manner, watchers });
     });
     for (const each of kept) observer.tell({ is: "kept", kept: each });

@@ -48,7 +48,9 @@ export class Inferrer {
     if (circumstance === "any kill") return this.#fromLikeSettled(point, trials);
     if (circumstance === "a second kill" || point.save === undefined) return undefined;
     return (
-      this.#fromLikeSave(point, trials, known) ?? this.#fromView(point, trials, known) ?? this.#fromStretch(point, trials)
+      this.#fromLikeSave(point, trials, known) ??
+      this.#fromView(point, trials, known) ??
+      this.#fromStretch(point, trials)
     );
   }
 
@@ -59,11 +61,15 @@ export class Inferrer {
   }
 
   #fromLikeSave(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
-    const isSettled = ({ stateId }: CrashPoint) => trials.has(stateId) || known.get(stateId)?.by === "a failing stretch";
+    const isSettled = ({ stateId }: CrashPoint) =>
+      trials.has(stateId) || known.get(stateId)?.by === "a failing stretch";
     const alike = point.likeness ? (this.#byLikeness.get(point.likeness) ?? []) : [];
     const model = alike.find((other) => isSettled(other) && this.#liesBetweenTheSame(point, other));
     if (!model) return undefined;
-    return { by: "a like save", from: trials.has(model.stateId) ? model.stateId : (known.get(model.stateId)?.from ?? "") };
+    return {
+      by: "a like save",
+      from: trials.has(model.stateId) ? model.stateId : (known.get(model.stateId)?.from ?? ""),
+    };
   }
 
   /** Whether restarts from the finished saves on both sides fared alike, as far as they have been judged. */
@@ -107,7 +113,9 @@ export class Inferrer {
       trials.get(other?.stateId ?? "")?.every(({ code, cutOff }) => code !== 0 && !cutOff);
     const isAnyKills = point.between?.some((index) => crashes(this.grounds.points[index]));
     if (point.circumstance !== "a kill during a save" || isAnyKills) return undefined;
-    const inSave = (this.#bySave.get(point.save) ?? []).filter(({ circumstance }) => circumstance === point.circumstance);
+    const inSave = (this.#bySave.get(point.save) ?? []).filter(
+      ({ circumstance }) => circumstance === point.circumstance,
+    );
     const place = inSave.indexOf(point);
     const first = inSave.findLastIndex(({ stateId }, index) => index < place && trials.has(stateId));
     const last = inSave.findIndex(({ stateId }, index) => index > place && trials.has(stateId));

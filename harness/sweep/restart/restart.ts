@@ -33,7 +33,8 @@ export interface Round {
   onJudged(progress: Progress, restartedFrom?: CrashPoint): void;
 }
 
-export const countOf = ({ trials, inferences }: Progress): number => new Set([...trials.keys(), ...inferences.keys()]).size;
+export const countOf = ({ trials, inferences }: Progress): number =>
+  new Set([...trials.keys(), ...inferences.keys()]).size;
 
 /** Two restarts are made however late it is, since no verdict can rest on fewer. */
 export const isSpent = ({ points, deadline }: Budget, begun: number): boolean =>

@@ -1,6 +1,8 @@
 import { eventsOf } from "../../history/events.ts";
+import type { Dialect } from "../../history/reader/dialect.ts";
 import { type Trace, traceOf } from "../../history/trace.ts";
 import { pointsOf } from "../../judge/expectation.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
 import type { State } from "../media/state.ts";
 import type { Recording } from "../record/record.ts";
 import { Brake } from "../run/brake.ts";
@@ -52,7 +54,12 @@ export function localRestarter(rig: Rig, recording: Recording, isAlone: boolean)
     async restart(state, style) {
       const { patience, ...order } = styles[style];
       const slowed = style === "slowed";
-      const watchdog = new Watchdog(dialect, options.metrics, patience, () => hasHung && style === "usual");
+      const watchdog = new Watchdog(
+        withMostSteps(dialect, options),
+        options.metrics,
+        patience,
+        () => hasHung && style === "usual",
+      );
       const watchers = [watchdog, ...(slowed ? [brakeFor(recording)] : [])];
       const { history } = await runOnce(rig, { ...order, state, watchers, slowed: slowed || undefined });
       const trace = traceOf(history, dialect);
@@ -60,6 +67,11 @@ export function localRestarter(rig: Rig, recording: Recording, isAlone: boolean)
       return trace;
     },
   };
+}
+
+/** With fewer ranks, an epoch may take that many times more steps. */
+export function withMostSteps(dialect: Dialect, { ranks = 1, resumeRanks = ranks }: SweepOptions): Dialect {
+  return dialect.map((source) => ({ ...source, steps: source.steps * Math.ceil(ranks / resumeRanks) }));
 }
 
 /** It is held for as long as the undisturbed run trained, so that even a coarse clock that moved there moves here. */

@@ -1,9 +1,11 @@
 import { realpathSync } from "node:fs";
+import { delimiter } from "node:path";
 import { probeVariables } from "../../hosts/probe.ts";
 import type { Runner, RunRequest, TraceSettings } from "../../hosts/runner.ts";
-import { commandFor, fillIn } from "./command.ts";
 import { RANKS_PLACEHOLDER } from "../../model/placeholders.ts";
 import { SHARED_BYTES } from "../media/state.ts";
+import { isResized } from "../options.ts";
+import { commandFor, fillIn } from "./command.ts";
 import type { Rig } from "./rig.ts";
 import type { RunOrder, Seat } from "./run-once.ts";
 import { environmentOf } from "./starters.ts";
@@ -14,7 +16,7 @@ export async function requestFor(
   order: RunOrder,
   seat: Seat,
 ): Promise<{ runner: Runner; request: RunRequest }> {
-  const { options, medium, starters } = rig;
+  const { options, medium, starters, scheduler } = rig;
   const { state, manner } = order;
   const ranks = String(manner.ranks ?? options.ranks ?? RANKS_PLACEHOLDER);
   const withRanks = (word: string) => word.replaceAll(RANKS_PLACEHOLDER, ranks);
@@ -39,20 +41,26 @@ export async function requestFor(
     ...fixed,
     ...seat.env,
   };
-  const probe = { file: seat.log.probe.file, pythonPath: env.PYTHONPATH, isRestart: !order.isReference };
+  if (scheduler) env.PATH = [scheduler.folder, env.PATH].filter(Boolean).join(delimiter);
+  const probe = {
+    file: seat.log.probe.file,
+    pythonPath: env.PYTHONPATH,
+    isRestart: !order.isReference,
+    isForResizing: isResized(options),
+  };
   const request: RunRequest = {
     command,
     cwd: medium.workingFolder,
     env: { ...env, ...(options.probe && !manner.unprobed && probeVariables(probe)) },
     output: seat.output,
     terminal: manner.terminal,
-    mounts: seat.slot.mounts,
+    mounts: scheduler && starters.cold.isolates ? [...(seat.slot.mounts ?? []), ...scheduler.mounts] : seat.slot.mounts,
     warm: warm && {
-        argv: warm.argv,
-        ranks: warm.ranks,
-        preloadedFrom: warm.preloadedFrom,
-        listing: trace?.pauses === "changes" ? starters.listing : undefined,
-      },
+      argv: warm.argv,
+      ranks: warm.ranks,
+      preloadedFrom: warm.preloadedFrom,
+      listing: trace?.pauses === "changes" ? starters.listing : undefined,
+    },
     trace,
   };
   return { runner: warm?.runner ?? starters.cold, request };

@@ -6,7 +6,8 @@ import type { Kept } from "../../hosts/set-aside.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { Medium, type MediumPlaces } from "../media/medium.ts";
 import { secretsOf } from "./command.ts";
-import { Starters } from "./starters.ts";
+import { type SchedulerStandIns, standInForSlurm } from "./scheduler.ts";
+import { environmentOf, Starters } from "./starters.ts";
 
 /** The parts that every run of one sweep is made with. */
 export interface Rig {
@@ -14,6 +15,7 @@ export interface Rig {
   medium: Medium;
   starters: Starters;
   scratch: string;
+  scheduler?: SchedulerStandIns;
   secrets: string[];
   signal?: AbortSignal;
   newHistory(purpose: string): { name: string; writer: HistoryWriter };
@@ -41,6 +43,7 @@ export async function openRig(options: SweepOptions, places: RigPlaces, signal?:
     medium,
     starters,
     scratch,
+    scheduler: standInForSlurm(scratch, environmentOf(options), options.signal),
     secrets,
     signal,
     newHistory(purpose) {

@@ -54,9 +54,7 @@ export class Starters {
     if (script !== "-m" && !existsSync(resolve(cwd, script))) return false;
     // fsspec reads this as it is imported, and would keep the user's endpoint for every run.
     const { FSSPEC_S3_ENDPOINT_URL: _, ...env } = environmentOf(this.options);
-    this.#warm ??= startRunner(start.python, { cwd, env, toWarm: toWarm(start) }).catch(
-      () => undefined,
-    );
+    this.#warm ??= startRunner(start.python, { cwd, env, toWarm: toWarm(start) }).catch(() => undefined);
     return Boolean(await this.#warm);
   }
 
@@ -66,7 +64,10 @@ export class Starters {
   }
 
   /** The warm runner, if the command is of the program that it was warmed for. `asRun` may lead into a copy of that. */
-  async warmFor(command: string[], asRun: string[]): Promise<(WarmStart & { runner: Runner; preloadedFrom: string }) | undefined> {
+  async warmFor(
+    command: string[],
+    asRun: string[],
+  ): Promise<(WarmStart & { runner: Runner; preloadedFrom: string }) | undefined> {
     const [first, own, start] = [this.options.command, command, asRun].map((each) => warmStartIn(this.options, each));
     const isSame = first && own && String([first.python, toWarm(first)]) === String([own.python, toWarm(own)]);
     const runner = isSame ? await this.#warm : undefined;

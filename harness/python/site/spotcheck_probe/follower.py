@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import warnings
@@ -21,7 +22,7 @@ MOST_BATCHES = 256
 class Follower:
     def __init__(self, torch: Any) -> None:
         self.torch = torch
-        self.prints = TensorPrints(torch)
+        self.prints = TensorPrints(torch, "SPOTCHECK_PROBE_TOTALS" in os.environ)
         self.file = os.environ["SPOTCHECK_PROBE_FILE"]
         # After these, only the weights and the rates are followed.
         self.updates_in_full = int(os.environ.get("SPOTCHECK_PROBE_IN_FULL", MOST_FOLLOWED))
@@ -31,6 +32,7 @@ class Follower:
         self.counters = parts.Counters()
         self.entry: Callable[[], Any] = lambda: None
         self.batches: list[str] = []
+        self.samples: list[str] = []
         self.buffers: list[dict[str, Any]] = []
 
     def attach(self) -> None:
@@ -55,7 +57,14 @@ class Follower:
             return
         entry = self.entry()
         if (entry is None or entry is module) and self.torch.is_grad_enabled():
+            if self.batches:
+                self._tell_of_window()
             self._guarded(lambda: self._note_batch(module, arguments))
+
+    def _tell_of_window(self) -> None:
+        """The tracer can send a signal at this call. Unguarded, so that what the handler raises reaches the program."""
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            os.close(os.open(self.file, os.O_RDONLY))
 
     def _before_step(self, optimizer: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         closure = named.get("closure") or next(filter(callable, arguments[1:]), None)
@@ -83,6 +92,8 @@ class Follower:
             return
         self.entry = weakref.ref(module)
         self.batches.append(self.prints.digest(tensors))
+        if self.prints.with_totals:
+            self.samples += self.prints.rows(tensors)
         # Taken now, since the forward pass is what changes them.
         buffers = parts.saved_buffers_of(module)
         name = type(module).__name__
@@ -96,8 +107,9 @@ class Follower:
             return
         values = [*self._state(optimizer, gradients), *self._named_buffers()] if gradients else []
         self.updates += 1
-        self._write({"type": "update", "step": self.updates, "values": values, "batches": self.batches})
-        self.entry, self.batches, self.buffers = lambda: None, [], []
+        samples = {"samples": self.samples} if self.samples else {}
+        self._write({"type": "update", "step": self.updates, "values": values, "batches": self.batches, **samples})
+        self.entry, self.batches, self.samples, self.buffers = lambda: None, [], [], []
 
     def _state(self, optimizer: Any, gradients: dict[str, Any]) -> Iterator[dict[str, Any]]:
         found = self.found = self.found or Inventory(self.torch)

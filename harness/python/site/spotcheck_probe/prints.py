@@ -12,6 +12,8 @@ SAMPLES = 16_384
 LEAST_SAMPLES_OF_A_TENSOR = 16
 SKETCH = 4
 MARKED = 16
+MOST_ROWS = 4096
+VALUES_AT_A_TIME = 2**20
 
 
 def digest_of(data: bytes) -> str:
@@ -35,8 +37,9 @@ def bytes_of(tensor: Any) -> bytes:
 
 
 class TensorPrints:
-    def __init__(self, torch: Any) -> None:
+    def __init__(self, torch: Any, with_totals: bool) -> None:
         self.torch = torch
+        self.with_totals = with_totals
         self.signs: Any = None
 
     def sample(self, tensors: list[Any]) -> list[Any]:
@@ -58,7 +61,23 @@ class TensorPrints:
             "size": float(finite.norm()),
             "sketch": [float(signed[column::SKETCH].sum()) for column in range(SKETCH)],
             "marks": self._marks(tensors),
+            **({"totals": self._totals(tensors)} if self.with_totals else {}),
         }
+
+    def rows(self, tensors: list[Any]) -> list[str]:
+        """One digest for each sample of a batch, whichever batch it is put in."""
+        batched = [tensor for tensor in tensors if tensor.dim() > 0]
+        return [self.digest([row]) for row in batched[0][:MOST_ROWS]] if batched else []
+
+    def _totals(self, tensors: list[Any]) -> list[float]:
+        """Of every value, so that the shards' totals add up to those of the whole, however it is cut."""
+        total = squares = 0.0
+        for tensor in tensors:
+            for piece in () if tensor.is_meta else self._flat(tensor).split(VALUES_AT_A_TIME):
+                values = piece.cpu().to(self.torch.float64).nan_to_num(0.0, 0.0, 0.0)
+                total += float(values.sum())
+                squares += float(values.dot(values))
+        return [total, squares]
 
     def _marks(self, tensors: list[Any]) -> list[str]:
         """The save reader marks tensors in the same way, so one can be found again in a checkpoint."""

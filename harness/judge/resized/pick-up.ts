@@ -1,0 +1,149 @@
+// The live state of a restart that has another number of ranks than the run that saved it.
+import type { Fingerprint, Inside } from "../../history/inside.ts";
+import type { Problem } from "../problem.ts";
+import type { Lost } from "../state/lost.ts";
+import type { Invariants } from "./invariants.ts";
+import { compareSamples, directionOf } from "./sample-order.ts";
+import { areCopies, EXACT, gapBetween, shareBetween, sharesOf, TRAINED } from "./totals.ts";
+
+export interface Resize {
+  run: Inside;
+  reference: Inside;
+  /** The undisturbed run of the restart's size. It shows which values every rank has a copy of. */
+  resized: Inside;
+  invariants: Invariants;
+  /** The relative difference that the user accepts. */
+  tolerance: number;
+  allowsOtherData: boolean;
+}
+
+export interface PickedUp {
+  /** The reference's index of the restart's first update, if the weights show it. */
+  start?: number;
+  lost: Lost[];
+  problem?: Problem;
+  /** At how many updates the weights were right. */
+  matched: number;
+  /** It had other samples, and the user allows that. */
+  isExcused?: boolean;
+  hasSameSamples?: boolean;
+}
+
+const valuesAt = ({ updates }: Inside, index: number): Fingerprint[] =>
+  [...updates.values()].flatMap((own) => own[index]?.values ?? []);
+const namesOf = (values: Fingerprint[]) => [...new Set(values.map(({ name }) => name))];
+
+/** `expected` is the update at which its output says that it picked up. */
+export function comparePickUp(resize: Resize, expected: number): PickedUp {
+  const { run, reference, invariants } = resize;
+  const weights = sharesOf(run, 0, TRAINED);
+  const gapAt = (index: number) => gapBetween(sharesOf(reference, index, TRAINED), weights);
+  const matching = [...(reference.updates.get(0) ?? []).keys()].filter(
+    (index) => gapAt(index) <= Math.max(EXACT, resize.tolerance),
+  );
+  const [start] = matching.sort((a, b) => Math.abs(a - expected) - Math.abs(b - expected));
+  if (expected === 0 && !start) return { start: 0, lost: [], matched: 0 };
+  const keys = namesOf(valuesAt(run, 0).filter(({ role }) => role === "trained"));
+  const wrongRank = start ? rankApart(TRAINED, start, resize) : undefined;
+  if (!start || wrongRank !== undefined) {
+    const how = start === 0 ? "as at the start" : "different";
+    return { lost: [{ part: "weights", keys, how, rank: wrongRank }], problem: RESIZED_STATE, matched: 0 };
+  }
+
+  const lost = [...lostTensors(start, resize), ...lostRates(start, resize)];
+  if (lost.length > 0) return { start, lost, problem: RESIZED_STATE, matched: 0 };
+  const { sampleOrder, slackOfWeights } = invariants;
+  const samples = sampleOrder && compareSamples(run, start, sampleOrder);
+  if (sampleOrder && typeof samples === "object") {
+    const data: Lost = { part: "data", keys: [], how: directionOf(run, start, sampleOrder) };
+    return resize.allowsOtherData
+      ? { start, lost: [data], matched: 1, isExcused: true }
+      : { start, lost: [data], problem: samples, matched: 1 };
+  }
+  const sound = { start, lost, hasSameSamples: samples === "same" };
+  if (slackOfWeights === undefined) return { ...sound, matched: 1 };
+  const shared = Math.min(run.updates.get(0)?.length ?? 0, (reference.updates.get(0)?.length ?? 0) - start);
+  const gaps = Array.from({ length: shared }, (_, turn) =>
+    gapBetween(sharesOf(reference, start + turn, TRAINED), sharesOf(run, turn, TRAINED)),
+  );
+  const parting = gaps.findIndex((gap) => gap > Math.max(slackOfWeights, resize.tolerance));
+  if (parting < 0) return { ...sound, matched: shared };
+  const problem: Problem = {
+    kind: "diverged",
+    subject: "weights",
+    keys,
+    after: start + parting,
+    share: Math.max(...gaps),
+  };
+  return { ...sound, problem, matched: parting };
+}
+
+const RESIZED_STATE: Problem = { kind: "diverged", subject: "resized state" };
+
+/** The first rank that lacks its part, or whose copy is not the saved one. */
+function rankApart(name: string, start: number, { run, reference, resized }: Resize): number | undefined {
+  const shares = sharesOf(run, 0, name);
+  const usual = sharesOf(resized, Math.min(start, (resized.updates.get(0)?.length ?? 1) - 1), name);
+  const isEmpty = ([rank, [, squares]]: [number, readonly [number, number]]) =>
+    squares === 0 && Boolean(usual.get(rank)?.[1]);
+  const saved = [...sharesOf(reference, start, name).values()];
+  if (saved.every(([, squares]) => squares === 0)) return undefined;
+  const [empty] = [...shares].find(isEmpty) ?? [];
+  if (empty !== undefined || !areCopies(usual) || areCopies(shares)) return empty;
+  return [...shares].find(([, own]) => saved.every((each) => shareBetween(own, each) > EXACT))?.[0];
+}
+
+/** Optimizer state, and weights that no optimizer trains. Buffers are left out, since each rank computes its own. */
+function lostTensors(start: number, resize: Resize): Lost[] {
+  const { run, reference, resized, tolerance } = resize;
+  const atBothSizes = new Set(namesOf(valuesAt(resized, (resized.updates.get(0)?.length ?? 0) > 1 ? 1 : 0)));
+  return (["optimizer", "weights"] as const).flatMap((part): Lost[] => {
+    const wanted = valuesAt(reference, start).filter((value) => value.part === part && value.totals && !value.role);
+    const wrong = namesOf(wanted).flatMap((name) => {
+      if (!atBothSizes.has(name)) return [];
+      const shares = sharesOf(run, 0, name);
+      const rank = rankApart(name, start, resize);
+      const isCount = isCountOfSteps(name, start, reference);
+      const isOff = !isCount && gapBetween(sharesOf(reference, start, name), shares) > Math.max(EXACT, tolerance);
+      return rank !== undefined || isOff ? { name, rank, isEmpty: shares.get(rank ?? 0)?.[1] === 0 } : [];
+    });
+    const [first] = wrong;
+    if (!first) return [];
+    const keys = wrong.map(({ name }) => name);
+    return [
+      { part, keys, how: first.isEmpty ? "empty" : "different", rank: run.updates.size > 1 ? first.rank : undefined },
+    ];
+  });
+}
+
+/** One whole number for each parameter. A sharded parameter has it on every rank, so its totals depend on the cut. */
+function isCountOfSteps(name: string, start: number, reference: Inside): boolean {
+  return valuesAt(reference, start).some(({ name: own, count = 0, totals: [sum, squares] = [0, 0] }) => {
+    return own === name && sum === count * start && squares === count * start ** 2;
+  });
+}
+
+/** A rate may rightly follow the number of ranks, so that of either undisturbed run will do. */
+function lostRates(start: number, { run, reference, resized, invariants, tolerance }: Resize): Lost[] {
+  const ratesAt = (inside: Inside, index: number) => valuesAt(inside, index).filter(({ role }) => role === "rate");
+  for (const [rank, updates] of run.updates) {
+    // With other steps, the schedule may rightly be laid out anew.
+    for (const [turn, { values }] of updates.slice(0, invariants.hasSameSteps ? undefined : 1).entries()) {
+      const accepted = [...ratesAt(reference, start + turn), ...ratesAt(resized, start + turn)];
+      const isWrong = ({ name, size }: Fingerprint) => {
+        const own = accepted.filter((rate) => rate.name === name);
+        return (
+          own.length > 0 && own.every((rate) => Math.abs(rate.size - size) > Math.max(1e-6, tolerance) * rate.size)
+        );
+      };
+      const isScheduled = turn === 0 || ratesAgree(ratesAt(reference, start + turn), ratesAt(resized, start + turn));
+      const keys = isScheduled ? namesOf(values.filter((value) => value.role === "rate" && isWrong(value))) : [];
+      if (keys.length > 0)
+        return [{ part: "schedule", keys, how: "different", rank: run.updates.size > 1 ? rank : undefined }];
+    }
+  }
+  return [];
+}
+
+/** If they do not, the rate follows the loss or the size, and only its first value can be known. */
+const ratesAgree = (one: Fingerprint[], other: Fingerprint[]) => one[0]?.digest === other[0]?.digest;

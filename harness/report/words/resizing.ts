@@ -1,0 +1,31 @@
+import { listed } from "../../base/wording.ts";
+import { UPDATES } from "../../history/reader/reading.ts";
+import type { Judgement } from "../../judge/judge.ts";
+import { namesOf } from "./places.ts";
+
+/** What a change in the number of ranks kept from being compared. */
+export function describeResizing({ expectation, inspections }: Judgement): string[] {
+  const { invariants, traits } = expectation;
+  if (!invariants) return [];
+  const { slack, slackOfWeights, hasSameSteps, isProbed } = invariants;
+  const metrics = [...traits].filter(
+    ([key, { leftOut, series }]) => !leftOut && !slack.has(key) && series.source !== UPDATES,
+  );
+  const hasFollowedSamples = inspections.some((each) => each?.hasSameSamples || each?.state?.lost[0]?.part === "data");
+  const unlike = [
+    ...namesOf(metrics.map(([, { series }]) => series)),
+    ...(hasSameSteps ? [] : ["the number of steps"]),
+    ...(isProbed && slackOfWeights === undefined ? ["the weights after the first update"] : []),
+  ];
+  const notes = [
+    unlike.length > 0 &&
+      `Not compared, because undisturbed runs of the two sizes differ in them: ${listed(unlike, 12)}. Seed the program and keep the global batch the same to compare more.`,
+    !isProbed &&
+      "Weights, optimizer state and samples were not compared across sizes: that needs the probe, which follows PyTorch programs.",
+    isProbed &&
+      !hasFollowedSamples &&
+      "Repeated or skipped samples were not looked for: runs of the two sizes never had the same ones. Turn off random augmentation, and run to the end of an epoch.",
+    "Second kills, signals, later saves and artifacts are judged only without --resume-ranks.",
+  ];
+  return notes.filter((note) => note !== false);
+}

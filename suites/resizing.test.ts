@@ -1,0 +1,64 @@
+import { join } from "node:path";
+import { execa } from "execa";
+import type { VerifyOptions } from "spotcheck";
+import { expect, test } from "spotcheck/vitest";
+import { isThorough } from "../fixtures/thorough.ts";
+
+const SCRIPT = join(import.meta.dirname, "../fixtures/resizing/any_size.py");
+
+const resized = (ranks: number, resumeRanks: number, ...words: string[]): VerifyOptions => ({
+  command: ["torchrun", "--nproc-per-node", "{ranks}", SCRIPT, "{checkpoint_dir}", ...words],
+  ranks,
+  resumeRanks,
+});
+
+const SOUND = [
+  { style: "fsdp", from: 2, to: 1 },
+  { style: "fsdp", from: 1, to: 2 },
+  { style: "ddp", from: 1, to: 2 },
+  { style: "ddp", from: 2, to: 1 },
+];
+
+test.for(isThorough ? SOUND : SOUND.slice(0, 1))(
+  "a sound $style loop goes from $from to $to ranks",
+  async ({ style, from, to }, { verify }) => {
+    const report = await verify(resized(from, to, style, "none"));
+    expect(report).toSurviveEveryCrash();
+    expect(report.summary).toContain("the live state and loss");
+    expect(report.notes.join()).not.toMatch(/Not compared|not looked for/);
+  },
+);
+
+test("a new rank whose optimizer is empty is named", async ({ verify }) => {
+  const { findings } = await verify(resized(1, 2, "ddp", "optimizer"));
+  expect(findings).toMatchObject([
+    {
+      id: "diverged after any kill",
+      lost: { details: expect.stringMatching(/^optimizer on rank 1: .*exp_avg.* are empty/) },
+    },
+  ]);
+  if (isThorough)
+    expect(await execa(findings[0]?.replay ?? "", { shell: true, reject: false })).toMatchObject({ exitCode: 1 });
+});
+
+test.runIf(isThorough).for([
+  { from: 2, to: 1, how: "repeats" },
+  { from: 1, to: 2, how: "skips" },
+])("a data position that is kept for each rank $how samples", async ({ from, to, how }, { verify }) => {
+  const { findings } = await verify(resized(from, to, "ddp", "position"));
+  expect(findings).toMatchObject([{ id: "diverged after any kill", lost: { details: expect.stringContaining(how) } }]);
+});
+
+test.runIf(isThorough)(
+  "where the global batch changes, the report says what could not be compared",
+  async ({ verify }) => {
+    const report = await verify(resized(2, 1, "ddp", "none", "local-batch"));
+    expect(report).toSurviveEveryCrash();
+    expect(report.notes.join()).toMatch(/Not compared, .*: loss and the weights after the first update/);
+  },
+);
+
+test("the two options are refused where they can have no effect", async ({ verify }) => {
+  await expect(verify({ command: ["true"], ranks: 2 })).rejects.toThrow("--ranks needs {ranks}");
+  await expect(verify({ command: ["true"], resumeRanks: 2 })).rejects.toThrow("--resume-ranks needs --ranks");
+});
