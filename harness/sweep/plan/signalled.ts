@@ -20,12 +20,14 @@ const KILLS_AFTER_SIGNAL = 2;
 export const savesAfter = ({ life }: Signalled, read: FilesRead): Save[] =>
   savesOf(life, read).filter(({ files }) => files.length > 0);
 
-/** What each signalled run left, and one kill of each sort inside the save that the first of them made. */
+/** What each signalled run left, and one kill of each sort inside one save that a signal caused. */
 export function signalPointsOf(runs: readonly Signalled[], planned: PlannedSoFar): CrashPoint[] {
   const ends = runs.flatMap((run) => endsOf(run, planned));
-  const inSave = runs[0] ? killsInSave(runs[0], planned) : [];
   const knownStates = new Set(planned.known.map(({ stateId }) => stateId));
-  return [...ends, ...inSave].filter(({ stateId, kill }) => kill.floor || !knownStates.has(stateId));
+  const isNew = ({ stateId, kill }: CrashPoint) => kill.floor || !knownStates.has(stateId);
+  // A signal may fall where the program would have saved anyway.
+  const inSave = runs.map((run) => killsInSave(run, planned).filter(isNew)).find(({ length }) => length > 0) ?? [];
+  return [...ends.filter(isNew), ...inSave];
 }
 
 function endsOf(run: Signalled, planned: PlannedSoFar): CrashPoint[] {
