@@ -11,6 +11,7 @@ import { probeCost } from "./probe.ts";
 import { processStart } from "./process-start.ts";
 import { retries } from "./retries.ts";
 import { sweepOf } from "./sweep.ts";
+import { SWEEP_COSTS } from "./sweep-cost.ts";
 import { multipart, transfer } from "./transfer.ts";
 
 const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
@@ -21,6 +22,7 @@ const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   start: processStart,
   probe: probeCost,
   image: imageCopy,
+  ...SWEEP_COSTS,
   "sweep-torch": sweepOf("torch_loop.py"),
   "sweep-hf": sweepOf("hf_trainer.py"),
 };

@@ -58,8 +58,6 @@ export function sweepOf(script: string) {
     console.log(
       `ckpt-chaos: ${points} points in ${theirs.toFixed(1)} s; found ${[...new Set(failures)].join(", ")} (${failures.length})`,
     );
-    console.log(
-      `${(theirs / points / (ours / crashPoints)).toFixed(1)} times as fast for each point (target: 10), ${(theirs / ours).toFixed(1)} for the whole run (target: 5)`,
-    );
+    console.log(`${(theirs / ours).toFixed(1)} times as fast for the whole run (target: 8)`);
   };
 }

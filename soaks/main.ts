@@ -3,6 +3,7 @@ const SOAKS = [
   "flakes",
   "twins",
   "state",
+  "inference",
   "signals",
   "kills",
   "jobs",

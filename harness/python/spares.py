@@ -43,22 +43,25 @@ def _await_start(reader: int) -> list[str]:
 
 
 def _hand_out(waiting: list[tuple[int, int]]) -> None:
-    class WarmPopen(subprocess.Popen):  # type: ignore[type-arg]
-        def __init__(self, args: Any, *positional: Any, **named: Any) -> None:
-            given = {name for name, value in named.items() if value is not None}
-            is_plain = not positional and "env" in given and given <= {"env", "start_new_session"}
-            is_rank = is_plain and list(args[:2]) == [sys.executable, "-u"]
-            self.start = {"argv": args[2:], "env": named["env"]} if is_rank and waiting else None
-            self.new_session = named.get("start_new_session")
-            super().__init__(args, *positional, **named)
+    """The class itself is changed, since the launcher was imported long ago and holds it by name."""
+    popen: Any = subprocess.Popen
+    usual_init, usual_execute = popen.__init__, popen._execute_child
 
-        def _execute_child(self, *arguments: Any) -> None:
-            if not self.start:
-                super()._execute_child(*arguments)  # type: ignore[misc]
-                return
-            self.pid, writer = waiting.pop()
-            self._child_created = True
-            with open(writer, "w") as pipe:
-                print(json.dumps({**self.start, "new_session": self.new_session}), file=pipe)
+    def init(self: Any, args: Any, *positional: Any, **named: Any) -> None:
+        given = {name for name, value in named.items() if value is not None}
+        is_plain = not positional and "env" in given and given <= {"env", "start_new_session"}
+        self.warm_start = None
+        if waiting and is_plain and list(args[:2]) == [sys.executable, "-u"]:
+            self.warm_start = {"argv": args[2:], "env": named["env"], "new_session": named.get("start_new_session")}
+        usual_init(self, args, *positional, **named)
 
-    vars(subprocess)["Popen"] = WarmPopen
+    def execute(self: Any, *arguments: Any) -> None:
+        if not self.warm_start:
+            usual_execute(self, *arguments)
+            return
+        self.pid, writer = waiting.pop()
+        self._child_created = True
+        with open(writer, "w") as pipe:
+            print(json.dumps(self.warm_start), file=pipe)
+
+    popen.__init__, popen._execute_child = init, execute

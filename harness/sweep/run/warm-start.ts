@@ -40,7 +40,7 @@ function torchrunStart(python: string, words: string[]): WarmStart | undefined {
   return { python, argv: [...TORCHRUN, ...words], program, ranks };
 }
 
-/** The Python that an installed script's first line names. */
+/** The Python that an installed script names: after `#!`, or where its path is too long for that, after `exec`. */
 function interpreterOf(script: string | undefined): string | undefined {
   if (!script) return undefined;
   const head = Buffer.alloc(512);
@@ -50,6 +50,6 @@ function interpreterOf(script: string | undefined): string | undefined {
   } finally {
     closeSync(file);
   }
-  const named = /^#!(\S+)\n/.exec(String(head))?.[1];
+  const named = /^#!(?:\/bin\/sh\n'{3}exec' ["']?)?([^\s"']+)/.exec(String(head))?.[1];
   return named && isPython(named) ? named : undefined;
 }

@@ -1,0 +1,80 @@
+import fc from "fast-check";
+import { expect } from "spotcheck/vitest";
+import { gistOf } from "../fixtures/exhaustive.ts";
+import { programOf } from "../fixtures/misleading/program.ts";
+import { test } from "../fixtures/programs.ts";
+import { isThorough } from "../fixtures/thorough.ts";
+
+const COMMAND = ["python", "train.py", "{checkpoint_dir}", "sound"];
+const NEWEST = 'max((path.relative_to(folder) for path in folder.glob("GLOB")), default="none")';
+
+/** How a program saves, and how it does so in the one save that has the fault `torn`. */
+const LAYOUTS = {
+  "one file": {
+    save: "publish(saved)",
+    torn: '(folder / "state").write_text(json.dumps(saved))',
+    load: "read()",
+  },
+  "numbered files": {
+    save: 'publish(saved, f"state-{step:03}")',
+    torn: '(folder / f"state-{step:03}").write_text(json.dumps(saved))',
+    load: `read(${NEWEST.replace("GLOB", "state-*")})`,
+  },
+  "folders with a marker": {
+    save: 'publish(saved, f"{step:03}/state"); (folder / f"{step:03}/done").touch()',
+    torn: 'publish(0, f"{step:03}/done"); publish(saved, f"{step:03}/state")',
+    load: `read(pathlib.Path(${NEWEST.replace("GLOB", "*/done")}).with_name("state"))`,
+  },
+  "a pointer": {
+    save: 'publish(saved, f"state-{step}"); publish(f"state-{step}", "latest")',
+    torn: 'publish(f"state-{step}", "latest"); publish(saved, f"state-{step}")',
+    load: 'read(read("latest") or "none")',
+  },
+};
+
+const shapes = fc.record({
+  layout: fc.constantFrom(...(Object.keys(LAYOUTS) as (keyof typeof LAYOUTS)[])),
+  fault: fc.constantFrom("none", "torn", "wrong value", "clears first"),
+  saves: fc.integer({ min: 4, max: 7 }),
+  savesAfterTheFault: fc.integer({ min: 0, max: 1 }),
+});
+type Shape = typeof shapes extends fc.Arbitrary<infer Value> ? Value : never;
+
+function sourceOf({ layout, fault, saves, savesAfterTheFault }: Shape): string {
+  const { save, torn, load } = LAYOUTS[layout];
+  const faulty = {
+    none: save,
+    torn,
+    // The calls and the sizes are those of every other save.
+    "wrong value": `saved["momentum"] *= 0.5; ${save}`,
+    "clears first": `[path.unlink() for path in sorted(folder.rglob("*")) if path.is_file()]; ${save}`,
+  }[fault];
+  return programOf({
+    steps: `range(s["step"] + 1, ${3 * saves + 3})`,
+    when: "step % 3 == 0",
+    load: `${load} or dict(FRESH)`,
+    save: `saved = dict(s)\nif step == ${3 * (saves - savesAfterTheFault)}: ${faulty}\nelse: ${save}`,
+  });
+}
+
+test.for(fc.sample(shapes, { seed: 3, numRuns: isThorough ? 48 : 5 }))(
+  "inference costs no finding with $layout, $saves saves and the late fault $fault",
+  async (shape, { verify, folder }) => {
+    const cwd = await folder({ "train.py": sourceOf(shape) });
+    const inferred = await verify({ cwd, command: COMMAND });
+    const exhaustive = await verify({ cwd, command: COMMAND, exhaustive: true });
+
+    expect(gistOf(inferred)).toEqual(gistOf(exhaustive));
+    expect(inferred.verdict).toBe(shape.fault === "none" ? "pass" : "fail");
+    expect(inferred.crashPointsTried).toBeLessThan(exhaustive.crashPoints);
+    expect(exhaustive).toMatchObject({ crashPointsTried: exhaustive.crashPoints, crashPointsInferred: 0 });
+  },
+);
+
+test("a stale lock is waited for in full once, and again to confirm it", async ({ verify, folder }) => {
+  const before = 'while (folder / "lock").exists(): time.sleep(0.1)\n(folder / "lock").touch()';
+  const cwd = await folder({ "train.py": programOf({ before, after: '(folder / "lock").unlink()' }) });
+  const report = await verify({ cwd, command: COMMAND });
+  expect(report.findings).toMatchObject([{ id: "hang after any kill" }]);
+  expect(report.crashPointsInferred).toBeGreaterThan(report.crashPointsTried ?? Infinity);
+});

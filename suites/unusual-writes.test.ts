@@ -1,0 +1,52 @@
+import { expect } from "spotcheck/vitest";
+import { programOf } from "../fixtures/misleading/program.ts";
+import { test } from "../fixtures/systems/test.ts";
+
+const COMMAND = ["python", "train.py", "{checkpoint_dir}", "sound"];
+
+const OVERWRITE_BY_SUBMIT = `
+import ctypes
+libc, context = ctypes.CDLL(None), ctypes.c_ulong()
+SETUP, SUBMIT, GET_EVENTS = (206, 209, 208) if os.uname().machine == "x86_64" else (0, 2, 4)
+assert libc.syscall(SETUP, 1, ctypes.byref(context)) == 0
+
+def overwrite(descriptor, data, offset):
+    buffer = ctypes.create_string_buffer(data)
+    fields = 0, 0, 0, 1, 0, descriptor, ctypes.addressof(buffer), len(data), offset, 0, 0, 0
+    request = ctypes.create_string_buffer(struct.pack("QIIHhIQQqQII", *fields))
+    assert libc.syscall(SUBMIT, context, 1, ctypes.byref(ctypes.c_void_p(ctypes.addressof(request)))) == 1
+    assert libc.syscall(GET_EVENTS, context, 1, 1, ctypes.create_string_buffer(32), None) == 1`;
+
+test("a save that is torn between two calls of io_submit is found", async ({ verify, folder }) => {
+  // The file keeps its length, so no other call changes it.
+  const save = `text = json.dumps(s).encode().ljust(200)
+if not read(): publish(s)
+else:
+    descriptor = os.open(folder / "state", os.O_WRONLY)
+    overwrite(descriptor, text[:40], 0)
+    overwrite(descriptor, text[40:], 40)`;
+  const cwd = await folder({ "train.py": programOf({ before: OVERWRITE_BY_SUBMIT, save }) });
+  const { findings } = await verify({ cwd, command: COMMAND });
+  expect(findings).toContainEqual(expect.objectContaining({ circumstance: "a kill during a save" }));
+});
+
+test("a file that is empty until FICLONE fills it is a crash point", async ({ verify, folder }) => {
+  // Few file systems can clone. The call is held whether or not it then works.
+  const before = "import contextlib, fcntl";
+  const save = `publish(s, "source")
+with open(folder / "source") as source, open(folder / "state", "w") as target, contextlib.suppress(OSError):
+    fcntl.ioctl(target, 0x40049409, source.fileno())
+publish(s)`;
+  const cwd = await folder({ "train.py": programOf({ before, save }) });
+  const { points } = await verify({ cwd, command: COMMAND, exhaustive: true });
+  expect(points.map(({ description }) => description).join("\n")).toMatch(/before a write to state\b/);
+});
+
+test("a process whose memory cannot be read is reported as not covered", async ({ spotcheck, folder }) => {
+  // Yama's limits end in the same refusal, and only the machine's owner can set those.
+  const before = "import ctypes; ctypes.CDLL(None).prctl(PR_SET_DUMPABLE := 4, 0, 0, 0, 0)";
+  const cwd = await folder({ "train.py": programOf({ before }) });
+  const { all, exitCode } = await spotcheck(["verify", "--", ...COMMAND], { cwd, system: "as another user" });
+  expect(all).toContain("Not covered: the writes of a process that made its memory unreadable");
+  expect(exitCode).toBe(3);
+});
