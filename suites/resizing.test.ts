@@ -24,7 +24,7 @@ test.for(isThorough ? SOUND : SOUND.slice(0, 1))(
   async ({ style, from, to }, { verify }) => {
     const report = await verify(resized(from, to, style, "none"));
     expect(report).toSurviveEveryCrash();
-    expect(report.summary).toContain("the live state and loss");
+    expect(report.summary).toContain("the live state, loss");
     expect(report.notes.join()).not.toMatch(/Not compared|not looked for/);
   },
 );
@@ -54,7 +54,7 @@ test.runIf(isThorough)(
   async ({ verify }) => {
     const report = await verify(resized(2, 1, "ddp", "none", "local-batch"));
     expect(report).toSurviveEveryCrash();
-    expect(report.notes.join()).toMatch(/Not compared, .*: loss and the weights after the first update/);
+    expect(report.notes.join()).toMatch(/Not compared, .*: loss, the weights after the first update/);
   },
 );
 

@@ -30,16 +30,16 @@ else:
   expect(findings).toContainEqual(expect.objectContaining({ circumstance: "a kill during a save" }));
 });
 
-test("a file that is empty until FICLONE fills it is a crash point", async ({ verify, folder }) => {
-  // Few file systems can clone. The call is held whether or not it then works.
-  const before = "import contextlib, fcntl";
-  const save = `publish(s, "source")
-with open(folder / "source") as source, open(folder / "state", "w") as target, contextlib.suppress(OSError):
-    fcntl.ioctl(target, 0x40049409, source.fileno())
-publish(s)`;
-  const cwd = await folder({ "train.py": programOf({ before, save }) });
-  const { points } = await verify({ cwd, command: COMMAND, exhaustive: true });
-  expect(points.map(({ description }) => description).join("\n")).toMatch(/before a write to state\b/);
+test("the state before a call of FICLONE is a crash point", async ({ verify, folder }) => {
+  // Few file systems can clone, so the call is made to fail. No other call lies between the two writes to the map.
+  const save = `publish(s)
+with open(folder / "state", "r+b") as file, mmap.mmap(file.fileno(), 0) as view:
+    view[:1] = b"?"
+    with contextlib.suppress(OSError): fcntl.ioctl(file, FICLONE := 0x40049409, -1)
+    view[:1] = b"{"`;
+  const cwd = await folder({ "train.py": programOf({ before: "import contextlib, fcntl, mmap", save }) });
+  const { findings } = await verify({ cwd, command: COMMAND });
+  expect(findings).toMatchObject([{ id: "restart-failed after a kill during a save" }]);
 });
 
 test("a process whose memory cannot be read is reported as not covered", async ({ spotcheck, folder }) => {

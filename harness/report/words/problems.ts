@@ -120,6 +120,8 @@ export function describeCause(cause: Cause): string {
       return `Nothing was saved after ${cause.signal}. Handle it, and check that any launcher or shell passes it on. SageMaker's toolkit does not.`;
     case "signal in a save":
       return `The signal is handled well between steps, but not while a save is under way. ${SET_A_FLAG}`;
+    case "unlike other saves":
+      return `The usual saves restore this, so the signal's is made at another point of the step, or holds less. ${SET_A_FLAG}`;
     case "signal in a step":
       return `The signal's save is made in the middle of a step or an accumulation window. ${SET_A_FLAG}`;
     case "ranks stop apart":

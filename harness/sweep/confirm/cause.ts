@@ -15,6 +15,7 @@ export type Cause =
   | { is: "unfinished save" | "partly synced" | "second resume" | "reads nothing" }
   | { is: "no save on the signal"; signal: string }
   | { is: "signal in a save" | "signal in a step" | "ranks stop apart" | "pointer of the handler" }
+  | { is: "unlike other saves" }
   | { is: "two saves"; fresh: string; old: string }
   | { is: "old save gone" | "old save forgotten"; path: string }
   | { is: "older save read"; read: string; unread: string }
@@ -67,7 +68,10 @@ function causeAfterSignal(suspect: Suspect, read: Trace["read"], scene: Scene): 
   if (moment.during === "a save" && isSoundBetweenSteps) return { is: "signal in a save" };
   const hasDropped = inspection.state?.lost.some(({ how }) => how === "dropped");
   if (hasDropped || (moment.during && isSoundBetweenSteps)) return { is: "signal in a step" };
-  return causeAfterSave(suspect, read, scene);
+  const usual = scene.inspections.filter((each, index) => each && scene.points[index]?.circumstance === "any kill");
+  const areUsualSavesSound = usual.some((each) => each?.resumed) && usual.every((each) => !each?.problem);
+  const isUnlike = areUsualSavesSound && Boolean(inspection.state?.lost.length);
+  return causeAfterSave(suspect, read, scene) ?? (isUnlike ? { is: "unlike other saves" } : undefined);
 }
 
 /** A cache is sought too, so the file must be written as saves are, or be named by the error. */
