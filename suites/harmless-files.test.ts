@@ -328,6 +328,6 @@ test.for(TRACED)("no secret reaches a report, a history or a replay, %s", async 
   });
   expect([exitCode, written.stdout, /Hidden\d|ghp_/.test(all)], all).toEqual([1, "", false]);
   expect(all).toMatch(/needs +SPOTCHECK_SECRET_1/);
-  const replayed = await spotcheck(["replay", / replay (\/\S+)$/m.exec(all)?.[1] ?? ""], { cwd, system });
+  const replayed = await spotcheck(["replay", / replay (\S+)$/m.exec(all)?.[1] ?? ""], { cwd, system });
   expect(replayed.all).toContain("Put it in the variable SPOTCHECK_SECRET_");
 });

@@ -1,5 +1,7 @@
 import fc from "fast-check";
+import { readHistory } from "spotcheck";
 import { expect } from "spotcheck/vitest";
+import { glob } from "tinyglobby";
 import { gistOf } from "../fixtures/exhaustive.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { test } from "../fixtures/programs.ts";
@@ -74,7 +76,14 @@ test.for(fc.sample(shapes, { seed: 3, numRuns: isThorough ? 48 : 5 }))(
 test("a stale lock is waited for in full once, and again to confirm it", async ({ verify, folder }) => {
   const before = 'while (folder / "lock").exists(): time.sleep(0.1)\n(folder / "lock").touch()';
   const cwd = await folder({ "train.py": programOf({ before, after: '(folder / "lock").unlink()' }) });
-  const report = await verify({ cwd, command: COMMAND });
-  expect(report.findings).toMatchObject([{ id: "hang after any kill" }]);
-  expect(report.crashPointsInferred).toBeGreaterThan(report.crashPointsTried ?? Infinity);
+  const { findings, evidence } = await verify({ cwd, command: COMMAND, jobs: 1 });
+  expect(findings).toMatchObject([{ id: "hang after any kill" }]);
+
+  const files = await glob("histories/*-{restart,confirm}.jsonl", { cwd: evidence, absolute: true });
+  const waits = (await Promise.all(files.sort().map((file) => readHistory(file)))).flatMap(({ events }) =>
+    events.flatMap(({ type, at }) => (type === "cut-off" ? at - (events[0]?.at ?? 0) : [])),
+  );
+  const [first = 0, ...later] = waits;
+  expect(later.filter((wait) => wait > 0.9 * first)).toHaveLength(1);
+  expect(later.length).toBeGreaterThan(2);
 });

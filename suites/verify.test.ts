@@ -54,6 +54,7 @@ describe("no false alarms", () => {
     expect(report.notes).toEqual([
       "Left out, because they follow the clock or the process: step_time.",
       "Judged within their noise, because two runs from one state differ: noise.",
+      expect.stringMatching(/^Tried \d+ crash points, and inferred/),
     ]);
     expect(report.summary).toMatch(
       /^No findings at \d+ crash points\. \d+ restarts .* matched on loss, over 6 steps\.$/,
@@ -238,7 +239,7 @@ test("a PyTorch loop that saves in place is caught, and one that renames is not"
 
 test("--preview shows the live state and the saved keys of a program that prints nothing", async ({ cli, folder }) => {
   const { stdout } = await cli(await folder({}), ["--preview", "--", ...losing("none", "silent").command]);
-  expect(stdout).toMatch(/Live state, at 12 updates:\n +weights .*model.*optimizer .*exp_avg.*state\.pt +model/s);
+  expect(stdout).toMatch(/Live state, at 12 updates:\n +weights .*model.*optimizer .*exp_avg.*state\.pt .*model/s);
 });
 
 test("--preview shows the steps, values and saves of one run", async ({ cli, folder }) => {
@@ -285,7 +286,7 @@ test("verify is exported, and every run of a sweep has a history", async ({ fold
   const report = await exportedVerify({ cwd, command }, { settings: { evidenceDir: scratch } });
   const names = readdirSync(join(report.evidence, "histories"));
   expect(report.verdict).toBe("pass");
-  expect(names.filter((name) => name.includes("restart"))).toHaveLength(report.crashPoints);
+  expect(names.filter((name) => name.includes("restart"))).toHaveLength(report.crashPointsTried ?? 0);
   const recorded = await readHistory(join(report.evidence, "histories", "002-recorded.jsonl"));
   const told = recorded.events.flatMap((event) =>
     event.type === "output" ? "line" : event.type === "state-changed" ? "change" : [],

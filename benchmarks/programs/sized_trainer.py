@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments, set_seed
+from transformers.trainer_utils import get_last_checkpoint
 
 SHAPES: dict[str, Any] = {
     "150mb": {"vocab_size": 12_000, "n_positions": 16, "n_embd": 512, "n_layer": 2, "n_head": 8},
@@ -36,4 +37,6 @@ rows: Any = [{"input_ids": tokens, "labels": tokens} for tokens in torch.randint
 arguments = TrainingArguments(
     str(folder), logging_steps=1, per_device_train_batch_size=4, use_cpu=True, report_to=[], **schedule
 )
-Trainer(model, arguments, train_dataset=rows).train(resume_from_checkpoint=last_whole_checkpoint(folder))
+# The larger one has the stock fault, which ends many restarts early.
+resume_from = last_whole_checkpoint(folder) if size == "150mb" else get_last_checkpoint(folder)
+Trainer(model, arguments, train_dataset=rows).train(resume_from_checkpoint=resume_from)

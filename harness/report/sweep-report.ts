@@ -50,7 +50,7 @@ export interface PointReport {
   circumstance: Circumstance;
   result: FindingKind | "sound" | "not confirmed" | "not run";
   /** Set if the result is another crash point's. */
-  inferredBy?: "what it reads" | "a like save" | "a failing stretch";
+  inferredBy?: "what it reads" | "a like save" | "a failing stretch" | "an unread stretch";
   evidence?: string;
   files: { path: string; size?: number }[];
 }

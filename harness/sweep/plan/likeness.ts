@@ -5,15 +5,18 @@ import type { Save } from "./saves.ts";
 /** Files may be named by their content or at random. */
 const withoutNames = (sort: string) => sort.replace(/[#a-f]{12,}/g, "#");
 
-/** For each moment of a save, given as their sorts: what it shares with the same moment of a like save. */
+/**
+ * For each moment of a save, given as their sorts: what it shares with the same moment of a like save. That is the calls
+ * which led to it, so a last save that goes on to write a final model is like the others until it does.
+ */
 export function likenessesOf({ changes }: Save, sorts: string[]): string[] {
   const plain = sorts.map(withoutNames);
-  const calls = plain.filter((sort, index) => sort !== plain[index - 1]);
-  // Threads write in any order.
-  const isOrdered = !changes.some(({ background }) => background);
-  const shape = digestOf(String(isOrdered ? calls : [...new Set(calls)].sort()));
+  // Threads write in any order, so their saves are alike only as wholes.
+  const unordered = changes.some(({ background }) => background) && digestOf(String([...new Set(plain)].sort()));
   const counts = new Map<string, number>();
-  const moments = plain.slice(0, -1).map((sort) => {
+  let shape = "";
+  const moments = plain.map((sort, index) => {
+    if (sort !== plain[index - 1]) shape = unordered || digestOf(shape + sort);
     counts.set(sort, (counts.get(sort) ?? 0) + 1);
     return `${shape} ${sort} ${counts.get(sort)}`;
   });
@@ -22,5 +25,8 @@ export function likenessesOf({ changes }: Save, sorts: string[]): string[] {
   const written = [...new Set(changes.flatMap(({ paths }) => paths))];
   // A save that lacks a part is smaller.
   const sizes = written.map((path) => `${patternOf(path)} ${Math.round(2 * Math.log2(1 + sizeOf(state.get(path))))}`);
-  return [...moments, `${shape} ${digestOf(withoutNames(String(sizes.filter((each) => !each.endsWith(" 0")))))}`];
+  return [
+    ...moments.slice(0, -1),
+    `${shape} ${digestOf(withoutNames(String(sizes.filter((each) => !each.endsWith(" 0")))))}`,
+  ];
 }

@@ -177,8 +177,8 @@ test("finished saves go first, spread over the run, and then one moment of each 
     "opened tmp 1",
     "writing tmp 1",
     "start undefined",
-    "settled 1",
-    "settled 3",
+    "settled 7",
+    "settled 11",
   ]);
   expect(order.at(-1)).toBe("writing tmp 0");
 });

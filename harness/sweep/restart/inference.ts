@@ -11,7 +11,7 @@ import type { Trials } from "./trials.ts";
 
 export interface Inference {
   /** Only the first is certain. Its state gets the other's run, and is judged by that as its own. */
-  by: "what it reads" | "a like save" | "a failing stretch";
+  by: "what it reads" | "a like save" | "a failing stretch" | "an unread stretch";
   /** The state whose result it takes. */
   from: string;
 }
@@ -21,6 +21,8 @@ export type Inferences = ReadonlyMap<string, Inference>;
 
 /** A fault may lie in the content of any one save, so each finished one is tried, up to this many. */
 const MOST_LIKE_SAVES = 128;
+
+const STRETCHES: (Inference["by"] | undefined)[] = ["a failing stretch", "an unread stretch"];
 
 export interface Grounds {
   points: readonly CrashPoint[];
@@ -50,7 +52,8 @@ export class Inferrer {
     return (
       this.#fromLikeSave(point, trials, known) ??
       this.#fromView(point, trials, known) ??
-      this.#fromStretch(point, trials)
+      this.#fromFailingStretch(point, trials) ??
+      this.#fromUnreadStretch(point, trials, known)
     );
   }
 
@@ -61,8 +64,7 @@ export class Inferrer {
   }
 
   #fromLikeSave(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
-    const isSettled = ({ stateId }: CrashPoint) =>
-      trials.has(stateId) || known.get(stateId)?.by === "a failing stretch";
+    const isSettled = ({ stateId }: CrashPoint) => trials.has(stateId) || STRETCHES.includes(known.get(stateId)?.by);
     const alike = point.likeness ? (this.#byLikeness.get(point.likeness) ?? []) : [];
     const model = alike.find((other) => isSettled(other) && this.#liesBetweenTheSame(point, other));
     if (!model) return undefined;
@@ -108,24 +110,56 @@ export class Inferrer {
   }
 
   /** Between two restarts that crash on one entry of the folder, any problem would be part of their finding. */
-  #fromStretch(point: CrashPoint, trials: Trials): Inference | undefined {
+  #fromFailingStretch(point: CrashPoint, trials: Trials): Inference | undefined {
     const crashes = (other: CrashPoint | undefined) =>
       trials.get(other?.stateId ?? "")?.every(({ code, cutOff }) => code !== 0 && !cutOff);
-    const isAnyKills = point.between?.some((index) => crashes(this.grounds.points[index]));
-    if (point.circumstance !== "a kill during a save" || isAnyKills) return undefined;
+    if (point.between?.some((index) => crashes(this.grounds.points[index]))) return undefined;
+    const stretch = this.#stretchAround(point, trials);
+    const [start] = stretch;
+    const isOneEntry = new Set(stretch.map(entryOf)).size === 1;
+    return start && crashes(start) && crashes(stretch.at(-1)) && isOneEntry
+      ? { by: "a failing stretch", from: start.stateId }
+      : undefined;
+  }
+
+  /**
+   * Between two restarts that did the same, and did no more than list the files in which the three states differ. Only a
+   * name that comes and goes within the stretch could then lead a restart elsewhere.
+   */
+  #fromUnreadStretch(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
+    const { commandOn } = this.grounds;
+    const stretch = this.#stretchAround(point, trials);
+    const [start] = stretch;
+    const end = stretch.at(-1);
+    if (!start || !end || !this.#seesStates(trials)) return undefined;
+    const isInBoth = (path: string) => start.state.has(path) && end.state.has(path);
+    const isInEither = (path: string) => start.state.has(path) || end.state.has(path);
+    const isTransient = (path: string) => (point.state.has(path) ? !isInEither(path) : isInBoth(path));
+    const deeds = [start, end].map(({ stateId, state }) => {
+      const [run] = trials.get(stateId) ?? [];
+      const isJudgedUnread = (path: string) => this.#isArtifact(path) && !run?.artifacts.get(path)?.written;
+      const view = run?.footprint && new View(state, run.footprint);
+      const isUnread = view?.isSameButForListings(point.state, (path) => isTransient(path) || isJudgedUnread(path));
+      return run && isUnread && commandOn(state) === commandOn(point.state) && deedsOf(run);
+    });
+    const from = known.get(start.stateId)?.from ?? start.stateId;
+    return deeds[0] && deeds[0] === deeds[1] ? { by: "an unread stretch", from } : undefined;
+  }
+
+  /** The moments of its save from the nearest one that was tried before it to the nearest after it, if there are both. */
+  #stretchAround(point: CrashPoint, trials: Trials): CrashPoint[] {
     const inSave = (this.#bySave.get(point.save) ?? []).filter(
-      ({ circumstance }) => circumstance === point.circumstance,
+      ({ circumstance }) => circumstance === "a kill during a save",
     );
     const place = inSave.indexOf(point);
     const first = inSave.findLastIndex(({ stateId }, index) => index < place && trials.has(stateId));
     const last = inSave.findIndex(({ stateId }, index) => index > place && trials.has(stateId));
-    const [start, end] = [inSave[first], inSave[last]];
-    const isOneEntry = new Set(inSave.slice(first, last + 1).map(entryOf)).size === 1;
-    return start && crashes(start) && crashes(end) && isOneEntry
-      ? { by: "a failing stretch", from: start.stateId }
-      : undefined;
+    return first < 0 || last < 0 ? [] : inSave.slice(first, last + 1);
   }
 }
+
+const deedsOf = ({ code, cutOff, read, curves }: Trace): string =>
+  JSON.stringify([code, cutOff, read, curves.map(({ points }) => points.map(({ position }) => position))]);
 
 export const entryOf = ({ moment }: CrashPoint): string | undefined =>
   "path" in moment ? patternOf(moment.path).split("/")[0] : "";

@@ -34,6 +34,14 @@ export class View {
 
   /** Whether the restart would have done just the same on another state. `matters` are paths that are judged unread. */
   isSameOn(other: State, matters: (path: string) => boolean = () => false): boolean {
+    const isListed = (path: string) =>
+      // A folder is listed by opening it.
+      this.#opened.has(parentOf(path)) && typeOf(this.state.get(path)) !== typeOf(other.get(path));
+    return this.isSameButForListings(other, (path) => matters(path) || isListed(path));
+  }
+
+  /** The same, but for the names that it would have found in the folders that it listed. */
+  isSameButForListings(other: State, matters: (path: string) => boolean): boolean {
     const tells = (path: string) => matters(path) || this.#tellsApart(path, this.state.get(path), other.get(path));
     return !this.#followsLink && !changedPaths(this.state, other).some(tells);
   }
@@ -41,8 +49,7 @@ export class View {
   #tellsApart(path: string, own: Entry | undefined, other: Entry | undefined): boolean {
     if (isObject(path) || this.#opened.has(path) || lineOf(path).some((each) => this.#moved.has(each))) return true;
     const isOtherType = typeOf(own) !== typeOf(other);
-    // A folder is listed by opening it.
-    if (isOtherType && (this.#opened.has(parentOf(path)) || this.#passed.has(path))) return true;
+    if (isOtherType && this.#passed.has(path)) return true;
     if (this.#looked.has(path) && (isOtherType || sizeOf(own) !== sizeOf(other))) return true;
     const standsInTheWay = (entry: Entry | undefined) => entry?.type === "folder" || entry?.type === "link";
     return this.#replaced.has(path) && (standsInTheWay(own) || standsInTheWay(other));
