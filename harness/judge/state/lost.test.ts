@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { EXACT, type Moment, momentAt, updatesFrom } from "../../../fixtures/unit/updates.ts";
+import type { Update } from "../../history/inside.ts";
 import { bearsOnSteps, lostIn } from "./lost.ts";
 
 const START = 4;
@@ -37,6 +38,19 @@ test.for<[string, Change, string[]]>([
   ["the optimizer, beside a count", () => ({ "opt.exp_avg": 1, waited: 0 }), ["optimizer opt.exp_avg different"]],
 ])("a restart that lost %s", ([, change, expected]) => {
   expect(named(change)).toEqual(expected);
+});
+
+test("a generator is in use if it is drawn from once for each round of several optimizers", () => {
+  const ofTwoOptimizers = (updates: Update[]) =>
+    updates.map((update) => {
+      const rates = update.values.filter(({ role }) => role === "rate");
+      return { ...update, values: [...update.values, ...rates.map((rate) => ({ ...rate, name: "critic.lr" }))] };
+    });
+  const reference = ofTwoOptimizers(updatesFrom(0, (index) => ({ torch: Math.floor(index / 2) })));
+  const run = ofTwoOptimizers(updatesFrom(START, () => ({ torch: 0, "numpy.random": 1 })));
+  expect(lostIn({ reference, run, start: START, parting: 1, scale: EXACT })).toMatchObject([
+    { part: "random", keys: ["torch"], how: "as at the start" },
+  ]);
 });
 
 test("a plain variable is named only if the restart is right at first", () => {

@@ -20,7 +20,7 @@ export interface Lost {
     | "reordered";
   /** Whose values it has instead, if they are `swapped`. */
   instead?: string;
-  /** How many tensors each key has. */
+  /** How many tensors each key has, if they all have as many. */
   tensors?: number;
   rank?: number;
   /** By these, what it should have had can be found in a checkpoint. */
@@ -102,7 +102,7 @@ function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint
         how,
         keys: values.map(({ name }) => name),
         instead: other && swappedFor(telling, other, wanted),
-        tensors: telling.count,
+        tensors: values.every(({ count }) => count === telling.count) ? telling.count : undefined,
         marks: telling.marks,
         marksOfOtherUpdates: course.filter((mark) => !telling.marks?.includes(mark)),
         sizes: part === "other" ? sizesAtSave(telling, other, overlap) : undefined,
@@ -145,10 +145,13 @@ function lostSchedule(overlap: Overlap): Lost[] {
 
 /** A generator that training does not draw from may be in any state. */
 function lostRandom(overlap: Overlap, areBatchesWrong: boolean): Lost[] {
-  const { reference } = overlap;
+  const { reference, start } = overlap;
   const statesOf = (value: Fingerprint) =>
     new Set(reference.flatMap(({ values }) => counterpartOf(value, values)?.digest ?? []));
-  const isUsed = (value: Fingerprint) => statesOf(value).size > (areBatchesWrong ? 1 : reference.length / 2);
+  // Optimizers that take turns, as a GAN's do, each make an update from one round of draws.
+  const optimizers = reference[start]?.values.filter(({ role }) => role === "rate").length || 1;
+  const rounds = reference.length / optimizers;
+  const isUsed = (value: Fingerprint) => statesOf(value).size > (areBatchesWrong ? 1 : Math.max(1, rounds / 2));
   return lostAtStart("random", overlap, isUsed);
 }
 
