@@ -250,6 +250,19 @@ test("a last digit that flickers between undisturbed runs may do so in a restart
   expect(verdict(flickering(RESUMED, 6))).toMatch(/^diverged/);
 });
 
+test.for([
+  ["operation_id", "pass"],
+  ["threadId", "pass"],
+  ["shard_id", "diverged"],
+])("a count named %s that starts again with the process: %s", ([name, expected]) => {
+  const counting = (steps: number[]) =>
+    printing(
+      steps,
+      beside((step) => `${name}=${3 * steps.indexOf(step) + 2}`),
+    );
+  expect(verdict(counting(RESUMED), {}, counting(STEPS))).toContain(expected);
+});
+
 test("a clock is what moves when the run is slowed, whatever it is called", () => {
   const timed = (steps: number[], name: string, pace: number) =>
     printing(

@@ -28,6 +28,10 @@ export const isNamedAsGauge = (series: Series): boolean =>
       /^(time|timestamp|runtime|elapsed|duration|took|dt|secs?|seconds?|ms|throughput|speed|[tfs]ps|mfu|t?flops|mem|memory|pid)$/,
     ));
 
+/** A library numbers its threads and operations afresh in each process. That looks just like a lost count of batches. */
+export const isNamedAsHandle = ({ name }: Series): boolean =>
+  /(^| )(op|operation|request|call|thread|process|session|connection|trace) id$/.test(wordsOf(name).join(" "));
+
 /** An evaluation is of the model as it is now, and so is never a mean over the steps since the restart. */
 export const isNamedAsEvaluation = ({ name, label = "" }: Series): boolean =>
   hasWord(`${label} ${name}`, /^(val|valid|validation|eval|evaluation|test|dev)$/);

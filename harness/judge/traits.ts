@@ -1,7 +1,14 @@
 import type { Series } from "../history/reader/curve.ts";
 import { followsSlowing, isTimestamp, type Repeats, tracksTime } from "./clocks.ts";
 import type { Comparison } from "./evidence.ts";
-import { isNamedAsEvaluation, isNamedAsGauge, isNamedAsResult, isNamedAsSchedule, isNamedAsSummary } from "./names.ts";
+import {
+  isNamedAsEvaluation,
+  isNamedAsGauge,
+  isNamedAsHandle,
+  isNamedAsResult,
+  isNamedAsSchedule,
+  isNamedAsSummary,
+} from "./names.ts";
 import {
   distance,
   largest,
@@ -141,7 +148,7 @@ function noiseOf({ reference, second, repeats }: Observed, isSeeded: boolean, pr
 
 function isClock(observed: Observed, isUnsteady: boolean): boolean {
   const { series, reference, repeats } = observed;
-  if (isTimestamp(reference)) return true;
+  if (isTimestamp(reference) || isNamedAsHandle(series)) return true;
   const slowedAndExact = repeats.some(({ normal, slowed }) => {
     const pairs = paired(normal[0], slowed[0]);
     return pairs.length > 0 && pairs.every(([a, b]) => distance(a, b) === 0);
