@@ -27,6 +27,11 @@ const LAYOUTS = {
     torn: 'publish(0, f"{step:03}/done"); publish(saved, f"{step:03}/state")',
     load: `read(pathlib.Path(${NEWEST.replace("GLOB", "*/done")}).with_name("state"))`,
   },
+  "folders that are renamed": {
+    save: 'publish(0, "new/notes"); publish(saved, "new/state"); (folder / "new").rename(folder / f"{step:03}")',
+    torn: 'publish(0, f"{step:03}/notes"); publish(saved, f"{step:03}/state")',
+    load: `shutil.rmtree(folder / "new", ignore_errors=True) or read(pathlib.Path(${NEWEST.replace("GLOB", "*/notes")}).with_name("state"))`,
+  },
   "a pointer": {
     save: 'publish(saved, f"state-{step}"); publish(f"state-{step}", "latest")',
     torn: 'publish(f"state-{step}", "latest"); publish(saved, f"state-{step}")',

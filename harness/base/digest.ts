@@ -1,10 +1,20 @@
 import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
-import { pipeline } from "node:stream/promises";
+import { open } from "node:fs/promises";
 
-/** SHA-256, in hexadecimal. */
-export async function digestOfFile(file: string): Promise<string> {
+const PIECE_BYTES = 2 ** 20;
+
+/** SHA-256, in hexadecimal. A stream allocates a buffer for each piece, which for checkpoints costs more than the hash. */
+export async function digestOfFile(path: string): Promise<string> {
   const hash = createHash("sha256");
-  await pipeline(createReadStream(file), hash);
-  return hash.digest("hex");
+  const file = await open(path);
+  try {
+    const buffer = Buffer.allocUnsafe(Math.min(PIECE_BYTES, (await file.stat()).size + 1));
+    for (;;) {
+      const { bytesRead } = await file.read(buffer);
+      if (bytesRead === 0) return hash.digest("hex");
+      hash.update(buffer.subarray(0, bytesRead));
+    }
+  } finally {
+    await file.close();
+  }
 }

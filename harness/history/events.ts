@@ -37,7 +37,13 @@ export const fingerprintSchema = z.object({
 const paths = z.array(text);
 
 /** The paths of its checkpoint that a run touched, by how much that could have told it. */
-const footprintSchema = z.object({ opened: paths, looked: paths, replaced: paths, moved: paths });
+const footprintSchema = z.object({
+  opened: paths,
+  looked: paths,
+  replaced: paths,
+  moved: paths,
+  cleared: paths.optional(),
+});
 export type Footprint = z.output<typeof footprintSchema>;
 
 export const eventSchema = z.discriminatedUnion("type", [

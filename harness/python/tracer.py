@@ -21,7 +21,7 @@ from sharing import make_private
 from trap import ORIGINALS, SOURCES, numbered_calls, watch_exit
 
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
-PROT_WRITE = 2
+PROT_WRITE, AT_REMOVEDIR = 2, 0x200
 
 
 class Tracer:
@@ -122,6 +122,9 @@ class Tracer:
             self.footprint.note_open(relative, flags)
         else:
             self.note_footprint(name, kind, paths)
+            removes_folder = name == "rmdir" or (name == "unlinkat" and arguments[2] & AT_REMOVEDIR)
+            if removes_folder and relative and is_empty_folder(as_seen_by(thread, path)):
+                self.footprint.note_folder_removed(relative)
         if self.markers and flags & os.O_DIRECTORY and relative is not None:
             names = self.markers.lay_in(as_seen_by(thread, path))
             self.ledger.seen["markers"].update(os.path.join(relative, each) for each in names)
@@ -186,6 +189,13 @@ class Tracer:
                 is_background = f"Tgid:\t{thread}\n" not in status.read()
             keeps_bytes = keeps_bytes and not self.ledger.seen["mapped"]
             self.pause(kind=kind, path=within[0], background=is_background, keepsBytes=keeps_bytes)
+
+
+def is_empty_folder(path: str) -> bool:
+    try:
+        return not os.listdir(path)
+    except OSError:
+        return False
 
 
 def as_seen_by(thread: int, path: str) -> str:

@@ -33,3 +33,13 @@ test("a run that deletes nothing sets no limit", () => {
 test("a restart that saves into a folder of its own leaves the old one alone", () => {
   expect(compareKept(keeping([...sharded(0, 1, 2), ...sharded(1, 4, 5)]), limited, EXACT, true)).toBeUndefined();
 });
+
+test("a checkpoint whose files have random names is not missed, unless it is gone", () => {
+  const reference = keeping(["8/data/4fa9c0", "8/index", "12/index"]);
+  const restartWith = (...restored: string[]) => ({
+    ...keeping(["12/index"]),
+    kept: { paths: [...restored, "12/index"] },
+  });
+  expect(compareKept(restartWith("8/data/be12d7", "8/index"), reference, EXACT, true)).toBeUndefined();
+  expect(compareKept(restartWith(), reference, EXACT, true)).toMatchObject({ missing: ["8/data/4fa9c0", "8/index"] });
+});

@@ -1,5 +1,5 @@
 // Which checkpoints a restart ends with.
-import { basename } from "node:path";
+import { basename, dirname } from "node:path";
 import { groupBy } from "../../base/group-by.ts";
 import { patternOf } from "../../base/names.ts";
 import type { Inside } from "../../history/inside.ts";
@@ -40,7 +40,13 @@ function compareNames(run: Inside, reference: Inside, scale: Scale): KeptDiffers
   const kept = [...run.kept.paths.filter((path) => sorts.has(patternOf(path))), ...links.map(asText)];
   const known = [...reference.kept.paths, ...pointers.map(asText)];
   const extra = kept.filter((each) => !known.includes(each));
-  const missing = [...saved, ...pointers.map(asText)].filter((each) => !kept.includes(each));
+  // A save that an earlier life wrote may hold the same under names that were drawn at random.
+  const knownSorts = new Set(known.map(patternOf));
+  const strangers = run.kept.paths.filter((path) => !knownSorts.has(patternOf(path)));
+  const hasOtherName = (path: string) =>
+    dirname(path) !== "." && strangers.some((each) => dirname(each) === dirname(path));
+  const wanted = [...saved.filter((path) => !hasOtherName(path)), ...pointers.map(asText)];
+  const missing = wanted.filter((each) => !kept.includes(each));
   return extra.length + missing.length > 0 ? { kind: "diverged", subject: "kept", extra, missing } : undefined;
 }
 

@@ -158,8 +158,11 @@ export class Inferrer {
   }
 }
 
-const deedsOf = ({ code, cutOff, read, curves }: Trace): string =>
-  JSON.stringify([code, cutOff, read, curves.map(({ points }) => points.map(({ position }) => position))]);
+function deedsOf({ code, cutOff, read = [], footprint, curves }: Trace): string {
+  // In a folder that it cleared, it read only what it had written there itself.
+  const restored = read.filter((path) => !footprint?.cleared?.some((folder) => path.startsWith(`${folder}/`)));
+  return JSON.stringify([code, cutOff, restored, curves.map(({ points }) => points.map(({ position }) => position))]);
+}
 
 export const entryOf = ({ moment }: CrashPoint): string | undefined =>
   "path" in moment ? patternOf(moment.path).split("/")[0] : "";
