@@ -1,6 +1,6 @@
 import { groupBy } from "../../base/group-by.ts";
 import { positionOf } from "./axis.ts";
-import { readingsFor, type SourceDialect, speakerOf } from "./dialect.ts";
+import { isFrom, readingsFor, type SourceDialect, speakerOf } from "./dialect.ts";
 import { BARS, formOf, namesOf, shapeOf } from "./reading.ts";
 import type { Placed } from "./readings.ts";
 
@@ -85,7 +85,7 @@ export class CurveBuilder {
     const { dialect } = this;
     const shape = this.renamed.get(shapeOf(reading)) ?? shapeOf(reading);
     if (shape === dialect.heading) this.#headings.set(reading.host, reading.counters.epoch);
-    if (reading.source !== dialect.source || !dialect.shapes.has(shape)) return;
+    if (!isFrom(dialect.source, reading) || !dialect.shapes.has(shape)) return;
     if (dialect.settings.has(formOf(reading))) return;
     if (dialect.closing.has(formOf(reading))) {
       this.#addValues(this.closing, reading, shape, false);
@@ -131,7 +131,8 @@ export class CurveBuilder {
   }
 
   #addValues(into: Values, reading: Placed, shape: string, replaces: boolean): void {
-    const { source, rank, host } = reading;
+    const { rank, host } = reading;
+    const { source } = this.dialect;
     const { ruler } = this.dialect.shapes.get(shape) ?? {};
     const label = shape === this.dialect.main ? undefined : reading.label;
     for (const [name, value] of reading.values) {

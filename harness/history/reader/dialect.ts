@@ -30,7 +30,8 @@ export type Dialect = SourceDialect[];
 /** Of an undisturbed run, since a sweep holds all its restarts' values. */
 const MOST_VALUES = 100_000;
 
-export function learnDialect(readings: Placed[], mostValues = MOST_VALUES): Dialect {
+export function learnDialect(all: Placed[], mostValues = MOST_VALUES): Dialect {
+  const readings = withNamesakesApart(all);
   const sources = [...groupBy(readings, ({ source }) => source)].flatMap(([source, own]) => {
     if (source !== UPDATES && own.reduce((sum, { values }) => sum + values.length, 0) > mostValues)
       throw new InputError(
@@ -44,10 +45,24 @@ export function learnDialect(readings: Placed[], mostValues = MOST_VALUES): Dial
   return used.sort((a, b) => standingOf(b) - standingOf(a));
 }
 
+/** Such as `train/stats.json` and `val/stats.json`. */
+function withNamesakesApart(readings: Placed[]): Placed[] {
+  const hasNamesakes = (own: Placed[]) => new Set(own.map(({ longSource }) => longSource)).size > 1;
+  const shared = [...groupBy(readings, ({ source }) => source)].flatMap(([source, own]) =>
+    hasNamesakes(own) ? source : [],
+  );
+  return readings.map((each) =>
+    shared.includes(each.source) ? { ...each, source: each.longSource ?? each.source } : each,
+  );
+}
+
+export const isFrom = (source: string, reading: Reading): boolean =>
+  reading.source === source || reading.longSource === source;
+
 /** Bars also get the printed lines that have no values, since one of those may announce their epoch. */
 export function readingsFor(source: string, readings: Placed[]): Placed[] {
   return readings.filter((reading) => {
-    if (source !== BARS) return reading.source === source;
+    if (source !== BARS) return isFrom(source, reading);
     return reading.source === BARS ? reading.values.length > 0 : reading.source === LINES && isHeading(reading);
   });
 }

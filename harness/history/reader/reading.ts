@@ -20,6 +20,8 @@ export type NamedValue = [name: string, value: number | null];
 export interface Reading {
   /** Readings of one source are in step with each other: the printed lines, the bars, or one metric file. */
   source: string;
+  /** A metric file with its folders, which is its source where a run has several files of one name. */
+  longSource?: string;
   /** The words before the first number, which tell a test line from a training line. */
   label: string;
   /** What may say how far the run is: `epoch`, `step`, `iter`, or `count` for a bare `[3/10]`. */

@@ -1,4 +1,4 @@
-import { basename } from "node:path";
+import { basename, dirname } from "node:path";
 import { type EventOf, eventsOf, type History, type HistoryEvent } from "../events.ts";
 import { type OutputReader, outputReader } from "./output.ts";
 import { LINES, type Reading, sortValues, UPDATES } from "./reading.ts";
@@ -42,9 +42,12 @@ export function readingsOf(history: History, usesReportedSteps = hasOnlyReported
 
 export function rowReading({ file, format, values, carried }: Omit<EventOf<"metric-row">, "at">): Reading {
   const isEvents = format === "TensorBoard";
+  // A restart often logs into a new folder, and under a name with another time in it.
+  const name = basename(file).replace(/\d{3,}/g, "#");
+  const folders = dirname(file).split("/");
   return {
-    // A restart often logs into a new folder, and under a name with another time in it.
-    source: isEvents ? format : basename(file).replace(/\d{3,}/g, "#"),
+    source: isEvents ? format : name,
+    longSource: isEvents ? undefined : [...folders.filter((folder) => !/\d|^\.$/.test(folder)), name].join("/"),
     // Each of TensorBoard's tags counts its steps in its own way.
     label: isEvents ? (Object.keys(values).find((name) => name !== "step") ?? "") : "",
     format,
