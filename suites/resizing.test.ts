@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import type { VerifyOptions } from "spotcheck";
 import { expect, test } from "spotcheck/vitest";
-import { isThorough } from "../fixtures/thorough.ts";
+import { isThorough, sampleOf } from "../fixtures/thorough.ts";
 
 const SCRIPT = join(import.meta.dirname, "../fixtures/resizing/any_size.py");
 
@@ -41,22 +41,22 @@ test("a new rank whose optimizer is empty is named", async ({ verify }) => {
     expect(await execa(findings[0]?.replay ?? "", { shell: true, reject: false })).toMatchObject({ exitCode: 1 });
 });
 
-test.runIf(isThorough).for([
-  { from: 2, to: 1, how: "repeats" },
-  { from: 1, to: 2, how: "skips" },
-])("a data position that is kept for each rank $how samples", async ({ from, to, how }, { verify }) => {
+test.for(
+  sampleOf([
+    { from: 1, to: 2, how: "skips" },
+    { from: 2, to: 1, how: "repeats" },
+  ]),
+)("a data position that is kept for each rank $how samples", async ({ from, to, how }, { verify }) => {
   const { findings } = await verify(resized(from, to, "ddp", "position"));
   expect(findings).toMatchObject([{ id: "diverged after any kill", lost: { details: expect.stringContaining(how) } }]);
 });
 
-test.runIf(isThorough)(
-  "where the global batch changes, the report says what could not be compared",
-  async ({ verify }) => {
+if (isThorough)
+  test("where the global batch changes, the report says what could not be compared", async ({ verify }) => {
     const report = await verify(resized(2, 1, "ddp", "none", "local-batch"));
     expect(report).toSurviveEveryCrash();
     expect(report.notes.join()).toMatch(/Not compared, .*: loss, the weights after the first update/);
-  },
-);
+  });
 
 test("the two options are refused where they can have no effect", async ({ verify }) => {
   await expect(verify({ command: ["true"], ranks: 2 })).rejects.toThrow("--ranks needs {ranks}");
