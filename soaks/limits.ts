@@ -15,7 +15,7 @@ const SPEC_FILES: [string, string, RegExp][] = [
   ["one full of brackets", fill("["), /nests deeper than 32/],
   ["one full of nested lists", fill("- "), /nests deeper than 32/],
   ["one full of keys", lines(36_000, (index) => `${index}:`), /unknown field/],
-  ["one full of the same key", fill("a:\n"), /must be unique/],
+  ["one full of the same key", fill("a:\n"), /is given twice/],
   ["one full of anchors", `x-a: &a 1\nx-b: [${fill("*a,")}]`, /may expand 1000 times/],
   [
     "one whose aliases multiply",

@@ -210,6 +210,48 @@ test("a mistake gets its file, line, field and the nearest name", async ({ run }
   );
 });
 
+test("a shell block runs as a shell would run it", async ({ run }) => {
+  const spec = `
+    jobs:
+      train:
+        command: |
+          if true; then
+            echo first
+            sh -c "exit 7"
+          fi`;
+  expect(await run({ "spotcheck.yml": spec })).toMatchObject({ exitCode: 1, all: expect.stringContaining("code 7") });
+});
+
+test.for([
+  { why: "its command fails", job: "{ command: 'false', verify: true }", exitCode: 1, says: "FAIL a" },
+  { why: "it cannot be judged", job: "{ command: 'true', verify: true }", exitCode: 3, says: "INCONCLUSIVE a" },
+  {
+    why: "its baseline is missing",
+    job: "{ command: 'true', verify: { baseline: none } }",
+    exitCode: 2,
+    says: "ERROR a",
+  },
+  {
+    why: "its folder cannot be made",
+    job: "{ command: 'true', checkpointDir: bin/sbatch/a }",
+    exitCode: 2,
+    says: "ERROR a",
+  },
+  {
+    why: "SLURM refuses it",
+    job: "{ command: 'true' }",
+    flags: ["--slurm"],
+    exitCode: 2,
+    says: "did not take the job",
+  },
+])("run exits with $exitCode if $why", async ({ job, flags, exitCode, says }, { run }) => {
+  const files = {
+    "spotcheck.yml": `jobs: { a: ${job} }`,
+    "bin/sbatch": "#!/bin/sh\necho 'sbatch: error: invalid partition specified' >&2; exit 1",
+  };
+  expect(await run(files, flags)).toMatchObject({ exitCode, all: expect.stringContaining(says) });
+});
+
 test("a spec's jobs become vitest tests, and verify sweeps one", async ({ project, machine }) => {
   const job = (which: "sound" | "broken") => ({
     command: [machine.python, ...twin("torn-file", which).command.slice(1)].join(" "),

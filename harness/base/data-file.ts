@@ -1,11 +1,12 @@
 import { open } from "node:fs/promises";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCounter } from "yaml";
-import { z } from "zod";
+import type { z } from "zod";
 import { InputError, messageOf } from "./errors.ts";
+import { fieldsAt } from "./known-fields.ts";
 import { suggest } from "./nearest.ts";
 import { explain } from "./validate.ts";
-import { parseYaml } from "./yaml-document.ts";
+import { lookalikesIn, parseYaml } from "./yaml-document.ts";
 
 const LARGEST_FILE = 256 * 1024;
 const MOST_PROBLEMS = 50;
@@ -52,7 +53,7 @@ export async function loadDataFile<Schema extends z.ZodType>(
       issue.code === "invalid_type" && issue.input == null ? "this field is required" : explain(issue),
     );
   });
-  throw new InputError(problems.slice(0, MOST_PROBLEMS).join("\n"));
+  throw new InputError([...lookalikesIn(text, path), ...problems.slice(0, MOST_PROBLEMS)].join("\n"));
 }
 
 /** Text as editors save it: UTF-8, or the encoding that its byte order mark names, with any line ends. */
@@ -89,23 +90,4 @@ function offsetOf(document: Document, field: PropertyKey[]): number | undefined 
     if (isNode(written)) offset = written.range?.[0];
   }
   return offset;
-}
-
-interface JsonSchema {
-  properties?: Record<string, JsonSchema>;
-  additionalProperties?: JsonSchema | boolean;
-  items?: JsonSchema;
-  anyOf?: JsonSchema[];
-}
-
-function fieldsAt(schema: z.ZodType, path: PropertyKey[]): string[] {
-  const choices = (node: JsonSchema | boolean | undefined): JsonSchema[] =>
-    typeof node === "object" ? (node.anyOf?.flatMap(choices) ?? [node]) : [];
-  const root = choices(z.toJSONSchema(schema, { io: "input", unrepresentable: "any" }) as JsonSchema);
-  const found = path.reduce(
-    (nodes, part) =>
-      nodes.flatMap((node) => choices(node.properties?.[String(part)] ?? node.items ?? node.additionalProperties)),
-    root,
-  );
-  return found.flatMap((node) => Object.keys(node.properties ?? {}));
 }

@@ -21,8 +21,18 @@ export class FaultNotFiredError extends SpotcheckError {}
 /** Only the local cloud can make this fault. Under vitest the test is skipped with this reason. */
 export class FaultUnavailableError extends SpotcheckError {}
 
-/** A newer trainer took the run over, so this one may no longer write to it. */
-export class FencedError extends SpotcheckError {}
+/** A newer trainer took the run over, so this one may no longer write to it. The error of its `fit` is one too. */
+export class FencedError extends SpotcheckError {
+  static override [Symbol.hasInstance](error: unknown): boolean {
+    const isOne = (each: unknown) => Object.prototype.isPrototypeOf.call(FencedError.prototype, Object(each));
+    return isOne(error) || (error instanceof SpotcheckError && isOne(error.cause));
+  }
+}
+
+/** The user's program failed by itself. To `verify` that is bad input, and to `run` a job that failed. */
+export class ProgramFailedError extends InputError {
+  override name = "InputError";
+}
 
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");

@@ -1,11 +1,17 @@
 import type { z } from "zod";
 import { InputError } from "./errors.ts";
+import { fieldsAt } from "./known-fields.ts";
+import { suggest } from "./nearest.ts";
 
 /** Parses a user's value, or throws one error that lists everything wrong with it. */
 export function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, subject: string): z.output<Schema> {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
-  const problems = parsed.error.issues.map((issue) => `  ${located(issue)}`);
+  const problems = parsed.error.issues.map((issue) => {
+    const known = issue.code === "unrecognized_keys" ? fieldsAt(schema, issue.path) : [];
+    const hints = "keys" in issue && known.length > 0 ? issue.keys.map((key) => suggest(key, known)) : [];
+    return `  ${[located(issue), [...new Set(hints)].join(" ")].filter(Boolean).join(". ")}`;
+  });
   throw new InputError(`Cannot use ${subject}:\n${problems.join("\n")}`);
 }
 

@@ -25,7 +25,27 @@ export function parseYaml(text: string, path: string, lines: LineCounter): Docum
   const described = errors
     .slice(0, MOST_SYNTAX_ERRORS)
     .map(({ offset, message }) => `${path}:${lines.linePos(offset).line}: ${message}`);
-  throw new InputError(described.join("\n"));
+  throw new InputError([...lookalikesIn(text, path), ...described].join("\n"));
+}
+
+const LOOKALIKES = [
+  {
+    pattern: /^[ -]*\u00a0|:\u00a0|\u00a0:|\u00a0$/,
+    message: "this line has a no-break space, as text from a web page may. Type a plain one",
+  },
+  {
+    pattern: /(^|\s)\/\/(\s|$)|^\s*\/[/*]|,\s*\/\//,
+    message: "// and /* start no comment here. Use # in YAML, and none in JSON",
+  },
+];
+
+/** For a file that was refused: the first line of each kind that looks right and is not. */
+export function lookalikesIn(text: string, path: string): string[] {
+  const lines = text.split("\n");
+  return LOOKALIKES.flatMap(({ pattern, message }) => {
+    const index = lines.findIndex((line) => pattern.test(line));
+    return index < 0 ? [] : `${path}:${index + 1}: ${message}`;
+  });
 }
 
 function nestsTooDeep(text: string): boolean {
@@ -51,7 +71,10 @@ function keyErrors(document: Document): { offset: number; message: string }[] {
         if (!isScalar(key) || typeof key.value === "symbol") continue;
         // 1 and "1" are two keys to YAML, and one to JavaScript.
         if (seen.has(String(key.value)))
-          errors.push({ offset: key.range?.[0] ?? 0, message: "Map keys must be unique" });
+          errors.push({
+            offset: key.range?.[0] ?? 0,
+            message: `"${String(key.value).slice(0, 100)}" is given twice. Remove one`,
+          });
         seen.add(String(key.value));
       }
     },

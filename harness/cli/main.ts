@@ -41,7 +41,7 @@ verify
   .passThroughOptions()
   .addHelpText(
     "after",
-    "\nExamples:\n  spotcheck verify -- python train.py\n  spotcheck verify -- python train.py --output_dir {checkpoint_dir}\n\nExit codes: 0 pass, 1 fail, 2 bad usage or input, 3 inconclusive",
+    "\nExamples:\n  spotcheck verify -- python train.py\n  spotcheck verify -- python train.py --output_dir {checkpoint_dir}\n\nExit codes: 0 pass, 1 fail, 2 bad input or a fault of the machine, 3 inconclusive",
   )
   .action(async (command, flags) => {
     process.exitCode = await (await import("./verify.ts")).verifyCommand(command, flags);
@@ -74,7 +74,7 @@ program
 
 program
   .command("init")
-  .description("write a first vitest config, a test and a small program for it")
+  .description("write a first test, for pytest or vitest, and a small program for it")
   .action(async () => (await import("./init.ts")).init());
 
 program
@@ -128,12 +128,20 @@ const isExpected = (error: unknown) =>
 // A reader such as `head` may leave early, and the work should still end in order.
 process.stdout.on("error", () => {});
 
+function tell(error: unknown): void {
+  maskError(error, [...secretsIn(process.env), ...secretsOfCommand(process.argv)]);
+  console.error(isExpected(error) ? `spotcheck: ${messageOf(error)}` : error);
+}
+
+// Node's own code for this is 1, which would say that the user's job failed.
+process.on("uncaughtException", (error) => {
+  tell(error);
+  process.exit(BAD_USAGE);
+});
+
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof CommanderError)) {
-    maskError(error, [...secretsIn(process.env), ...secretsOfCommand(process.argv)]);
-    console.error(isExpected(error) ? `spotcheck: ${messageOf(error)}` : error);
-  }
+  if (!(error instanceof CommanderError)) tell(error);
   process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : BAD_USAGE;
 }

@@ -2,6 +2,7 @@ import { statSync } from "node:fs";
 import { join } from "node:path";
 import { jobSweeper } from "../api/verify.ts";
 import { maskError, secretsIn } from "../base/secrets.ts";
+import { retireEvidence } from "../hosts/old-evidence.ts";
 import { newEvidenceFolder, readSettings } from "../model/settings.ts";
 import { describeJob, jobsJunit, jobsSummary } from "../report/jobs.ts";
 import { writeReport } from "../report/sweep-files.ts";
@@ -59,5 +60,7 @@ export async function runCommand(words: string[], { env = [], dryRun, slurm, jso
     writeReport(junit, jobsJunit(results)),
   ]);
   console.log(`\n${jobsSummary(results)}`);
-  return EXIT_CODES[verdict];
+  // A job's checkpoints are the user's, and are never removed.
+  if (results.every(({ checkpoints }) => !checkpoints?.startsWith(evidence))) await retireEvidence(evidence, settings);
+  return verdict !== "fail" && results.some(({ isError }) => isError) ? EXIT_CODES.error : EXIT_CODES[verdict];
 }

@@ -3,7 +3,7 @@ import { describeEvent } from "../report/sweep-events.ts";
 import { asText } from "../report/sweep-text.ts";
 import type { Observer } from "../sweep/outcome.ts";
 
-export const EXIT_CODES = { pass: 0, fail: 1, inconclusive: 3 };
+export const EXIT_CODES = { pass: 0, fail: 1, error: 2, inconclusive: 3 };
 
 /** A terminal gets one line that is redrawn, and a log gets a line every ten seconds. */
 export function terminalObserver(): Observer {

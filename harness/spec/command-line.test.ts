@@ -43,6 +43,28 @@ test("lines continue when they are indented, end in a backslash or start with a 
   expect(argvOf(parseCommand("a\nb"), {})).toEqual(["/bin/sh", "-ec", "a\nb"]);
 });
 
+const outputOf = (script: string) => execaSync("/bin/sh", ["-ec", script]).stdout;
+
+test.for([
+  "if true; then\n  echo first\n  echo second\nfi",
+  "if false\nthen\n  echo no\nelse echo first\n  echo second\n  fi",
+  "for n in 1 2; do\n\techo first $n\n\n\tif true; then echo inner\n\t\techo second\n\tfi\ndone\necho last",
+  "case a in\n  a|b) echo first\n     echo second;;\n  *)\n    echo no\n    ;;\nesac",
+  "train() {\n  echo first # it's a comment\n  echo second\n}\ntrain",
+  "{ echo first\n  echo second; }\n(echo third\n  echo fourth)",
+  "true &&\n  echo first\n  echo second",
+  "cat <<END\nfirst\n  second\n- third\nEND\necho last",
+  "echo 'first\n  second\n-third'",
+  "  echo first\n  echo second",
+])("%j runs as a shell runs it", (command) => {
+  expect(outputOf(parseCommand(command).script)).toBe(outputOf(command));
+});
+
+test("a command inside a block goes on in lines that are indented further, or start with a flag", () => {
+  const command = "if true; then\n  echo a\n    b\n  --c\n  echo 'd; then'\n    e\nfi";
+  expect(outputOf(parseCommand(command).script)).toBe("a b --c\nd; then e");
+});
+
 test.for([
   ["mpirun --np 2 python t.py -n 9", 2],
   ["/usr/bin/mpirun -x A -np 4 ./t", 4],

@@ -1,4 +1,5 @@
 import { FOLDER_PLACEHOLDER } from "../model/placeholders.ts";
+import { joinContinuedLines } from "./continued-lines.ts";
 
 /** Holds the checkpoint folder for a command that runs in a shell. */
 export const FOLDER_VARIABLE = "SPOTCHECK_CHECKPOINT_DIR";
@@ -19,12 +20,7 @@ const ASSIGNMENT = /(?<=^|[\s;])(?:(\w+)=|for (\w+) in|read (?:-r )?(\w+))/g;
 
 /** Throws a `SyntaxError` for a quote that is never closed. */
 export function parseCommand(source: string): CommandLine {
-  const text = source
-    .trim()
-    .replace(/\\\n/g, "")
-    .replace(/\n(?=[ \t]+\S|-)/g, (_, place, all) =>
-      /(\b(do|then|else)|;)\s*$|^\s*#|\s#/.test(lineBefore(all, place)) ? "\n" : " ",
-    );
+  const text = joinContinuedLines(source.replace(/\\\n/g, "")).trim();
   const words: Piece[][] = [];
   const variables: string[] = [];
   let script = "";
@@ -78,8 +74,6 @@ export function parseCommand(source: string): CommandLine {
     words: needsShell ? undefined : words,
   };
 }
-
-const lineBefore = (text: string, place: number) => text.slice(text.lastIndexOf("\n", place - 1) + 1, place);
 
 /** What to start. A variable that is not set stays as it was written. */
 export function argvOf({ words, script }: CommandLine, env: NodeJS.ProcessEnv): string[] {

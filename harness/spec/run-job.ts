@@ -1,6 +1,6 @@
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { InputError, messageOf, SpotcheckError } from "../base/errors.ts";
+import { messageOf, ProgramFailedError, SetupError } from "../base/errors.ts";
 import { shippedFile } from "../base/package-files.ts";
 import { mask, maskDeep, secretsIn } from "../base/secrets.ts";
 import { Tail } from "../hosts/lines.ts";
@@ -27,6 +27,8 @@ export interface JobContext {
 export interface JobResult extends Provenance {
   name: string;
   verdict: "pass" | "fail" | "inconclusive";
+  /** The machine, a service or the input kept it from being judged. Its verdict is then `inconclusive`. */
+  isError?: true;
   /** Why it did not pass. */
   message?: string;
   command: string;
@@ -95,7 +97,8 @@ export async function runJob(ready: ReadyJob, context: JobContext): Promise<JobR
           context.print(masked);
         },
       });
-      if (result.exitCode !== 0) throw new SpotcheckError(`The command exited with code ${result.exitCode}.\n${tail}`);
+      if (result.exitCode !== 0)
+        throw new ProgramFailedError(`The command exited with code ${result.exitCode}.\n${tail}`);
     }
     for (const target of job.uploadCheckpoints) {
       await upload(checkpoints, target, ready);
@@ -107,7 +110,9 @@ export async function runJob(ready: ReadyJob, context: JobContext): Promise<JobR
     }
   } catch (error) {
     context.signal?.throwIfAborted();
-    Object.assign(result, { verdict: "fail", message: mask(messageOf(error), secrets) });
+    const ending =
+      error instanceof ProgramFailedError ? { verdict: "fail" } : { verdict: "inconclusive", isError: true };
+    Object.assign(result, ending, { message: mask(messageOf(error), secrets) });
   }
   return { ...result, seconds: (Date.now() - startedAt) / 1000 };
 }
@@ -120,17 +125,25 @@ async function execute(
 ): Promise<number> {
   await Promise.all([checkpoints, evidenceDir].map((folder) => mkdir(folder, { recursive: true })));
   const env = { ...given, PWD: job.folder, [FOLDER_VARIABLE]: checkpoints };
+  let wasRefused = false;
+  const onLine = (line: string) => {
+    wasRefused ||= line.startsWith("sbatch: error:");
+    print(line);
+  };
   const run = async (command: string[]) => {
-    const running = await startProcess(command, { cwd: job.folder, env, onLine: print });
+    const running = await startProcess(command, { cwd: job.folder, env, onLine });
     signal?.addEventListener("abort", running.kill);
     return asShellCode(await running.exited.finally(() => signal?.removeEventListener("abort", running.kill)));
   };
-  return slurm ? asBatchJob(job, { evidenceDir, secrets, print, run }) : run(argvOf(job.line, env));
+  if (!slurm) return run(argvOf(job.line, env));
+  const code = await asBatchJob(job, { evidenceDir, secrets, print, run });
+  if (code !== 0 && wasRefused) throw new SetupError("SLURM did not take the job. What sbatch printed says why.");
+  return code;
 }
 
 async function upload(folder: string, target: string, { job, env }: ReadyJob): Promise<void> {
   if ((await walk(folder).next()).done)
-    throw new InputError(`There is nothing to upload to ${target}: the job wrote no file to ${folder}.`);
+    throw new ProgramFailedError(`There is nothing to upload to ${target}: the job wrote no file to ${folder}.`);
   if (/^wandb/i.test(target)) {
     await runTool(["python3", shippedFile("spec/wandb_upload.py"), folder, job.name, target.slice("wandb://".length)], {
       cwd: job.folder,
