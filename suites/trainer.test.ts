@@ -120,6 +120,7 @@ describe("when S3 misbehaves", () => {
     );
 
     expect(failed.cause).toBeInstanceOf(StorageError);
+    expect(failed).not.toBeInstanceOf(FencedError);
     expect(failed.result).toKeepCheckpoints([2]);
     expect(await (await restore(failed.result.path, on)).fit()).toHaveIterations({ total: 4, sinceRestore: 2 });
   });
@@ -146,6 +147,7 @@ describe.for([PLACES[0], PLACES[1]])("with $storage storage", (place) => {
       }).fit(),
     );
 
+    expect(older).toBeInstanceOf(FencedError);
     expect(older.cause).toBeInstanceOf(FencedError);
     expect(older.result).toHaveAttempts(1);
     expect(newer).toHaveIterations({ total: 4, sinceRestore: 2 });

@@ -33,3 +33,18 @@ test("pruning after each report keeps the newest, the best so far, and at most o
   });
   fc.assert(property, { seed: 1 });
 });
+
+test.for([
+  ["max", -Infinity],
+  ["min", Infinity],
+] as const)("for %s, even %d beats NaN", ([mode, worst]) => {
+  const order = ranked(scoring([worst, Number.NaN, worst, undefined]), best(mode));
+  expect(order.map(({ iteration }) => iteration)).toEqual([3, 1, 4, 2]);
+});
+
+test("a name with slashes finds a flat metric or a nested one", () => {
+  const all = [{ "eval/top/acc": 2 }, { eval: { top: { acc: 4 } } }, { eval: { "top/acc": 3 } }, { eval: null }];
+  const checkpoints = all.map((metrics, index) => ({ iteration: index + 1, metrics }));
+  const order = ranked(checkpoints, { bestBy: { metric: "eval/top/acc", mode: "max" } });
+  expect(order.map(({ iteration }) => iteration)).toEqual([2, 3, 1, 4]);
+});

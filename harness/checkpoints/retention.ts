@@ -10,14 +10,29 @@ interface Candidate {
   metrics: Record<string, unknown>;
 }
 
-/** Best first. One that lacks a numeric score ranks last, and the newer of two equals wins. */
+/** A metric by its name, or by a path into nested ones such as `eval/acc`. */
+export function scoreOf(metrics: Record<string, unknown>, name: string): number | undefined {
+  const own = metrics[name];
+  if (typeof own === "number") return own;
+  for (const [key, inner] of Object.entries(metrics)) {
+    const holdsIt = name.startsWith(`${key}/`) && typeof inner === "object" && inner !== null;
+    const score = holdsIt ? scoreOf(inner as Record<string, unknown>, name.slice(key.length + 1)) : undefined;
+    if (score !== undefined) return score;
+  }
+  return undefined;
+}
+
+/** Best first. NaN and a missing score rank below any number, and the newer of two equals wins. */
 export function ranked<Kept extends Candidate>(checkpoints: readonly Kept[], { bestBy }: Retention): Kept[] {
-  const badness = ({ metrics }: Kept) => {
-    const score = bestBy ? metrics[bestBy.metric] : 0;
-    if (typeof score !== "number" || Number.isNaN(score)) return Infinity;
-    return bestBy?.mode === "max" ? -score : score;
-  };
-  return checkpoints.toSorted((a, b) => badness(a) - badness(b) || b.iteration - a.iteration);
+  const scored = checkpoints.map((checkpoint) => {
+    const score = bestBy ? (scoreOf(checkpoint.metrics, bestBy.metric) ?? Number.NaN) : 0;
+    return { checkpoint, isUnscored: Number(Number.isNaN(score)), badness: bestBy?.mode === "max" ? -score : score };
+  });
+  // A difference of two infinities or NaNs is NaN, which passes on to the next test as a tie does.
+  scored.sort(
+    (a, b) => a.isUnscored - b.isUnscored || a.badness - b.badness || b.checkpoint.iteration - a.checkpoint.iteration,
+  );
+  return scored.map(({ checkpoint }) => checkpoint);
 }
 
 /** The iterations whose checkpoints may go. The last in the list is the newest. */

@@ -84,7 +84,7 @@ export class Attempt {
 
   async #assign(): Promise<void> {
     const { spec, log, unstored, armed, history } = this.fit;
-    const restored = await log.latest();
+    const restored = (await log.latest()) ?? (spec.firstCheckpoint && { ...spec.firstCheckpoint, iteration: 0 });
     const files = Object.keys(restored?.files ?? {});
     this.#iteration = restored?.iteration ?? 0;
     const hosts = Array.from({ length: spec.numWorkers }, (_, rank) => hostOf(rank));
@@ -102,7 +102,7 @@ export class Attempt {
       uploadEvery: spec.checkpoints.atEnd ? 1 : spec.checkpoints.frequency,
       faults: armed,
     };
-    await this.#mailbox.assign(assignment, unstored.datasets);
+    await this.#mailbox.assign(assignment, unstored.datasets, spec.unsharded);
   }
 
   async #converse(exited: AbortSignal): Promise<void> {
@@ -161,12 +161,6 @@ export class Attempt {
 
   async #commit(report: Report, withCheckpoint: boolean, onCommitted?: () => void): Promise<void> {
     const { log, spec, history, unstored } = this.fit;
-    const { bestBy } = spec.checkpoints;
-    if (withCheckpoint && bestBy && typeof report.metrics[bestBy.metric] !== "number") {
-      throw new InputError(
-        `checkpoints.bestBy needs the number "${bestBy.metric}", but rank 0 reported: ${Object.keys(report.metrics).join(", ")}.`,
-      );
-    }
     const dropped = await log.commit(report, withCheckpoint, spec.checkpoints);
     onCommitted?.();
     if (!withCheckpoint) return;

@@ -1,10 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Clock } from "../base/clock.ts";
 import { FaultNotFiredError, InputError, messageOf } from "../base/errors.ts";
+import { printProgress } from "../base/progress.ts";
 import { mask, maskError, secretsIn, secretsOfDotenv } from "../base/secrets.ts";
 import type { RunLog } from "../checkpoints/run-log.ts";
 import { HistoryWriter } from "../history/history-file.ts";
+import { retireEvidence } from "../hosts/old-evidence.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { checkFaultsFired } from "../judge/faults-fired.ts";
@@ -16,7 +18,7 @@ import type { SourceCode } from "../storage/source-code.ts";
 import { Attempt, type Fit } from "./attempt.ts";
 import { localWorkers } from "./local-workers.ts";
 import type { RunSpec, UnstoredOptions } from "./options.ts";
-import { type Result, resultOf, TrainingFailedError } from "./result.ts";
+import { type Result, resultOf, TrainingFailedError, warningsOf } from "./result.ts";
 import { type Ending, retryAttempts } from "./retries.ts";
 import { loadLoop, loopPacking } from "./stored-loop.ts";
 
@@ -68,6 +70,10 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
     ending = await withStorageFaults(faults, backend, history, () => runAttempts(fit, backend.clock));
     // The store may be what failed, and then that failure is the one to report.
     await tidy(fit, ending).catch((error) => ending.failure || Promise.reject(error));
+    for (const message of ending.failure ? [] : warningsOf(log)) {
+      history.record({ type: "warning", message });
+      printProgress(`warning: ${mask(message, secrets)}`);
+    }
     history.record({
       type: "run-ended",
       status: ending.failure ? "Failed" : "Completed",
@@ -78,6 +84,7 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
     throw maskError(error, secrets);
   } finally {
     await removeFolder(scratch);
+    await retireEvidence(dirname(evidence), backend.settings);
   }
 
   const result = resultOf(log, await history.close(), ending.sinceRestore);

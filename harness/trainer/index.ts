@@ -9,5 +9,13 @@ export {
 } from "./callbacks.ts";
 export { type FetchOptions, fetchCheckpoint, fetchResumeSet } from "./fetch.ts";
 export type { BoostedOptions, DataParallelOptions, RestoreOptions, TrainerFitOptions } from "./options.ts";
-export { type Result, TrainingFailedError, WorkerError } from "./result.ts";
-export { canRestore, dataParallelTrainer, lightgbmTrainer, restore, type Trainer, xgboostTrainer } from "./trainer.ts";
+export { type Result, type StoredResult, TrainingFailedError, WorkerError } from "./result.ts";
+export {
+  canRestore,
+  dataParallelTrainer,
+  lightgbmTrainer,
+  openResult,
+  restore,
+  type Trainer,
+  xgboostTrainer,
+} from "./trainer.ts";

@@ -14,13 +14,18 @@ export class Mailbox {
     private readonly worldSize: number,
   ) {}
 
-  async assign(assignment: Assignment, datasets: Record<string, readonly unknown[]>): Promise<void> {
+  async assign(
+    assignment: Assignment,
+    datasets: Record<string, readonly unknown[]>,
+    unsharded: string[] = [],
+  ): Promise<void> {
     const shards = assignment.datasets.flatMap((name, index) =>
-      this.#ranks().map((rank) => ({ key: `shards/${index}-${rank}.json`, rows: datasets[name] ?? [], rank })),
+      this.#ranks().map((rank) => ({ key: `shards/${index}-${rank}.json`, name, rank })),
     );
-    await eachFile(shards, ({ key, rows, rank }) =>
-      this.storage.write(key, encodeJson(shardOf(rows, rank, this.worldSize))),
-    );
+    await eachFile(shards, ({ key, name, rank }) => {
+      const rows = datasets[name] ?? [];
+      return this.storage.write(key, encodeJson(unsharded.includes(name) ? rows : shardOf(rows, rank, this.worldSize)));
+    });
     await this.storage.write("assignment.json", encodeJson(assignment));
   }
 

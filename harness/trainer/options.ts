@@ -23,7 +23,7 @@ export interface CheckpointOptions {
 
 /** What makes one checkpoint better than another. */
 export interface CheckpointScore {
-  /** The name of a metric that rank 0 reports. */
+  /** The name of a metric that rank 0 reports. `eval/acc` also finds `{ eval: { acc } }`. */
   metric: string;
   /** Whether its lowest or its highest value is best. */
   mode: "min" | "max";
@@ -53,6 +53,10 @@ export interface NewTrainerOptions extends UnstoredTrainerOptions {
   storagePath: string;
   /** How many workers run the loop: 1 by default, and 64 at most. */
   numWorkers?: number;
+  /** The names of the datasets that every worker gets whole. */
+  unsharded?: string[];
+  /** A folder or URI, such as `result.checkpoint.uri`, that the loop gets until the run has a checkpoint of its own. */
+  fromCheckpoint?: string;
   /** Which checkpoints are committed and kept. By default all. */
   checkpoints?: CheckpointOptions;
   /** How many failed attempts one `fit` retries: none by default. */
@@ -89,6 +93,8 @@ export interface RestoreOptions extends UnstoredTrainerOptions {
   sourceDir?: string;
   /** Replaces the stored config. A run whose config held secrets needs it. */
   config?: Record<string, Json>;
+  /** Replaces the stored number of workers. Datasets are shared out anew. */
+  numWorkers?: number;
   /** Replaces the stored number of failed attempts that one `fit` retries. */
   maxFailures?: number | "unlimited";
 }
@@ -123,13 +129,17 @@ const unstored = {
 
 const maxFailures = z.union([z.int().nonnegative(), z.literal("unlimited")]);
 
+const numWorkers = z.int().min(1).max(64);
+
 const run = {
   name: z
     .string()
     .regex(/^(?!\.\.?$)[^/\\\p{Cc}]{1,200}$/u, "expected a folder name of at most 200 characters, without slashes")
     .optional(),
   storagePath: text,
-  numWorkers: z.int().min(1).max(64).default(1),
+  numWorkers: numWorkers.default(1),
+  unsharded: z.array(text).optional(),
+  fromCheckpoint: text.optional(),
   checkpoints: checkpoints.prefault({}),
   maxFailures: maxFailures.default(0),
   hangSeconds: z.number().positive().optional(),
@@ -156,6 +166,10 @@ export const boostedSchema = z
   .refine(({ datasets }) => "train" in datasets, {
     path: ["datasets"],
     message: 'a dataset named "train" is required',
+  })
+  .refine(({ unsharded }) => !unsharded?.includes("train"), {
+    path: ["unsharded"],
+    message: 'with "train" whole on every worker, each row would count several times',
   });
 
 export const restoreSchema = z.strictObject({
@@ -163,6 +177,7 @@ export const restoreSchema = z.strictObject({
   loop: loop.optional(),
   sourceDir: text.optional(),
   config: jsonObject.optional(),
+  numWorkers: numWorkers.optional(),
   maxFailures: maxFailures.optional(),
 });
 
@@ -180,7 +195,9 @@ export type UnstoredOptions = z.output<z.ZodObject<typeof unstored>>;
 export type RunOptions = z.output<z.ZodObject<typeof run>>;
 
 /** What a run's folder remembers of its trainer. */
-export interface RunSpec extends Omit<RunOptions, "name" | "storagePath"> {
+export interface RunSpec extends Omit<RunOptions, "name" | "storagePath" | "fromCheckpoint"> {
+  /** The run's own copy of `fromCheckpoint`, with each file's size. */
+  firstCheckpoint?: { folder: string; files: Record<string, number> };
   loop: { library: "xgboost" | "lightgbm" } | { archive: string; program: string };
   /** With each secret replaced by a placeholder. */
   config: unknown;

@@ -1,11 +1,12 @@
 import { SpotcheckError } from "../base/errors.ts";
-import { ranked } from "../checkpoints/retention.ts";
+import { ranked, scoreOf } from "../checkpoints/retention.ts";
 import type { RunLog } from "../checkpoints/run-log.ts";
 import type { History } from "../history/events.ts";
 import type { Checkpoint, TrainingMetrics } from "./callbacks.ts";
 import type { RunSpec } from "./options.ts";
 
-export interface Result {
+/** What a run's folder holds. */
+export interface StoredResult {
   /** The URI of the run's folder, which is what `restore` takes. */
   path: string;
   /** Of the last committed report. */
@@ -17,6 +18,11 @@ export interface Result {
   bestCheckpoint?: Checkpoint;
   /** All that are kept, oldest first. */
   checkpoints: Checkpoint[];
+  /** Likely mistakes that did not fail the run. */
+  warnings: string[];
+}
+
+export interface Result extends StoredResult {
   /** What happened during this `fit`. */
   history: History;
 }
@@ -33,6 +39,11 @@ export class TrainingFailedError extends SpotcheckError {
   /** What had been committed by then. */
   get result(): Result {
     return this.#result;
+  }
+
+  /** Test runners would otherwise copy the whole history into their reports. */
+  toJSON(): object {
+    return { name: this.name, message: this.message, stack: this.stack, cause: this.cause };
   }
 }
 
@@ -56,16 +67,32 @@ export function checkpointsOf(log: RunLog<RunSpec>): Checkpoint[] {
   }));
 }
 
-export function resultOf(log: RunLog<RunSpec>, history: History, iterationsSinceRestore: number): Result {
+export function storedResultOf(log: RunLog<RunSpec>): StoredResult {
   const metricsHistory = log.reports.map(({ metrics }) => metrics as TrainingMetrics);
   const checkpoints = checkpointsOf(log);
   return {
     path: log.storage.uri,
-    metrics: { trainingIteration: 0, ...metricsHistory.at(-1), iterationsSinceRestore },
+    metrics: metricsHistory.at(-1) ?? { trainingIteration: 0, iterationsSinceRestore: 0 },
     metricsHistory,
     checkpoint: checkpoints.at(-1),
     bestCheckpoint: ranked(checkpoints, log.spec?.checkpoints ?? {})[0],
     checkpoints,
-    history,
+    warnings: warningsOf(log),
   };
+}
+
+export function resultOf(log: RunLog<RunSpec>, history: History, iterationsSinceRestore: number): Result {
+  const stored = storedResultOf(log);
+  return { ...stored, metrics: { ...stored.metrics, iterationsSinceRestore }, history };
+}
+
+export function warningsOf({ reports, spec }: RunLog<RunSpec>): string[] {
+  if (reports.length === 0)
+    return ["The loop never called report, so the run has no metrics and no checkpoint. Call it after each iteration."];
+  const wanted = spec?.checkpoints.bestBy?.metric;
+  if (!wanted || reports.some(({ metrics }) => scoreOf(metrics, wanted) !== undefined)) return [];
+  const reported = [...new Set(reports.flatMap(({ metrics }) => Object.keys(metrics)))];
+  return [
+    `checkpoints.bestBy needs the number "${wanted}", but rank 0 reported only: ${reported.join(", ")}. The newest checkpoints were kept instead.`,
+  ];
 }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { InputError, messageOf } from "../base/errors.ts";
 import { datedName } from "../base/names.ts";
+import { suggest } from "../base/nearest.ts";
 import { validate } from "../base/validate.ts";
 import { RunLog } from "../checkpoints/run-log.ts";
 import { Backend } from "../sagemaker/launcher/backend.ts";
@@ -11,6 +12,7 @@ import type { PackOptions } from "../storage/pack-code.ts";
 import { locateCode } from "../storage/source-code.ts";
 import { holdsAny, type Storage } from "../storage/storage.ts";
 import { sealConfig, sealedPaths } from "./config-secrets.ts";
+import { copyFirstCheckpoint } from "./first-checkpoint.ts";
 import { fitRun, type OpenRun } from "./fit.ts";
 import {
   type BoostedOptions,
@@ -25,7 +27,7 @@ import {
   type TrainerFitOptions,
   type UnstoredOptions,
 } from "./options.ts";
-import type { Result } from "./result.ts";
+import { type Result, type StoredResult, storedResultOf } from "./result.ts";
 import { loopPacking, storeLoop } from "./stored-loop.ts";
 
 export interface Trainer {
@@ -55,11 +57,13 @@ export const lightgbmTrainer = (options: BoostedOptions): Trainer => boostedTrai
 
 /** Opens a stored run. The datasets must be given again, and the loop and config may be. */
 export async function restore(uri: string, given: RestoreOptions = {}): Promise<Trainer> {
-  const { loop, sourceDir, config, maxFailures, ...unstored } = validate(restoreSchema, given, "these restore options");
+  const { loop, sourceDir, config, numWorkers, maxFailures, ...unstored } = validate(
+    restoreSchema,
+    given,
+    "these restore options",
+  );
   const backend = backendFor(unstored, uri);
-  const log = new RunLog<RunSpec>(await backend.storage(uri));
-  if (!(await RunLog.existsAt(log.storage))) throw await notARun(log.storage);
-  await log.load();
+  const log = await loadRun(await backend.storage(uri));
   const stored = log.spec as RunSpec;
   checkDatasets(Object.keys(unstored.datasets), stored.datasets);
   const lost = config ? [] : sealedPaths(stored.config);
@@ -80,10 +84,23 @@ export async function restore(uri: string, given: RestoreOptions = {}): Promise<
       ...stored,
       loop: code ? await storeLoop(code, log.storage, loopPacking(unstored, backend.settings)) : stored.loop,
       config: sealed.config,
+      numWorkers: numWorkers ?? stored.numWorkers,
       maxFailures: maxFailures ?? stored.maxFailures,
     };
     return { name: basename(log.storage.uri), spec, log, unstored, code, secretVariables: sealed.secrets };
   });
+}
+
+/** What a run has committed so far. It changes nothing, so it needs no datasets and disturbs no trainer. */
+export async function openResult(uri: string, { session }: { session?: Session } = {}): Promise<StoredResult> {
+  return storedResultOf(await loadRun(await Backend.of(session).storage(uri)));
+}
+
+async function loadRun(storage: Storage): Promise<RunLog<RunSpec>> {
+  if (!(await RunLog.existsAt(storage))) throw await notARun(storage);
+  const log = new RunLog<RunSpec>(storage);
+  await log.load();
+  return log;
 }
 
 /** Whether this is exactly a run's folder. A store that is unreachable or forbidden throws. */
@@ -112,11 +129,16 @@ function newTrainer(
     name = datedName("run"),
     storagePath,
     numWorkers,
+    unsharded,
+    fromCheckpoint,
     checkpoints,
     maxFailures,
     hangSeconds,
     ...unstored
   } = options;
+  const datasets = Object.keys(unstored.datasets);
+  const unknown = unsharded?.find((each) => !datasets.includes(each));
+  if (unknown) throw new InputError(`unsharded: there is no dataset "${unknown}". ${suggest(unknown, datasets)}`);
   const backend = backendFor(unstored, storagePath);
   return trainerOn(backend, async () => {
     const log = new RunLog<RunSpec>((await backend.storage(storagePath)).at(name));
@@ -129,7 +151,11 @@ function newTrainer(
     const spec = {
       loop,
       config: sealed.config,
-      datasets: Object.keys(unstored.datasets),
+      datasets,
+      unsharded,
+      firstCheckpoint: fromCheckpoint
+        ? await copyFirstCheckpoint(await backend.storage(fromCheckpoint), log.storage)
+        : undefined,
       numWorkers,
       checkpoints,
       maxFailures,
