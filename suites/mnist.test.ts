@@ -25,7 +25,9 @@ test("two-host MNIST survives a spot interruption, and its forgetful twin does n
   expect(forgetful).toResumeLike(steady, { metrics: ["lr"] });
 });
 
-test("NCCL, in any letter case, trains under MPI across an instance group", async ({ mnist }) => {
+test("a job that asks for NCCL, in any letter case, runs under MPI across an instance group, with gloo on CPUs", async ({
+  mnist,
+}) => {
   const instanceGroups = [{ name: "train_group", instanceType: "ml.p4d.24xlarge", instanceCount: 2 }];
   const run = await mnist({ backend: "NCCL", instanceGroups, frameworkVersion: "2.8" }).fit();
 

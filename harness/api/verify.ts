@@ -1,3 +1,4 @@
+import { retireEvidence } from "../hosts/old-evidence.ts";
 import { readSettings, type Settings, type SettingsInput } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { writeSweepFiles } from "../report/sweep-files.ts";
@@ -35,7 +36,9 @@ export async function sweepAndReport(
     import("../report/describe-sweep.ts"),
   ]);
   const report = describeSweep(await sweep(options, settings, observer));
-  return { report, page: await writeSweepFiles(report) };
+  const page = await writeSweepFiles(report);
+  await retireEvidence(report.evidence, settings);
+  return { report, page };
 }
 
 /** The sweep of a spec file's job. */

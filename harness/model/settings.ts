@@ -84,6 +84,8 @@ export interface SettingsInput {
   packAlso?: string[] | string;
   /** Where histories go: `.spotcheck` by default. */
   evidenceDir?: string;
+  /** How many folders of evidence stay there: the newest 20 by default. */
+  keepEvidence?: number;
   /** Where tools are installed: `spotcheck` under `XDG_CACHE_HOME` or `~/.cache` by default. */
   cacheDir?: string;
 }
@@ -149,6 +151,7 @@ const schema = z.strictObject({
   resumeParts: words.default(["model", "optim", "scheduler", "trainer", "extra?"]),
   packAlso: globs.default([]),
   evidenceDir: folder.prefault(".spotcheck"),
+  keepEvidence: z.coerce.number<number>().int().positive().default(20),
   cacheDir: folder.prefault(() => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "spotcheck")),
 });
 

@@ -11,14 +11,14 @@ export function describeJob(
 }
 
 export function jobsSummary(results: JobResult[]): string {
-  const rows = results.map(({ name, verdict, seconds, processes, gitCommit, uploaded, message }) => {
+  const rows = results.map(({ name, verdict, seconds, processes, gitCommit, uploaded, message, isError }) => {
     const facts = [
       formatSeconds(seconds),
       `${processes} process${processes === 1 ? "" : "es"}`,
       gitCommit ? `commit ${gitCommit.slice(0, 8)}` : "no git commit",
       ...uploaded.map((target) => `uploaded to ${target}`),
     ];
-    return `${verdict.toUpperCase()} ${name} (${facts.join(", ")})${message ? `\n${message.trimEnd().replace(/^/gm, "  ")}` : ""}`;
+    return `${isError ? "ERROR" : verdict.toUpperCase()} ${name} (${facts.join(", ")})${message ? `\n${message.trimEnd().replace(/^/gm, "  ")}` : ""}`;
   });
   return [
     ...rows,

@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { relative } from "node:path";
 import { quote } from "shlex";
-import { compiledScript } from "../base/package-files.ts";
+import { compiledScript, isInWheel } from "../base/package-files.ts";
 import { findProgram } from "../hosts/find-program.ts";
 
 /** The shortest command that replays a finding from this folder. `npx` alone could fetch a stranger's package. */
@@ -11,6 +11,7 @@ export function shortReplay(folder: string): string {
 
 function ownCommand(): string[] {
   const main = compiledScript("cli/main.js");
+  if (isInWheel && findProgram("spotcheck")) return ["spotcheck"];
   const found = [findProgram("spotcheck"), "node_modules/.bin/spotcheck"].find(
     (path) => path && existsSync(path) && realpathSync(path) === realpathSync(main),
   );

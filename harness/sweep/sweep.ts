@@ -1,6 +1,7 @@
 import { join, resolve } from "node:path";
 import { eventsOf } from "../history/events.ts";
 import { traceOf } from "../history/trace.ts";
+import { retireEvidence } from "../hosts/old-evidence.ts";
 import type { Settings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { type Baseline, readBaseline } from "./baseline.ts";
@@ -30,7 +31,10 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
   const places = { histories: join(evidence, "histories") };
   const { result, kept } = await withRig(options, places, observer, (rig) =>
     sweepWith(rig, { baseline, evidence, settings, observer }),
-  );
+  ).catch(async (error) => {
+    await retireEvidence(evidence, settings);
+    throw error;
+  });
   const notes: Note[] = kept.map((each) => ({ about: "kept files", kept: each }));
   if (insteadOf) notes.push({ about: "evidence", insteadOf });
   return { ...result, notes: [...result.notes, ...notes] };

@@ -1,9 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { delimiter, dirname, join } from "node:path";
+import { existsSync, statSync } from "node:fs";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { test as base, inject } from "vitest";
 import { sweepAndReport } from "../api/verify.ts";
 import { SetupError } from "../base/errors.ts";
 import { chooseHosts } from "../hosts/machine.ts";
+import { markRemovable } from "../hosts/old-evidence.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Scenario } from "../model/scenario.ts";
@@ -14,6 +16,7 @@ import type { Session } from "../sagemaker/launcher/session.ts";
 import type { SharedServices } from "../sagemaker/launcher/shared-services.ts";
 import { skipIfUnavailable } from "./skipping.ts";
 import { annotateUnfiredRules } from "./unfired-rules.ts";
+import { hasNotedSources, noteScript, noteSources } from "./watched-sources.ts";
 
 export interface SpotcheckFixtures {
   /** Settings for the tests in scope: `test.override({ settings: { hosts: "process" } })`. */
@@ -52,11 +55,13 @@ export const test = base.extend<SpotcheckFixtures>({
     const { machine, settings: merged } = servicesWith(settings);
     await use({ python: machine.python.executable, hosts: chooseHosts(machine, merged.hosts).name });
   },
-  async evidenceDir({ settings, task }, use) {
+  async evidenceDir({ settings, task, signal }, use) {
     const slug = task.name.replace(/[^a-zA-Z0-9]+/g, "-").slice(0, 60);
     const folder = join(servicesWith(settings).settings.evidenceDir, `${slug}-${randomBytes(3).toString("hex")}`);
     await use(folder);
-    if (task.result?.state !== "fail") await removeFolder(folder);
+    if (task.result?.state !== "fail") return removeFolder(folder);
+    await (await import("./failed-runs.ts")).explainFailedRuns({ task, signal }, folder);
+    await markRemovable(folder);
   },
   async session({ settings, scenario, evidenceDir, task, annotate, skip }, use) {
     const services = servicesWith(settings);
@@ -69,10 +74,16 @@ export const test = base.extend<SpotcheckFixtures>({
     );
     const session = await skipIfUnavailable(opening, { task, annotate, skip });
     await use(session);
+    // A trainer is given the session, and does not say what it runs.
+    if (!hasNotedSources(task)) noteSources(task, ".");
     await annotateUnfiredRules(session, { task, annotate }).finally(session.close);
   },
-  verify: ({ settings, evidenceDir, signal }, use) =>
+  verify: ({ settings, evidenceDir, signal, task }, use) =>
     use(async (options) => {
+      const { cwd = ".", command } = options;
+      const named = Array.isArray(command) ? command.map((word) => resolve(cwd, String(word))) : [];
+      const scripts = named.filter((path) => existsSync(path) && statSync(path).isFile());
+      noteSources(task, cwd, ...scripts, ...scripts.map(dirname));
       const { machine, settings: merged } = servicesWith(settings);
       const python = machine.python.executable;
       const env = { PATH: `${dirname(python)}${delimiter}${process.env.PATH}`, ...options.env };
@@ -86,10 +97,14 @@ export const test = base.extend<SpotcheckFixtures>({
   estimator: ({ session, task, annotate, skip }, use) =>
     use((options) => {
       const { fit } = session.estimator(options);
+      noteScript(task, options.entryPoint, options.sourceDir);
       return { fit: (...args) => skipIfUnavailable(fit(...args), { task, annotate, skip }) };
     }),
   launch: ({ session, task, annotate, skip }, use) =>
-    use((...args) => skipIfUnavailable(session.launch(...args), { task, annotate, skip })),
+    use((job, options) => {
+      if (job?.entryPoint) noteScript(task, job.entryPoint, job.sourceDir);
+      return skipIfUnavailable(session.launch(job, options), { task, annotate, skip });
+    }),
   imageFor: ({ session }, use) => use(session.imageFor),
   upload: ({ session }, use) => use(session.upload),
   async scratch({}, use) {

@@ -1,5 +1,6 @@
 import type { TestProject } from "vitest/node";
 import { printProgress } from "../base/progress.ts";
+import { removeOldEvidence } from "../hosts/old-evidence.ts";
 import { adoptFolder } from "../hosts/reaper.ts";
 import { readSettings, type SettingsInput } from "../model/settings.ts";
 import { startSharedServices } from "../sagemaker/launcher/shared-services.ts";
@@ -10,7 +11,10 @@ export default async function setup(project: TestProject): Promise<() => Promise
   for (const { tmpDir } of [project.vitest.getRootProject(), ...project.vitest.projects])
     if (tmpDir) adoptFolder(tmpDir);
   const { spotcheckSettings } = project.getProvidedContext() as { spotcheckSettings?: SettingsInput };
-  const { services, stop } = await startSharedServices(readSettings(spotcheckSettings), printProgress);
+  const settings = readSettings(spotcheckSettings);
+  // Before the tests, so that all the failures of one run keep their evidence.
+  await removeOldEvidence(settings);
+  const { services, stop } = await startSharedServices(settings, printProgress);
   (project.provide as (key: string, value: unknown) => void)("spotcheck", services);
   return stop;
 }

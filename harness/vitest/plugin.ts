@@ -1,8 +1,8 @@
 import type { Plugin } from "vitest/config";
 import { compiledScript } from "../base/package-files.ts";
 import { longestLaunchSeconds, readSettings, type SettingsInput } from "../model/settings.ts";
-
 import { skipReporter } from "./skip-reporter.ts";
+import { testsThatRan } from "./watched-sources.ts";
 
 /** vitest refuses a tag that is not declared. */
 const TAGS = [
@@ -24,6 +24,8 @@ export function spotcheck(settings: SettingsInput = {}): Plugin {
     configureVitest({ vitest }) {
       const reporters: unknown[] = vitest.config.reporters;
       if (!reporters.includes(skipReporter)) reporters.push(skipReporter);
+      vitest.config.watchTriggerPatterns ??= [];
+      vitest.config.watchTriggerPatterns.push({ pattern: /./, testsToRun: (file) => testsThatRan(file, vitest) });
     },
     config: ({ test }) => ({
       test: {

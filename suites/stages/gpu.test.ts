@@ -1,11 +1,17 @@
-// Runs unchanged against the local cloud, where CPUs stand in, and against AWS.
+// Runs against AWS, and as a rehearsal against the local cloud, whose hosts have no GPUs.
 import { expect, test } from "spotcheck/vitest";
 import { mnistData, mnistJob } from "../../fixtures/mnist/job.ts";
 
-test("MNIST trains with NCCL on two p4de instances", { tags: ["sagemaker", "gpu"] }, async ({ launch }) => {
+const isOnAws = process.env.SPOTCHECK_TARGET?.trim().toLowerCase() === "aws";
+const name = isOnAws
+  ? "MNIST trains with NCCL on two p4de instances"
+  : "the GPU job is rehearsed locally, where gloo may stand in for NCCL";
+
+test(name, { tags: ["sagemaker", "gpu"] }, async ({ launch }) => {
   const run = await launch(mnistJob({ backend: "nccl", instanceType: "ml.p4de.24xlarge", spot: false }), {
     data: { training: mnistData },
   });
 
   expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
+  if (isOnAws) expect(run.logs).not.toContainEqual(expect.stringContaining("gloo stands in for nccl"));
 });

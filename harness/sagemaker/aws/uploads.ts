@@ -1,6 +1,7 @@
-import { stat } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { InputError, undefinedIfMissing } from "../../base/errors.ts";
+import { InputError, ignoring, undefinedIfMissing } from "../../base/errors.ts";
+import { shippedFile } from "../../base/package-files.ts";
 import { printProgress } from "../../base/progress.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
@@ -8,8 +9,11 @@ import type { TrainingJob } from "../../model/training-job.ts";
 import { uploadFolder } from "../../storage/folders.ts";
 import { joinUri } from "../../storage/locations.ts";
 import { type PackOptions, packCode } from "../../storage/pack-code.ts";
+import { selectCode } from "../../storage/select-code.ts";
 import { locateCode, type SourceCode } from "../../storage/source-code.ts";
 import type { Storage } from "../../storage/storage.ts";
+
+const IMPORTS_THE_CLIENT = /(^|[;:])[ \t\ufeff]*(from spotcheck import|import ([\w. ]+, *)*spotcheck\b)/m;
 
 /** Uploads a folder and returns the prefix's URI, or one file and returns its own. */
 export async function uploadData(path: string, destination: Storage): Promise<string> {
@@ -38,10 +42,21 @@ export async function submitCode(
   if (sourceDir?.startsWith("s3://")) return { uri: sourceDir, program: entryPoint };
   const code = await locateCode(entryPoint, sourceDir);
   const leaveOut = (path: string) => join(code.folder, path) === evidenceDir;
-  return {
-    uri: await uploadCode(code, destination, { whole: true, leaveOut, progress: printProgress }),
-    program: code.program,
-  };
+  const packing = { whole: true, leaveOut, progress: printProgress };
+  const extraFiles = await clientFor(code, packing);
+  return { uri: await uploadCode(code, destination, { ...packing, extraFiles }), program: code.program };
+}
+
+/** The worker client, for code that imports it and has no module of that name. Other archives hold the user's files alone. */
+async function clientFor(code: SourceCode, packing: PackOptions): Promise<PackOptions["extraFiles"]> {
+  const { paths } = await selectCode(code, packing);
+  if (paths.some((path) => /^spotcheck(\.py|\/__init__\.py)$/.test(path))) return {};
+  for (const path of paths.filter((each) => each.endsWith(".py"))) {
+    const source = await readFile(join(code.folder, path), "utf8").catch(ignoring("EISDIR"));
+    if (IMPORTS_THE_CLIENT.test(source ?? ""))
+      return { "spotcheck.py": await readFile(shippedFile("worker/spotcheck.py")) };
+  }
+  return {};
 }
 
 /** Packs the code, uploads the archive and returns its URI. */

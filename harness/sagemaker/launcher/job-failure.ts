@@ -10,21 +10,28 @@ const LINES_SEARCHED = 100;
 
 export function failureOf(run: Run): JobFailedError {
   const { name, status, description, history } = run;
-  const lines = linesWithoutBanner(history);
+  const ending = `${name} ended ${status}: ${description.FailureReason ?? description.SecondaryStatus}`;
+  return new JobFailedError(`${ending}\n${describeLastAttempt(history)}`, run);
+}
+
+/** Which attempt a job ended in, the end of that attempt's output, and where the rest is. */
+export function describeLastAttempt(history: History): string {
+  const start = eventsOf(history, "attempt-started").at(-1);
+  const lines = linesWithoutBanner(history, start?.attempt);
   const shown = lines.slice(-LAST_LINES).map((line) => `  ${line.slice(0, 300)}`);
   const marker = markerNamedIn(lines.slice(-LINES_SEARCHED).join("\n"));
-  const message = [
-    `${name} ended ${status}: ${description.FailureReason ?? description.SecondaryStatus}`,
+  const origin = start?.restoredFiles ? "which resumed from a checkpoint" : "which began with no checkpoint";
+  return [
+    start ? `That was in attempt ${start.attempt}, ${origin}.` : "No attempt had started.",
     ...(shown.length > 0 ? ["Last output:", ...shown] : []),
     ...(marker ? [`Its output names ${marker}. ${MARKERS_EXPLAINED}`] : []),
     ...eventsOf(history, "warning").map((warning) => `Warning: ${warning.message}`),
     `Evidence: ${history.path}`,
-  ];
-  return new JobFailedError(message.join("\n"), run);
+  ].join("\n");
 }
 
-function linesWithoutBanner(history: History): string[] {
-  const output = eventsOf(history, "output");
+function linesWithoutBanner(history: History, attempt = 1): string[] {
+  const output = eventsOf(history, "output").filter((event) => event.attempt >= attempt);
   const banners = [...groupBy(output, ({ attempt, host }) => `${attempt} ${host}`).values()].flatMap((stream) => {
     const toolkit = new ToolkitLines();
     return stream.filter(({ line }) => toolkit.isBanner(line));

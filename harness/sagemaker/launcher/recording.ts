@@ -4,13 +4,15 @@ import { printProgress } from "../../base/progress.ts";
 import { mask, maskError } from "../../base/secrets.ts";
 import { type EventBody, type EventOf, eventsOf, type HistoryEvent } from "../../history/events.ts";
 import { HistoryWriter } from "../../history/history-file.ts";
+import { markRemovable } from "../../hosts/old-evidence.ts";
 import { type Fault, isSpotInterruption, type SpotInterruption } from "../../model/faults.ts";
 import { topLevelNames } from "../../storage/storage.ts";
 import type { JobDescription } from "../aws/follow-job.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import type { Backend } from "./backend.ts";
+import { describeLastAttempt } from "./job-failure.ts";
 import { readLastSaves } from "./last-saves.ts";
-import type { Run } from "./run.ts";
+import { JobTimeoutError, type Run } from "./run.ts";
 import { withStorageFaults } from "./storage-faults.ts";
 
 export interface Watch {
@@ -75,15 +77,19 @@ export async function recorded(
   work: (recording: Recording) => Promise<Ended>,
 ): Promise<Run> {
   const secrets = [...backend.secrets, ...watch.secrets];
-  const writer = new HistoryWriter(join(backend.settings.evidenceDir, name, "history.jsonl"), secrets, watch.onEvent);
+  const folder = join(backend.settings.evidenceDir, name);
+  const writer = new HistoryWriter(join(folder, "history.jsonl"), secrets, watch.onEvent);
   const recording = new Recording(writer, watch);
   let ended: Ended;
   try {
     writer.record({ type: "run-started", name, faults: watch.faults, metrics: watch.metrics });
     ended = await withStorageFaults(watch.faults, backend, writer, () => work(recording));
   } catch (error) {
-    writer.abandon();
+    if (error instanceof JobTimeoutError) error.message += `\n${describeLastAttempt(await writer.close())}`;
+    else writer.abandon();
     throw maskError(error, secrets);
+  } finally {
+    await markRemovable(folder);
   }
 
   const { aws, description } = ended;

@@ -31,6 +31,11 @@ export class JobFailedError extends SpotcheckError {
   get run(): Run {
     return this.#run;
   }
+
+  /** Test runners would otherwise copy the whole log into their reports. */
+  toJSON(): object {
+    return { name: this.name, message: this.message, stack: this.stack };
+  }
 }
 
 /** The wait for a job ran out, and the job was told to stop. */

@@ -4,6 +4,7 @@ import { systemClock } from "../../base/clock.ts";
 import { FaultUnavailableError, InputError } from "../../base/errors.ts";
 import { printProgress } from "../../base/progress.ts";
 import { validate } from "../../base/validate.ts";
+import { removeOldEvidence } from "../../hosts/old-evidence.ts";
 import { type Scenario, scenarioSchema } from "../../model/scenario.ts";
 import { readSettings, type Settings, type SettingsInput } from "../../model/settings.ts";
 import type { EstimatorOptions } from "../../model/training-job.ts";
@@ -55,6 +56,7 @@ export async function openSession(settings: SettingsInput = {}, scenario: Scenar
 }
 
 export async function openSessionWith(settings: Settings, scenario: Scenario): Promise<Session> {
+  await removeOldEvidence(settings);
   const { services, stop } = await startSharedServices(settings, printProgress);
   const session = await sessionOn(services, scenario).catch((error) => stop().then(() => Promise.reject(error)));
   const { close } = session;

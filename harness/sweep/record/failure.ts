@@ -1,4 +1,4 @@
-import { InputError } from "../../base/errors.ts";
+import { ProgramFailedError } from "../../base/errors.ts";
 import type { History } from "../../history/events.ts";
 import { traceOf } from "../../history/trace.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
@@ -22,10 +22,10 @@ export function requireSuccess({ history, end }: { history: History; end?: RunEn
   const lastLines = tail.slice(-15).join("\n");
   const marker = markerNamedIn(tail.join("\n")) ?? end?.markers?.[0];
   if (marker)
-    throw new InputError(
+    throw new ProgramFailedError(
       `The program fails once its checkpoint folder holds ${marker} (exit code ${code}). ${MARKERS_EXPLAINED} --no-upload-markers leaves them out.\n${lastLines}`,
     );
-  throw new InputError(
+  throw new ProgramFailedError(
     `The program fails even when nothing disturbs it (exit code ${code}). ${remedyFor(refused[0], lastLines)}\n${lastLines}`,
   );
 }

@@ -1,0 +1,30 @@
+import { existsSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { glob } from "tinyglobby";
+import type { TestContext } from "vitest";
+import { eventsOf } from "../history/events.ts";
+import { readHistory } from "../history/history-file.ts";
+import { fail } from "../judge/verdict.ts";
+import { runPage } from "../report/run-page.ts";
+import { describeLastAttempt } from "../sagemaker/launcher/job-failure.ts";
+
+/** Gives a page to each run that a failed test's error names, and to each that was still going when the test timed out. */
+export async function explainFailedRuns(
+  { task, signal }: Pick<TestContext, "task" | "signal">,
+  evidenceDir: string,
+): Promise<void> {
+  const [error] = task.result?.errors ?? [];
+  if (!error) return;
+  for (const file of (await glob("*/history.jsonl", { cwd: evidenceDir, absolute: true })).sort()) {
+    const page = join(dirname(file), "report.html");
+    if (existsSync(page)) continue;
+    const history = await readHistory(file);
+    const [end] = eventsOf(history, "run-ended");
+    const isNamed = error.message.includes(file);
+    if (isNamed ? end?.status === "Completed" : end || !signal.aborted) continue;
+    const headline = isNamed ? (error.message.split("\n")[0] ?? "") : "A job had not ended when the test did.";
+    await writeFile(page, runPage(fail(headline), history));
+    error.message += `${isNamed ? "" : `\n${headline} ${describeLastAttempt(history)}`}\nReport: ${page}`;
+  }
+}
