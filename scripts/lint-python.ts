@@ -11,11 +11,18 @@ const files = listed.stdout.split("\n");
 const write = process.argv.includes("--write");
 
 const checks = [
-  ["ruff", "format", ...(write ? [] : ["--check"])],
-  ["ruff", "check", ...(write ? ["--fix"] : [])],
+  ["ruff", "format", ...(write ? [] : ["--check"]), ...files],
+  ["ruff", "check", ...(write ? ["--fix"] : []), ...files],
 ];
-if (!write) checks.push(["mypy", "--python-executable", (await preparePython(pythonPackages, toolCache)).executable]);
+if (!write) {
+  // The package and the worker client's single file are both the module `spotcheck`, so they are checked apart.
+  const isInPackage = (file: string) => file.startsWith("python/");
+  const { executable } = await preparePython(pythonPackages, toolCache);
+  checks.push(
+    ["mypy", "--python-executable", executable, ...files.filter((file) => !isInPackage(file))],
+    ["mypy", "--python-executable", await toolPython("pytest"), "--cache-dir=/dev/null", ...files.filter(isInPackage)],
+  );
+}
 for (const [tool = "", ...args] of checks) {
-  if ((await execa(join(bin, tool), [...args, ...files], { stdio: "inherit", reject: false })).failed)
-    process.exitCode = 1;
+  if ((await execa(join(bin, tool), args, { stdio: "inherit", reject: false })).failed) process.exitCode = 1;
 }

@@ -15,6 +15,7 @@ const PACKAGES = {
   wandb: ["wandb"],
   jax: ["jax", "optax", "orbax-checkpoint", "keras", "h5py", "scipy"],
   linters: ["ruff", "mypy"],
+  pytest: ["pytest", "boto3"],
   "real-toolkit": ["sagemaker-training==5.1.*"],
 };
 

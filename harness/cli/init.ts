@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
-import { shippedFile } from "../base/package-files.ts";
+import { isInWheel, shippedFile } from "../base/package-files.ts";
 
 const CONFIG = `import { spotcheck } from "spotcheck/config";
 import { defineConfig } from "vitest/config";
@@ -20,23 +20,47 @@ test("training survives a spot interruption", async ({ estimator }) => {
 });
 `;
 
-/** Writes a first config, test and program into the working folder. It never changes a file that is there. */
+const PYTEST = `import spotcheck
+
+
+def test_training_survives_any_kill(spotcheck_verify):
+    report = spotcheck_verify(["python", "example_train.py", "{checkpoint_dir}"])
+
+    spotcheck.assert_survives(report)
+`;
+
+const MARKS_OF_PYTHON =
+  /^(pyproject\.toml|setup\.(py|cfg)|requirements.*\.txt|environment\.ya?ml|Pipfile|pytest\.ini)$/;
+const SWEEP = "spotcheck verify -- python3 example_train.py {checkpoint_dir}";
+
+/** Writes a first test and a program for it into the working folder. It never changes a file that is there. */
 export async function init(): Promise<void> {
+  const names = readdirSync(".");
+  const isPython = isInWheel || (!names.includes("package.json") && names.some((name) => MARKS_OF_PYTHON.test(name)));
+  const commands = await (isPython ? initPytest(names) : initVitest(names));
+  await writeNew("example_train.py", await readFile(shippedFile("cli/starter/example_train.py"), "utf8"));
+  console.log(`\nAdd .spotcheck/ to .gitignore, and then try:\n${commands.map((line) => `  ${line}`).join("\n")}`);
+}
+
+async function initPytest(names: string[]): Promise<string[]> {
+  const file = `${names.includes("tests") ? "tests/" : ""}test_resume.py`;
+  await writeNew(file, PYTEST);
+  const install = isInWheel ? "pytest" : "pytest git+file:///path/to/spotcheck";
+  return [`pip install ${install}`, `pytest ${file}`, SWEEP];
+}
+
+async function initVitest(names: string[]): Promise<string[]> {
   const isModule = /"type"\s*:\s*"module"/.test(await readFile("package.json", "utf8").catch(() => ""));
-  const config = readdirSync(".").find((name) => /^vite(st)?\.config\.[cm]?[jt]s$/.test(name));
-  const files = {
-    [config ?? `vitest.config.${isModule ? "ts" : "mts"}`]: CONFIG,
-    "resume.test.ts": TEST,
-    "example_train.py": await readFile(shippedFile("cli/starter/example_train.py"), "utf8"),
-  };
-  for (const [name, content] of Object.entries(files)) {
-    const exists = existsSync(name);
-    if (!exists) await writeFile(name, content, { flag: "wx" });
-    console.log(`${exists ? "Kept " : "Wrote"} ${name}`);
-  }
+  const config = names.find((name) => /^vite(st)?\.config\.[cm]?[jt]s$/.test(name));
+  await writeNew(config ?? `vitest.config.${isModule ? "ts" : "mts"}`, CONFIG);
   if (config && !(await readFile(config, "utf8")).includes("spotcheck"))
-    console.log(`\nAdd to ${config}: plugins: [spotcheck()], imported from "spotcheck/config".`);
-  console.log(
-    "\nAdd .spotcheck/ to .gitignore, and then try:\n  npx vitest run\n  npx spotcheck verify -- python3 example_train.py {checkpoint_dir}",
-  );
+    console.log(`Add to ${config}: plugins: [spotcheck()], imported from "spotcheck/config".`);
+  await writeNew("resume.test.ts", TEST);
+  return ["npx vitest run", `npx ${SWEEP}`];
+}
+
+async function writeNew(name: string, content: string): Promise<void> {
+  const exists = existsSync(name);
+  if (!exists) await writeFile(name, content, { flag: "wx" });
+  console.log(`${exists ? "Kept " : "Wrote"} ${name}`);
 }

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { retireEvidence } from "../hosts/old-evidence.ts";
 import { writeReport } from "../report/sweep-files.ts";
 import { upJunit, upPage, upText } from "../report/up/up-formats.ts";
 import { type UpReport, upReport } from "../report/up/up-report.ts";
@@ -23,6 +24,7 @@ export async function reportOnJobs(session: Session, files: VerdictFiles, secret
     const page = join(folder, "report.html");
     console.error(`\n${upText(report)}\nReport: ${page}`);
     await writeReport(page, upPage(report));
+    await retireEvidence(folder, settings);
   }
   await writeReport(files.json, `${JSON.stringify(report, null, 2)}\n`);
   await writeReport(files.junit, upJunit(report));

@@ -1,0 +1,1 @@
+../../harness/worker/spotcheck.py
