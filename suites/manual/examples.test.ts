@@ -7,6 +7,7 @@ import { expect } from "spotcheck/vitest";
 import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
 import { pushTrainingImage } from "../../fixtures/images.ts";
 import { example, unusedExamples } from "../../fixtures/manual/examples.ts";
+import { test as withPython } from "../../fixtures/python-project.ts";
 import { test as clouded } from "../../fixtures/running-cloud.ts";
 import { isThorough } from "../../fixtures/thorough.ts";
 import { test as base, WITHOUT_VITEST } from "../../fixtures/user-project.ts";
@@ -14,7 +15,7 @@ import { test as base, WITHOUT_VITEST } from "../../fixtures/user-project.ts";
 const test = base.extend<{ shell(cwd: string, script: string): Promise<string> }>({
   shell: ({ machine }, use) =>
     use(async (cwd, script) => {
-      const PATH = dirname(machine.python) + delimiter + process.env.PATH;
+      const PATH = [join(cwd, "node_modules/.bin"), dirname(machine.python), process.env.PATH].join(delimiter);
       const env = {
         ...WITHOUT_VITEST,
         PATH,
@@ -55,7 +56,7 @@ test.for(findings.slice(isThorough ? 0 : 1))(
 
 // `npm run check-package` does the installing.
 const firstCommands =
-  without("npm install", example("npx spotcheck doctor")) + without("npm install", example("git+file"));
+  without("npm install", example("npx spotcheck doctor")) + without("npm install", example("vitest@4 git+file"));
 const testFiles = {
   "vitest.config.ts": example("// vitest.config.ts"),
   "readme.test.ts": example("two-host MNIST survives"),
@@ -70,7 +71,7 @@ test("every test passes, and so does the one that init writes", async ({ project
   expect(await shell(root, `${firstCommands}\nnpx vitest run`)).toMatch(/Tests +6 passed.*exit 0$/s);
 });
 
-const sweeps = [example("--output_dir {checkpoint_dir}"), example("verify -- python train.py\n")];
+const sweeps = [example("--output_dir {checkpoint_dir}"), without("pip install", example("pip install git"))];
 test.for(sweeps)("%s passes", async (sweep, { project, shell }) => {
   const root = await project({ "train.py": program.replace("/opt/ml/checkpoints", ".") });
   expect(await shell(root, sweep)).toMatch(/PASS.*exit 0$/s);
@@ -85,6 +86,45 @@ test("the launcher finds no capacity, and the longer scenario is accepted", asyn
     /(Failed CapacityError.*){2}exit 0$/s,
   );
 });
+
+const launchTest = example("# test_launch.py");
+withPython("the launcher's pytest test passes", async ({ python, folder }) => {
+  const root = await folder({ "test_launch.py": launchTest, "launch.py": launcher });
+  expect((await python(root, ["-m", "pytest"])).all).toContain("1 passed");
+});
+
+const brokenScript = example("# train.py, with two faults");
+const [sweepIt = "", ...itsFindings] = example("--html sweep.html").split("\n");
+const fixes = example("+    optimizer.load_state_dict").split("@@\n");
+const keepsItFixed = example("# test_train.py");
+test("the tutorial's script has its two findings", async ({ project, shell }) => {
+  const printed = await shell(await project({ "train.py": brokenScript }), sweepIt.slice(2));
+  for (const line of itsFindings) expect(printed).toContain(line.split("…")[0]);
+  expect(printed).toMatch(/exit 1$/);
+});
+
+withPython("the tutorial's fixes make its test pass", async ({ python, folder, machine }) => {
+  const sideOf = (hunk: string, other: string) =>
+    hunk.replace(new RegExp(`^[${other}].*\n`, "gm"), "").replace(/^./gm, "");
+  const fixed = fixes.reduce((script, hunk) => script.replace(sideOf(hunk, "+"), sideOf(hunk, "-")), brokenScript);
+  // pytest and PyTorch are in two environments here.
+  const tests = keepsItFixed.replace('"python"', JSON.stringify(machine.python));
+  expect((await python(await folder({ "train.py": fixed, "test_train.py": tests }), ["-m", "pytest"])).all).toContain(
+    "1 passed",
+  );
+});
+
+const inImage = example("// in-image.test.ts");
+if (process.env.WITH_CONTAINERS)
+  test("a script whose package is only in its image resumes there", async ({ project, shell }) => {
+    const root = await project({
+      "in-image.test.ts": inImage.replace("my-training-image", "spotcheck-training"),
+      "train.py": `import sagemaker_training\n${program}`,
+    });
+    expect(await shell(root, "! python -c 'import sagemaker_training' && npx vitest run")).toMatch(
+      /Tests +1 passed.*exit 0$/s,
+    );
+  });
 
 const judged = example("> interrupted.yml").split("\n");
 test("up --check fails the job that starts over", async ({ project, shell }) => {
