@@ -13,7 +13,7 @@ interface Whole {
 /** The content of recorded files, each piece once. A piece is a file of its own until it is made part of a whole file. */
 export class Chunks {
   /** A piece's place in a whole file, or nothing while it is loose. */
-  readonly #places = new Map<string, { path: string; start: number; length: number } | undefined>();
+  readonly #places = new Map<string, { path: string; start: number } | undefined>();
   readonly #wholes = new Map<string, Promise<Whole>>();
 
   constructor(private readonly folder: string) {}
@@ -28,17 +28,15 @@ export class Chunks {
     return name;
   }
 
-  get(name: string): Buffer {
-    const place = this.#places.get(name);
-    if (!place) return fs.readFileSync(join(this.folder, name));
-    const bytes = Buffer.allocUnsafe(place.length);
-    const file = fs.openSync(place.path, "r");
+  /** Reads as much of a piece as the buffer holds, and returns the part of it that was filled. */
+  get(name: string, buffer: Buffer): Buffer {
+    const { path, start } = this.#places.get(name) ?? { path: join(this.folder, name), start: 0 };
+    const file = fs.openSync(path, "r");
     try {
-      fs.readSync(file, bytes, { position: place.start });
+      return buffer.subarray(0, fs.readSync(file, buffer, { position: start }));
     } finally {
       fs.closeSync(file);
     }
-    return bytes;
   }
 
   async write(entry: FileEntry, path: string): Promise<void> {
@@ -65,7 +63,7 @@ export class Chunks {
     // The last piece may have been cut.
     for (const [index, chunk] of entry.chunks.slice(0, -1).entries()) {
       if (this.#places.get(chunk)) continue;
-      this.#places.set(chunk, { path, start: index * CHUNK_BYTES, length: CHUNK_BYTES });
+      this.#places.set(chunk, { path, start: index * CHUNK_BYTES });
       fs.rmSync(join(this.folder, chunk));
     }
     const { size, mtimeNs } = fs.statSync(path, { bigint: true });
@@ -73,6 +71,9 @@ export class Chunks {
   }
 
   *#contentOf({ chunks, size }: FileEntry): Generator<Buffer> {
-    for (const [index, chunk] of chunks.entries()) yield this.get(chunk).subarray(0, size - index * CHUNK_BYTES);
+    // Each piece is written before the next is read. A new buffer for each would cost more than the copying.
+    const buffer = Buffer.allocUnsafe(Math.min(size, CHUNK_BYTES));
+    for (const [index, chunk] of chunks.entries())
+      yield this.get(chunk, buffer).subarray(0, size - index * CHUNK_BYTES);
   }
 }

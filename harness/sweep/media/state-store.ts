@@ -45,8 +45,8 @@ export class StateStore {
 
   /** The beginning of a file. */
   head(entry: Entry | undefined): Buffer {
-    const [chunk] = entry?.type === "file" ? entry.chunks : [];
-    return chunk ? this.#chunks.get(chunk) : Buffer.alloc(0);
+    if (entry?.type !== "file" || !entry.chunks[0]) return Buffer.alloc(0);
+    return this.#chunks.get(entry.chunks[0], Buffer.allocUnsafe(Math.min(entry.size, CHUNK_BYTES)));
   }
 
   /**
