@@ -17,7 +17,7 @@ if "lock" in sys.argv:
 
 saves = sorted(folder.glob("step-*.json"))
 state = json.loads(saves[-1].read_text()) if saves else {"step": 0, "weight": 5.0}
-for step in range(state["step"] + 1, steps + 1):
+for step in range(int(state["step"]) + 1, steps + 1):
     state = {"step": step, "weight": 0.99 * state["weight"]}
     print(f"step={step} loss={state['weight'] ** 2:.6f}")
     (folder / "partial").write_text(json.dumps(state))
