@@ -18,7 +18,9 @@ test("any image name is refused, or survives being written and read again", () =
   const name = soupOf("team", "a1", "/", ":", "-", ".", `@sha256:${"a".repeat(64)}`).map((text) => text.slice(0, 84));
   const property = fc.property(name, fc.constantFrom("us-east-1", "cn-north-1"), (rest, region) => {
     const image = unlessRefused(() => parseEcrUri(`123456789012.dkr-ecr.${region}.on.aws/${rest}`));
-    if (image) expect(parseEcrUri(formatEcrUri(image))).toEqual(image);
+    // The property fails if nearly every input is refused.
+    fc.pre(image !== undefined);
+    expect(parseEcrUri(formatEcrUri(image))).toEqual(image);
   });
   fc.assert(property, FUZZ);
 });
@@ -28,7 +30,8 @@ test("any text is a key in S3, and after another scheme is a path or is refused"
   const property = fc.property(text, fc.constantFrom("", "file://", "FILE:///"), (rest, scheme) => {
     expect(parseLocation(`s3://bucket/${rest}`)).toEqual({ scheme: "s3", bucket: "bucket", key: rest });
     const location = unlessRefused(() => parseLocation(scheme + rest));
-    if (location) expect(location).toEqual({ scheme: "file", path: expect.stringMatching(/^\//) });
+    fc.pre(location !== undefined);
+    expect(location).toEqual({ scheme: "file", path: expect.stringMatching(/^\//) });
   });
   fc.assert(property, FUZZ);
 });

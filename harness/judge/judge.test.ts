@@ -323,6 +323,16 @@ test("a mean since the restart is no difference, but the best so far is", () => 
   expect(verdict(onlyMean(RESUMED, 0.01), {}, onlyMean(STEPS))).toMatch(/^diverged/);
 });
 
+test.for([1, 0.001, 512])("a count of %d a step that a restart adds to twice is no mean since the restart", (each) => {
+  const seen = (steps: number[], twice = 0) =>
+    printing(
+      steps,
+      beside((step) => `seen=${((step + twice) * each).toFixed(8)}`),
+    );
+  expect(verdict(seen(RESUMED), {}, seen(STEPS))).toBe("pass");
+  expect(verdict(seen(RESUMED, 4), {}, seen(STEPS))).toMatch("seen differs");
+});
+
 test.for<[number[], number[], boolean | undefined, string]>([
   [[4, 6, 8], [4], undefined, "pass"],
   [[4, 6, 8], [4], true, "pass"],

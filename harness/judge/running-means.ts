@@ -50,6 +50,8 @@ export function sumsTheSameSteps(
 ): boolean {
   const [first] = steps;
   if (!first || (axis !== "step" && axis !== "epoch and step")) return false;
+  // A count that goes on from twice where it stopped has the arithmetic of a mean of evenly rising values.
+  if (risesEvenly(key, steps, precision)) return false;
   const inEpoch = ({ position }: Point) => axis === "step" || epochOf(position) === epochOf(first.wanted.position);
   const agreeLater = steps.every(({ got, wanted }) => inEpoch(wanted) || valueIn(got, key) === valueIn(wanted, key));
   const before = reference.slice(0, first.index).findLast((point) => point.values.has(key) && inEpoch(point));
@@ -79,6 +81,19 @@ export function sumsTheSameSteps(
     });
   };
   return agreeLater && [0, 1].some((countOffset) => fits(countOffset, false) || fits(countOffset, true));
+}
+
+function risesEvenly(key: string, steps: Step[], precision: Precision): boolean {
+  const line = steps.map(({ wanted }) => ({ step: stepOf(wanted.position), value: valueIn(wanted, key) }));
+  const [first] = line;
+  const last = line.at(-1);
+  if (!first || !last || line.length < 3) return false;
+  const slope = (last.value - first.value) / (last.step - first.step);
+  const slack = lastDigitOf(last.value, precision);
+  // Any curve looks straight where it moves by only a few digits.
+  const moves = Math.abs(last.value - first.value) > 1000 * slack;
+  const offLine = ({ step, value }: typeof first) => distance(value, first.value + slope * (step - first.step));
+  return line.every((point) => offLine(point) <= (moves ? slack : 1e-9 * Math.abs(slope)));
 }
 
 /** Whether it merely numbers the lines of this process: 1, 2, 3 in the reference, and again in the restart. */
