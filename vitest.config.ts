@@ -16,6 +16,8 @@ export default defineConfig({
     exclude: [
       // These need a container engine and the images of containers/.
       ...(process.env.WITH_CONTAINERS ? [] : ["suites/containers/**"]),
+      // These drive whole frameworks, SDKs and buildspecs, or sweep twins by the dozen.
+      ...(process.env.WITH_LONG ? [] : ["suites/long/**"]),
       // These repeat at length what the other suites show.
       ...(process.env.WITH_EXAMPLES ? [] : ["suites/manual/**"]),
     ],
@@ -24,7 +26,8 @@ export default defineConfig({
     env: target === "aws" ? {} : { AWS_EC2_METADATA_DISABLED: "true" },
     // An interpreter that was given, as in the buildspecs, may have old API models or none.
     globalSetup: typeof python === "string" ? [] : ["fixtures/traffic/global-setup.ts"],
-    maxWorkers: 2,
+    // Much of a test is spent waiting for the processes that it starts.
+    maxWorkers: 3,
     testTimeout: 300_000,
     expect: { poll: { timeout: 60_000 } },
   },

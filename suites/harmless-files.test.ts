@@ -7,6 +7,7 @@ import { SPOTCHECK } from "../fixtures/checkout.ts";
 import { type Parts, programOf } from "../fixtures/misleading/program.ts";
 import { contentsOf, SYSTEMS, type System } from "../fixtures/systems/systems.ts";
 import { test } from "../fixtures/systems/test.ts";
+import { sampleOf } from "../fixtures/thorough.ts";
 
 const ALL = Object.keys(SYSTEMS) as System[];
 const TRACED = ALL.filter((system) => system !== "with no mounts and no tracer");
@@ -112,7 +113,7 @@ describe.for(ALL)("%s", (system) => {
   });
 });
 
-describe.for(TRACED)("%s", (system) => {
+describe.for(sampleOf(TRACED))("%s", (system) => {
   test("a file that the killed run wrote outside its checkpoint is named", async ({ spotcheck, folder }) => {
     const source = making({
       fault: 'if BROKEN and start: s["weight"] = float(open("weight").read()) if os.path.exists("weight") else 5.0',
@@ -307,27 +308,34 @@ describe("awkward folders", () => {
 
 const GITHUB_TOKEN = ["ghp", "Zx9".repeat(12)].join("_");
 
-test.for(TRACED)("no secret reaches a report, a history or a replay, %s", async (system, { spotcheck, folder }) => {
-  const source = making({
-    before:
-      'told = f"{sys.argv} {os.environ[\'DATABASE_URL\']} {os.environ[\'WANDB_KEY\']} {os.environ[\'CI\']} " + open(".env").read().split("=")[1]\nprint(told); (folder / "settings").write_text(told); assert not start, told',
-  });
-  const cwd = await folder({ "train.py": source, ".env": "SERVICE_PASSWORD=Hidden7in7dotenv" });
-  const flags =
-    "--wandb_key Hidden1by1flag +auth.token=Hidden2by2hydra --db postgres://me:Hidden3in3url@db/x --password=Hidden4by4name";
-  const env = { DATABASE_URL: "mysql://me:Hidden5in5variable@db/x", WANDB_KEY: "Hidden6by6variable", CI: GITHUB_TOKEN };
-  const command = ["sh", "-c", `API_TOKEN=Hidden8in8shell python train.py {checkpoint_dir} sound ${flags}`];
-  const { exitCode, all } = await spotcheck(["verify", "--json=r.json", "--junit=r.xml", "--", ...command], {
-    cwd,
-    system,
-    env,
-  });
-  const written = await execa("grep", ["-rlE", `Hidden[0-9]|${GITHUB_TOKEN}`, ".spotcheck", "r.json", "r.xml"], {
-    cwd,
-    reject: false,
-  });
-  expect([exitCode, written.stdout, /Hidden\d|ghp_/.test(all)], all).toEqual([1, "", false]);
-  expect(all).toMatch(/needs +SPOTCHECK_SECRET_1/);
-  const replayed = await spotcheck(["replay", / replay (\S+)$/m.exec(all)?.[1] ?? ""], { cwd, system });
-  expect(replayed.all).toContain("Put it in the variable SPOTCHECK_SECRET_");
-});
+test.for(sampleOf(TRACED))(
+  "no secret reaches a report, a history or a replay, %s",
+  async (system, { spotcheck, folder }) => {
+    const source = making({
+      before:
+        'told = f"{sys.argv} {os.environ[\'DATABASE_URL\']} {os.environ[\'WANDB_KEY\']} {os.environ[\'CI\']} " + open(".env").read().split("=")[1]\nprint(told); (folder / "settings").write_text(told); assert not start, told',
+    });
+    const cwd = await folder({ "train.py": source, ".env": "SERVICE_PASSWORD=Hidden7in7dotenv" });
+    const flags =
+      "--wandb_key Hidden1by1flag +auth.token=Hidden2by2hydra --db postgres://me:Hidden3in3url@db/x --password=Hidden4by4name";
+    const env = {
+      DATABASE_URL: "mysql://me:Hidden5in5variable@db/x",
+      WANDB_KEY: "Hidden6by6variable",
+      CI: GITHUB_TOKEN,
+    };
+    const command = ["sh", "-c", `API_TOKEN=Hidden8in8shell python train.py {checkpoint_dir} sound ${flags}`];
+    const { exitCode, all } = await spotcheck(["verify", "--json=r.json", "--junit=r.xml", "--", ...command], {
+      cwd,
+      system,
+      env,
+    });
+    const written = await execa("grep", ["-rlE", `Hidden[0-9]|${GITHUB_TOKEN}`, ".spotcheck", "r.json", "r.xml"], {
+      cwd,
+      reject: false,
+    });
+    expect([exitCode, written.stdout, /Hidden\d|ghp_/.test(all)], all).toEqual([1, "", false]);
+    expect(all).toMatch(/needs +SPOTCHECK_SECRET_1/);
+    const replayed = await spotcheck(["replay", / replay (\S+)$/m.exec(all)?.[1] ?? ""], { cwd, system });
+    expect(replayed.all).toContain("Put it in the variable SPOTCHECK_SECRET_");
+  },
+);

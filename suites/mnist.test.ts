@@ -1,6 +1,7 @@
 import { eventsOf } from "spotcheck";
 import { expect, faults } from "spotcheck/vitest";
 import { test } from "../fixtures/mnist/test.ts";
+import { isThorough } from "../fixtures/thorough.ts";
 
 const midEpoch = { faults: [faults.spotInterruption({ afterStep: 120 })] };
 
@@ -36,9 +37,10 @@ test("a job that asks for NCCL, in any letter case, runs under MPI across an ins
   expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
 });
 
-test("inductor compiles the network", async ({ mnist }) => {
-  const run = await mnist({ inductor: 1, instanceCount: 1, environment: { TORCH_LOGS: "output_code" } }).fit();
+if (isThorough)
+  test("inductor compiles the network", async ({ mnist }) => {
+    const run = await mnist({ inductor: 1, instanceCount: 1, environment: { TORCH_LOGS: "output_code" } }).fit();
 
-  expect(run.logs.some((line) => line.includes("Output code written to"))).toBe(true);
-  expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
-});
+    expect(run.logs.some((line) => line.includes("Output code written to"))).toBe(true);
+    expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
+  });

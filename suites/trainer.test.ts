@@ -6,16 +6,19 @@ import { eventsOf, FaultNotFiredError, StorageError } from "spotcheck";
 import { type Callback, dataParallelTrainer, FencedError, restore, xgboostTrainer } from "spotcheck/trainer";
 import { describe, expect, faults } from "spotcheck/vitest";
 import { needsSandbox } from "../fixtures/programs.ts";
+import { sampleOf } from "../fixtures/thorough.ts";
 import { failedFit, loopFile, PLACES, test } from "../fixtures/trainer/test.ts";
 
 const counting = { loop: loopFile("counting.py"), config: { epochs: 4 } };
 const errorsOf = (result: Parameters<typeof eventsOf>[0]) =>
   eventsOf(result, "attempt-failed").map(({ error }) => error.split(":")[0]);
 
+const LOOPS = ["counting.py", "counting.mjs"];
+
 describe.for([PLACES[0], PLACES[2]])("on $backend", (place) => {
   test.override({ place });
 
-  test.for(["counting.py", "counting.mjs"])(
+  test.for(place.backend === "local" ? LOOPS : sampleOf(LOOPS))(
     "%s survives a throw, a kill in mid-save and a hang",
     async (loop, { on, storagePath }) => {
       const trainer = dataParallelTrainer({

@@ -111,10 +111,11 @@ test("the evidence is the exception, however much a launcher prints after it", a
   expect(report.findings[0]?.evidence).toBe("The restart exited with code 1: ValueError: the cause");
 });
 
-test("a restart that stops making steps is a hang", async ({ sweep }) => {
-  const report = await sweep(counting({ before: "start == 9 and time.sleep(600)" }));
-  expect(ids(report)).toEqual(["hang after any kill"]);
-});
+if (isThorough)
+  test("a restart that stops making steps is a hang", async ({ sweep }) => {
+    const report = await sweep(counting({ before: "start == 9 and time.sleep(600)" }));
+    expect(ids(report)).toEqual(["hang after any kill"]);
+  });
 
 test("--metrics reads any format, --ignore excuses a metric, and --artifact compares files", async ({ sweep }) => {
   const source = counting({
@@ -231,11 +232,12 @@ test("the command line: exit codes, JSON, JUnit, a baseline, and no secret in an
   expect((await cli(cwd, ["--", "true", "{checkpoint_dir}"])).exitCode).toBe(3);
 });
 
-test("a PyTorch loop that saves in place is caught, and one that renames is not", async ({ verify }) => {
-  const command = ["python", join(import.meta.dirname, "../fixtures/frameworks/torch_loop.py"), "{checkpoint_dir}"];
-  expect(ids(await verify({ command }))).toEqual(["restart-failed after a kill during a save"]);
-  expect(await verify({ command: [...command, "--recipe"] })).toSurviveEveryCrash();
-});
+if (isThorough)
+  test("a PyTorch loop that saves in place is caught, and one that renames is not", async ({ verify }) => {
+    const command = ["python", join(import.meta.dirname, "../fixtures/frameworks/torch_loop.py"), "{checkpoint_dir}"];
+    expect(ids(await verify({ command }))).toEqual(["restart-failed after a kill during a save"]);
+    expect(await verify({ command: [...command, "--recipe"] })).toSurviveEveryCrash();
+  });
 
 test("--preview shows the live state and the saved keys of a program that prints nothing", async ({ cli, folder }) => {
   const { stdout } = await cli(await folder({}), ["--preview", "--", ...losing("none", "silent").command]);

@@ -4,6 +4,7 @@ import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import fc from "fast-check";
 import { expect } from "vitest";
+import { isThorough } from "../../fixtures/thorough.ts";
 import { compiledScript } from "../base/package-files.ts";
 import { test } from "../vitest/fixtures.ts";
 import { canRestore, restore } from "./trainer.ts";
@@ -31,7 +32,7 @@ const runs = fc.record({
   failAt: fc.integer({ min: 2, max: 3 }),
 });
 
-test.for(fc.sample(runs, { seed: 3, numRuns: 2 }))(
+test.for(fc.sample(runs, { seed: 3, numRuns: isThorough ? 2 : 1 }))(
   "killed at any storage operation, a restore finds the last acknowledged checkpoint whole (%j)",
   async ({ numWorkers, keep, failAt }, { scratch, session, machine }) => {
     const options = {

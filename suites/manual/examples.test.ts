@@ -35,10 +35,11 @@ const inLocalCloud = `node "${SPOTCHECK}" up -- sh -e commands.sh`;
 const without = (start: string, script: string) => script.replace(new RegExp(`^${start}.*`, "m"), "");
 
 const demo = without("npm test", example("npm start"));
-test("the demo resumes", async ({ shell }) => {
-  // Without its `prestart`, which may reinstall the packages that the other tests are using.
-  expect(await shell(CHECKOUT, `npm_config_ignore_scripts=true ${demo}`)).toMatch(/steps agree on.*exit 0$/s);
-});
+if (isThorough)
+  test("the demo resumes", async ({ shell }) => {
+    // Without its `prestart`, which may reinstall the packages that the other tests are using.
+    expect(await shell(CHECKOUT, `npm_config_ignore_scripts=true ${demo}`)).toMatch(/steps agree on.*exit 0$/s);
+  });
 
 const findings = [example("verify -- python fixtures/frameworks"), example("verify -- python fixtures/lost-state")];
 test.for(findings.slice(isThorough ? 0 : 1))(

@@ -2,7 +2,9 @@
 import { expect, test } from "spotcheck/vitest";
 import { mnistData, mnistJob } from "../../fixtures/mnist/job.ts";
 
-const isOnAws = process.env.SPOTCHECK_TARGET?.trim().toLowerCase() === "aws";
+const { SPOTCHECK_TARGET, AWS_ENDPOINT_URL } = process.env;
+// With an endpoint, a local cloud stands in for the account.
+const isOnAws = SPOTCHECK_TARGET?.trim().toLowerCase() === "aws" && !AWS_ENDPOINT_URL;
 const name = isOnAws
   ? "MNIST trains with NCCL on two p4de instances"
   : "the GPU job is rehearsed locally, where gloo may stand in for NCCL";

@@ -4,8 +4,8 @@ import { FilterLogEventsCommand } from "@aws-sdk/client-cloudwatch-logs";
 import { execa } from "execa";
 import { eventsOf, type Run, type VerifyOptions } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
-import { SPOTCHECK } from "../fixtures/checkout.ts";
-import { seenIn, test } from "../fixtures/programs.ts";
+import { SPOTCHECK } from "../../fixtures/checkout.ts";
+import { seenIn, test } from "../../fixtures/programs.ts";
 
 const warningsOf = (run: Run) => eventsOf(run.history, "warning").map(({ message }) => message);
 const stepsOf = (run: Run) => eventsOf(run.history, "step").map(({ step }) => step);

@@ -2,11 +2,11 @@ import { symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect } from "spotcheck/vitest";
-import { CHECKOUT } from "../fixtures/checkout.ts";
-import { programOf } from "../fixtures/misleading/program.ts";
-import { SYSTEMS, type System } from "../fixtures/systems/systems.ts";
-import { test } from "../fixtures/systems/test.ts";
-import { isThorough } from "../fixtures/thorough.ts";
+import { CHECKOUT } from "../../fixtures/checkout.ts";
+import { programOf } from "../../fixtures/misleading/program.ts";
+import { SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
+import { test } from "../../fixtures/systems/test.ts";
+import { isThorough, sampleOf } from "../../fixtures/thorough.ts";
 
 const twin = (kind: string, which: string, uri = "{checkpoint_uri}") => [
   "python",
@@ -27,18 +27,20 @@ test("a sound program that saves to {checkpoint_uri} passes, and each request is
   );
 });
 
-test.for([
-  ["pointer-first", "restart-failed"],
-  ["deleted-first", "lost-work"],
-  ["newest-trusted", "restart-failed"],
-])("the broken S3 twin of %s gets %s, which replays", async ([kind = "", expected], { verify }) => {
+test.for(
+  sampleOf([
+    ["pointer-first", "restart-failed"],
+    ["deleted-first", "lost-work"],
+    ["newest-trusted", "restart-failed"],
+  ]),
+)("the broken S3 twin of %s gets %s, which replays", async ([kind = "", expected], { verify }) => {
   const { findings } = await verify({ command: twin(kind, "broken"), sealed: true });
   expect(findings.map(({ id }) => id)).toEqual([`${expected} after a kill during a save`]);
   const replayed = await execa(findings[0]?.replay ?? "", { shell: true, cwd: "/", reject: false, all: true });
   expect(replayed.all).toContain(`FAIL ${expected}: `);
 });
 
-test.for(Object.keys(SYSTEMS).slice(0, 3) as System[])(
+test.for(sampleOf(Object.keys(SYSTEMS).slice(0, 3) as System[]))(
   "a program reads the user's bucket, uploads to it and prunes it, and the bucket is unchanged, %s",
   async (system, { spotcheck, session, upload, folder, stored }) => {
     const objects = { "data/rate": "0.02", "run/step-01/old": "precious" };

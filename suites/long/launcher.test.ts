@@ -12,11 +12,11 @@ import {
   ThrottledError,
 } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
-import { counterJob } from "../fixtures/counter/job.ts";
-import { repositoryIn } from "../fixtures/images.ts";
-import { mnistData, mnistJob } from "../fixtures/mnist/job.ts";
-import { seenIn } from "../fixtures/programs.ts";
-import { test as base, runVitest } from "../fixtures/user-project.ts";
+import { counterJob } from "../../fixtures/counter/job.ts";
+import { repositoryIn } from "../../fixtures/images.ts";
+import { mnistData, mnistJob } from "../../fixtures/mnist/job.ts";
+import { seenIn } from "../../fixtures/programs.ts";
+import { test as base, runVitest } from "../../fixtures/user-project.ts";
 
 const regions = ["us-west-2", "us-east-1", "eu-west-1"];
 const test = base.extend<{ job: { entryPoint: string } }>({

@@ -2,17 +2,18 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
-import { CHECKOUT } from "../fixtures/checkout.ts";
-import { LOST_STATE, losing, wrongAbout } from "../fixtures/lost-state/twins.ts";
-import { type Parts, programOf } from "../fixtures/misleading/program.ts";
-import { test } from "../fixtures/programs.ts";
+import { CHECKOUT } from "../../fixtures/checkout.ts";
+import { LOST_STATE, losing, wrongAbout } from "../../fixtures/lost-state/twins.ts";
+import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
+import { test } from "../../fixtures/programs.ts";
+import { isThorough } from "../../fixtures/thorough.ts";
 
 const fixture = (name: string) => join(CHECKOUT, "fixtures/lost-state", name);
 
 describe("the probe", () => {
   // Each sweep starts PyTorch cold several times. The `state` soak tries every fault with every habit.
   const habits: Record<string, string> = { average: "unseeded" };
-  test.for(LOST_STATE.filter(({ fault }) => fault in habits))(
+  test.for(LOST_STATE.filter(({ fault }) => isThorough && fault in habits))(
     "names what $fault has lost",
     async (twin, { verify }) => {
       const report = await verify({ ...losing(twin.fault, habits[twin.fault] as string), maxPoints: 5 });

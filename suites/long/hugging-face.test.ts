@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, faults } from "spotcheck/vitest";
-import { test } from "../fixtures/programs.ts";
+import { test } from "../../fixtures/programs.ts";
 
-const trainer = readFileSync(join(import.meta.dirname, "../fixtures/frameworks/hf_trainer.py"), "utf8");
+const trainer = readFileSync(join(import.meta.dirname, "../../fixtures/frameworks/hf_trainer.py"), "utf8");
 
 // Each step takes long enough for the fault to land between two saves.
 const launch = (prelude: string) => `

@@ -1,14 +1,14 @@
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
-import { SPOTCHECK } from "../fixtures/checkout.ts";
-import { counterJob } from "../fixtures/counter/job.ts";
-import { onlyLoopback } from "../fixtures/only-loopback.ts";
-import { failureOf, needsSandbox } from "../fixtures/programs.ts";
-import { test as base } from "../fixtures/user-project.ts";
-import { toolPython } from "../scripts/tools.ts";
+import { SPOTCHECK } from "../../fixtures/checkout.ts";
+import { counterJob } from "../../fixtures/counter/job.ts";
+import { onlyLoopback } from "../../fixtures/only-loopback.ts";
+import { failureOf, needsSandbox } from "../../fixtures/programs.ts";
+import { test as base } from "../../fixtures/user-project.ts";
+import { toolPython } from "../../scripts/tools.ts";
 
-const client = (name: string) => join(import.meta.dirname, "../fixtures/clients", name);
+const client = (name: string) => join(import.meta.dirname, "../../fixtures/clients", name);
 const TRAIN = "print('trained', 6 * 7)";
 /** One was given by name, and the other came from `get_execution_role()`. */
 const BOTH_ROLES = /:role\/service-role\/Training$.*:role\/service-role\/SageMakerRole$/ms;

@@ -1,8 +1,8 @@
 import { execa } from "execa";
 import { InputError } from "spotcheck";
 import { expect, test } from "spotcheck/vitest";
-import { TWINS, twin } from "../fixtures/resume-faults/twins.ts";
-import { sampleOf } from "../fixtures/thorough.ts";
+import { TWINS, twin } from "../../fixtures/resume-faults/twins.ts";
+import { sampleOf } from "../../fixtures/thorough.ts";
 
 test.for(sampleOf(TWINS))("the sound twin of $kind is not accused", async ({ kind }, { verify }) => {
   expect(await verify(twin(kind, "sound"))).toSurviveEveryCrash();

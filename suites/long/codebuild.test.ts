@@ -5,13 +5,13 @@ import { execa } from "execa";
 import { expect } from "spotcheck/vitest";
 import { type TestContext, vi } from "vitest";
 import { parse } from "yaml";
-import { runBuildspec } from "../fixtures/buildspec.ts";
-import { CHECKOUT, SPOTCHECK } from "../fixtures/checkout.ts";
-import { pushTrainingImage } from "../fixtures/images.ts";
-import { test } from "../fixtures/running-cloud.ts";
-import { apiModelsOf } from "../fixtures/traffic/api-models.ts";
-import { breachesOf } from "../fixtures/traffic/constraints.ts";
-import { mismatches } from "../fixtures/traffic/permissions.ts";
+import { runBuildspec } from "../../fixtures/buildspec.ts";
+import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
+import { pushTrainingImage } from "../../fixtures/images.ts";
+import { test } from "../../fixtures/running-cloud.ts";
+import { apiModelsOf } from "../../fixtures/traffic/api-models.ts";
+import { breachesOf } from "../../fixtures/traffic/constraints.ts";
+import { mismatches } from "../../fixtures/traffic/permissions.ts";
 
 const textOf = (name: string) => readFileSync(join(CHECKOUT, "codebuild", name), "utf8");
 const read = (name: string) => parse(textOf(name));
@@ -143,7 +143,7 @@ test("the GitHub workflow fits a role's default session of an hour, and keeps it
 });
 
 test("the training image comes from AWS's own mirror, with what the toolkit needs for MPI", () => {
-  const recipe = textOf("../containers/training/Dockerfile");
+  const recipe = textOf("../../containers/training/Dockerfile");
   expect(recipe).toMatch(/^ARG BASE=public\.ecr\.aws\//m);
   for (const name of ["openmpi-bin", "openssh-server", "mpi4py"]) expect(recipe).toContain(name);
 });
@@ -155,7 +155,7 @@ test("the suites may use a machine's own role on AWS, and only there", async ({ 
     vi.resetModules();
     // The config would build the package again.
     vi.doMock("node:child_process", async (original) => ({ ...(await original()), execFileSync: () => {} }));
-    return (await import("../vitest.config.ts")).default.test?.env;
+    return (await import("../../vitest.config.ts")).default.test?.env;
   };
   expect(await envFor("aws")).not.toHaveProperty("AWS_EC2_METADATA_DISABLED");
   expect(await envFor("local")).toHaveProperty("AWS_EC2_METADATA_DISABLED", "true");

@@ -2,9 +2,9 @@ import { join } from "node:path";
 import { execa } from "execa";
 import type { VerifyOptions } from "spotcheck";
 import { expect, test } from "spotcheck/vitest";
-import { isThorough, sampleOf } from "../fixtures/thorough.ts";
+import { isThorough, sampleOf } from "../../fixtures/thorough.ts";
 
-const SCRIPT = join(import.meta.dirname, "../fixtures/resizing/any_size.py");
+const SCRIPT = join(import.meta.dirname, "../../fixtures/resizing/any_size.py");
 
 const resized = (ranks: number, resumeRanks: number, ...words: string[]): VerifyOptions => ({
   command: ["torchrun", "--nproc-per-node", "{ranks}", SCRIPT, "{checkpoint_dir}", ...words],
