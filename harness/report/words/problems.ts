@@ -130,6 +130,8 @@ export function describeCause(cause: Cause): string {
       return "After a resume from the signal's save, later saves are passed over. Have every save update what says which checkpoint is the latest.";
     case "reads nothing":
       return "The restart opens no file of the checkpoint. If the program needs a flag to resume, give --resume.";
+    case "position not restored":
+      return `The restart reads ${cause.path}, yet begins at the first step. Save the step or epoch with the rest, and begin the loop there.`;
     case "older save read":
       return `The restart reads ${cause.read}, and not the newer ${cause.unread}.`;
     case "begins again":
@@ -137,7 +139,7 @@ export function describeCause(cause: Cause): string {
     case "not loaded":
       return `${cause.path} holds it${under(cause.key)}, so it is saved but not loaded.`;
     case "one is saved":
-      return `${cause.path} holds one${under(cause.key)}. Load it last, so that nothing resets it or draws from it afterwards. If the restart repeats work from before the save, such as an evaluation or a batch that was fetched ahead, save it as it was before that.`;
+      return `${cause.path} holds one${under(cause.key)}. Load it last, so that nothing resets it or draws from it afterwards. If the restart repeats work from before the save, such as an evaluation or a batch that was fetched ahead, save it as it was before that. If it shuffles a half-done epoch again, give the loader a generator of its own, seeded by the epoch.`;
     case "saved at another moment":
       return `${cause.path} holds it${under(cause.key)} as it was at another update, so it is saved at the wrong moment. Copy all of the state at one moment.`;
     case "never saved":

@@ -11,7 +11,7 @@ import type { Suspect } from "./groups.ts";
 
 /** Why a restart went wrong. Each is given only where the evidence shows it. */
 export type Cause =
-  | { is: "unfinished file" | "file outside"; path: string }
+  | { is: "unfinished file" | "file outside" | "position not restored"; path: string }
   | { is: "unfinished save" | "partly synced" | "second resume" | "reads nothing" }
   | { is: "no save on the signal"; signal: string }
   | { is: "signal in a save" | "signal in a step" | "ranks stop apart" | "pointer of the handler" }
@@ -104,7 +104,9 @@ function causeAfterSave(
     const unread = [...point.state.keys()].filter(isNewer).sort((a, b) => timeOf(b) - timeOf(a))[0];
     if (unread) return { is: "older save read", read: older, unread };
   }
-  return undefined;
+  const sizeAt = (path: string) => sizeOf(point.state.get(path));
+  const [largest] = read.filter((path) => sizeAt(path) > 0).sort((a, b) => sizeAt(b) - sizeAt(a));
+  return problem.startedOver && largest ? { is: "position not restored", path: largest } : undefined;
 }
 
 function causeInSave(suspect: Suspect, read: Trace["read"] = [], scene: Scene): Cause | undefined {
