@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { defineConfig } from "vitest/config";
 import { pythonPackages } from "./fixtures/python-packages.ts";
+import { isThorough } from "./fixtures/thorough.ts";
 import { readSettings } from "./harness/model/settings.ts";
 import { spotcheck } from "./harness/vitest/plugin.ts";
 
@@ -18,6 +19,8 @@ export default defineConfig({
       ...(process.env.WITH_CONTAINERS ? [] : ["suites/containers/**"]),
       // These drive whole frameworks, SDKs and buildspecs, or sweep twins by the dozen.
       ...(process.env.WITH_LONG ? [] : ["suites/long/**"]),
+      // Its one test starts the Hugging Face Trainer five times.
+      ...(isThorough ? [] : ["suites/long/hugging-face.test.ts"]),
       // These repeat at length what the other suites show.
       ...(process.env.WITH_EXAMPLES ? [] : ["suites/manual/**"]),
     ],

@@ -26,16 +26,17 @@ test("two-host MNIST survives a spot interruption, and its forgetful twin does n
   expect(forgetful).toResumeLike(steady, { metrics: ["lr"] });
 });
 
-test("a job that asks for NCCL, in any letter case, runs under MPI across an instance group, with gloo on CPUs", async ({
-  mnist,
-}) => {
-  const instanceGroups = [{ name: "train_group", instanceType: "ml.p4d.24xlarge", instanceCount: 2 }];
-  const run = await mnist({ backend: "NCCL", instanceGroups, frameworkVersion: "2.8" }).fit();
+if (isThorough)
+  test("a job that asks for NCCL, in any letter case, runs under MPI across an instance group, with gloo on CPUs", async ({
+    mnist,
+  }) => {
+    const instanceGroups = [{ name: "train_group", instanceType: "ml.p4d.24xlarge", instanceCount: 2 }];
+    const run = await mnist({ backend: "NCCL", instanceGroups, frameworkVersion: "2.8" }).fit();
 
-  expect(run.description.HyperParameters).toHaveProperty("sagemaker_distributed_dataparallel_enabled", "true");
-  expect(run.logs).toContainEqual(expect.stringMatching(/<stdout>: ?Rank 1 of 2/));
-  expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
-});
+    expect(run.description.HyperParameters).toHaveProperty("sagemaker_distributed_dataparallel_enabled", "true");
+    expect(run.logs).toContainEqual(expect.stringMatching(/<stdout>: ?Rank 1 of 2/));
+    expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
+  });
 
 if (isThorough)
   test("inductor compiles the network", async ({ mnist }) => {

@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { expect } from "spotcheck/vitest";
 import { processesMentioning } from "../fixtures/processes.ts";
+import { sampleOf } from "../fixtures/thorough.ts";
 import { runVitest, test } from "../fixtures/user-project.ts";
 
 const WITH_A_DAEMON = `
@@ -13,7 +14,7 @@ const SUITE = `
   test("a long job", ({ estimator }) =>
     estimator({ entryPoint: "train.py", instanceCount: 2, environment: { MARK: process.env.TMPDIR } }).fit());`;
 
-test.runIf(process.platform === "linux").for(["auto", "process"])(
+test.runIf(process.platform === "linux").for(sampleOf(["auto", "process"]))(
   "after SIGKILL to vitest in mid-job, no process or scratch folder is left (%s hosts)",
   async (hosts, { project, folder, machine }) => {
     // Every process of the inner run carries this folder's name, in TMPDIR, HOME or MARK.

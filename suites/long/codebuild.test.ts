@@ -9,6 +9,7 @@ import { runBuildspec } from "../../fixtures/buildspec.ts";
 import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
 import { pushTrainingImage } from "../../fixtures/images.ts";
 import { test } from "../../fixtures/running-cloud.ts";
+import { isThorough } from "../../fixtures/thorough.ts";
 import { apiModelsOf } from "../../fixtures/traffic/api-models.ts";
 import { breachesOf } from "../../fixtures/traffic/constraints.ts";
 import { mismatches } from "../../fixtures/traffic/permissions.ts";
@@ -143,7 +144,7 @@ test("the GitHub workflow fits a role's default session of an hour, and keeps it
 });
 
 test("the training image comes from AWS's own mirror, with what the toolkit needs for MPI", () => {
-  const recipe = textOf("../../containers/training/Dockerfile");
+  const recipe = textOf("../containers/training/Dockerfile");
   expect(recipe).toMatch(/^ARG BASE=public\.ecr\.aws\//m);
   for (const name of ["openmpi-bin", "openssh-server", "mpi4py"]) expect(recipe).toContain(name);
 });
@@ -161,22 +162,23 @@ test("the suites may use a machine's own role on AWS, and only there", async ({ 
   expect(await envFor("local")).toHaveProperty("AWS_EC2_METADATA_DISABLED", "true");
 });
 
-test("spotcheck clean stops what a dead run left, from anywhere, and spares a live one", async ({
-  pretendAws,
-  folder,
-  onTestFinished,
-}) => {
-  const { env } = await pretendAws({});
-  const program = await folder(ENDLESS);
-  const start = (SPOTCHECK_RUN_ID: string) =>
-    launchFrom(program, { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_LEASE_SECONDS: "4" }, onTestFinished);
-  const clean = async (...args: string[]) =>
-    (await execa(process.execPath, [SPOTCHECK, "clean", ...args], { env })).stdout;
-  await start("live");
-  (await start("dead"))();
+if (isThorough)
+  test("spotcheck clean stops what a dead run left, from anywhere, and spares a live one", async ({
+    pretendAws,
+    folder,
+    onTestFinished,
+  }) => {
+    const { env } = await pretendAws({});
+    const program = await folder(ENDLESS);
+    const start = (SPOTCHECK_RUN_ID: string) =>
+      launchFrom(program, { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_LEASE_SECONDS: "4" }, onTestFinished);
+    const clean = async (...args: string[]) =>
+      (await execa(process.execPath, [SPOTCHECK, "clean", ...args], { env })).stdout;
+    await start("live");
+    (await start("dead"))();
 
-  await expect.poll(() => clean("--dry-run")).toMatch(/would stop dead-[\w-]+$/);
-  expect(await clean()).toMatch(/stopped dead-[\w-]+$/);
-  expect(await clean()).toContain("no orphaned jobs");
-  expect(await clean("--run", "live")).toMatch(/stopped live-[\w-]+$/);
-});
+    await expect.poll(() => clean("--dry-run")).toMatch(/would stop dead-[\w-]+$/);
+    expect(await clean()).toMatch(/stopped dead-[\w-]+$/);
+    expect(await clean()).toContain("no orphaned jobs");
+    expect(await clean("--run", "live")).toMatch(/stopped live-[\w-]+$/);
+  });

@@ -27,20 +27,23 @@ describe("the probe", () => {
     expect(report.summary).toContain("the live state");
   });
 
-  test("tells a dropped optimizer from noise and from what is allowed, and the finding replays", async ({ verify }) => {
-    const [finding] = (await verify({ ...losing("optimizer", "noisy", "silent"), allow: ["random"], maxPoints: 4 }))
-      .findings;
-    expect(finding?.state[0]?.part).toBe("optimizer");
-    expect(finding?.grid?.rows.map(({ part, isSame }) => [part, isSame[0]])).toEqual([
-      ["weights", true],
-      ["optimizer", false],
-      ["schedule", true],
-      ["random", true],
-      ["data", true],
-    ]);
-    const replayed = await execa(finding?.replay ?? "", { shell: true, reject: false, all: true });
-    expect(replayed.all).toContain("FAIL diverged: The weights of model differ");
-  });
+  if (isThorough)
+    test("tells a dropped optimizer from noise and from what is allowed, and the finding replays", async ({
+      verify,
+    }) => {
+      const [finding] = (await verify({ ...losing("optimizer", "noisy", "silent"), allow: ["random"], maxPoints: 4 }))
+        .findings;
+      expect(finding?.state[0]?.part).toBe("optimizer");
+      expect(finding?.grid?.rows.map(({ part, isSame }) => [part, isSame[0]])).toEqual([
+        ["weights", true],
+        ["optimizer", false],
+        ["schedule", true],
+        ["random", true],
+        ["data", true],
+      ]);
+      const replayed = await execa(finding?.replay ?? "", { shell: true, reject: false, all: true });
+      expect(replayed.all).toContain("FAIL diverged: The weights of model differ");
+    });
 
   test("--allow accepts other random numbers", async ({ verify }) => {
     expect(await verify({ ...losing("random"), allow: ["random"] })).toSurviveEveryCrash();

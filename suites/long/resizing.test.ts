@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import type { VerifyOptions } from "spotcheck";
 import { expect, test } from "spotcheck/vitest";
-import { isThorough, sampleOf } from "../../fixtures/thorough.ts";
+import { isThorough } from "../../fixtures/thorough.ts";
 
 const SCRIPT = join(import.meta.dirname, "../../fixtures/resizing/any_size.py");
 
@@ -41,15 +41,16 @@ test("a new rank whose optimizer is empty is named", async ({ verify }) => {
     expect(await execa(findings[0]?.replay ?? "", { shell: true, reject: false })).toMatchObject({ exitCode: 1 });
 });
 
-test.for(
-  sampleOf([
+if (isThorough)
+  test.for([
     { from: 1, to: 2, how: "skips" },
     { from: 2, to: 1, how: "repeats" },
-  ]),
-)("a data position that is kept for each rank $how samples", async ({ from, to, how }, { verify }) => {
-  const { findings } = await verify(resized(from, to, "ddp", "position"));
-  expect(findings).toMatchObject([{ id: "diverged after any kill", lost: { details: expect.stringContaining(how) } }]);
-});
+  ])("a data position that is kept for each rank $how samples", async ({ from, to, how }, { verify }) => {
+    const { findings } = await verify(resized(from, to, "ddp", "position"));
+    expect(findings).toMatchObject([
+      { id: "diverged after any kill", lost: { details: expect.stringContaining(how) } },
+    ]);
+  });
 
 if (isThorough)
   test("where the global batch changes, the report says what could not be compared", async ({ verify }) => {

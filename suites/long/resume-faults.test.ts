@@ -8,7 +8,7 @@ test.for(sampleOf(TWINS))("the sound twin of $kind is not accused", async ({ kin
   expect(await verify(twin(kind, "sound"))).toSurviveEveryCrash();
 });
 
-test.for(TWINS)("the broken twin of $kind gets: $outcome", async ({ kind, outcome }, { verify }) => {
+test.for(sampleOf(TWINS))("the broken twin of $kind gets: $outcome", async ({ kind, outcome }, { verify }) => {
   const sweeping = verify(twin(kind, "broken"));
   if (outcome === "bad input") return expect(sweeping).rejects.toThrow(InputError);
   const { verdict, findings } = await sweeping;

@@ -67,10 +67,11 @@ const testFiles = {
   "verify.test.ts": IMPORTS + example("toSurviveEveryCrash"),
   "launcher.test.ts": IMPORTS + example("await launch("),
 };
-test("every test passes, and so does the one that init writes", async ({ project, shell }) => {
-  const root = await project({ ...testFiles, "train.py": program, "mnist.py": program, "data/mnist/digits": "0123" });
-  expect(await shell(root, `${firstCommands}\nnpx vitest run`)).toMatch(/Tests +6 passed.*exit 0$/s);
-});
+if (isThorough)
+  test("every test passes, and so does the one that init writes", async ({ project, shell }) => {
+    const root = await project({ ...testFiles, "train.py": program, "mnist.py": program, "data/mnist/digits": "0123" });
+    expect(await shell(root, `${firstCommands}\nnpx vitest run`)).toMatch(/Tests +6 passed.*exit 0$/s);
+  });
 
 const sweeps = [example("--output_dir {checkpoint_dir}"), without("pip install", example("pip install git"))];
 test.for(sweeps)("%s passes", async (sweep, { project, shell }) => {
@@ -155,12 +156,13 @@ ${run}`,
 });
 
 const onAws = example("SPOTCHECK_TARGET=aws");
-clouded("the suites run against an account, for which the local cloud stands in", async ({ pretendAws }) => {
-  const aws = await pretendAws({});
-  await pushTrainingImage(aws.env);
-  const env = { ...WITHOUT_VITEST, ...aws.env, STEP_SECONDS: "0.2", NO_COLOR: "1" };
-  expect((await execa("sh", ["-ec", onAws], { cwd: CHECKOUT, env })).stdout).toMatch(/Tests +2 passed/);
-});
+if (isThorough)
+  clouded("the suites run against an account, for which the local cloud stands in", async ({ pretendAws }) => {
+    const aws = await pretendAws({});
+    await pushTrainingImage(aws.env);
+    const env = { ...WITHOUT_VITEST, ...aws.env, STEP_SECONDS: "0.2", NO_COLOR: "1" };
+    expect((await execa("sh", ["-ec", onAws], { cwd: CHECKOUT, env })).stdout).toMatch(/Tests +2 passed/);
+  });
 
 const budget = example("@spotcheck.failure_budget");
 test("the failure budget gives its default", async ({ project, shell }) => {

@@ -3,11 +3,11 @@ import { chmod, mkdir, rename, symlink, truncate, writeFile } from "node:fs/prom
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
-import { SPOTCHECK } from "../fixtures/checkout.ts";
-import { type Parts, programOf } from "../fixtures/misleading/program.ts";
-import { contentsOf, SYSTEMS, type System } from "../fixtures/systems/systems.ts";
-import { test } from "../fixtures/systems/test.ts";
-import { sampleOf } from "../fixtures/thorough.ts";
+import { SPOTCHECK } from "../../fixtures/checkout.ts";
+import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
+import { contentsOf, SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
+import { test } from "../../fixtures/systems/test.ts";
+import { sampleOf } from "../../fixtures/thorough.ts";
 
 const ALL = Object.keys(SYSTEMS) as System[];
 const TRACED = ALL.filter((system) => system !== "with no mounts and no tracer");
@@ -27,7 +27,7 @@ const CARELESS = making({
 });
 const PRECIOUS = { "model.bin": "precious", "results.csv": "0\n", "old/run": "kept" };
 
-describe.for(ALL)("%s", (system) => {
+describe.for(sampleOf(ALL))("%s", (system) => {
   test.for(["{checkpoint_dir}", "out"])(
     "a careless program that saves to %s changes no file",
     async (into, { spotcheck, folder }) => {

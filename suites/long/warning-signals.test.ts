@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "spotcheck/vitest";
-import { twin } from "../fixtures/resume-faults/twins.ts";
-import { isThorough } from "../fixtures/thorough.ts";
-import { SIGNAL_TWINS, signalTwin } from "../fixtures/warning-signals/twins.ts";
+import { twin } from "../../fixtures/resume-faults/twins.ts";
+import { isThorough } from "../../fixtures/thorough.ts";
+import { SIGNAL_TWINS, signalTwin } from "../../fixtures/warning-signals/twins.ts";
 
 const signalledRunsIn = (evidence: string) =>
   readdirSync(join(evidence, "histories")).filter((name) => name.includes("signalled"));
