@@ -34,8 +34,8 @@ test("a job that crashes on resume, times out or diverges gets a page and a shor
       const interrupted = { faults: [faults.spotInterruption({ afterStep: 7 })] };
       test.concurrent("crashes", ({ estimator }) => estimator(job("crashes")).fit({}, interrupted));
       test.concurrent("job-times-out", ({ estimator }) =>
-        estimator({ ...job("hangs"), maxRunSeconds: 99 }).fit({}, { timeoutSeconds: 12 }));
-      test.concurrent("test-times-out", { timeout: 12_000 }, ({ estimator }) =>
+        estimator({ ...job("hangs"), maxRunSeconds: 99 }).fit({}, { timeoutSeconds: 30 }));
+      test.concurrent("test-times-out", { timeout: 30_000 }, ({ estimator }) =>
         estimator({ ...job("hangs"), maxRunSeconds: 99 }).fit({}, { timeoutSeconds: 99 }));
       test.concurrent("diverges", async ({ estimator }) => {
         const { fit } = estimator(job("none"));
