@@ -22,7 +22,9 @@ export async function explainFailedRuns(
     const history = await readHistory(file);
     const [end] = eventsOf(history, "run-ended");
     const isNamed = error.message.includes(file);
-    if (isNamed ? end?.status === "Completed" : end || !signal.aborted) continue;
+    // Closing the test's session may have ended it since.
+    const outlastedTest = signal.aborted && (!end || end.at >= (task.result?.startTime ?? 0) + task.timeout);
+    if (isNamed ? end?.status === "Completed" : !outlastedTest) continue;
     const headline = isNamed ? (error.message.split("\n")[0] ?? "") : "A job had not ended when the test did.";
     await writeFile(page, runPage(fail(headline), history));
     error.message += `${isNamed ? "" : `\n${headline} ${describeLastAttempt(history)}`}\nReport: ${page}`;
