@@ -20,6 +20,10 @@ export interface VerifyOptions {
   env?: Record<string, string>;
   /** Give it no AWS credentials, and let it read nothing from the real S3. */
   sealed?: boolean;
+  /** `all` lets runs reach the real network. By default they reach only each other and the private S3. */
+  network?: "none" | "all";
+  /** Sweep even on a system that cannot keep runs from the real files or the network. */
+  unprotected?: boolean;
   /** Run it under SageMaker's container contract, with `s3Lag` and no SIGTERM. */
   sagemaker?: boolean;
   /** Under `sagemaker`: each input channel's name, and its file or folder. */
@@ -128,6 +132,20 @@ export const VERIFY_OPTIONS = {
     "the folder that it always saves to; each run finds it empty",
   ),
   sealed: option(off, "switch", PROGRAM, "--sealed", "give it no AWS credentials, and no reads from the real S3"),
+  network: option(
+    z.enum(["none", "all"]).default("none"),
+    "text",
+    PROGRAM,
+    "--network <reach>",
+    "all lets runs reach the real network (default: none)",
+  ),
+  unprotected: option(
+    off,
+    "switch",
+    PROGRAM,
+    "--unprotected",
+    "sweep even where runs cannot be kept from your real files or the network",
+  ),
   sagemaker: option(
     off,
     "switch",
