@@ -2,7 +2,7 @@ import { isPlainWord, knownSpans } from "./secrets/by-value.ts";
 import { secretSpans } from "./secrets/in-text.ts";
 
 export { isSecretName } from "./secrets/names.ts";
-export { isDotenv, secretsIn, secretsOfCommand, secretsOfDotenv } from "./secrets/sources.ts";
+export { isDotenv, secretsIn, secretsOfCommand, secretsOfDotenv, secretsOfDotenvFile } from "./secrets/sources.ts";
 
 /**
  * The one step before a text is written or printed. It hides these secrets, and any that a form or a name gives away.

@@ -1,14 +1,14 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { unescape as urlDecoded } from "node:querystring";
 import { parseEnv } from "node:util";
 import { split } from "shlex";
+import { textOfFile } from "./file-text.ts";
 import { secretSpans } from "./in-text.ts";
 import { couldBeSecret, isSecretName, isSecretPair } from "./names.ts";
 
 const DOTENV = /^\.env(rc|[.-].*)?$|\.env$/;
 const TEMPLATE = /(^|[.-])(example|sample|template|dist)(\.|$)/;
-const LARGEST_DOTENV = 2 ** 20;
 const DEEPEST_SHELL = 3;
 
 /** The secrets in plain data, at any depth: texts under secret-looking names, and those within any other text. */
@@ -32,14 +32,12 @@ export const isDotenv = (name: string): boolean => DOTENV.test(name) && !TEMPLAT
 /** The secrets in a folder's `.env` files, which a program may load and print. */
 export function secretsOfDotenv(folder: string): string[] {
   const files = unlessFailing(() => readdirSync(folder)).filter(isDotenv);
-  return [...new Set(files.flatMap((name) => unlessFailing(() => secretsOfFile(join(folder, name)))))];
+  return [...new Set(files.flatMap((name) => secretsOfDotenvFile(join(folder, name))))];
 }
 
-function secretsOfFile(path: string): string[] {
-  const stats = statSync(path);
-  // Some password managers make `.env` a pipe, and reading it would wait for them.
-  if (!stats.isFile() || stats.size > LARGEST_DOTENV) return [];
-  const text = readFileSync(path, "utf8");
+/** The secrets in one `.env` file. It never throws, and leaves a pipe unread. */
+export function secretsOfDotenvFile(path: string): string[] {
+  const text = textOfFile(path) ?? "";
   // Node ends a value at any "#", and python-dotenv only at one after a space.
   const uncut = [...text.matchAll(/^(?:export )?(\w+)=([^\s"'#]+#\S*)/gm)].map(([, name = "", value]) => ({
     [name]: value,
