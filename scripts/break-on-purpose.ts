@@ -29,12 +29,7 @@ const BREAKAGES: [test: string, file: string, sound: string, broken: string][] =
     'if (!hasCode(error, ""))',
   ],
   ["maxFailures 2", "trainer/retries.ts", "attempts > allowed", "attempts > allowed + 1"],
-  [
-    "restore after finishing",
-    "checkpoints/run-log.ts",
-    "for (const old of dropped) await this.discard(old.folder);",
-    "",
-  ],
+  ["restore after finishing", "checkpoints/run-log.ts", "for (const old of dropped) await this.#drop(old);", ""],
 ];
 
 const copy = scratchFolder("broken");

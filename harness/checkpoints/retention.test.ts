@@ -19,6 +19,11 @@ test.for(["min", "max"] as const)("for %s, no score ranks last and the newer of 
   expect(order.map(({ iteration }) => iteration)).toEqual([2, 1, 5, 4, 3]);
 });
 
+test("while no checkpoint has a score, all stay, and so does one with text for a score", () => {
+  expect(surplus(scoring([undefined, Number.NaN, null, undefined]), best("max", 1))).toEqual([]);
+  expect(surplus(scoring([undefined, "0.9", Number.NaN, 0.1]), best("max", 1))).toEqual([3, 1]);
+});
+
 test("pruning after each report keeps the newest, the best so far, and at most one more than asked", () => {
   const scores = fc.array(fc.integer({ min: -3, max: 3 }), { minLength: 1 });
   const property = fc.property(scores, fc.integer({ min: 1, max: 3 }), (all, keep) => {

@@ -10,16 +10,28 @@ interface Candidate {
   metrics: Record<string, unknown>;
 }
 
-/** A metric by its name, or by a path into nested ones such as `eval/acc`. */
-export function scoreOf(metrics: Record<string, unknown>, name: string): number | undefined {
-  const own = metrics[name];
-  if (typeof own === "number") return own;
-  for (const [key, inner] of Object.entries(metrics)) {
-    const holdsIt = name.startsWith(`${key}/`) && typeof inner === "object" && inner !== null;
-    const score = holdsIt ? scoreOf(inner as Record<string, unknown>, name.slice(key.length + 1)) : undefined;
-    if (score !== undefined) return score;
-  }
-  return undefined;
+type Metrics = Record<string, unknown>;
+
+/** What was reported under a name, or under a path into nested metrics such as `eval/acc`. Null counts as nothing. */
+function reportedAs(metrics: Metrics, name: string): unknown[] {
+  return Object.entries(metrics).flatMap(([key, value]) => {
+    if (value === null || value === undefined) return [];
+    if (key === name) return [value];
+    const holdsIt = name.startsWith(`${key}/`) && typeof value === "object";
+    return holdsIt ? reportedAs(value as Metrics, name.slice(key.length + 1)) : [];
+  });
+}
+
+/** NaN is no score. */
+export function scoreOf(metrics: Metrics, name: string): number | undefined {
+  const score = reportedAs(metrics, name).find((value) => typeof value === "number");
+  return Number.isNaN(score) ? undefined : score;
+}
+
+/** What stands in the score's place, if it is no number and so cannot be ranked. */
+export function unusableScore(metrics: Metrics, { bestBy }: Retention): unknown {
+  const reported = bestBy ? reportedAs(metrics, bestBy.metric) : [];
+  return reported.some((value) => typeof value === "number") ? undefined : reported[0];
 }
 
 /** Best first. NaN and a missing score rank below any number, and the newer of two equals wins. */
@@ -37,7 +49,15 @@ export function ranked<Kept extends Candidate>(checkpoints: readonly Kept[], { b
 
 /** The iterations whose checkpoints may go. The last in the list is the newest. */
 export function surplus(checkpoints: readonly Candidate[], retention: Retention): number[] {
-  if (retention.keep === undefined) return [];
-  const beyond = ranked(checkpoints, retention).slice(retention.keep);
-  return beyond.filter((checkpoint) => checkpoint !== checkpoints.at(-1)).map(({ iteration }) => iteration);
+  const { keep, bestBy } = retention;
+  if (keep === undefined) return [];
+  // With nothing to rank by, any of them may be the best.
+  if (bestBy && checkpoints.every(({ metrics }) => scoreOf(metrics, bestBy.metric) === undefined)) return [];
+  // So may one that an older release committed with text for a score.
+  const mayGo = (checkpoint: Candidate) =>
+    checkpoint !== checkpoints.at(-1) && unusableScore(checkpoint.metrics, retention) === undefined;
+  return ranked(checkpoints, retention)
+    .slice(keep)
+    .filter(mayGo)
+    .map(({ iteration }) => iteration);
 }

@@ -3,12 +3,11 @@ import { FencedError, hasCode, InputError, requireVersion, StorageError } from "
 import { decodeJson, encodeJson } from "../base/json.ts";
 import { eachFile } from "../storage/folders.ts";
 import { listAll, type Storage, topLevelNames } from "../storage/storage.ts";
+import { checkpointFolder, Litter, mailFolder } from "./litter.ts";
 import { type Retention, surplus } from "./retention.ts";
 
 const LOG_FOLDER = "spotcheck-run";
 const VERSION = 1;
-/** The folders that attempts write, which end in the number of their claim. */
-const ATTEMPT_FOLDER = /^(?:checkpoint_\d+|mail)-(\d+)$/;
 
 export type ReportedMetrics = Record<string, unknown>;
 
@@ -24,7 +23,8 @@ export interface CommittedCheckpoint extends Report {
 }
 
 type Entry<Spec> =
-  | { type: "claim"; spec?: Spec }
+  // No attempt runs under an `idle` claim. A `tidied` one says that the attempts before it have left nothing.
+  | { type: "claim"; spec?: Spec; idle?: true; tidied?: true }
   | ({ type: "report"; checkpoint?: Pick<CommittedCheckpoint, "folder" | "files">; dropped: number[] } & Report);
 
 const entryKey = (sequence: number) => `${LOG_FOLDER}/${String(sequence).padStart(10, "0")}.json`;
@@ -41,6 +41,9 @@ export class RunLog<Spec> {
   /** Oldest first. */
   kept: CommittedCheckpoint[] = [];
   readonly #writer = randomUUID();
+  readonly #litter = new Litter();
+  /** The claims under which attempts ran. */
+  readonly #attempts = new Set<number>();
   #next = 0;
   #claim?: number;
 
@@ -71,18 +74,26 @@ export class RunLog<Spec> {
    * takes the run over. A later one fails if another trainer has done so since.
    */
   async claim(spec?: Spec): Promise<void> {
-    if (this.#claim === undefined) {
-      while (!(await this.#tryAppend({ type: "claim", spec }))) await this.load();
-    } else {
-      await this.#append(() => ({ type: "claim", spec }));
+    for (let isClaimed = false; !isClaimed; ) {
+      // A number that someone's folder ends in already is passed over, so that all which bears ours is ours.
+      const idle = (await this.#namesOfAttempts()).some((name) => name.endsWith(`-${this.#next}`)) || undefined;
+      if (await this.#tryAppend({ type: "claim", spec, idle })) isClaimed = !idle;
+      else await (this.#claim === undefined ? this.load() : this.#catchUp());
     }
-    const claim = this.#next - 1;
-    this.#claim = claim;
-    const committed = new Set(this.kept.map(({ folder }) => folder));
-    // A folder with a later claim's number belongs to a trainer that has taken over meanwhile.
-    const isLitter = (name: string) => Number(ATTEMPT_FOLDER.exec(name)?.[1]) < claim && !committed.has(name);
-    const names = await Promise.all([this.folders(), topLevelNames(this.storage, "mail-")]);
-    for (const name of names.flat().filter(isLitter)) await this.discard(name);
+    this.#claim = this.#next - 1;
+    await this.#removeLitter();
+  }
+
+  /**
+   * Removes what the attempts left, and notes that in the log, so that no later trainer deletes anything for them.
+   * After a failure, a commit may still be on its way, and a claim must first settle whether it counts.
+   */
+  async tidy(afterFailure: boolean): Promise<void> {
+    const fenced = afterFailure && (await this.claim().catch(keepIfFenced));
+    // A trainer that was taken over has read all its own entries by now, and its workers may have written since.
+    if (fenced || !afterFailure) await this.#removeLitter();
+    if (fenced) throw fenced;
+    await this.#tryAppend({ type: "claim", idle: true, tidied: true });
   }
 
   /** Part of every checkpoint folder's name, so that two attempts never write to the same one. */
@@ -90,34 +101,36 @@ export class RunLog<Spec> {
     return `-${this.#claim}`;
   }
 
-  folderFor(iteration: number): string {
-    return `checkpoint_${String(iteration).padStart(6, "0")}${this.folderSuffix}`;
+  get mailFolder(): string {
+    return mailFolder(this.#claim as number);
   }
 
-  /** Commits a report, with the files that were uploaded for it if `withCheckpoint`. Returns what retention let go. */
-  async commit(report: Report, withCheckpoint: boolean, retention: Retention): Promise<CommittedCheckpoint[]> {
-    const folder = this.folderFor(report.iteration);
-    const uploaded = withCheckpoint ? await listAll(this.storage.at(folder)) : [];
-    const checkpoint = withCheckpoint
-      ? { folder, files: Object.fromEntries(uploaded.map(({ key, size }) => [key, size])) }
-      : undefined;
-    let dropped: CommittedCheckpoint[] = [];
-    await this.#append(() => {
-      const iterations = checkpoint ? surplus([...this.kept, report], retention) : [];
-      dropped = this.kept.filter(({ iteration }) => iterations.includes(iteration));
-      return { type: "report", ...report, checkpoint, dropped: iterations };
-    });
-    for (const old of dropped) await this.discard(old.folder);
+  folderFor(iteration: number): string {
+    return checkpointFolder(iteration, this.#claim as number);
+  }
+
+  /** Commits a report, with the files of these names if a checkpoint was uploaded for it. Returns what retention let go. */
+  async commit(report: Report, files: string[] | undefined, retention: Retention): Promise<CommittedCheckpoint[]> {
+    const checkpoint = files && (await this.#secure(this.folderFor(report.iteration), files));
+    const entry = (): Entry<Spec> => {
+      const dropped = checkpoint ? surplus([...this.kept, report], retention) : [];
+      return { type: "report", ...report, checkpoint, dropped };
+    };
+    while (!(await this.#tryAppend(entry()))) await this.#catchUp();
+    const { dropped } = this.#litter;
+    for (const old of dropped) await this.#drop(old);
     return dropped;
   }
 
+  /** Removes a folder that no entry has committed. */
   discard(folder: string): Promise<void> {
     return this.storage.deleteFolder(folder);
   }
 
-  /** The checkpoint folders that are in storage, committed or not. */
+  /** The checkpoint folders of this run's attempts that are in storage, committed or not. */
   async folders(): Promise<string[]> {
-    return (await topLevelNames(this.storage, "checkpoint_")).filter((name) => ATTEMPT_FOLDER.test(name));
+    const names = await topLevelNames(this.storage, "checkpoint_");
+    return names.filter((name) => this.#attempts.has(Number(/^checkpoint_\d{6,}-(\d+)$/.exec(name)?.[1])));
   }
 
   /** The newest checkpoint, after checking that it is still as it was committed. */
@@ -133,14 +146,42 @@ export class RunLog<Spec> {
     return latest;
   }
 
-  async #append(entry: () => Entry<Spec>): Promise<void> {
-    while (!(await this.#tryAppend(entry()))) {
-      // A write of ours that seemed to fail may have landed.
-      const taken = await this.#read(this.#next);
-      if (taken.writer !== this.#writer)
-        throw new FencedError(`Another trainer has taken over ${this.storage.uri}, so this one stopped.`);
-      this.#apply(taken);
+  /** Checks that the uploaded files are all there, and flushes them: an older checkpoint is about to go for their sake. */
+  async #secure(folder: string, names: string[]): Promise<Pick<CommittedCheckpoint, "folder" | "files">> {
+    const place = this.storage.at(folder);
+    const sizes = new Map((await listAll(place)).map(({ key, size }) => [key, size]));
+    const missing = names.find((name) => !sizes.has(name));
+    if (missing !== undefined) {
+      // A trainer that has taken over removes this one's uploads, and then that is the cause.
+      while (await this.storage.stat(entryKey(this.#next))) await this.#catchUp();
+      throw new StorageError(
+        `${place.uri}/${missing} was saved but is not in storage, so its checkpoint was not committed. Check that nothing else deletes there, or give the file another name.`,
+      );
     }
+    await place.flush(names);
+    return { folder, files: Object.fromEntries(names.map((name) => [name, sizes.get(name) as number])) };
+  }
+
+  /** Only the committed files go. Others that someone has put beside them stay. */
+  #drop({ folder, files }: CommittedCheckpoint): Promise<void> {
+    return this.storage.delete(Object.keys(files).map((name) => `${folder}/${name}`));
+  }
+
+  async #removeLitter(): Promise<void> {
+    for (const folder of this.#litter.folders) await this.discard(folder);
+    for (const old of this.#litter.dropped) await this.#drop(old);
+  }
+
+  async #namesOfAttempts(): Promise<string[]> {
+    return (await Promise.all(["checkpoint_", "mail-"].map((start) => topLevelNames(this.storage, start)))).flat();
+  }
+
+  /** Reads the entry that has taken the next number. A write of ours that seemed to fail may have landed. */
+  async #catchUp(): Promise<void> {
+    const taken = await this.#read(this.#next);
+    if (taken.writer !== this.#writer)
+      throw new FencedError(`Another trainer has taken over ${this.storage.uri}, so this one stopped.`);
+    this.#apply(taken);
   }
 
   async #tryAppend(entry: Entry<Spec>): Promise<boolean> {
@@ -166,15 +207,24 @@ export class RunLog<Spec> {
   }
 
   #apply(entry: Entry<Spec>): void {
-    this.#next++;
+    const sequence = this.#next++;
     if (entry.type === "claim") {
       this.spec = entry.spec ?? this.spec;
+      if (entry.tidied) this.#litter.onTidied();
+      // The first entry only creates the run.
+      if (entry.idle || sequence === 0) return;
+      this.#attempts.add(sequence);
+      this.#litter.onClaim(sequence, this.kept.at(-1)?.iteration ?? 0);
       return;
     }
     const { iteration, metrics, checkpoint, dropped } = entry;
     while ((this.reports.at(-1)?.iteration ?? 0) >= iteration) this.reports.pop();
     this.reports.push({ iteration, metrics });
-    if (dropped.length > 0) this.kept = this.kept.filter((old) => !dropped.includes(old.iteration));
+    const gone = dropped.length > 0 ? this.kept.filter((old) => dropped.includes(old.iteration)) : [];
+    if (gone.length > 0) this.kept = this.kept.filter((old) => !gone.includes(old));
     if (checkpoint) this.kept.push({ iteration, metrics, ...checkpoint });
+    this.#litter.onReport(iteration, checkpoint !== undefined, gone);
   }
 }
+
+const keepIfFenced = (error: unknown) => (error instanceof FencedError ? error : Promise.reject(error));

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import type { BigIntStats } from "node:fs";
 import { constants } from "node:fs";
-import { copyFile, link, mkdir, readFile, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { copyFile, link, mkdir, open, readFile, realpath, rename, rm, rmdir, stat, writeFile } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
 import { pathToFileURL } from "node:url";
-import { hasCode, messageOf, StorageError, undefinedIfMissing } from "../base/errors.ts";
+import { hasCode, ignoring, messageOf, StorageError, undefinedIfMissing } from "../base/errors.ts";
 import { eachFile } from "./folders.ts";
 import { pathInside, type Storage, type StoredObject } from "./storage.ts";
 import { versionOf, walk } from "./walk.ts";
@@ -23,8 +23,9 @@ export class FileStorage implements Storage {
   }
 
   async *list(prefix = ""): AsyncIterable<StoredObject> {
-    const folder = prefix.slice(0, prefix.lastIndexOf("/") + 1);
-    for await (const { key, stats } of walk(pathInside(this.root, folder), folder, [], prefix.slice(folder.length))) {
+    pathInside(this.root, prefix.slice(0, prefix.lastIndexOf("/") + 1));
+    // A name that is not UTF-8 is no key, so it was not stored through here.
+    for await (const { key, stats } of walk(this.root, { prefix, onBadName() {} })) {
       if (!key.endsWith(PARTIAL)) yield objectOf(key, stats);
     }
   }
@@ -48,10 +49,19 @@ export class FileStorage implements Storage {
     // Unlike a rename, a link fails if the name is taken.
     const linkIfFree = (partial: string, path: string) =>
       link(partial, path).then(
-        () => true,
+        () => flushPath(dirname(path)).then(() => true),
         (error) => (hasCode(error, "EEXIST") ? false : Promise.reject(error)),
       );
-    return this.#publish(key, (partial) => writeFile(partial, content), linkIfFree);
+    return this.#publish(key, (partial) => writeFile(partial, content).then(() => flushPath(partial)), linkIfFree);
+  }
+
+  async flush(keys: readonly string[]): Promise<void> {
+    await eachFile(keys, (key) => this.#on("flush", key, flushPath));
+    // A file is found again only through the folders above it, any of which may be new.
+    const folders = new Set<string>();
+    for (const key of keys)
+      for (let at = dirname(pathInside(this.root, key)); !folders.has(at); at = dirname(at)) folders.add(at);
+    await this.#on("flush", "", () => eachFile(folders, flushPath));
   }
 
   upload(file: string, key: string): Promise<void> {
@@ -70,13 +80,26 @@ export class FileStorage implements Storage {
   }
 
   async delete(keys: readonly string[]): Promise<void> {
-    await eachFile(keys, (key) => this.#on("delete", key, (path) => rm(path, { force: true })));
+    const folders = new Set<string>();
+    await eachFile(keys, (key) =>
+      this.#on("delete", key, async (path) => {
+        if (!(await this.#holds(dirname(path)))) return;
+        await rm(path, { force: true });
+        folders.add(dirname(path));
+      }),
+    );
     // S3 has no empty folders, so none are left here either.
-    for (const start of new Set(keys.map((key) => dirname(pathInside(this.root, key))))) {
+    for (const start of folders) {
       try {
         for (let folder = start; folder !== this.root; folder = dirname(folder)) await rmdir(folder);
       } catch {}
     }
+  }
+
+  /** Whether a folder is here, and no link leads to it. Nothing here makes links, so someone moved that folder to keep it. */
+  async #holds(folder: string): Promise<boolean> {
+    const real = await realpath(folder).catch(undefinedIfMissing);
+    return real !== undefined && real === join(await realpath(this.root), relative(this.root, folder));
   }
 
   #publish<T>(
@@ -102,6 +125,15 @@ export class FileStorage implements Storage {
       throw new StorageError(`Cannot ${verb} ${path}: ${messageOf(error)}`, { cause: error });
     });
   }
+}
+
+/** Some file systems cannot flush a folder, and those above a store may be closed to this user. */
+async function flushPath(path: string): Promise<void> {
+  const file = await open(path).catch(ignoring("ENOENT", "EACCES", "EPERM"));
+  await file
+    ?.sync()
+    .catch(ignoring("EINVAL", "ENOTSUP", "ENOSYS", "EROFS"))
+    .finally(() => file.close());
 }
 
 function objectOf(key: string, stats: BigIntStats): StoredObject {

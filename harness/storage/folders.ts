@@ -2,7 +2,7 @@ import { mkdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { eachSettled } from "../base/concurrency.ts";
 import { pathInside, type Storage, type StoredObject } from "./storage.ts";
-import { walk } from "./walk.ts";
+import { filesUnder } from "./walk.ts";
 
 const FILES_AT_ONCE = 16;
 
@@ -14,8 +14,8 @@ export function eachFile<File, Result>(
 }
 
 /** Uploads every file under a folder, and returns their keys and sizes. */
-export function uploadFolder(folder: string, storage: Storage): Promise<{ key: string; size: number }[]> {
-  return eachFile(walk(folder), async ({ key, stats }) => {
+export async function uploadFolder(folder: string, storage: Storage): Promise<{ key: string; size: number }[]> {
+  return eachFile(await filesUnder(folder), async ({ key, stats }) => {
     await storage.upload(join(folder, key), key);
     return { key, size: Number(stats.size) };
   });

@@ -107,6 +107,9 @@ export class S3Storage implements Storage {
     return this.#on("write", key, this.#transfer.upload(file, this.#address(key)));
   }
 
+  /** S3 answers a write only once it is durable. */
+  async flush(): Promise<void> {}
+
   download(object: StoredObject, file: string): Promise<void> {
     return this.#on("read", object.key, this.#transfer.download(this.#address(object.key), object, file));
   }

@@ -22,9 +22,11 @@ export interface Storage {
   /** For small objects. Large ones go through `download`. */
   read(key: string): Promise<Buffer | undefined>;
   write(key: string, content: string | Buffer): Promise<void>;
-  /** Writes only if the key is free, and says whether it was. */
+  /** Writes only if the key is free, and says whether it was. What it writes outlasts a loss of power. */
   create(key: string, content: string | Buffer): Promise<boolean>;
   upload(file: string, key: string): Promise<void>;
+  /** Returns once these objects would outlast a loss of power. */
+  flush(keys: readonly string[]): Promise<void>;
   /** Fails if the object is no longer that version. The file's folder must exist. */
   download(object: StoredObject, file: string): Promise<void>;
   /** Removes a folder with all that is in it. `""` is this storage itself. */

@@ -1,5 +1,6 @@
 import { InputError } from "../base/errors.ts";
 import { maskDeep } from "../base/secrets.ts";
+import { unusableScore } from "../checkpoints/retention.ts";
 import type { Report, RunLog } from "../checkpoints/run-log.ts";
 import type { HistoryWriter } from "../history/history-file.ts";
 import type { WorkerFault } from "../model/faults.ts";
@@ -10,6 +11,7 @@ import type { Checkpoint, TrainingMetrics } from "./callbacks.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { RunSpec, UnstoredOptions } from "./options.ts";
 import { checkpointsOf, WorkerError } from "./result.ts";
+import { mergeSavedFiles } from "./saved-files.ts";
 import type { RunWorkers } from "./workers.ts";
 
 /** What all the attempts of one `fit` share. */
@@ -39,13 +41,13 @@ export class Attempt {
   readonly #mailbox: Mailbox;
   #iteration = 0;
   /** A checkpoint that the frequency passed over. It is committed only if it turns out to be the last. */
-  #spare?: Report;
+  #spare?: { report: Report; files: string[] };
 
   constructor(
     private readonly fit: Fit,
     private readonly attempt: number,
   ) {
-    this.#mailbox = new Mailbox(fit.mail.at(`mail${fit.log.folderSuffix}`), fit.spec.numWorkers);
+    this.#mailbox = new Mailbox(fit.mail.at(fit.log.mailFolder), fit.spec.numWorkers);
   }
 
   async run(): Promise<void> {
@@ -106,25 +108,38 @@ export class Attempt {
   }
 
   async #converse(exited: AbortSignal): Promise<void> {
-    const { spec, timeoutSeconds } = this.fit;
-    await this.#mailbox.receive(timeoutSeconds, exited);
+    await this.#mailbox.receive(this.fit.timeoutSeconds, exited);
     for (;;) {
-      const messages = await this.#mailbox.receive(spec.hangSeconds ?? timeoutSeconds, exited);
+      const messages = await this.#receive(exited);
       const types = messages.map(({ type }) => type);
       if (new Set(types).size > 1) {
         throw new InputError(
           `After iteration ${this.#iteration} the ranks did different things (${types.join(", ")}). Every rank must call report equally often.`,
         );
       }
-      if (types[0] === "done") return this.#spare && this.#commit(this.#spare, true);
-      if (types[0] === "report") await this.#onReports(messages as ReportMessage[]);
+      if (types[0] === "done") return this.#spare && this.#commit(this.#spare.report, this.#spare.files);
+      if (types[0] === "report") await this.#onReports(messages as ReportMessage[], exited);
       await this.#mailbox.answer({
-        values: messages.map((message) => (message.type === "gather" ? message.value : null)),
+        texts: messages.flatMap((message) => (message.type === "gather" ? message.text : [])),
       });
     }
   }
 
-  async #onReports(messages: ReportMessage[]): Promise<void> {
+  #receive(exited: AbortSignal): Promise<Message[]> {
+    return this.#mailbox.receive(this.fit.spec.hangSeconds ?? this.fit.timeoutSeconds, exited);
+  }
+
+  /** The files that the ranks uploaded with these reports, or nothing if none did. */
+  async #filesOf(messages: ReportMessage[], exited: AbortSignal): Promise<string[] | undefined> {
+    const byRank = messages.map(({ uploaded }) => uploaded);
+    const files = await mergeSavedFiles(byRank, async (digestsOf) => {
+      await this.#mailbox.answer({ digestsOf });
+      return (await this.#receive(exited)).map((message) => (message.type === "digests" ? message.digests : []));
+    });
+    return files.length > 0 ? files : undefined;
+  }
+
+  async #onReports(messages: ReportMessage[], exited: AbortSignal): Promise<void> {
     const { attempt, fit } = this;
     const iteration = this.#iteration + 1;
     const byRank = maskDeep<Record<string, unknown>[]>(
@@ -136,11 +151,12 @@ export class Attempt {
       trainingIteration: iteration,
       iterationsSinceRestore: this.sinceRestore + 1,
     };
+    requireUsableScore(metrics, fit.spec.checkpoints);
+    const files = await this.#filesOf(messages, exited);
     for (const callback of fit.unstored.callbacks) await callback.onReport?.(structuredClone(metrics), byRank);
 
-    const uploaded = messages.some((message) => message.uploaded);
     const isDue = iteration % fit.spec.checkpoints.frequency === 0;
-    await this.#commit({ iteration, metrics }, uploaded && isDue, () => {
+    await this.#commit({ iteration, metrics }, isDue ? files : undefined, () => {
       this.#iteration = iteration;
       this.sinceRestore++;
       fit.history.record({ type: "iteration", attempt, iteration, sinceRestore: this.sinceRestore });
@@ -155,15 +171,15 @@ export class Attempt {
         });
       }
     });
-    if (this.#spare) await fit.log.discard(fit.log.folderFor(this.#spare.iteration));
-    this.#spare = uploaded && !isDue ? { iteration, metrics } : undefined;
+    if (this.#spare) await fit.log.discard(fit.log.folderFor(this.#spare.report.iteration));
+    this.#spare = files && !isDue ? { report: { iteration, metrics }, files } : undefined;
   }
 
-  async #commit(report: Report, withCheckpoint: boolean, onCommitted?: () => void): Promise<void> {
+  async #commit(report: Report, files: string[] | undefined, onCommitted?: () => void): Promise<void> {
     const { log, spec, history, unstored } = this.fit;
-    const dropped = await log.commit(report, withCheckpoint, spec.checkpoints);
+    const dropped = await log.commit(report, files, spec.checkpoints);
     onCommitted?.();
-    if (!withCheckpoint) return;
+    if (!files) return;
     history.record({ type: "checkpoint", attempt: this.attempt, iteration: report.iteration, change: "committed" });
     for (const { iteration } of dropped)
       history.record({ type: "checkpoint", attempt: this.attempt, iteration, change: "deleted" });
@@ -190,6 +206,14 @@ export class Attempt {
     const raised = notes.find((note) => note.type === "error");
     return raised?.type === "error" && error instanceof WorkerError ? new WorkerError(raised) : error;
   }
+}
+
+function requireUsableScore(metrics: TrainingMetrics, retention: RunSpec["checkpoints"]): void {
+  const score = unusableScore(metrics, retention);
+  if (score === undefined) return;
+  throw new InputError(
+    `checkpoints.bestBy needs the number "${retention.bestBy?.metric}", but in iteration ${metrics.trainingIteration} rank 0 reported ${JSON.stringify(score).slice(0, 80)}. Report one number, such as float(score).`,
+  );
 }
 
 const hostOf = (rank: number) => `rank-${rank}`;

@@ -103,6 +103,7 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
 
 async function runAttempts(fit: Fit, clock: Clock): Promise<Ending & { sinceRestore: number }> {
   const { spec, log, history, signal } = fit;
+  if ("archive" in spec.loop) await log.storage.flush([spec.loop.archive]);
   let latest: Attempt | undefined;
   const runOne = async (number: number) => {
     latest = undefined;
@@ -119,9 +120,9 @@ async function runAttempts(fit: Fit, clock: Clock): Promise<Ending & { sinceRest
   return { ...ending, sinceRestore: latest?.sinceRestore ?? 0 };
 }
 
-/** Removes what a failed attempt left, unless the run is another trainer's by now, and records what remains. */
+/** Removes what the attempts left, and records what remains. */
 async function tidy({ log, history }: Fit, { failure }: Ending): Promise<void> {
-  if (failure) await log.claim();
+  await log.tidy(failure !== undefined);
   history.record({ type: "checkpoints-found", names: await log.folders() });
 }
 

@@ -86,13 +86,18 @@ export function resultOf(log: RunLog<RunSpec>, history: History, iterationsSince
   return { ...stored, metrics: { ...stored.metrics, iterationsSinceRestore }, history };
 }
 
-export function warningsOf({ reports, spec }: RunLog<RunSpec>): string[] {
+export function warningsOf({ reports, kept, spec }: RunLog<RunSpec>): string[] {
   if (reports.length === 0)
     return ["The loop never called report, so the run has no metrics and no checkpoint. Call it after each iteration."];
   const wanted = spec?.checkpoints.bestBy?.metric;
-  if (!wanted || reports.some(({ metrics }) => scoreOf(metrics, wanted) !== undefined)) return [];
+  if (!wanted) return [];
+  const scored = kept.length > 0 ? kept : reports;
+  if (scored.some(({ metrics }) => scoreOf(metrics, wanted) !== undefined)) return [];
   const reported = [...new Set(reports.flatMap(({ metrics }) => Object.keys(metrics)))];
+  const cause = reports.some(({ metrics }) => scoreOf(metrics, wanted) !== undefined)
+    ? "it never came with a checkpoint. Give both in one call of report"
+    : `rank 0 never reported one. Its metrics were: ${reported.join(", ")}`;
   return [
-    `checkpoints.bestBy needs the number "${wanted}", but rank 0 reported only: ${reported.join(", ")}. The newest checkpoints were kept instead.`,
+    `checkpoints.bestBy needs the number "${wanted}", but ${cause}. All checkpoints were kept, and the newest stands in for the best.`,
   ];
 }

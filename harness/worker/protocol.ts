@@ -22,13 +22,23 @@ export interface Assignment {
 /** `up/<rank>-<turn>.json`. In each turn every rank sends one, and `down/<turn>.json` answers them all. */
 export type Message =
   | { type: "ready" }
-  | { type: "report"; metrics: Record<string, unknown>; uploaded: boolean }
-  | { type: "gather"; value: unknown }
+  | { type: "report"; metrics: Record<string, unknown>; uploaded: SavedFile[] }
+  | { type: "digests"; digests: (string | null)[] }
+  // The driver passes the text on unread: as a JavaScript number, a 64-bit seed would be rounded and 1.0 become 1.
+  | { type: "gather"; text: string }
   | { type: "done" };
+
+export interface SavedFile {
+  name: string;
+  size: number;
+}
 
 /** `ready` and `done` get no answer. */
 export interface Answer {
-  values?: unknown[];
+  /** What every rank gave to a gather. */
+  texts?: string[];
+  /** Several ranks saved these files. The report ends only after each has sent its SHA-256 of them, or null for one it lacks. */
+  digestsOf?: string[];
 }
 
 /** `notes/<any name>.json`, left by a worker that is about to fail. `at` is in epoch milliseconds. */

@@ -45,7 +45,8 @@ def report(metrics: dict[str, Any], checkpoint: PathLike | None = None) -> None:
 
     Returns once every rank has called it, the callbacks have run and the checkpoint is committed.
     """
-    _connected().report(metrics, os.fspath(checkpoint) if checkpoint else None)
+    with _connected().one_at_a_time:
+        _connected().report(metrics, os.fspath(checkpoint) if checkpoint else None)
 
 
 def get_checkpoint() -> str | None:
@@ -76,7 +77,9 @@ def get_world_size() -> int:
 
 def all_gather(value: Any) -> list[Any]:
     """Every rank's JSON value, in order of rank. All ranks must call it."""
-    return list(_connected().ask({"type": "gather", "value": value})["values"])
+    with _connected().one_at_a_time:
+        answer = _connected().ask({"type": "gather", "text": json.dumps(_plain(value, spell_floats=False))})
+    return [json.loads(text) for text in answer["texts"]]
 
 
 class InjectedFault(Exception):
@@ -85,10 +88,15 @@ class InjectedFault(Exception):
 
 class _Worker:
     def __init__(self) -> None:
+        import threading
+
+        # Two threads that reported at once would write to one checkpoint.
+        self.one_at_a_time = threading.RLock()
         rank = os.environ.get("RANK")
         self.rank = int(rank) if rank else int(os.environ["SM_CURRENT_HOST"].split("-")[1]) - 1
         self.mailbox = _open_store(os.environ["SPOTCHECK_MAILBOX"])
         self.secrets: list[str] = []
+        self.struck: set[int] = set()
         self.turn = 0
         self.assignment = self.wait_for("assignment.json")
         self.run = _open_store(self.assignment["runUri"])
@@ -97,20 +105,21 @@ class _Worker:
     def report(self, metrics: dict[str, Any], folder: str | None) -> None:
         if not isinstance(metrics, dict):
             raise TypeError(f"report needs a dict of metrics, not {type(metrics).__name__}.")
-        self.iteration += 1
-        every = self.assignment["uploadEvery"]
-        self.strike(mid_save=False)
-        uploaded = False
-        if folder and every and self.iteration % every == 0:
-            self.upload(folder, f"checkpoint_{self.iteration:06}{self.assignment['folderSuffix']}")
-            uploaded = True
-        self.ask({"type": "report", "metrics": metrics, "uploaded": uploaded})
+        iteration, every = self.iteration + 1, self.assignment["uploadEvery"]
+        self.strike(iteration, mid_save=False)
+        paths = _files_under(folder) if folder and every and iteration % every == 0 else {}
+        uploaded = self.upload(paths, iteration) if paths else []
+        # Counted only now, since a loop may catch a failed upload and go on, and the driver never hears of that one.
+        self.iteration = iteration
+        answer = self.ask({"type": "report", "metrics": metrics, "uploaded": uploaded})
+        if "digestsOf" in answer:
+            digests = [_digest(paths[name]) if name in paths else None for name in answer["digestsOf"]]
+            self.ask({"type": "digests", "digests": digests})
 
-    def upload(self, folder: str, destination: str) -> None:
-        paths = sorted(os.path.join(at, name) for at, _, names in os.walk(folder, followlinks=True) for name in names)
-        if not paths:
-            raise ValueError(f"The checkpoint {folder} must be a folder with at least one file in it.")
-        moves = [(path, f"{destination}/{os.path.relpath(path, folder)}") for path in paths]
+    def upload(self, paths: dict[str, str], iteration: int) -> list[dict[str, Any]]:
+        files = [{"name": name, "size": os.path.getsize(path)} for name, path in paths.items()]
+        destination = f"checkpoint_{iteration:06}{self.assignment['folderSuffix']}"
+        moves = [(path, f"{destination}/{name}") for name, path in paths.items()]
         half = len(moves) // 2
 
         def tear() -> None:
@@ -119,8 +128,9 @@ class _Worker:
             with open(path, "rb") as file:
                 self.run.write(key, file.read(min(os.path.getsize(path) // 2, 2**23)))
 
-        self.strike(mid_save=True, tear=tear)
+        self.strike(iteration, mid_save=True, tear=tear)
         self.run.each(self.run.upload, moves)
+        return files
 
     def checkpoint(self) -> str | None:
         stored = self.assignment.get("checkpoint")
@@ -130,18 +140,20 @@ class _Worker:
         _download(self.run, [(f"{stored['folder']}/{name}", _inside(copy, name)) for name in stored["files"]])
         return copy
 
-    def strike(self, mid_save: bool, tear: Callable[[], None] = lambda: None) -> None:
-        here = (self.rank, self.iteration, mid_save)
+    def strike(self, iteration: int, mid_save: bool, tear: Callable[[], None] = lambda: None) -> None:
+        here = (self.rank, iteration, mid_save)
         for index, fault in enumerate(self.assignment["faults"]):
-            if (fault.get("rank", 0), fault["atIteration"], fault.get("midSave", False)) != here:
+            aim = (fault.get("rank", 0), fault["atIteration"], fault.get("midSave", False))
+            if aim != here or index in self.struck:
                 continue
+            self.struck.add(index)
             tear()
             self.note(f"fault-{index}", type="fault", index=index)
             if fault["kind"] == "worker-kill":
                 os.kill(os.getpid(), 9)
             while fault["kind"] != "worker-throw":
                 time.sleep(60)
-            raise InjectedFault(f"injected at iteration {self.iteration}")
+            raise InjectedFault(f"injected at iteration {iteration}")
 
     def send(self, message: dict[str, Any]) -> None:
         self.mailbox.write(f"up/{self.rank}-{self.turn}.json", json.dumps(_plain(message)).encode())
@@ -189,17 +201,47 @@ def _connected() -> _Worker:
     return _worker
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, spell_floats: bool = True) -> Any:
     """Tensors and NumPy values become lists and numbers, and NaN gets a spelling that JSON allows."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): _plain(inner) for key, inner in value.items()}
+        return {str(key): _plain(inner, spell_floats) for key, inner in value.items()}
     if isinstance(value, (list, tuple)):
-        return [_plain(inner) for inner in value]
-    if isinstance(value, float) and not math.isfinite(value):
+        return [_plain(inner, spell_floats) for inner in value]
+    if spell_floats and isinstance(value, float) and not math.isfinite(value):
         return {"$float": json.dumps(value)}
     return value
+
+
+def _files_under(folder: str) -> dict[str, str]:
+    """Each file's path, by its name in the checkpoint. None is passed over in silence."""
+
+    def refuse(error: OSError) -> NoReturn:
+        raise error
+
+    walked = os.walk(folder, onerror=refuse, followlinks=True) if os.path.isdir(folder) else []
+    paths = {}
+    for path in sorted(os.path.join(at, name) for at, _, names in walked for name in names):
+        name = os.fsencode(os.path.relpath(path, folder))
+        try:
+            paths[name.decode()] = path
+        except UnicodeDecodeError:
+            spelled = name.decode(errors="backslashreplace")
+            raise ValueError(f"The name of {spelled} is not UTF-8, so it cannot be stored. Rename it.") from None
+    if not paths:
+        raise ValueError(f"The checkpoint {folder} must be a folder with at least one file in it.")
+    return paths
+
+
+def _digest(path: str) -> str:
+    import hashlib
+
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while piece := file.read(2**20):
+            digest.update(piece)
+    return digest.hexdigest()
 
 
 def _run_loop(path: str) -> NoReturn:

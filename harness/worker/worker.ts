@@ -1,11 +1,16 @@
-import { mkdir, mkdtemp, readdir, readFile, stat } from "node:fs/promises";
+import { mkdir, mkdtemp, readFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
+import { digestOfFile } from "../base/digest.ts";
 import { encodeJson } from "../base/json.ts";
+import { eachFile } from "../storage/folders.ts";
 import { openStorage } from "../storage/open-storage.ts";
 import { listAll, type Storage } from "../storage/storage.ts";
-import { type Answer, type Assignment, type Message, type Note, pauseAfter } from "./protocol.ts";
+import { filesUnder } from "../storage/walk.ts";
+import { decodeGathered, encodeGathered } from "./gathered.ts";
+import { type Answer, type Assignment, type Message, type Note, pauseAfter, type SavedFile } from "./protocol.ts";
 
 /** What a Node train loop is given: `export default async function (worker) { … }`. */
 export interface Worker {
@@ -38,6 +43,9 @@ export class ConnectedWorker implements Worker {
   readonly rank = Number(process.env.RANK ?? Number(process.env.SM_CURRENT_HOST?.replace("algo-", "")) - 1);
   readonly #mailbox: Storage;
   readonly #secrets: string[] = [];
+  readonly #struck = new Set<number>();
+  /** Two reports at once would write to one checkpoint. */
+  readonly #oneAtATime = pLimit(1);
   #assignment!: Assignment;
   #run!: Storage;
   #iteration = 0;
@@ -85,16 +93,24 @@ export class ConnectedWorker implements Worker {
     }
   }
 
-  report = async (metrics: Record<string, unknown>, checkpointFolder?: string): Promise<void> => {
-    const iteration = ++this.#iteration;
-    const { uploadEvery, folderSuffix } = this.#assignment;
-    const uploaded = checkpointFolder !== undefined && iteration % uploadEvery === 0;
-    await this.#strike(false);
-    if (uploaded)
-      await this.#upload(checkpointFolder, `checkpoint_${String(iteration).padStart(6, "0")}${folderSuffix}`);
-    const turn = await this.#send({ type: "report", metrics, uploaded });
-    await this.#await(`down/${turn}.json`);
-  };
+  report = (metrics: Record<string, unknown>, checkpointFolder?: string): Promise<void> =>
+    this.#oneAtATime(() => this.#report(metrics, checkpointFolder));
+
+  async #report(metrics: Record<string, unknown>, checkpointFolder?: string): Promise<void> {
+    const iteration = this.#iteration + 1;
+    await this.#strike(iteration, false);
+    const isWanted = checkpointFolder !== undefined && iteration % this.#assignment.uploadEvery === 0;
+    const uploaded = isWanted ? await this.#upload(checkpointFolder, iteration) : [];
+    // Counted only now, since a loop may catch a failed upload and go on, and the driver never hears of that one.
+    this.#iteration = iteration;
+    const { digestsOf } = await this.#ask({ type: "report", metrics, uploaded });
+    if (!digestsOf) return;
+    const own = new Set(uploaded.map(({ name }) => name));
+    const digests = await eachFile(digestsOf, async (name) =>
+      own.has(name) ? digestOfFile(join(checkpointFolder ?? "", name)) : null,
+    );
+    await this.#ask({ type: "digests", digests });
+  }
 
   getCheckpoint = async (): Promise<string | undefined> => {
     const { checkpoint } = this.#assignment;
@@ -120,45 +136,55 @@ export class ConnectedWorker implements Worker {
   };
 
   allGather = async <Value>(value: Value): Promise<Value[]> => {
-    const turn = await this.#send({ type: "gather", value });
-    const answer = await this.#await<Answer>(`down/${turn}.json`);
-    return answer.values as Value[];
+    const message = { type: "gather", text: encodeGathered(value) } as const;
+    const { texts = [] } = await this.#oneAtATime(() => this.#ask(message));
+    return texts.map((text) => decodeGathered<Value>(text));
   };
 
-  async #upload(folder: string, destination: string): Promise<void> {
-    const names: string[] = [];
-    for (const name of (await readdir(folder, { recursive: true })).sort())
-      if ((await stat(join(folder, name))).isFile()) names.push(name);
-    if (names.length === 0) throw new Error(`The checkpoint folder ${folder} holds no file.`);
-    for (const [index, name] of names.entries()) {
+  async #upload(folder: string, iteration: number): Promise<SavedFile[]> {
+    const found = await filesUnder(folder, { mustExist: true });
+    const files = found.map(({ key, stats }) => ({ name: key, size: Number(stats.size) }));
+    if (files.length === 0) throw new Error(`The checkpoint folder ${folder} holds no file.`);
+    const destination = `checkpoint_${String(iteration).padStart(6, "0")}${this.#assignment.folderSuffix}`;
+    for (const [index, { name }] of files.entries()) {
       const file = join(folder, name);
       const key = `${destination}/${name}`;
-      if (index === names.length >> 1) {
-        await this.#strike(true, () =>
+      if (index === files.length >> 1) {
+        await this.#strike(iteration, true, () =>
           readFile(file).then((bytes) => this.#run.write(key, bytes.subarray(0, bytes.length >> 1))),
         );
       }
       await this.#run.upload(file, key);
     }
+    return files;
   }
 
-  async #strike(midSave: boolean, tear?: () => Promise<void>): Promise<void> {
+  async #strike(iteration: number, midSave: boolean, tear?: () => Promise<void>): Promise<void> {
     const { faults } = this.#assignment;
     const index = faults.findIndex(
-      (fault) =>
-        (fault.rank ?? 0) === this.rank && fault.atIteration === this.#iteration && Boolean(fault.midSave) === midSave,
+      (fault, place) =>
+        (fault.rank ?? 0) === this.rank &&
+        fault.atIteration === iteration &&
+        Boolean(fault.midSave) === midSave &&
+        !this.#struck.has(place),
     );
     if (index < 0) return;
+    this.#struck.add(index);
     await tear?.();
     await this.#note(`fault-${index}`, { type: "fault", at: Date.now(), index });
     if (faults[index]?.kind === "worker-kill") process.kill(process.pid, "SIGKILL");
     while (faults[index]?.kind !== "worker-throw") await sleep(60_000);
-    throw new InjectedFault(`injected at iteration ${this.#iteration}`);
+    throw new InjectedFault(`injected at iteration ${iteration}`);
+  }
+
+  async #ask(message: Message): Promise<Answer> {
+    return this.#await(`down/${await this.#send(message)}.json`);
   }
 
   async #send(message: Message): Promise<number> {
+    const text = encodeJson(message);
     const turn = this.#turn++;
-    await this.#mailbox.write(`up/${this.rank}-${turn}.json`, encodeJson(message));
+    await this.#mailbox.write(`up/${this.rank}-${turn}.json`, text);
     return turn;
   }
 
