@@ -4,7 +4,7 @@
 /** `assignment.json`, written before the workers start. */
 export interface Assignment {
   worldSize: number;
-  /** Each secret in it is replaced by `{"$secret": VARIABLE}`. */
+  /** Each secret in it is replaced by `{"$secret": VARIABLE}`, with `"json": true` if the variable holds it as JSON. */
   config: unknown;
   /** A rank's rows are in `shards/<index in this list>-<rank>.json`. */
   datasets: string[];

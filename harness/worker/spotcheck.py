@@ -95,7 +95,7 @@ class _Worker:
         rank = os.environ.get("RANK")
         self.rank = int(rank) if rank else int(os.environ["SM_CURRENT_HOST"].split("-")[1]) - 1
         self.mailbox = _open_store(os.environ["SPOTCHECK_MAILBOX"])
-        self.secrets: list[str] = []
+        self.secrets: list[str] = json.loads(os.environ.get("SPOTCHECK_MASKED", "[]"))
         self.struck: set[int] = set()
         self.turn = 0
         self.assignment = self.wait_for("assignment.json")
@@ -183,7 +183,7 @@ class _Worker:
             return float(value["$float"])
         if isinstance(value.get("$secret"), str):
             self.secrets.append(os.environ.get(value["$secret"], ""))
-            return self.secrets[-1]
+            return json.loads(self.secrets[-1]) if value.get("json") else self.secrets[-1]
         return value
 
     def hide_secrets(self, text: str) -> str:

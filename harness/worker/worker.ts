@@ -10,6 +10,7 @@ import { openStorage } from "../storage/open-storage.ts";
 import { listAll, type Storage } from "../storage/storage.ts";
 import { filesUnder } from "../storage/walk.ts";
 import { decodeGathered, encodeGathered } from "./gathered.ts";
+import { HANDOVER_VARIABLE, MASKED_VARIABLE, receiveVariables } from "./handover.ts";
 import { type Answer, type Assignment, type Message, type Note, pauseAfter, type SavedFile } from "./protocol.ts";
 
 /** What a Node train loop is given: `export default async function (worker) { … }`. */
@@ -42,7 +43,7 @@ const storageAt = (uri: string) =>
 export class ConnectedWorker implements Worker {
   readonly rank = Number(process.env.RANK ?? Number(process.env.SM_CURRENT_HOST?.replace("algo-", "")) - 1);
   readonly #mailbox: Storage;
-  readonly #secrets: string[] = [];
+  readonly #secrets: string[] = JSON.parse(process.env[MASKED_VARIABLE] ?? "[]");
   readonly #struck = new Set<number>();
   /** Two reports at once would write to one checkpoint. */
   readonly #oneAtATime = pLimit(1);
@@ -52,6 +53,8 @@ export class ConnectedWorker implements Worker {
   #turn = 0;
 
   static async open(): Promise<ConnectedWorker> {
+    const handover = process.env[HANDOVER_VARIABLE];
+    if (handover) Object.assign(process.env, await receiveVariables(await storageAt(handover)));
     return new ConnectedWorker(await storageAt(process.env.SPOTCHECK_MAILBOX ?? ""));
   }
 
@@ -204,11 +207,11 @@ export class ConnectedWorker implements Worker {
     }
   }
 
-  #revive(value: { $float?: unknown; $secret?: unknown } | null): unknown {
+  #revive(value: { $float?: unknown; $secret?: unknown; json?: unknown } | null): unknown {
     if (typeof value?.$float === "string") return Number(value.$float);
     if (typeof value?.$secret !== "string") return value;
     const secret = process.env[value.$secret] ?? "";
     if (secret) this.#secrets.push(secret);
-    return secret;
+    return value.json ? JSON.parse(secret) : secret;
   }
 }
