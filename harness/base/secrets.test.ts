@@ -1,8 +1,17 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { execa } from "execa";
 import { expect } from "vitest";
 import { test } from "../vitest/fixtures.ts";
-import { isSecretName, mask, maskDeep, maskError, secretsIn, secretsOfCommand, secretsOfDotenv } from "./secrets.ts";
+import {
+  mask,
+  maskDeep,
+  maskError,
+  secretsIn,
+  secretsOfCommand,
+  secretsOfDotenv,
+  secretsOfDotenvFile,
+} from "./secrets.ts";
 
 // Built from pieces, so that no scanner takes this file for holding one.
 const random = (length: number) => "aB3xK9mQ".repeat(16).slice(0, length);
@@ -38,6 +47,9 @@ test.for([
   "+auth.token=§",
   "  db_pass: §",
   "VENDOR_KEY=§",
+  "train.py --auth § --lr 0.1",
+  "API_KEY_2=§ SECRET_KEY_BASE=",
+  "Authorization: §",
 ])("%s", (line) => {
   expect(mask(line.replace("§", random(24)), [])).toBe(line.replace("§", "***"));
 });
@@ -55,6 +67,7 @@ test.for([
   "per token: loss=0.5 secret: acc 0.9",
   "token=\u001b[1m0.5\u001b[0m",
   "step=123456 training_loss=0.1234567 step 123456/200000",
+  "auth: failed use_auth=yes secret_name=prod tokens=512 tokenizer=gpt2",
   "SyntaxError: Unexpected token: else",
   'print("token=", value, "loss=", 0.5)',
   "--token --steps 5 forward_pass=fused credentials=/etc/keys/gcp.json",
@@ -89,11 +102,12 @@ test("a command gives up its secrets, and nothing else", () => {
   expect(secretsOfCommand(ordinary)).toEqual([]);
 });
 
-test("variables are secrets by name or by form, and a trainer stores what it always did", () => {
+test("variables are secrets by name or by form", () => {
   const secret = { WANDB_KEY: "one", DB_PASS: "two", GITHUB_PAT: "three", DATABASE_URL: url("four") };
   const ordinary = { sort_key: "length", PWD: "/home", SSH_AUTH_SOCK: "/run/a", GOOGLE_CREDENTIALS: "/etc/gcp.json" };
   expect(secretsIn([secret, ordinary])).toEqual(["one", "two", "three", "four"]);
-  expect(Object.keys(secret).filter(isSecretName)).toEqual([]);
+  const nested = { args: ["--token", "one"], env: [{ name: "API_KEY", value: "two" }], auth: "me:three", db_pwd: 4444 };
+  expect(secretsIn(nested)).toEqual(["one", "two", "me:three", "three", "4444"]);
 });
 
 test("a folder's .env files are read, but not their templates", async ({ scratch }) => {
@@ -103,6 +117,21 @@ test("a folder's .env files are read, but not their templates", async ({ scratch
   await mkdir(join(scratch, ".env.d"));
   expect(secretsOfDotenv(scratch)).toEqual(["one", "two", "two#2"]);
   expect(secretsOfDotenv(join(scratch, "missing"))).toEqual([]);
+});
+
+test("a .env file is read as any editor saves it and as Python reads it, and a pipe is left alone", async ({
+  scratch,
+}) => {
+  const text = `A LINE OF PROSE\r\nDB_PASS="pä\\"ss"\r\nVENDOR=${random(24)}\r\nGIT_SHA=${random(40)}\r\n`;
+  const wide = () => Buffer.from(`\ufeff${text}`, "utf16le");
+  const path = join(scratch, ".env");
+  for (const bytes of [`\ufeff${text}`, wide(), wide().swap16(), wide().subarray(2), Buffer.from(text, "latin1")]) {
+    await writeFile(path, bytes);
+    expect(secretsOfDotenvFile(path)).toEqual(expect.arrayContaining(['pä"ss', random(24)]));
+    expect(secretsOfDotenvFile(path)).not.toContain(random(40));
+  }
+  await execa("mkfifo", [join(scratch, "pipe.env")]);
+  expect(["pipe.env", "missing", "."].flatMap((name) => secretsOfDotenvFile(join(scratch, name)))).toEqual([]);
 });
 
 test("data and errors keep their shape", () => {

@@ -1,8 +1,17 @@
 import { isPlainWord, knownSpans } from "./secrets/by-value.ts";
 import { secretSpans } from "./secrets/in-text.ts";
 
+export { isMaskable, isPlainWord } from "./secrets/by-value.ts";
+export { isCredentialPath, isInstalled, isProgramFile, secretFinder } from "./secrets/files.ts";
 export { isSecretName } from "./secrets/names.ts";
-export { isDotenv, secretsIn, secretsOfCommand, secretsOfDotenv, secretsOfDotenvFile } from "./secrets/sources.ts";
+export {
+  isDotenv,
+  secretFieldsIn,
+  secretsIn,
+  secretsOfCommand,
+  secretsOfDotenv,
+  secretsOfDotenvFile,
+} from "./secrets/sources.ts";
 
 /**
  * The one step before a text is written or printed. It hides these secrets, and any that a form or a name gives away.

@@ -9,7 +9,7 @@ export const TRAINING_LOG_GROUP = "/aws/sagemaker/TrainingJobs";
 export interface EstimatorOptions {
   /** The program: a path, or with `sourceDir` a path inside that folder. */
   entryPoint: string;
-  /** A folder that is packed whole, or the `s3://` URI of a ready `.tar.gz`. */
+  /** A folder that is packed without its credentials, or the `s3://` URI of a ready `.tar.gz`. */
   sourceDir?: string;
   /** The training image's URI. By default, the `image` setting. */
   image?: string;

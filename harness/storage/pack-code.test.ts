@@ -127,10 +127,73 @@ test("a tracked file goes whatever .gitignore says, and the rules above the fold
   ]);
 });
 
-test("a folder that goes whole leaves only the evidence, and warns of credentials", async ({ packed, folder }) => {
-  await add(folder, { ".aws/config": "", ".spotcheck/history.jsonl": "" });
+// Built from pieces, so that no scanner takes this file for holding one.
+const TOKEN = ["hf", "aB3xK9mQ".repeat(4)].join("_");
+const HEX = "0a1b2c3d4e".repeat(4);
+
+test("a file stays behind for its name or for what it holds, until it is named", async ({ packed, folder }) => {
+  const files = {
+    credentials: "",
+    "dev_accessKeys (1).csv": "",
+    "hf_token.txt": "",
+    "secrets.yaml": "",
+    "secrets/wandb": "",
+    "token.txt": "abcdefgh\n",
+    "wandb.key": HEX,
+    "conf/db.yaml": "db:\n  password: sunshine\n",
+    "conf/db.json": '{"url": "postgres://me:sunshine@db/runs"}',
+    "conf/.env.example": `ANYTHING=${TOKEN}`,
+    "env.sh": "export WANDB_API_KEY=a1b2c3d4 && python train.py",
+    "explore.ipynb": JSON.stringify({ source: ['connect(password="sun-shine")'] }),
+    "lib/a.py": `import wandb\n\nwandb.login(key="${HEX}")`,
+    "lib/b.py": `os.environ["WANDB_API_KEY"] = "${HEX}"`,
+    "lib/c.py": `key = os.getenv("VENDOR_KEY", "${HEX}")`,
+    "lib/d.py": 'api_key: str = "sun-shine"',
+    "lib/e.py": 'parser.add_argument("--password", default="sun-shine")',
+    "lib/known.py": 'login("from-the-dotenv-1")',
+    "args.pickle": `\x80\0X${TOKEN}\0`,
+  };
+  await add(folder, { ...files, ".env": "API_KEY=from-the-dotenv-1" });
+  await writeFile(join(folder, "wide.ini"), "\ufeffpassword = sunshine\r\n", "utf16le");
   const said: string[] = [];
-  const contents = await packed({ whole: true, progress: (line) => said.push(line) });
-  expect(Object.keys(contents).sort()).toEqual([...FILES, ".aws/config"].sort());
-  expect(said).toEqual([expect.stringContaining("these credentials go to S3: .aws. Move")]);
+  expect(addedIn(await packed({ also: ["lib/**"], progress: (line) => said.push(line) }))).toEqual([]);
+  expect(said.join("\n")).toContain("lib/a.py (line 3)");
+  expect(addedIn(await packed({ also: ["lib/a.py", "secrets.yaml"] }))).toEqual(["lib/a.py", "secrets.yaml"]);
+});
+
+test("code and data that only speak of secrets go", async ({ packed, folder }) => {
+  const files = {
+    "lib/secrets.py": `token = tokenizer(x)
+password = os.environ["DB_PASSWORD"]
+password = hunter_password
+def login(password: str, api_key: Optional[str] = None, token=args.hf_token2): ...
+hf_token = os.getenv("HF_TOKEN", "")
+API_KEY = "api_key"
+TOKEN_VARIABLE, api_key = "HF_TOKEN", "EMPTY"
+client(api_key="your-key-here", secret="arn:aws:secretsmanager:us-west-2:1:secret:Prod-a1b2c3")
+url = f"postgres://{user}:{password}@db" or "postgres://user:password@db" or "s://%s:%s@db"
+headers = {"Authorization": f"Bearer {token}", "password": "Enter the password"}
+token, pad_token, sep_token = "hello", "<|endoftext|>", "separator-number-1"
+if key.startswith("-----BEGIN ${"PRIVATE"} KEY-----"): ...`,
+    "credentials/__init__.py": "",
+    "run.sh": 'export HF_TOKEN=$(cat ~/token) API_KEY="$KEY"\npython train.py --token $HF_TOKEN',
+    "conf/a.yaml": `password: \${oc.env:DB_PASSWORD}\napi_key: null\ncredentials: /etc/gcp.json\nauth: kerberos`,
+    "secrets.example.yaml": "password: changeme",
+    "vocab.json": '{"password": 287121, "token": 19205, "secret": 21078}',
+    "tokens.txt": "password\nsecret",
+    "special_tokens_map.json": '{"bos_token": "<|startoftext|>"}',
+    "secret_garden.txt": "He asked for the password: nobody knew it.",
+    "package.json": '{"@inquirer/password": "^5.3.2"}',
+    "node_modules/a/index.js": 'const password = "sun-shine";',
+  };
+  await add(folder, files);
+  expect(addedIn(await packed()).sort()).toEqual(Object.keys(files).sort());
+});
+
+test("a secret in a script that the run read stops the packing, at any size", async ({ packed, folder }) => {
+  await add(folder, { "train.py": `${"#\n".repeat(2 ** 20)}login("${TOKEN}")` });
+  await rm(join(folder, ".git"), { recursive: true });
+  const gitIgnored = { unlessRead: new Set(["train.py"]) };
+  await expect(packed({ gitIgnored })).rejects.toThrow(/^Line 1048577 of .*train.py holds a secret.*='train.py'/);
+  expect(await packed({ gitIgnored, also: ["train.py"] })).toHaveProperty(["train.py"]);
 });

@@ -11,8 +11,10 @@ import { type Code, type Selection, type SelectOptions, selectCode } from "./sel
 export interface PackOptions extends SelectOptions {
   /** Path in the archive to content. Each takes the place of the code's own file of that name. */
   extraFiles?: Record<string, string | Buffer>;
-  /** Hears what was left out, how to include it, and the size. Of a folder that goes whole, only of its credentials. */
+  /** Hears what was left out, how to include it, and the size. */
   progress?: Progress;
+  /** True by default. */
+  tellsSize?: boolean;
 }
 
 const MOST_NAMED = 20;
@@ -20,7 +22,7 @@ const FILES_AT_ONCE = 4;
 
 /** Packs a program's code at the root of a `.tar.gz`, without credentials, `.git` and virtual environments. */
 export async function packCode(code: Code, archiveFile: string, options: PackOptions = {}): Promise<void> {
-  const { extraFiles = {}, leaveOut, progress, whole, also = [] } = options;
+  const { extraFiles = {}, leaveOut, progress, tellsSize = true, also = [] } = options;
   const selection = await selectCode(code, {
     ...options,
     leaveOut: (path) => Object.hasOwn(extraFiles, path) || (leaveOut?.(path) ?? false),
@@ -34,22 +36,18 @@ export async function packCode(code: Code, archiveFile: string, options: PackOpt
   archive.end();
   await written;
 
-  if (selection.credentials.length > 0) {
-    progress?.(
-      `Warning: ${code.folder} is packed whole, as the SageMaker SDK packs it, so these credentials go to S3: ${listed(selection.credentials, MOST_NAMED)}. Move them out of that folder, and give the job its secrets in \`environment\`.`,
-    );
-  }
-  if (whole) return;
-  progress?.(`Packed ${code.folder}: ${formatBytes((await stat(archiveFile)).size)}.`);
+  if (tellsSize) progress?.(`Packed ${code.folder}: ${formatBytes((await stat(archiveFile)).size)}.`);
   for (const message of describeLeftOut(selection, also)) progress?.(message);
 }
 
 function describeLeftOut({ leftOut }: Selection, also: readonly string[]): string[] {
   return [...new Set(leftOut.map(({ reason }) => reason))].map((reason) => {
-    const paths = leftOut.filter((each) => each.reason === reason).map(({ path }) => path);
+    const group = leftOut.filter((each) => each.reason === reason);
+    const paths = group.map(({ path }) => path);
+    const places = group.map(({ path, line = 1 }) => (line > 1 ? `${path} (line ${line})` : path));
     // The variable replaces the setting, so it has to repeat what is there already.
     const globs = [...also, ...paths.slice(0, MOST_NAMED).map(globFor)];
-    return `Left out ${reason}: ${listed(paths, MOST_NAMED)}. If the job needs them, add them to the setting packAlso, or set SPOTCHECK_PACK_ALSO='${globs.join(",")}'.`;
+    return `Left out ${reason}: ${listed(places, MOST_NAMED)}. If the job needs them, add them to the setting packAlso, or set SPOTCHECK_PACK_ALSO='${globs.join(",")}'.`;
   });
 }
 

@@ -2,12 +2,19 @@ import { existsSync, type Stats } from "node:fs";
 import { readdir, realpath, stat } from "node:fs/promises";
 import { basename, join, posix, relative } from "node:path";
 import { InputError, messageOf } from "../base/errors.ts";
-import { holdsCredentials, isCredentialPath } from "./credential-files.ts";
+import {
+  isCredentialPath,
+  isInstalled,
+  isProgramFile,
+  secretFinder,
+  secretsIn,
+  secretsOfDotenv,
+} from "../base/secrets.ts";
 import { type GitView, gitViewOf, withFolders } from "./git-view.ts";
-import { type PackAlso, packAlso } from "./pack-also.ts";
+import { globFor, type PackAlso, packAlso } from "./pack-also.ts";
 import type { SourceCode } from "./source-code.ts";
 
-/** The program, if one is named, goes whatever else is left out. */
+/** The program, if one is named, goes whatever else is left out. If it holds a secret, nothing goes. */
 export type Code = Pick<SourceCode, "folder" | "entries"> & Partial<Pick<SourceCode, "program">>;
 
 export interface SelectOptions {
@@ -17,7 +24,7 @@ export interface SelectOptions {
   gitIgnored?: { unlessRead: ReadonlySet<string> };
   /** Globs of what goes although it would be left out. */
   also?: readonly string[];
-  /** Takes all but spotcheck's evidence, as the SageMaker Python SDK does. */
+  /** Takes everything, for code that was selected before. */
   whole?: boolean;
 }
 
@@ -26,9 +33,8 @@ export type Reason = "credentials" | "version control" | "virtual environments" 
 export interface Selection {
   /** Files and folders, each folder before what is in it. */
   paths: string[];
-  leftOut: { path: string; reason: Reason }[];
-  /** The credentials that go because the folder is taken whole. */
-  credentials: string[];
+  /** `line` is where a file that was known by its content has its first secret. */
+  leftOut: { path: string; reason: Reason; line?: number }[];
 }
 
 /** A folder on the way down, and what it hands to its entries. */
@@ -51,12 +57,13 @@ export async function selectCode(code: Code, options: SelectOptions): Promise<Se
   const selector = new Selector(code, root, options);
   const git = code.entries?.every((entry) => entry === code.program) ? undefined : await selector.gitAt("", root);
   for (const name of code.entries ?? (await readdir(root)).sort())
-    await selector.visit(name, { path: "", reals: [root], git });
+    await selector.visit(name, { path: "", reals: [root], git, isLifted: options.whole });
   return selector.selection;
 }
 
 class Selector {
-  readonly selection: Selection = { paths: [], leftOut: [], credentials: [] };
+  readonly selection: Selection = { paths: [], leftOut: [] };
+  readonly #findSecret: ReturnType<typeof secretFinder>;
   readonly #also: PackAlso;
   /** Each of these holds its paths' folders too. */
   readonly #program: Set<string>;
@@ -67,6 +74,7 @@ class Selector {
     private readonly root: string,
     private readonly options: SelectOptions,
   ) {
+    this.#findSecret = secretFinder([...secretsIn(process.env), ...secretsOfDotenv(root)]);
     this.#also = packAlso(options.also ?? []);
     this.#program = new Set(code.program ? withFolders(code.program) : []);
     this.#read = new Set([...(options.gitIgnored?.unlessRead ?? [])].map(posix.normalize).flatMap(withFolders));
@@ -79,9 +87,8 @@ class Selector {
   }
 
   async visit(name: string, parent: Place): Promise<void> {
-    const { whole, leaveOut } = this.options;
     const path = posix.join(parent.path, name);
-    if (name === ".spotcheck" || (name === "__pycache__" && !whole) || leaveOut?.(path)) return;
+    if (name === ".spotcheck" || name === "__pycache__" || this.options.leaveOut?.(path)) return;
     const file = join(this.root, path);
     const real = await realpath(file).catch(() => file);
     const stats = await stat(file).catch((error: Error) => error);
@@ -89,23 +96,36 @@ class Selector {
     // A link to a folder above would never end, and a socket or a pipe has no content.
     if (parent.reals.includes(real) || (found && !found.isFile() && !found.isDirectory())) return;
 
-    const danger = parent.isLifted ? undefined : (parent.held ?? (await this.#dangerOf(path, real, found)));
-    if (whole && danger === "credentials") this.selection.credentials.push(path);
+    const danger = parent.isLifted ? undefined : (parent.held ?? this.#dangerOf(path, real, found));
     const isAskedFor = this.#also.names(path) || (parent.held !== undefined && this.#also.matches(path));
     const place: Place = {
       path,
       reals: [...parent.reals, real],
       git: parent.git,
-      held: whole || isAskedFor ? undefined : danger,
-      isLifted: parent.isLifted || (whole ? danger === "credentials" : danger !== undefined && isAskedFor),
+      held: isAskedFor ? undefined : danger,
+      isLifted: parent.isLifted || (danger !== undefined && isAskedFor),
       isWanted: parent.isWanted || this.#also.matches(path),
     };
     const reason = place.held ?? (this.#isIgnored(place, real) ? "git-ignored files" : undefined);
     if (found?.isDirectory()) return this.#visitFolder(place, real, reason);
     const isRead = this.#read.has(path) || this.#read.has(relative(this.root, real));
     if (reason && !this.#program.has(path) && (place.held || !isRead)) this.selection.leftOut.push({ path, reason });
-    else if (found) this.selection.paths.push(path);
+    else if (found) this.#takeUnlessSecret(place, real, isRead);
     else throw new InputError(`Cannot pack ${file}: ${messageOf(stats)}. If it is a broken link, mend or remove it.`);
+  }
+
+  #takeUnlessSecret({ path, isLifted }: Place, real: string, isRead: boolean): void {
+    const isNeeded = this.#program.has(path) || (isRead && isProgramFile(path));
+    const isAllowed = isLifted || this.#also.names(path) || isInstalled(path);
+    const line = isAllowed ? undefined : this.#findSecret(real, isNeeded ? Infinity : undefined);
+    if (line === undefined) this.selection.paths.push(path);
+    else if (!isNeeded) this.selection.leftOut.push({ path, reason: "credentials", line });
+    else {
+      const globs = [...(this.options.also ?? []), globFor(path)];
+      throw new InputError(
+        `Line ${line} of ${join(this.root, path)} holds a secret, and the job cannot run without that file, so no code was stored or uploaded. Have the program read the secret from a variable, and give that to the job in \`environment\`, or with --env for a sweep. If it is no secret, add the file to the setting packAlso, or set SPOTCHECK_PACK_ALSO='${globs.join(",")}'.`,
+      );
+    }
   }
 
   async #visitFolder(place: Place, real: string, reason: Reason | undefined): Promise<void> {
@@ -140,12 +160,12 @@ class Selector {
     return git.view.ignores(posix.relative(git.path, path)) || (!target.startsWith("..") && git.view.ignores(target));
   }
 
-  async #dangerOf(path: string, real: string, stats: Stats | undefined): Promise<Reason | undefined> {
+  #dangerOf(path: string, real: string, stats: Stats | undefined): Reason | undefined {
     const isFolder = stats?.isDirectory() ?? false;
     if ([path, real].some((each) => basename(each) === ".git")) return "version control";
     if (isFolder && ["pyvenv.cfg", "conda-meta"].some((mark) => existsSync(join(real, mark))))
       return "virtual environments";
-    if ([path, relative(this.root, real)].some((each) => isCredentialPath(each, isFolder))) return "credentials";
-    return stats?.isFile() && (await holdsCredentials(real, stats.size)) ? "credentials" : undefined;
+    const isForCredentials = [path, relative(this.root, real)].some((each) => isCredentialPath(each, isFolder));
+    return isForCredentials ? "credentials" : undefined;
   }
 }

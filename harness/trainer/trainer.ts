@@ -3,13 +3,14 @@ import { basename } from "node:path";
 import { InputError, messageOf } from "../base/errors.ts";
 import { datedName } from "../base/names.ts";
 import { suggest } from "../base/nearest.ts";
+import { secretsIn, secretsOfDotenv } from "../base/secrets.ts";
 import { validate } from "../base/validate.ts";
 import { RunLog } from "../checkpoints/run-log.ts";
 import { Backend } from "../sagemaker/launcher/backend.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
 import { parseLocation } from "../storage/locations.ts";
 import type { PackOptions } from "../storage/pack-code.ts";
-import { locateCode } from "../storage/source-code.ts";
+import { locateCode, type SourceCode } from "../storage/source-code.ts";
 import { holdsAny, type Storage } from "../storage/storage.ts";
 import { sealConfig, sealedPaths } from "./config-secrets.ts";
 import { copyFirstCheckpoint } from "./first-checkpoint.ts";
@@ -66,19 +67,23 @@ export async function restore(uri: string, given: RestoreOptions = {}): Promise<
   const log = await loadRun(await backend.storage(uri));
   const stored = log.spec as RunSpec;
   checkDatasets(Object.keys(unstored.datasets), stored.datasets);
-  const lost = config ? [] : sealedPaths(stored.config);
-  if (lost.length > 0)
+  // Of a library's config, what is not given again is kept.
+  const isMerged = "library" in stored.loop;
+  const whole = config && (isMerged ? { ...(stored.config as object), ...config } : config);
+  const lost = sealedPaths(whole ?? stored.config);
+  if (lost.length > 0) {
+    const fields = [...new Set(lost.map((path) => path.split(".")[1]))].join(", ");
+    const wanted = isMerged ? `\`config: { ${fields} }\`, as the trainer had it` : "the `config` again";
     throw new InputError(
-      `Secrets are not stored, and this run had some at ${lost.join(", ")}. Give restore the \`config\` again.`,
+      `Secrets are not stored, and this run had some at ${lost.join(", ")}. Give restore ${wanted}.`,
     );
+  }
   if ("library" in stored.loop && loop)
     throw new InputError(`This is a run of the ${stored.loop.library} trainer, whose loop cannot be replaced.`);
   if (sourceDir && !loop) throw new InputError("`sourceDir` needs `loop`: the path of the loop inside it.");
 
   const code = loop ? await locateCode(loop, sourceDir) : undefined;
-  const sealed = config
-    ? sealConfig("library" in stored.loop ? { ...(stored.config as object), ...config } : config)
-    : { config: stored.config, secrets: {} };
+  const sealed = whole ? sealConfig(whole, secretsAround(unstored, code)) : { config: stored.config, secrets: {} };
   return trainerOn(backend, async () => {
     const spec = {
       ...stored,
@@ -147,7 +152,7 @@ function newTrainer(
     );
     if (await RunLog.existsAt(log.storage)) throw taken;
     const { code, loop } = await prepareLoop(log.storage, loopPacking(unstored, backend.settings));
-    const sealed = sealConfig(config);
+    const sealed = sealConfig(config, secretsAround(unstored, code));
     const spec = {
       loop,
       config: sealed.config,
@@ -164,6 +169,11 @@ function newTrainer(
     if (!(await log.create(spec))) throw taken;
     return { name, spec, log, unstored, code, secretVariables: sealed.secrets };
   });
+}
+
+/** The secrets that a config may have been made from. */
+function secretsAround({ environment }: UnstoredOptions, code: SourceCode | undefined): string[] {
+  return [...secretsIn([environment, process.env]), ...(code ? secretsOfDotenv(code.folder) : [])];
 }
 
 function trainerOn(backend: Backend, open: () => Promise<OpenRun>): Trainer {

@@ -1,7 +1,8 @@
 import { matchAt, type Span } from "./in-text.ts";
+import { spellingsOf } from "./spellings.ts";
 
 // Masking a shorter value would also blank out unrelated text.
-const SHORTEST_MASKED = 6;
+export const isMaskable = (secret: string): boolean => secret.length >= 6;
 const SHORTEST_LINE = 16;
 
 const NUMERIC = /^[-+]?[\d.]{1,17}(e[-+]?\d+)?$/i;
@@ -32,35 +33,24 @@ function isEvidence(text: string, secret: string, at: number): boolean {
   return IN_A_READING.test(before) && !/(pass\w*|secret|token|key)["']?[=:] ?$/i.test(before);
 }
 
-// A history masks each of its lines with the same list.
+// A history masks each of its lines with the same list, which may grow meanwhile.
 const prepared = new WeakMap<readonly string[], { secrets: string[]; spellings: string[] }>();
 
 function spellingsOfAll(secrets: readonly string[]): string[] {
   const known = prepared.get(secrets);
   const isCurrent = known?.secrets.length === secrets.length && known.secrets.every((old, at) => old === secrets[at]);
   if (isCurrent) return known.spellings;
-  const spellings = [...new Set(secrets.filter(({ length }) => length >= SHORTEST_MASKED).flatMap(spellingsOf))];
+  const spellings = [...new Set(secrets.filter(isMaskable).flatMap(spellingsInOutput))];
   prepared.set(secrets, { secrets: [...secrets], spellings });
   return spellings;
 }
 
-function spellingsOf(secret: string): string[] {
-  const json = JSON.stringify(secret).slice(1, -1);
-  // The round trip replaces half a surrogate pair, which cannot be encoded.
-  const url = encodeURIComponent(Buffer.from(secret).toString());
-  const pythonUrl = url.replace(/[!'()*]/g, (sign) => `%${hexOf(sign).toUpperCase()}`);
+function spellingsInOutput(secret: string): string[] {
   return [
-    secret,
-    json,
-    json.replace(/[\u0080-\uffff]/g, (letter) => `\\u${hexOf(letter).padStart(4, "0")}`),
-    secret.replace(/['\\]/g, "\\$&"),
-    url,
-    pythonUrl,
-    pythonUrl.replaceAll("%2F", "/"),
-    pythonUrl.replaceAll("%20", "+"),
+    ...spellingsOf(secret).keys(),
+    // As when a script prints a UTF-16 file.
+    Buffer.from(secret, "utf16le").toString().replace(/\0$/, ""),
     // A secret of several lines is printed a line at a time.
     ...secret.split(/[\r\n]+/).filter(({ length }) => length >= SHORTEST_LINE),
   ];
 }
-
-const hexOf = (letter: string) => letter.charCodeAt(0).toString(16);

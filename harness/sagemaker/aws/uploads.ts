@@ -5,6 +5,7 @@ import { shippedFile } from "../../base/package-files.ts";
 import { printProgress } from "../../base/progress.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
+import type { Settings } from "../../model/settings.ts";
 import type { TrainingJob } from "../../model/training-job.ts";
 import { uploadFolder } from "../../storage/folders.ts";
 import { joinUri } from "../../storage/locations.ts";
@@ -37,12 +38,13 @@ export interface SubmittedCode {
 export async function submitCode(
   { entryPoint, sourceDir }: Pick<TrainingJob, "entryPoint" | "sourceDir">,
   destination: Storage,
-  evidenceDir: string,
+  { evidenceDir, packAlso }: Pick<Settings, "evidenceDir" | "packAlso">,
 ): Promise<SubmittedCode> {
   if (sourceDir?.startsWith("s3://")) return { uri: sourceDir, program: entryPoint };
   const code = await locateCode(entryPoint, sourceDir);
   const leaveOut = (path: string) => join(code.folder, path) === evidenceDir;
-  const packing = { whole: true, leaveOut, progress: printProgress };
+  // Git-ignored files go, as they do with the SageMaker SDK.
+  const packing = { also: packAlso, leaveOut, progress: printProgress, tellsSize: false };
   const extraFiles = await clientFor(code, packing);
   return { uri: await uploadCode(code, destination, { ...packing, extraFiles }), program: code.program };
 }

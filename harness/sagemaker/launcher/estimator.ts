@@ -182,7 +182,7 @@ export async function prepareRequest(
       image: imageOf(job, settings) ?? defaultImage(aws.name, typesOf(job, settings)),
       roleArn: await aws.roleArn(job.role ?? settings.role),
       instanceType: job.instanceType ?? settings.instanceType,
-      code: await submitCode(job, await codeStorageOf(job, name, aws), settings.evidenceDir),
+      code: await submitCode(job, await codeStorageOf(job, name, aws), settings),
       checkpointUri: job.checkpointUri ?? (job.spot ? joinUri(outputUri, name, "checkpoints") : undefined),
     },
   );
