@@ -11,7 +11,9 @@ import { recorded } from "../sagemaker/launcher/recording.ts";
 import { runOnSageMaker } from "../sagemaker/launcher/sagemaker.ts";
 import type { PackOptions } from "../storage/pack-code.ts";
 import type { SourceCode } from "../storage/source-code.ts";
+import { HANDOVER_VARIABLE, primeInHex } from "../worker/handover.ts";
 import type { WorkerJobOptions } from "./options.ts";
+import { handOver, splitVariables } from "./secret-variables.ts";
 import { isPython, NODE_WORKER, type RunWorkers } from "./workers.ts";
 
 /** The `sagemaker` backend: one training job for each attempt, with one instance for each worker. */
@@ -25,13 +27,15 @@ export function sagemakerWorkers(
   return async ({ runName, count, code, mailbox, env, signal, onLine }) => {
     const access = await backend.inRegion();
     const { timeoutSeconds } = backend.settings;
-    const { entryPoint, extraFiles } = await workerClientFor(code);
+    const { open, secret } = splitVariables(env, secrets);
+    const handover = mailbox.at("handover");
+    const { entryPoint, extraFiles } = await workerClientFor(code, secret !== undefined);
     const options = {
       ...jobOptions,
       entryPoint,
       baseName: runName,
       instanceCount: count,
-      environment: { ...env, SPOTCHECK_MAILBOX: mailbox.uri },
+      environment: { ...open, SPOTCHECK_MAILBOX: mailbox.uri, ...(secret && { [HANDOVER_VARIABLE]: handover.uri }) },
     };
     const job = validate(trainingJobSchema, options, "these job options");
     const name = nameFor(job);
@@ -41,9 +45,21 @@ export function sagemakerWorkers(
     const onEvent = (event: HistoryEvent) => {
       if (event.type === "output") onLine(rankOf(event.host), event.line);
     };
+    // A handover that fails ends the job, and a job that ends needs no handover.
+    const over = new AbortController();
+    const handing = secret && handOver(secret, handover, count, over.signal).catch((error) => over.abort(error));
     const run = await recorded(name, backend, { faults: [], onEvent, secrets }, (recording) =>
-      runOnSageMaker(request, { backend, access, recording, timeoutSeconds, signal }),
-    );
+      runOnSageMaker(request, {
+        backend,
+        access,
+        recording,
+        timeoutSeconds,
+        signal: AbortSignal.any([signal, over.signal]),
+      }),
+    ).finally(() => {
+      over.abort();
+      return handing;
+    });
     if (run.status === "Completed") return undefined;
     return `${run.name} ended ${run.status}: ${run.description.FailureReason ?? run.description.SecondaryStatus}`;
   };
@@ -57,13 +73,15 @@ interface WorkerClient {
 }
 
 /** The image knows nothing of spotcheck, so the worker client travels with the loop. */
-async function workerClientFor(code: SourceCode): Promise<WorkerClient> {
+async function workerClientFor(code: SourceCode, hasSecrets: boolean): Promise<WorkerClient> {
   if (isPython(code)) {
+    const receive = `import os, spotcheck_handover\nos.environ.update(spotcheck_handover.receive_variables(os.environ.pop("${HANDOVER_VARIABLE}"), 0x${primeInHex()}))\n`;
     return {
       entryPoint: "spotcheck_main.py",
       extraFiles: {
         "spotcheck.py": await readFile(shippedFile("worker/spotcheck.py")),
-        "spotcheck_main.py": `import spotcheck\nspotcheck._run_loop(${JSON.stringify(code.program)})\n`,
+        ...(hasSecrets && { "spotcheck_handover.py": await readFile(shippedFile("worker/spotcheck_handover.py")) }),
+        "spotcheck_main.py": `${hasSecrets ? receive : ""}import spotcheck\nspotcheck._run_loop(${JSON.stringify(code.program)})\n`,
       },
     };
   }

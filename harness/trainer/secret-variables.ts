@@ -1,0 +1,38 @@
+import { pause } from "../base/clock.ts";
+import { isMaskable, mask, secretsIn } from "../base/secrets.ts";
+import { listAll, type Storage } from "../storage/storage.ts";
+import { MASKED_VARIABLE, parcelFor } from "../worker/handover.ts";
+import { pauseAfter } from "../worker/protocol.ts";
+
+type Variables = Record<string, string>;
+
+/** Parts the variables that a training job may show from those that are handed over, if there are any. */
+export function splitVariables(env: Variables, given: readonly string[]): { open: Variables; secret?: Variables } {
+  const known = [...given, ...secretsIn([env, process.env])];
+  const isSecret = ([name, value]: [string, string]) =>
+    given.includes(value) || secretsIn({ [name]: value }).length > 0 || mask(value, known) !== value;
+  const entries = Object.entries(env);
+  const open = Object.fromEntries(entries.filter((entry) => !isSecret(entry)));
+  const hidden = entries.filter(isSecret);
+  if (hidden.length === 0) return { open };
+  // A worker's last error becomes the job's FailureReason. It is told only of the secrets that it gets anyway.
+  const masked = [...new Set(known)]
+    .filter((secret) => isMaskable(secret) && hidden.some(([, value]) => value.includes(secret)))
+    .sort((a, b) => b.length - a.length);
+  return { open, secret: { ...Object.fromEntries(hidden), [MASKED_VARIABLE]: JSON.stringify(masked) } };
+}
+
+/** The driver's side of worker/handover.ts. It ends once `count` workers have their variables, or at the signal. */
+export async function handOver(variables: Variables, handover: Storage, count: number, signal: AbortSignal) {
+  const served = new Set<string>();
+  for (const start = Date.now(); served.size < count && !signal.aborted; ) {
+    await pause(pauseAfter(Date.now() - start, true), signal);
+    for (const { key } of await listAll(handover.at("asks"))) {
+      if (served.has(key)) continue;
+      const publicKey = await handover.read(`asks/${key}`);
+      if (!publicKey) continue;
+      await handover.write(`parcels/${key}`, JSON.stringify(parcelFor(String(publicKey), variables)));
+      served.add(key);
+    }
+  }
+}
