@@ -37,8 +37,40 @@ export class ProgramFailedError extends InputError {
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
   const message = error instanceof Error ? error.message : String(error);
-  return hasCode(error, "ENOSPC", "EDQUOT") ? `${message}. The disk is full: free some space, and try again.` : message;
+  const limit = LIMITS.find(({ codes }) => hasCode(error, ...codes) || hasCode(causeOf(error), ...codes));
+  return limit && !message.includes(limit.remedy) ? `${message}. ${limit.remedy}` : message;
 }
+
+const causeOf = (error: unknown) => (error instanceof Error ? error.cause : undefined);
+
+/** The limits of a machine: the codes of their errors, what programs print for those, and what to do. */
+export const LIMITS = [
+  {
+    codes: ["ENOSPC", "EDQUOT"],
+    words: /No space left on device|Disk quota exceeded/i,
+    remedy: "The disk is full: free some space, and try again.",
+  },
+  {
+    codes: ["EMFILE", "ENFILE"],
+    words: /Too many open files/i,
+    remedy: "Too few files may be open: raise the limit with `ulimit -n`, or lower --jobs.",
+  },
+  {
+    codes: ["EAGAIN"],
+    words: /can't start new thread|fork: .*Resource temporarily unavailable|Cannot fork|pthread_create fail/i,
+    remedy: "Too few processes may run: raise the limit with `ulimit -u` or the container's own, or lower --jobs.",
+  },
+  {
+    codes: ["ENOMEM"],
+    words: /Cannot allocate memory/i,
+    remedy: "There is too little memory: raise the limit with `ulimit -v`, or lower --jobs.",
+  },
+  {
+    codes: ["EFBIG"],
+    words: /File too large|File size limit exceeded/i,
+    remedy: "Files may not grow that large: raise the limit with `ulimit -f`.",
+  },
+];
 
 /** Whether a system error's `code`, or an AWS error's `name`, is one of these. */
 export function hasCode(error: unknown, ...codes: string[]): boolean {

@@ -10,6 +10,11 @@ import { readSettings, type Settings } from "../model/settings.ts";
 /** A part's name, what finds it or throws, and how to get it. */
 type Check = [part: string, find: () => Promise<string>, remedy: string];
 
+const ALLOW_NAMESPACES = "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0, or docker run --privileged";
+
+const withoutNamespaces = (traces: boolean, refused: string) =>
+  traces ? `verify will refuse ${refused}, and restart one at a time` : "verify will need --unprotected";
+
 /** Says what this machine can do. It installs nothing, and contacts AWS only if that is the target. */
 export async function doctor(): Promise<void> {
   const settings = readSettings();
@@ -38,9 +43,22 @@ export async function doctor(): Promise<void> {
       "run on Linux 5.5 or later",
     ],
     [
-      "Parallel restarts",
-      async () => ((await abilities).isolates ? "mount namespaces" : missing("verify will restart one at a time")),
-      "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0",
+      "Private files",
+      async () => {
+        const { isolates, traces } = await abilities;
+        return isolates
+          ? "mount namespaces"
+          : missing(withoutNamespaces(traces, "changes outside a copy of the working folder"));
+      },
+      ALLOW_NAMESPACES,
+    ],
+    [
+      "Private network",
+      async () => {
+        const { hasPrivateNetworks, traces } = await abilities;
+        return hasPrivateNetworks ? "network namespaces" : missing(withoutNamespaces(traces, "connections"));
+      },
+      ALLOW_NAMESPACES,
     ],
     ["AWS", () => findAws(settings), "aws configure, and export SPOTCHECK_TARGET=aws"],
   ];

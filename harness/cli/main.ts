@@ -47,13 +47,15 @@ verify
     process.exitCode = await (await import("./verify.ts")).verifyCommand(command, flags);
   });
 
-program
+const replay = program
   .command("replay")
   .description("see a finding of verify again, from a cold start")
   .argument("<folder>", "the finding's folder")
-  .action(async (folder) => {
-    process.exitCode = await (await import("./verify.ts")).replayCommand(folder);
+  .action(async (folder, flags) => {
+    process.exitCode = await (await import("./verify.ts")).replayCommand(folder, flags);
   });
+for (const { name, option } of verifyFlags())
+  if (name === "network" || name === "unprotected") replay.addOption(option);
 
 program
   .command("run")

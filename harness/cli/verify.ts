@@ -11,7 +11,7 @@ import { describeKilled } from "../report/words/places.ts";
 import { describeProblem } from "../report/words/problems.ts";
 import { baselineText } from "../sweep/baseline.ts";
 import { preview } from "../sweep/preview.ts";
-import { replay } from "../sweep/replay/replay.ts";
+import { type Openings, replay } from "../sweep/replay/replay.ts";
 import { verifyFlags } from "./flags.ts";
 import { EXIT_CODES, pairsOf, terminalObserver } from "./terminal.ts";
 
@@ -49,8 +49,8 @@ function wordsOf(command: string, flag: string | undefined): string[] {
   }
 }
 
-export async function replayCommand(folder: string): Promise<number> {
-  const { killed, run, problem } = await replay(folder, terminalObserver());
+export async function replayCommand(folder: string, openings: Openings): Promise<number> {
+  const { killed, run, problem } = await replay(folder, openings, terminalObserver());
   const where = typeof killed === "string" ? killed : describeKilled(killed);
   console.log(`Restarted on the state that a kill leaves ${where}:\n\n${outputOf(run)}\n`);
   console.log(

@@ -92,6 +92,8 @@ export const eventSchema = z.discriminatedUnion("type", [
     sought: z.array(text).optional(),
     footprint: footprintSchema.optional(),
   }),
+  /** A sweep kept the run from these hosts, addresses and sockets. */
+  event("unreached", { attempt: number, hosts: z.array(text) }),
   event("artifact", {
     attempt: number,
     path: text,

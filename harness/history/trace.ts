@@ -24,6 +24,8 @@ export interface Trace {
   writes?: number;
   sought?: string[];
   footprint?: Footprint;
+  /** What it tried to reach, where a sweep kept it from the network. */
+  unreached?: string[];
   slowed: boolean;
   inside: Inside;
 }
@@ -54,6 +56,7 @@ export function traceOf(history: History, dialect: Dialect, attempt = 1, reading
     writes: used?.writes,
     sought: used?.sought,
     footprint: used?.footprint,
+    unreached: of("unreached")[0]?.hosts,
     slowed: of("attempt-started")[0]?.slowed ?? false,
     inside: insideOf(events),
   };

@@ -52,6 +52,17 @@ export const hasHandler = (pid: number, signal: NodeJS.Signals): boolean =>
 export const hasPendingSignal = (pid: number): boolean =>
   (signalMaskOf(pid, "ShdPnd") & ~bitOf("SIGSTOP") & ~bitOf("SIGCHLD")) !== 0n;
 
+/** What these processes, and the children that they have waited for, have used so far. Linux only. */
+export function processorSecondsOf(pids: number[]): number {
+  const ticks = pids.flatMap((pid) => fieldsOf(readOrEmpty(`/proc/${pid}/stat`)).slice(11, 15));
+  return ticks.reduce((sum, each) => sum + Number(each), 0) / TICKS_IN_A_SECOND;
+}
+
+const TICKS_IN_A_SECOND = 100;
+
+/** The command's name comes first and may hold spaces and brackets. */
+const fieldsOf = (stat: string) => stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+
 /** Signals again and again until nothing is left to signal, because a process can fork meanwhile. */
 export async function signalAll(find: () => ProcessEntry[], signal: NodeJS.Signals): Promise<void> {
   const noneLeft = () => {
@@ -68,8 +79,7 @@ function readProc(): ProcessEntry[] {
   return readdirSync("/proc").flatMap((name) => {
     if (!/^\d/.test(name)) return [];
     const stat = readOrEmpty(`/proc/${name}/stat`);
-    // The command's name comes first and may hold spaces and brackets.
-    const [state = "", parent, group] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    const [state = "", parent, group] = fieldsOf(stat);
     const isKernelThread = group === "0" && parent === "2";
     if (!stat || state === "Z" || isKernelThread) return [];
     const label = LABEL.exec(readOrEmpty(`/proc/${name}/environ`))?.[1];

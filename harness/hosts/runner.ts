@@ -2,13 +2,14 @@ import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { createInterface } from "node:readline";
-import { SetupError } from "../base/errors.ts";
+import { messageOf, SetupError } from "../base/errors.ts";
 import { shippedFile } from "../base/package-files.ts";
 import type { Footprint } from "../history/events.ts";
 import { Tail } from "./lines.ts";
 import { startProcess } from "./process.ts";
 import { hasHandler, processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
 import { newSocketPath } from "./reaper.ts";
+import type { Abilities, FileWorld, ImportWorld, Network, SchedulerCommands } from "./world.ts";
 
 /** A system call that the program is being held before. */
 export interface HeldCall {
@@ -23,31 +24,6 @@ export interface HeldCall {
   keepsBytes?: boolean;
 }
 
-export type Mount =
-  | { kind: "bind"; source: string; target: string; readOnly?: boolean }
-  /** `source` shows through at `target`, and what is written lands in `upper`. Paths in the lists start from there. */
-  | {
-      kind: "overlay";
-      source: string;
-      target: string;
-      upper: string;
-      work: string;
-      removed?: string[];
-      emptied?: string[];
-    };
-
-/** What a traced run may not touch, where no mount keeps it away. */
-export interface Guard {
-  /** No file that was here may be changed. */
-  folder: string;
-  except: string;
-  allowsNewFiles: boolean;
-  /** In epoch seconds: a file that is newer is one of those new ones. */
-  since: number;
-  /** Nothing here may even be read. */
-  hidden?: string;
-}
-
 export interface TraceSettings {
   /** The checkpoint folder. */
   folder: string;
@@ -59,8 +35,8 @@ export interface TraceSettings {
   watched?: string[];
   /** Looking one of those up counts as seeking it, and not only opening it. */
   watchesLookUps?: boolean;
-  listsWhatItMade?: boolean;
-  guard?: Guard;
+  /** Folders elsewhere, and whether what is in them is part of the checkpoint. The deepest that holds a path decides. */
+  isSaved?: Record<string, boolean>;
   /** What is written there is not the program's doing. */
   probeFile?: string;
   /** Gets a copy of each save that the run wrote and then replaces, in a folder for each generation. */
@@ -68,12 +44,11 @@ export interface TraceSettings {
   /** Put SageMaker's upload markers beside its files, whenever it lists a folder. */
   laysMarkers?: boolean;
   keepsFootprint?: boolean;
-  /** Restored files of this size or more are shared with other runs. They lie under one of `privateFolders`. */
+  /** Restored files of this size or more are shared with other runs. */
   sharedBytes?: number;
-  privateFolders?: string[];
 }
 
-export interface RunRequest {
+export interface RunRequest extends FileWorld {
   command: string[];
   cwd: string;
   env: NodeJS.ProcessEnv;
@@ -87,7 +62,9 @@ export interface RunRequest {
     /** How many processes a launcher will start. */
     ranks?: number;
   };
-  mounts?: Mount[];
+  /** Without it, the run has the real network. */
+  network?: Network;
+  scheduler: SchedulerCommands;
   /** The program prints to a terminal, which is copied to `output`. */
   terminal?: boolean;
   trace?: TraceSettings;
@@ -113,8 +90,11 @@ export interface RunEnd {
   writesElsewhere?: Record<string, number>;
   /** The watched paths that it wanted before it had written them. */
   sought?: string[];
-  /** The absolute paths that the guard kept it from. */
+  /** The absolute paths that it was kept from changing, and the scheduler's commands that it was kept from starting. */
   refused?: string[];
+  refusedPrograms?: string[];
+  /** The hosts, addresses and sockets that it was kept from. */
+  unreached?: string[];
   ports?: number[];
   footprint?: Footprint;
   /** Some process hid its calls' arguments. */
@@ -122,7 +102,10 @@ export interface RunEnd {
 }
 
 export interface RunControl {
+  supervisor: number;
   processes(): number[];
+  /** How often it has been kept from the network so far. */
+  refusals(): number;
   /** These two mean the first process. */
   signal(signal: NodeJS.Signals): void;
   handles(signal: NodeJS.Signals): boolean;
@@ -134,29 +117,29 @@ export interface RunControl {
 export interface RunHooks {
   onStart(control: RunControl): void;
   onCall(call: HeldCall): Promise<void>;
+  /** The program is held just before it opens a file with `.env` in its name. */
+  onDotenv(path: string): void;
 }
 
 /** The client of python/server.py, which starts programs cold or warm, isolated and traced. */
-export interface Runner {
-  traces: boolean;
-  /** Calls could be held, but the system lets no process read another's memory. */
-  isMemoryHidden: boolean;
-  isolates: boolean;
-  /** Whether an overlay's upper folder hides the one beneath it. Node cannot read the attribute that says so. */
-  isOpaque(folder: string): boolean;
+export interface Runner extends Abilities {
+  /** Whether each of an overlay's upper folders hides the one beneath it. Node cannot read the attribute that says so. */
+  areOpaque(folders: string[]): boolean[];
   run(request: RunRequest, hooks: RunHooks): Promise<RunEnd>;
   learn(listing: string): Promise<void>;
-  canMount(mounts: Mount[]): Promise<boolean>;
+  canMake(world: FileWorld): Promise<boolean>;
   /** Returns the function that lets go of the lock, or nothing if another process has it. It ends with this process. */
   lock(folder: string): Promise<(() => void) | undefined>;
   close(): Promise<void>;
 }
 
-const LIST_ATTRIBUTES = "import os, sys; print(os.listxattr(sys.argv[1]))";
+const ARE_OPAQUE = `import json, os, sys
+is_opaque = lambda folder: os.path.isdir(folder) and "overlay.opaque" in str(os.listxattr(folder))
+print(json.dumps([is_opaque(folder) for folder in json.load(sys.stdin.buffer)]))`;
 
 export async function startRunner(
   python: string,
-  options: { cwd: string; env: NodeJS.ProcessEnv; toWarm?: string[] },
+  options: { cwd: string; env: NodeJS.ProcessEnv; toWarm?: string[]; world?: ImportWorld },
 ): Promise<Runner> {
   const path = newSocketPath();
   const tail = new Tail();
@@ -164,7 +147,8 @@ export async function startRunner(
   const ready = new Promise<string>((resolve) => {
     announce = resolve;
   });
-  const command = [python, "-B", shippedFile("python/server.py"), path, ...(options.toWarm ?? [])];
+  const warmed = options.toWarm ? [JSON.stringify(options.world ?? {}), ...options.toWarm] : [];
+  const command = [python, "-B", shippedFile("python/server.py"), path, ...warmed];
   const server = await startProcess(command, {
     ...options,
     onLine: (line) => (line.startsWith("READY ") ? announce(line.slice(6)) : tail.add(line)),
@@ -186,9 +170,10 @@ export async function startRunner(
   };
   return {
     ...JSON.parse(abilities),
-    isOpaque: (folder) => execFileSync(python, ["-IS", "-c", LIST_ATTRIBUTES, folder]).includes("overlay.opaque"),
-    async canMount(mounts) {
-      const { isGranted, hangUp } = await ask({ tryMounts: mounts });
+    areOpaque: (folders) =>
+      JSON.parse(String(execFileSync(python, ["-IS", "-c", ARE_OPAQUE], { input: JSON.stringify(folders) }))),
+    async canMake(world) {
+      const { isGranted, hangUp } = await ask({ tryWorld: world });
       hangUp();
       return isGranted;
     },
@@ -205,6 +190,7 @@ export async function startRunner(
 
 async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
   let supervisor: number | undefined;
+  let refusals = 0;
   const members = () => (supervisor ? processesLabelled("none", supervisor) : []);
   const program = () => members().filter(({ pid }) => pid !== supervisor);
   const lines = createInterface({ input: socket });
@@ -213,13 +199,22 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
     for await (const line of lines) {
       const message = JSON.parse(line);
       if (message.type === "exited") return message;
+      if (message.type === "failed")
+        throw new SetupError(`A run could not be supervised: ${messageOf(Object.assign(new Error(), message))}`);
+      if (message.type === "refused") {
+        refusals = message.times;
+        continue;
+      }
       if (message.type === "call") {
-        await hooks.onCall(message);
+        if (message.kind === "dotenv") hooks.onDotenv(message.path);
+        else await hooks.onCall(message);
         socket.write(".");
         continue;
       }
       supervisor = message.supervisor;
       hooks.onStart({
+        supervisor: message.supervisor,
+        refusals: () => refusals,
         processes: () => program().map(({ pid }) => pid),
         signal: (signal) => supervisor && signalIfAlive(message.pid, signal),
         handles: (signal) => hasHandler(message.pid, signal),
@@ -234,7 +229,9 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
         },
       });
     }
-    throw new SetupError("The process that supervised a run died. The machine may be out of memory.");
+    throw new SetupError(
+      "The process that supervised a run died. The machine may be out of memory or processes: lower --jobs.",
+    );
   } finally {
     await signalAll(program, "SIGKILL");
     supervisor = undefined;

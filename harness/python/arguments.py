@@ -1,22 +1,73 @@
-"""Reads what a held system call was given."""
+"""A held system call, and what it was given."""
 
 from __future__ import annotations
 
 import ctypes
+import fcntl
 import os
+import re
+import socket
 import struct
-from typing import Any
+from typing import Any, NamedTuple
 
 AT_FDCWD = -100
 AIO_WRITES = 1, 8
 MOST_AIO_REQUESTS = 64
+ADD_DESCRIPTOR, AT_THAT_NUMBER = 0x40182103, 1
+MESSAGE_BYTES, MOST_MESSAGES = 64, 1024
+MOST_WORDS = 64
+# These name the caller's own files, and would name the supervisor's here.
+OF_THE_CALLER = re.compile(r"^/(?:proc/(?:thread-)?self|dev(?=/fd/))(?=/)")
 
 
-def flags_of(thread: int, name: str, subject: Any, arguments: list[int]) -> int:
-    if name == "creat":
-        return os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-    flags: int = arguments[subject[1] + 1]
-    return int(struct.unpack("Q", memory(thread, flags, 8))[0]) if name == "openat2" else flags
+class Call(NamedTuple):
+    listener: int
+    identity: int
+    thread: int
+    name: str
+    # These two are from the table in trap.py.
+    kind: str
+    subject: Any
+    arguments: list[int]
+
+    def descriptor_link(self, index: int | None = 0) -> str:
+        descriptor = AT_FDCWD if index is None else ctypes.c_int(self.arguments[index]).value
+        return f"/proc/{self.thread}/cwd" if descriptor == AT_FDCWD else f"/proc/{self.thread}/fd/{descriptor}"
+
+    def absolute(self, path: str, folder_index: int | None = None) -> str:
+        if path.startswith("/"):
+            return OF_THE_CALLER.sub(f"/proc/{self.thread}", path)
+        folder = os.readlink(self.descriptor_link(folder_index))
+        return os.path.join(folder, path) if path else folder
+
+    def path(self, subject: Any) -> str:
+        """It is absolute, and keeps its `..`, which after a link does not lead back."""
+        if isinstance(subject, int):
+            return os.readlink(self.descriptor_link(subject))
+        address = self.arguments[subject[1]]
+        return self.absolute(text_at(self.thread, address) if address else "", subject[0])
+
+    def open_flags(self) -> int:
+        """Those of a call that opens, and 0 for any other."""
+        if self.name == "creat":
+            return os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+        flags: int = self.arguments[self.subject[1] + 1] if self.kind == "open" else 0
+        return int(struct.unpack("Q", memory(self.thread, flags, 8))[0]) if self.name == "openat2" else flags
+
+    def replace_descriptor(self, own: int) -> None:
+        """The descriptor that the call names first becomes a copy of one of this process's."""
+        with open(f"/proc/{self.thread}/fdinfo/{self.arguments[0]}") as info:
+            flags = int(info.read().split()[3], 8)
+        os.set_blocking(own, not flags & os.O_NONBLOCK)
+        request = struct.pack("Q4I", self.identity, AT_THAT_NUMBER, own, self.arguments[0], flags & os.O_CLOEXEC)
+        fcntl.ioctl(self.listener, ADD_DESCRIPTOR, request)
+
+
+class SocketAddress(NamedTuple):
+    family: int
+    # For a Unix socket its path, or "@" and its abstract name.
+    host: str = ""
+    port: int = 0
 
 
 def memory(thread: int, address: int, size: int) -> bytes:
@@ -27,27 +78,50 @@ def memory(thread: int, address: int, size: int) -> bytes:
         os.close(descriptor)
 
 
-def path_of(thread: int, subject: Any, arguments: list[int]) -> str:
-    def opened(index: int | None) -> str:
-        descriptor = AT_FDCWD if index is None else ctypes.c_int(arguments[index]).value
-        return os.readlink(f"/proc/{thread}/cwd" if descriptor == AT_FDCWD else f"/proc/{thread}/fd/{descriptor}")
-
-    if isinstance(subject, int):
-        return opened(subject)
-    path = os.fsdecode(memory(thread, arguments[subject[1]], 4096).partition(b"\0")[0])
-    return os.path.normpath(path if path.startswith("/") else os.path.join(opened(subject[0]), path))
+def text_at(thread: int, address: int) -> str:
+    return os.fsdecode(memory(thread, address, 4096).partition(b"\0")[0])
 
 
-def descriptors_written_by_submit(thread: int, arguments: list[int]) -> list[int]:
-    count = min(arguments[1], MOST_AIO_REQUESTS)
-    addresses = struct.unpack(f"{count}Q", memory(thread, arguments[2], 8 * count))
-    requests = [struct.unpack("HhI", memory(thread, address + 16, 8)) for address in addresses]
-    return [descriptor for operation, _, descriptor in requests if operation in AIO_WRITES]
+def command_words(call: Call) -> list[str]:
+    """The first arguments of the program that is about to be started."""
+    table = memory(call.thread, call.arguments[call.subject[1] + 1], 8 * MOST_WORDS)
+    addresses = [*(address for (address,) in struct.iter_unpack("Q", table)), 0]
+    return [text_at(call.thread, address) for address in addresses[: addresses.index(0)]]
 
 
-def writes_at_the_end(thread: int, name: str, arguments: list[int]) -> bool:
-    if name not in ("write", "writev"):
+def socket_addresses(call: Call) -> list[SocketAddress]:
+    """Those that a call binds, connects or sends to."""
+    if call.name in ("sendmsg", "sendmmsg"):
+        count = min(call.arguments[2], MOST_MESSAGES) if call.name == "sendmmsg" else 1
+        starts = [call.arguments[1] + MESSAGE_BYTES * index for index in range(count)]
+        places = [struct.unpack("QI", memory(call.thread, start, 12)) for start in starts]
+    else:
+        places = [tuple(call.arguments[4:6] if call.name == "sendto" else call.arguments[1:3])]
+    return [_socket_address(memory(call.thread, at, size & 0xFF)) for at, size in places if at and size & 0xFF]
+
+
+def _socket_address(raw: bytes) -> SocketAddress:
+    (family,) = struct.unpack_from("H", raw)
+    if family == socket.AF_UNIX:
+        is_abstract = raw[2:3] in (b"", b"\0")
+        return SocketAddress(family, os.fsdecode(b"@" + raw[3:] if is_abstract else raw[2:].partition(b"\0")[0]))
+    if family not in (socket.AF_INET, socket.AF_INET6):
+        return SocketAddress(family)
+    packed = raw[4:8] if family == socket.AF_INET else raw[8:24]
+    return SocketAddress(family, socket.inet_ntop(family, packed), int.from_bytes(raw[2:4], "big"))
+
+
+def paths_written_by_submit(call: Call) -> list[str]:
+    count = min(call.arguments[1], MOST_AIO_REQUESTS)
+    addresses = struct.unpack(f"{count}Q", memory(call.thread, call.arguments[2], 8 * count))
+    requests = [struct.unpack("HhI", memory(call.thread, address + 16, 8)) for address in addresses]
+    written = [descriptor for operation, _, descriptor in requests if operation in AIO_WRITES]
+    return [os.readlink(f"/proc/{call.thread}/fd/{descriptor}") for descriptor in written]
+
+
+def writes_at_the_end(call: Call) -> bool:
+    if call.name not in ("write", "writev"):
         return False
-    with open(f"/proc/{thread}/fdinfo/{arguments[0]}") as info:
+    with open(f"/proc/{call.thread}/fdinfo/{call.arguments[0]}") as info:
         position = int(info.readline().split()[1])
-    return position >= os.stat(f"/proc/{thread}/fd/{arguments[0]}").st_size
+    return position >= os.stat(call.descriptor_link()).st_size

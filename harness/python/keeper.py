@@ -38,4 +38,5 @@ class Keeper:
         self.files += 1
 
     def _copy_of(self, relative: str) -> str:
-        return os.path.join(self.into, f"{self.generation:03}", relative)
+        # A save that lies elsewhere is named by its whole path.
+        return f"{self.into}/{self.generation:03}{'-whole' if relative.startswith('/') else ''}/{relative}"

@@ -1,4 +1,4 @@
-"""Keeps account of the files that a traced run touches, and refuses the changes that would harm the user's."""
+"""Keeps account of the files that a traced run touches."""
 
 from __future__ import annotations
 
@@ -7,13 +7,10 @@ import re
 from collections import Counter
 from typing import Any
 
+from paths import innermost, inside
+
 MOST_TOLD = 10_000
-LISTS = "reads", "workReads", "truncated", "sought", "made", "renamedTo", "refused", "mapped", "ports", "markers"
-
-
-def inside(path: str, folder: str | None) -> str | None:
-    """The path from the folder, if it is the folder or lies in it."""
-    return path[len(folder) + 1 :] if folder and (path + "/").startswith(folder + "/") else None
+LISTS = "reads", "workReads", "truncated", "sought", "made", "renamedTo", "mapped", "ports", "markers"
 
 
 class Ledger:
@@ -22,11 +19,20 @@ class Ledger:
         self.seen: dict[str, set[Any]] = {name: set() for name in LISTS}
         self.writes = 0
         self.elsewhere: Counter[str] = Counter()
+        self.is_saved: dict[str, bool] = settings.get("isSaved", {})
         self.watched = set(settings.get("watched", []))
 
     def summary(self) -> dict[str, Any]:
         lists = {name: sorted(values)[:MOST_TOLD] for name, values in self.seen.items()}
         return {**lists, "writes": self.writes, "writesElsewhere": dict(self.elsewhere.most_common(MOST_TOLD))}
+
+    def in_checkpoint(self, path: str) -> str | None:
+        """Its name in a state: the path from the checkpoint folder, or the whole one of a save that lies elsewhere."""
+        folder = self.settings["folder"]
+        deepest = innermost(path, [folder, *self.is_saved]) if self.is_saved else folder
+        if deepest == folder:
+            return inside(path, folder)
+        return path if self.is_saved.get(deepest or "") and "/__pycache__" not in path else None
 
     def opened(self, path: str, flags: int) -> None:
         if flags & os.O_TRUNC:
@@ -34,9 +40,10 @@ class Ledger:
         # A database is opened to read and write at once.
         if flags & (os.O_WRONLY | os.O_TRUNC | os.O_DIRECTORY):
             return
-        for name, folder in ("reads", "folder"), ("workReads", "workingFolder"):
-            if relative := inside(path, self.settings[folder]):
-                self.seen[name].add(relative)
+        if relative := self.in_checkpoint(path):
+            self.seen["reads"].add(relative)
+        if relative := inside(path, self.settings["workingFolder"]):
+            self.seen["workReads"].add(relative)
         if not flags & os.O_CREAT:
             self.looked_for(path)
 
@@ -46,34 +53,10 @@ class Ledger:
 
     def written(self, path: str, by: str, appends: bool) -> None:
         """`by` is the kind of call: open, rename, link or write."""
-        relative = inside(path, self.settings["folder"])
+        relative = self.in_checkpoint(path)
         if relative is None:
             # A log is written once, however often it is opened.
             self.elsewhere[path] += not appends or path not in self.elsewhere
             return
         self.writes += by == "open"
         self.seen["renamedTo" if by == "rename" else "made"].add(relative)
-
-    def refuses(self, path: str, changes: bool, follows_link: bool) -> bool:
-        """Without mounts, a run works in a copy of the user's folder, and must not reach past it."""
-        guard = self.settings.get("guard")
-        if not guard or not (changes or guard.get("hidden")):
-            return False
-        if changes:
-            parent, name = os.path.split(path)
-            path = os.path.realpath(path) if follows_link else os.path.join(os.path.realpath(parent), name)
-        is_hidden = inside(path, guard.get("hidden")) is not None
-        is_guarded = changes and inside(path, guard["folder"]) and inside(path, guard["except"]) is None
-        if not is_hidden and not (is_guarded and self._is_users(path, guard)):
-            return False
-        self.seen["refused"].add(path)
-        return True
-
-    @staticmethod
-    def _is_users(path: str, guard: dict[str, Any]) -> bool:
-        try:
-            found = os.lstat(path)
-        except OSError:
-            return not guard["allowsNewFiles"]
-        # An empty file, such as a lock, holds nothing to lose.
-        return found.st_size > 0 and (not guard["allowsNewFiles"] or found.st_ctime < guard["since"])

@@ -1,4 +1,4 @@
-"""Starts a sweep's runs, one for each connection: server.py SOCKET [SCRIPT_TO_WARM | -m MODULE]...
+"""Starts a sweep's runs, one for each connection: server.py SOCKET [WORLD SCRIPT_TO_WARM | WORLD -m MODULE]...
 
 Each run has a supervisor process, which talks to runner.ts in JSON lines, and below it the program itself.
 """
@@ -8,81 +8,55 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import resource
 import signal
 import socket
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 import isolation
-import tracer
+import landlock
+import network
 import trap
 import warm
-from terminal import Terminal
+from supervisor import Supervisor, enter_world
 
 
-def start_program(request: dict[str, Any], output: int, report: socket.socket) -> NoReturn:
-    os.setsid()
-    for source, target in (os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2):
-        os.dup2(source, target)
-    try:
-        if request.get("mounts"):
-            isolation.mount_all(request["mounts"])
-        os.chdir(request["cwd"])
-        if request.get("trace"):
-            socket.send_fds(report, [b"."], [trap.trap(request["trace"])])
-        report.close()
-        # The reaper finds by this label what outlives its supervisor.
-        request["env"]["SPOTCHECK_LABEL"] = os.environ["SPOTCHECK_LABEL"]
-        if request.get("warm"):
-            warm.run(request["warm"], request["env"])
-        for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
-            signal.signal(ignored_by_python, signal.SIG_DFL)
-        os.execvpe(request["command"][0], request["command"], request["env"])
-    except OSError as error:
-        print(f"Cannot start {request['command'][0]}: {error}", file=sys.stderr, flush=True)
-    os._exit(127)
+def abilities() -> dict[str, Any]:
+    traps = isolation.works_in_child(trap.probe)
+    reads_memory = isolation.works_in_child(trap.probe_memory)
+    return {
+        "traces": traps and reads_memory,
+        "isMemoryHidden": traps and not reads_memory,
+        "isolates": isolation.works_in_child(isolation.probe),
+        "hasPrivateNetworks": isolation.works_in_child(network.probe),
+        "hasLandlock": landlock.guards_files(),
+        "mostOpenFiles": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+    }
 
 
-def supervise(connection: socket.socket, request: dict[str, Any]) -> None:
-    os.setsid()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    isolation.adopt_orphans()
-    output = os.open(request["output"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    terminal = Terminal(output) if request.get("terminal") else None
-    ours, theirs = socket.socketpair()
-    pid = os.fork()
-    if pid == 0:
-        connection.close()
-        start_program(request, terminal.writer if terminal else output, theirs)
-    theirs.close()
-    if terminal:
-        terminal.keep_copying()
-
-    def tell(**message: Any) -> None:
-        if terminal:
-            terminal.catch_up()
-        connection.sendall(json.dumps(message).encode() + b"\n")
-
-    def pause(**call: Any) -> None:
-        tell(type="call", **call)
-        connection.recv(1)
-
-    tell(type="started", supervisor=os.getpid(), pid=pid)
-    listeners = socket.recv_fds(ours, 1, 1)[1]
-    seen = {}
-    if listeners:
-        settings = {**request["trace"], "output": request["output"], "terminal": terminal and terminal.path}
-        seen = tracer.Tracer(listeners[0], settings, pause).follow(pid)
-    tell(type="exited", code=os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), **seen)
-    # Whatever the program left behind is found through this process, so it stays until it is killed with them.
-    connection.recv(1)
+def confine_imports(world: dict[str, Any]) -> int | None:
+    """Importing a library runs its code. Returns the real mounts, if it has left them, for each run to begin from."""
+    real_mounts, cwd = None, os.getcwd()
+    if "view" in world:
+        # Those of the first user namespace could not be entered again.
+        isolation.gain_privileges()
+        isolation.unshare_mounts()
+        real_mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
+        enter_world(world, is_privileged=True)
+        os.chdir(cwd)
+    if "kernelAllows" in world:
+        landlock.restrict(world["kernelAllows"], keeps_signals_in=False)
+    if world.get("deniesSockets"):
+        trap.deny_sockets()
+    return real_mounts
 
 
 def answer(connection: socket.socket, request: dict[str, Any]) -> None:
-    """Say whether some mounts can be made, or a lock be had. A lock is held for as long as the asker lives."""
+    """Say whether a world can be made, or a lock be had. A lock is held for as long as the asker lives."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if "tryMounts" in request:
-        is_granted = isolation.works_in_child(lambda: isolation.mount_all(request["tryMounts"]))
+    if "tryWorld" in request:
+        is_granted = isolation.works_in_child(lambda: enter_world(request["tryWorld"]))
     else:
         try:
             fcntl.flock(os.open(request["lock"], os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -99,22 +73,17 @@ def read_request(connection: socket.socket) -> Any:
         return json.loads(lines.readline())
 
 
-def main(path: str, *to_warm: str) -> None:
-    traps = isolation.works_in_child(trap.probe)
-    reads_memory = isolation.works_in_child(trap.probe_memory)
-    abilities = {
-        "traces": traps and reads_memory,
-        "isMemoryHidden": traps and not reads_memory,
-        "isolates": isolation.works_in_child(isolation.probe),
-    }
+def main(path: str, world: str = "{}", *to_warm: str) -> None:
+    found = {} if to_warm else abilities()
     warm.forget_own_modules(os.path.dirname(__file__))
-    if to_warm:
-        warm.preload(list(to_warm))
     server = socket.socket(socket.AF_UNIX)
     server.bind(path)
     server.listen()
+    real_mounts = confine_imports(json.loads(world))
+    if to_warm:
+        warm.preload(list(to_warm))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    print("\nREADY", json.dumps(abilities), flush=True)
+    print("\nREADY", json.dumps(found), flush=True)
     while True:
         with server.accept()[0] as connection:
             request = read_request(connection)
@@ -123,7 +92,9 @@ def main(path: str, *to_warm: str) -> None:
             elif os.fork() == 0:
                 server.close()
                 try:
-                    (supervise if "command" in request else answer)(connection, request)
+                    if real_mounts is not None:
+                        isolation.checked(isolation.libc.setns(real_mounts, isolation.CLONE_NEWNS))
+                    Supervisor(connection, request).run() if "command" in request else answer(connection, request)
                 finally:
                     os._exit(0)
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import ctypes
 import os
+import socket
 import struct
 from typing import Any
 
-from isolation import checked, libc
+from isolation import PR_SET_NO_NEW_PRIVS, checked, libc
 
 # Name: the numbers on x86-64 and on Arm64, what it does, and which arguments say to what.
 # A pair is a folder descriptor and a path; a lone number is a file descriptor. None stands for the working folder.
@@ -42,6 +43,8 @@ CALLS: dict[str, tuple[int, int | None, str, Any]] = {
     "rmdir": (84, None, "delete", (None, 0)),
     "mkdir": (83, None, "create", (None, 0)),
     "mkdirat": (258, 34, "create", (0, 1)),
+    "mknod": (133, None, "create", (None, 0)),
+    "mknodat": (259, 33, "create", (0, 1)),
     "stat": (4, None, "look", (None, 0)),
     "lstat": (6, None, "look", (None, 0)),
     "access": (21, None, "look", (None, 0)),
@@ -55,10 +58,34 @@ CALLS: dict[str, tuple[int, int | None, str, Any]] = {
     "utimensat": (280, 88, "alter", (0, 1)),
     "chmod": (90, None, "alter", (None, 0)),
     "fchmodat": (268, 53, "alter", (0, 1)),
+    "fchmodat2": (452, 452, "alter", (0, 1)),
+    "fchmod": (91, 52, "alter", 0),
+    "chown": (92, None, "alter", (None, 0)),
+    "lchown": (94, None, "alter", (None, 0)),
+    "fchownat": (260, 54, "alter", (0, 1)),
+    "fchown": (93, 55, "alter", 0),
+    "utime": (132, None, "alter", (None, 0)),
+    "utimes": (235, None, "alter", (None, 0)),
+    "futimesat": (261, None, "alter", (0, 1)),
+    "setxattr": (188, 5, "alter", (None, 0)),
+    "lsetxattr": (189, 6, "alter", (None, 0)),
+    "fsetxattr": (190, 7, "alter", 0),
+    "setxattrat": (463, 463, "alter", (0, 1)),
+    "removexattr": (197, 14, "alter", (None, 0)),
+    "lremovexattr": (198, 15, "alter", (None, 0)),
+    "fremovexattr": (199, 16, "alter", 0),
+    "removexattrat": (466, 466, "alter", (0, 1)),
+    "execve": (59, 221, "run", (None, 0)),
+    "execveat": (322, 281, "run", (0, 1)),
     "io_submit": (209, 2, "submit", None),
     "ioctl": (16, 29, "write", 0),
     "mmap": (9, 222, "map", 4),
+    "socket": (41, 198, "socket", None),
     "bind": (49, 200, "bind", None),
+    "connect": (42, 203, "connect", None),
+    "sendto": (44, 206, "connect", None),
+    "sendmsg": (46, 211, "connect", None),
+    "sendmmsg": (307, 269, "connect", None),
 }
 # What a rename takes away.
 SOURCES = {"rename": (None, 0), "renameat": (0, 1), "renameat2": (0, 1)}
@@ -72,7 +99,13 @@ IO_URING_SETUP, PIDFD_OPEN = 425, 434
 LOAD, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
 ALLOW, NOTIFY, NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | 38
 NEW_LISTENER, WAIT_KILLABLE = 8, 32
-PR_SET_NO_NEW_PRIVS, MAP_SHARED = 38, 1
+MAP_SHARED = 1
+CHANGING_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# The supervisor marks its own calls with these: an argument that `socket` ignores, and a flag that Unix sockets do.
+OWN_SOCKET, OWN_MESSAGE = 0x5907C4EC, socket.MSG_DONTROUTE | socket.MSG_EOR
+
+Step = tuple[int, int, int, int]
+HOLD, LET_GO = (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)
 
 
 def numbered_calls() -> dict[int, tuple[str, str, Any]]:
@@ -81,40 +114,74 @@ def numbered_calls() -> dict[int, tuple[str, str, Any]]:
     return {number: call for number, call in numbered.items() if number is not None}
 
 
-def is_wanted(kind: str, subject: Any, settings: dict[str, Any]) -> bool:
+def is_wanted(name: str, request: dict[str, Any]) -> bool:
+    kind, subject = CALLS[name][2:]
+    trace, network = request["trace"], request.get("network")
     if kind == "look":
-        return bool(settings.get("watchesLookUps") or settings.get("keepsFootprint"))
-    if kind == "alter":
-        return bool(settings.get("sharedBytes"))
-    names_a_path = isinstance(subject, tuple)
-    accounts = "guard", "listsWhatItMade", "keepsSavesIn", "keepsFootprint", "sharedBytes"
-    keeps_account = any(settings.get(account) for account in accounts)
-    return bool(settings["pauses"] or kind == "open" or (names_a_path and keeps_account))
+        needs_layer = "view" in request and (name == "chdir" or "access" in name)
+        return bool(needs_layer or trace.get("watchesLookUps") or trace.get("keepsFootprint"))
+    if name in ("sendmsg", "sendmmsg"):
+        # Ranks exchange their gradients with these, so they are held only where nothing else can stop them.
+        return network is not None and not network["isPrivate"]
+    if name in ("socket", "sendto"):
+        return network is not None
+    uses_descriptor = kind == "submit" or (kind == "write" and isinstance(subject, int))
+    return bool(trace["pauses"]) or not uses_descriptor
 
 
-def trap(settings: dict[str, Any]) -> int:
-    """Filter this process and all that it starts. Returns the descriptor on which their calls arrive."""
+def _argument(index: int) -> Step:
+    return LOAD, 0, 0, 16 + 8 * index
+
+
+def _steps_for(name: str) -> list[Step]:
+    """What decides whether a call of this name is held."""
+    if name == "mmap":
+        return [_argument(3), (JUMP_IF_SET, 0, 1, MAP_SHARED), HOLD, LET_GO]
+    if name == "ioctl":
+        first, second = CLONE_REQUESTS
+        return [_argument(1), (JUMP_IF_EQUAL, 1, 0, first), (JUMP_IF_EQUAL, 0, 1, second), HOLD, LET_GO]
+    if name == "sendto":
+        return [_argument(5), (JUMP_IF_EQUAL, 1, 0, 0), HOLD, LET_GO]
+    if name == "sendmsg":
+        return [_argument(2), (JUMP_IF_EQUAL, 1, 0, OWN_MESSAGE), HOLD, LET_GO]
+    return [HOLD]
+
+
+def _install(rules: dict[int, list[Step]], *flag_choices: int) -> int:
     _, architecture, seccomp = MACHINES[os.uname().machine]
-    program = [(LOAD, 0, 0, 4), (JUMP_IF_EQUAL, 1, 0, architecture), (RETURN, 0, 0, ALLOW), (LOAD, 0, 0, 0)]
-    # Writes through io_uring would go unseen, and its users fall back to plain calls.
-    program += [(JUMP_IF_EQUAL, 0, 1, IO_URING_SETUP), (RETURN, 0, 0, NO_SUCH_CALL)]
-    for number, (name, kind, subject) in numbered_calls().items():
-        if kind == "map":
-            flags = (LOAD, 0, 0, 16 + 8 * 3), (JUMP_IF_SET, 0, 1, MAP_SHARED)
-            program += [(JUMP_IF_EQUAL, 0, 4, number), *flags, (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)]
-        elif name == "ioctl" and is_wanted(kind, subject, settings):
-            first, second = CLONE_REQUESTS
-            requests = (LOAD, 0, 0, 16 + 8), (JUMP_IF_EQUAL, 1, 0, first), (JUMP_IF_EQUAL, 0, 1, second)
-            program += [(JUMP_IF_EQUAL, 0, 5, number), *requests, (RETURN, 0, 0, NOTIFY), (RETURN, 0, 0, ALLOW)]
-        elif is_wanted(kind, subject, settings):
-            program += [(JUMP_IF_EQUAL, 0, 1, number), (RETURN, 0, 0, NOTIFY)]
-    program.append((RETURN, 0, 0, ALLOW))
+    program = [(LOAD, 0, 0, 4), (JUMP_IF_EQUAL, 1, 0, architecture), LET_GO, (LOAD, 0, 0, 0)]
+    for number, steps in rules.items():
+        program += [(JUMP_IF_EQUAL, 0, len(steps), number), *steps]
+    program.append(LET_GO)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
     header = struct.pack("HP", len(program), ctypes.addressof(code))
     checked(libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+    results = (libc.syscall(seccomp, 1, flags, header) for flags in flag_choices)
+    return checked(next((result for result in results if result >= 0), -1))
+
+
+def trap(request: dict[str, Any]) -> int:
+    """Filter this process and all that it starts. Returns the descriptor on which their calls arrive."""
+    rules = {number: _steps_for(name) for number, (name, _, _) in numbered_calls().items() if is_wanted(name, request)}
+    # Writes through io_uring would go unseen, and its users fall back to plain calls.
+    rules[IO_URING_SETUP] = [(RETURN, 0, 0, NO_SUCH_CALL)]
     # WAIT_KILLABLE keeps signals from interrupting a held call. Kernels before 5.19 refuse it.
-    listener = libc.syscall(seccomp, 1, NEW_LISTENER | WAIT_KILLABLE, header)
-    return checked(listener if listener >= 0 else libc.syscall(seccomp, 1, NEW_LISTENER, header))
+    return _install(rules, NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER)
+
+
+def deny_sockets() -> None:
+    """A call that is held for no one fails. A run that is forked from here holds it for its supervisor instead."""
+    _install({_number_of("socket"): [_argument(3), (JUMP_IF_EQUAL, 1, 0, OWN_SOCKET), HOLD, LET_GO]}, 0)
+
+
+def own_socket(family: int, kind: int) -> socket.socket:
+    """One that `deny_sockets` lets through."""
+    number = _number_of("socket")
+    return socket.socket(fileno=checked(libc.syscall(number, family, kind | os.O_CLOEXEC, 0, OWN_SOCKET)))
+
+
+def _number_of(name: str) -> int:
+    return next(number for number, call in numbered_calls().items() if call[0] == name)
 
 
 def watch_exit(pid: int) -> int:
@@ -126,7 +193,7 @@ def probe() -> None:
     os.close(watch_exit(os.getpid()))
     if tuple(int(part) for part in os.uname().release.split(".")[:2]) < (5, 5):
         raise OSError("a held call cannot be continued before Linux 5.5")
-    trap({"pauses": False})
+    trap({"trace": {"pauses": False}})
 
 
 def probe_memory() -> None:

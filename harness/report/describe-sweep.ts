@@ -70,7 +70,7 @@ function inWords(outcome: SweepOutcome): SweepReport {
     recognised: describeExpectation(expectation),
     verdict,
     summary: summaryOf(outcome, judged),
-    findings: outcome.faults.map((fault) => findingOf(fault, expectation)),
+    findings: outcome.faults.map((fault) => findingOf(fault, expectation, flagsOf(outcome.openings))),
     points: points.map(pointReportOf),
     chart: sound && chartOf(sound, expectation),
     notes,
@@ -93,7 +93,12 @@ function summaryOf({ doubt, faults, verdict, judgement: { proof } }: SweepOutcom
   return verdict === "pass" && proof.restarts > 0 ? `${counts} ${describeProof(proof)}` : counts;
 }
 
-function findingOf(fault: FoundFault, expectation: Expectation): Finding {
+const flagsOf = ({ network, unprotected }: SweepOutcome["openings"]): string[] => [
+  ...(network === "all" ? ["--network=all"] : []),
+  ...(unprotected ? ["--unprotected"] : []),
+];
+
+function findingOf(fault: FoundFault, expectation: Expectation, flags: string[]): Finding {
   const { kind, circumstance, inspection, cause, alsoAs, lost } = fault;
   const grid =
     fault.problem.kind === "diverged" && !isAboutKept(fault.problem) ? inspection.state?.live?.grid : undefined;
@@ -119,8 +124,10 @@ function findingOf(fault: FoundFault, expectation: Expectation): Finding {
       : undefined,
     alsoAs: alsoAs.length > 0 ? alsoAs : undefined,
     likelyCause: cause && describeCause(cause),
-    replay: [process.execPath, compiledScript("cli/main.js"), "replay", fault.replayFolder].map(quote).join(" "),
-    shortReplay: shortReplay(fault.replayFolder),
+    replay: [process.execPath, compiledScript("cli/main.js"), "replay", ...flags, fault.replayFolder]
+      .map(quote)
+      .join(" "),
+    shortReplay: shortReplay(fault.replayFolder, flags),
     replayNeeds: fault.replayNeeds.length > 0 ? fault.replayNeeds : undefined,
     accepted: fault.isAccepted,
     output: outputOf(inspection.run),

@@ -5,8 +5,8 @@ import { compiledScript, isInWheel } from "../base/package-files.ts";
 import { findProgram } from "../hosts/find-program.ts";
 
 /** The shortest command that replays a finding from this folder. `npx` alone could fetch a stranger's package. */
-export function shortReplay(folder: string): string {
-  return [...ownCommand(), "replay", nearest(folder)].map(quote).join(" ");
+export function shortReplay(folder: string, flags: string[]): string {
+  return [...ownCommand(), "replay", ...flags, nearest(folder)].map(quote).join(" ");
 }
 
 function ownCommand(): string[] {

@@ -11,6 +11,7 @@ import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
 import type { Suspect } from "./confirm/groups.ts";
 import { whyLost } from "./confirm/in-saves.ts";
 import type { Explored } from "./explore.ts";
+import { hostsThatMayExplain, needOf } from "./network.ts";
 import { homeOf } from "./options.ts";
 import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt, type SweepOutcome } from "./outcome.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
@@ -39,18 +40,28 @@ export async function conclude(
   const { explored, confirmation } = finished;
   const { judgement, groups } = confirmation;
   const faults: FoundFault[] = [];
-  for (const group of groups)
-    if (group.witness)
-      faults.push(
-        await faultOf(group, group.witness, join(finished.evidence, `finding-${faults.length + 1}`), finished),
-      );
+  const { cold, run } = finished.recording;
+  const usual = [cold, run].flatMap(({ end }) => end.unreached ?? []);
+  const wanted: string[] = [];
+  for (const group of groups) {
+    const { witness } = group;
+    const hosts = witness ? hostsThatMayExplain(witness.problem, witness.inspection.run, usual) : [];
+    wanted.push(...hosts);
+    if (witness && hosts.length === 0)
+      faults.push(await faultOf(group, witness, join(finished.evidence, `finding-${faults.length + 1}`), finished));
+  }
   await dropLargeHistories(judgement);
 
   const unconfirmed = new Set(
     groups.flatMap(({ witness, members }) => (witness ? [] : members.map(({ point }) => point.stateId))),
   );
   const fails = faults.some(({ isAccepted }) => !isAccepted);
-  const doubt = fails ? undefined : doubtOf(finished, faults, unconfirmed.size);
+  const need = wanted.length > 0 ? needOf([...new Set(wanted)], finished.rig.options) : undefined;
+  const doubt = fails
+    ? undefined
+    : need
+      ? { lacks: "the network" as const, ...need }
+      : doubtOf(finished, faults, unconfirmed.size);
   const points = outcomesOf(explored, confirmation, unconfirmed);
   return { verdict: fails ? "fail" : doubt ? "inconclusive" : "pass", doubt, faults, points, judgement };
 }

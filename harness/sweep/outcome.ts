@@ -9,8 +9,10 @@ import type { FindingKind } from "../judge/verdict.ts";
 import type { Cause } from "./confirm/cause.ts";
 import type { Protection } from "./media/folders/folders.ts";
 import type { State } from "./media/state.ts";
+import type { NetworkNeed } from "./network.ts";
 import type { Circumstance, CrashPoint, Moment } from "./plan/crash-point.ts";
 import type { ReasonToRunAlone } from "./record/alone.ts";
+import type { Openings } from "./replay/replay.ts";
 import type { Inference } from "./restart/inference.ts";
 
 /** Where a kill landed. */
@@ -69,16 +71,27 @@ export type SweepDoubt =
   | Doubt
   | { lacks: "a checkpoint" | "a write" | "a save in mid-run" | "its artifact" | "rows of its own" }
   | { lacks: "a fresh start" | "a file of its own"; path: string }
+  | ({ lacks: "the network" } & NetworkNeed)
   | { lacks: "confirmation"; states: number }
   | { lacks: "budget"; sorts: number };
 
 export type Note =
-  | { about: "cold starts" | "sampling" | "thinning" | "a terminal" | "hidden memory" | "a hidden process" }
+  | {
+      about:
+        | "cold starts"
+        | "sampling"
+        | "thinning"
+        | "a terminal"
+        | "hidden memory"
+        | "an open network"
+        | "a hidden process";
+    }
   | { about: "the probe"; failure?: string }
   | { about: "an unreadable save"; path: string; reason: string }
   | { about: "an idle allowance" }
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }
+  | ({ about: "the network" } & NetworkNeed)
   | { about: "protection"; protection: PartialProtection }
   | { about: "an earlier checkpoint" | "upload markers"; path: string }
   | { about: "kept files"; kept: Kept }
@@ -91,6 +104,8 @@ export interface SweepOutcome {
   verdict: "pass" | "fail" | "inconclusive";
   doubt?: SweepDoubt;
   command: string[];
+  /** What the sweep was allowed, and its replays need too. */
+  openings: Openings;
   /** What no report may show. */
   secrets: string[];
   faults: FoundFault[];

@@ -9,7 +9,9 @@ import { comparisonOf, readOptions } from "./options.ts";
 import { type Killed, killedAt, type Observer } from "./outcome.ts";
 import { distinct } from "./plan/order.ts";
 import { planOf } from "./plan/plan.ts";
+import { Leftovers, savedFoldersOf } from "./record/elsewhere.ts";
 import { requireSuccess } from "./record/failure.ts";
+import { NetworkWait } from "./record/network-wait.ts";
 import { onTerminalIfHeldBack, recordOnce } from "./record/record.ts";
 import type { Rig } from "./run/rig.ts";
 import { withRig } from "./with-rig.ts";
@@ -32,9 +34,11 @@ export async function preview(given: VerifyOptions, observer: Observer): Promise
 
 async function previewWith(rig: Rig): Promise<Preview> {
   const { options } = rig;
-  const first = await recordOnce(rig, {});
+  const leftovers = new Leftovers(rig);
+  const first = await recordOnce(rig, {}, [leftovers, new NetworkWait()]);
   requireSuccess(first.run, rig);
-  const recorded = await onTerminalIfHeldBack(rig, first);
+  const elsewhere = await savedFoldersOf(rig, first.run, leftovers, {});
+  const recorded = await onTerminalIfHeldBack(rig, elsewhere ? await recordOnce(rig, { elsewhere }) : first);
   const { dialect, trace, life } = recorded;
   const points = planOf({ steps: stepsOf(recorded), first: life, read: new Set(), withLaggingSync: options.s3Lag });
   const settled = points.filter(({ circumstance }) => circumstance === "any kill");

@@ -10,6 +10,7 @@ import { confirm } from "./confirm/confirm.ts";
 import { makeEvidenceFolder } from "./evidence.ts";
 import { explore } from "./explore.ts";
 import { EMPTY_STATE } from "./media/state.ts";
+import { needOf } from "./network.ts";
 import { comparisonOf, isResized, readOptions } from "./options.ts";
 import type { Note, Observer, SweepOutcome } from "./outcome.ts";
 import { type ReasonToRunAlone, reasonToRunAlone } from "./record/alone.ts";
@@ -80,6 +81,7 @@ async function sweepWith(rig: Rig, { baseline, evidence, settings, observer }: S
     return {
       ...conclusion,
       command: options.command,
+      openings: { network: options.network, unprotected: options.unprotected },
       secrets: rig.secrets,
       notes: notesOn(rig, recording, whyAlone, conclusion.faults.length > 0),
       evidence,
@@ -132,10 +134,13 @@ function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | un
   const { options, starters, medium } = rig;
   const { mapped = [], markers: [marker] = [] } = recording.run.end;
   const { unreadable, updates } = recording.trace.inside;
+  const unreached = [...new Set([recording.cold, recording.run].flatMap(({ end }) => end.unreached ?? []))];
   const shared = sharedFilesOf(recording.run, rig);
   const earlier = earlierCheckpointOf(recording.run, recording.life, rig);
   const notes: (Note | false | undefined)[] = [
     medium.protection.by !== "layers" && { about: "protection", protection: medium.protection },
+    medium.network === "real" && options.network === "none" && { about: "an open network" },
+    unreached.length > 0 && { about: "the network", ...needOf(unreached, options) },
     shared.length > 0 && { about: "real files", paths: shared },
     earlier !== undefined && { about: "an earlier checkpoint", path: earlier },
     recording.manner.unprobed && {

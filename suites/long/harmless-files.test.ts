@@ -1,8 +1,9 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { chmod, mkdir, rename, symlink, truncate, writeFile } from "node:fs/promises";
+import { chmod, mkdir, rename, rm, symlink, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
+import { globSync } from "tinyglobby";
 import { SPOTCHECK } from "../../fixtures/checkout.ts";
 import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
 import { contentsOf, SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
@@ -36,9 +37,7 @@ describe.for(sampleOf(ALL))("%s", (system) => {
       const { exitCode, all } = await spotcheck(["verify", ...train(into)], { cwd, system });
       expect(exitCode, all).toBe(0);
       expect(contentsOf(cwd)).toEqual(before);
-      expect(/^This system gives no private mounts.*cannot protect.*\nRunning/.test(all)).toBe(
-        system.includes("no mounts"),
-      );
+      expect(/^This system gives no private mounts.*\nRunning/.test(all)).toBe(system.includes("no mounts"));
     },
   );
 
@@ -87,16 +86,12 @@ describe.for(sampleOf(ALL))("%s", (system) => {
     const env = { TMPDIR: join(scratch, "tmp") };
     await mkdir(env.TMPDIR);
     const cwd = await folder({
-      "train.py": making({ before: 'open(os.environ["BEGUN"], "w"); time.sleep(600)' }),
+      "train.py": making({ before: 'print("begun", flush=True); time.sleep(600)' }),
       "out/state": "old",
     });
-    const begun = join(scratch, "begun");
-    const sweep = spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], {
-      cwd,
-      system,
-      env: { ...env, BEGUN: begun },
-    });
-    await expect.poll(() => existsSync(begun)).toBe(true);
+    const sweep = spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], { cwd, system, env });
+    const outputs = () => globSync("spotcheck-*/sweep-*/*.out", { cwd: env.TMPDIR, absolute: true });
+    await expect.poll(() => outputs().map((file) => readFileSync(file, "utf8"))).toEqual(["begun\n"]);
     const children = readFileSync(`/proc/${sweep.pid}/task/${sweep.pid}/children`, "utf8").trim().split(" ");
     const reaper = children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("reaper-main"));
     process.kill(Number(reaper), "SIGKILL");
@@ -175,31 +170,38 @@ test("a log outside the checkpoint is not blamed for a fault", async ({ spotchec
   expect([all.includes("diverged after any kill"), all.includes("looks for log")], all).toEqual([true, false]);
 });
 
-test("a restart that leans on a real file elsewhere earns no pass", async ({ spotcheck, folder, scratch }) => {
+test("unprotected, a restart that leans on a real file elsewhere earns no pass", async ({
+  spotcheck,
+  folder,
+  scratch,
+}) => {
   const path = (step: string) => `f"${scratch}/weight-{${step}}"`;
   const source = making({
     fault: `if start: s["weight"] = float(open(${path("start")}).read())`,
     save: `open(${path("step")}, "w").write(str(s["weight"])); publish(s)`,
   });
-  const { exitCode, all } = await spotcheck(["verify", "--jobs=1", ...train("out")], {
+  const { exitCode, all } = await spotcheck(["verify", "--unprotected", ...train("out")], {
+    system: "with no mounts",
     cwd: await folder({ "train.py": source }),
   });
   expect([exitCode, all]).toEqual([3, expect.stringContaining(`Restarts use ${scratch}/weight-`)]);
 });
 
-test("without mounts, a program that goes to its folder by the real path gets it, and its files come back", async ({
+test("without mounts, a program that goes to its folder by the real path gets it only if it is empty, or if asked", async ({
   spotcheck,
   folder,
 }) => {
   const cwd = await folder({ "out/state": FINISHED });
   await writeFile(join(cwd, "train.py"), making().replace("pathlib.Path(sys.argv[1])", `pathlib.Path("${cwd}/out")`));
   const before = contentsOf(cwd);
-  const { exitCode, all } = await spotcheck(["verify", "--checkpoint-dir=out", ...train("")], {
-    cwd,
-    system: "with no mounts",
-  });
-  expect([exitCode, all]).toEqual([0, expect.stringContaining("wait in")]);
+  const sweep = (...flags: string[]) =>
+    spotcheck(["verify", "--checkpoint-dir=out", ...flags, ...train("")], { cwd, system: "with no mounts" });
+  expect(await sweep()).toMatchObject({ exitCode: 2, all: expect.stringMatching(/is not empty.*--unprotected/) });
+  expect(await sweep("--unprotected")).toMatchObject({ exitCode: 0, all: expect.stringContaining("wait in") });
   expect(contentsOf(cwd)).toEqual(before);
+  await rm(join(cwd, "out/state"));
+  expect(await sweep()).toMatchObject({ exitCode: 0 });
+  expect(readdirSync(join(cwd, "out"))).toEqual([]);
 });
 
 test("a folder that was set aside is refused to a second sweep, and comes back after SIGKILL", async ({
@@ -256,7 +258,13 @@ describe("awkward folders", () => {
   test.for([
     ["as this user", ["--checkpoint-dir=out"], /PASS.*^precious/ms],
     ["as this user", [], /PASS.*^precious/ms],
-    ["with no mounts and no tracer", ["--checkpoint-dir=out"], /is a mount point.*\{checkpoint_dir\}.*^precious/ms],
+    ["as another user", ["--checkpoint-dir=out"], /PASS.*^precious/ms],
+    ["as another user", [], /PASS.*^precious/ms],
+    [
+      "with no mounts and no tracer",
+      ["--checkpoint-dir=out", "--unprotected"],
+      /is a mount point.*\{checkpoint_dir\}.*^precious/ms,
+    ],
   ] as const)("a mount point, %s, with %j", async ([system, flags, expected], { folder }) => {
     const cwd = await folder({ "train.py": making(), "out/hidden": "" });
     const script = 'mount -t tmpfs none out && echo precious > out/model && { "$@"; cat out/*; }';

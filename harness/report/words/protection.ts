@@ -2,18 +2,18 @@ import { listed } from "../../base/wording.ts";
 import type { Kept } from "../../hosts/set-aside.ts";
 import type { PartialProtection } from "../../sweep/outcome.ts";
 
-const NO_MOUNTS = "This system gives no private mounts, so";
-
-/** What a sweep cannot protect here. */
-export function describeProtection(protection: PartialProtection): string {
-  if (protection.by === "setting aside")
-    return `${NO_MOUNTS} the files of ${protection.folder} wait in ${protection.shelf} until the sweep ends. It cannot protect the rest of ${protection.workingFolder}: what the program writes there stays. Let no other job use the folder meanwhile.`;
-  const { folder, shared, isGuarded } = protection;
-  const uncopied = shared.length > 0 ? `${listed(shared)} (too large to copy), or ` : "";
-  const limit = isGuarded
-    ? `Changes to your files through ${uncopied}an absolute path are refused. It cannot protect you from new files that are made that way, or files elsewhere.`
-    : `It cannot protect what the program reaches through ${uncopied}an absolute path.`;
-  return `${NO_MOUNTS} the program runs in a copy of ${folder}. ${limit}`;
+/** How a sweep keeps to itself where it has no layers, and what it then cannot protect. */
+export function describeProtection({ folder, shared, guards, setAside }: PartialProtection): string {
+  const uncopied = shared.length > 0 ? `, such as ${listed(shared)} (too large to copy)` : "";
+  const limits = {
+    all: `Changes are refused to all that lies outside the copy${uncopied}.`,
+    "the working folder": "It may not change that folder's real files. --unprotected lets it change any others.",
+    none: `--unprotected lets it change whatever it reaches through a link or an absolute path${uncopied}.`,
+  };
+  const aside = setAside
+    ? ` It saves to the real ${setAside.folder}, whose files wait in ${setAside.shelf} until the sweep ends. Let no other job use that folder meanwhile.`
+    : "";
+  return `This system gives no private mounts, so the program runs in a copy of ${folder}. ${limits[guards]}${aside}`;
 }
 
 export function describeKept({ folder, at, are }: Kept): string {

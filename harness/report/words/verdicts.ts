@@ -7,6 +7,7 @@ import type { Proof } from "../../judge/judge.ts";
 import type { Trait } from "../../judge/traits.ts";
 import { MARKERS_EXPLAINED } from "../../storage/upload-markers.ts";
 import { isObject } from "../../sweep/media/state.ts";
+import { adviceOn } from "../../sweep/network.ts";
 import type { Note, SweepDoubt } from "../../sweep/outcome.ts";
 import type { ReasonToRunAlone } from "../../sweep/record/alone.ts";
 import { describePlace, namesOf } from "./places.ts";
@@ -100,7 +101,9 @@ export function describeDoubt(doubt: SweepDoubt): string {
     case "a checkpoint":
       return "The program wrote no checkpoint. Check that it saves into the folder, and often enough for this short run.";
     case "a write":
-      return "The program wrote nothing under the working folder or to S3. If it found a finished run's checkpoint there, or saves elsewhere, name that folder with --checkpoint-dir, which starts empty.";
+      return "The program saved nothing, to a folder or to S3. If it found a finished run's checkpoint, name that folder with --checkpoint-dir, which starts empty.";
+    case "the network":
+      return `A restart went wrong, and may only have lacked the network. ${adviceOn(doubt)}`;
     case "a fresh start":
       return `The first run resumed from ${doubt.path}, which was already there. ${startEmpty(doubt.path)}`;
     case "a file of its own":
@@ -128,6 +131,10 @@ export function describeNote(note: Note): string {
       return "Calls could not be traced, because this system lets no process read its children's memory. Lower kernel.yama.ptrace_scope to 1, or run with CAP_SYS_PTRACE.";
     case "a hidden process":
       return "Not covered: the writes of a process that made its memory unreadable, as a setuid program does. Give --sample, or run with CAP_SYS_PTRACE.";
+    case "an open network":
+      return "This system cannot keep runs from the network, so they reached the real one.";
+    case "the network":
+      return adviceOn(note);
     case "a terminal":
       return "The program holds back what it prints to a file, so it was given a terminal.";
     case "running alone":
@@ -147,7 +154,7 @@ export function describeNote(note: Note): string {
     case "kept files":
       return describeKept(note.kept);
     case "real files":
-      return `Each run wrote real files that no layer covers: ${listed(note.paths)}.`;
+      return `Each run wrote these real files, as --unprotected allows: ${listed(note.paths)}.`;
     case "an earlier checkpoint":
       return `The first run read ${note.path}, which was already there, and may have resumed from it. ${startEmpty(note.path)}`;
     case "evidence":
@@ -159,7 +166,6 @@ export function describeNote(note: Note): string {
 
 function describeReason(reason: ReasonToRunAlone): string {
   if (reason.they === "share a port") return `each listens on port ${reason.port}`;
-  if (reason.they === "share a file") return `each writes ${reason.path}`;
   const reasons = {
     "have no mounts": "this system gives a process no mounts of its own",
     "use every GPU": "each may use every GPU",

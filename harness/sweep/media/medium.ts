@@ -1,27 +1,31 @@
 import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import { ML_ROOT } from "../../hosts/host.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import type { RunEnd, Runner } from "../../hosts/runner.ts";
 import type { Kept } from "../../hosts/set-aside.ts";
+import { machineAddresses, type Network } from "../../hosts/world.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { isUploadMarker } from "../../storage/upload-markers.ts";
-import type { FolderSlot, Folders, Protection } from "./folders/folders.ts";
-import { openFolders } from "./folders/open.ts";
-import { type Listing, stampOfAll } from "./listing.ts";
+import type { FolderSlot, Folders, Protection, Restoring } from "./folders/folders.ts";
+import { cannotProtect, openFolders } from "./folders/open.ts";
+import { filesIn, type Listing, stampOfAll } from "./listing.ts";
 import { type ObjectHooks, Objects } from "./objects.ts";
+import { rootIn } from "./root.ts";
 import { layOutSageMaker } from "./sagemaker-tree.ts";
 import type { State } from "./state.ts";
 import { type Since, StateStore } from "./state-store.ts";
 
 /** One run's share of a medium. */
-export interface Slot
-  extends Pick<FolderSlot, "mounts" | "guard" | "listsWhatItMade" | "listOthers" | "privateFolders"> {
+export interface Slot extends Pick<FolderSlot, "world" | "shares" | "isSaved" | "listOthers"> {
   readonly env: Record<string, string>;
+  readonly network?: Network;
   list(): Listing;
   /** The state as it is now. */
   record(since?: Since): State;
+  /** The same with all that the run left elsewhere, where that could be part of its checkpoint. */
+  recordWithElsewhere(isWorthIt: (bytesThere: number) => boolean): State | undefined;
   /** Changes whenever the state does. */
   stamp(): string;
   /** The restored files and objects that the run read, if that can be told. */
@@ -30,6 +34,9 @@ export interface Slot
   objectsRead(): string[];
   release(end?: RunEnd): Promise<void>;
 }
+
+/** `guarded` is the real network, in which a tracer refuses connections. */
+export type NetworkKind = "private" | "guarded" | "real";
 
 export interface MediumPlaces {
   /** The root that was recorded, for a replay. */
@@ -46,16 +53,24 @@ export class Medium {
     readonly store: StateStore,
     /** The parent of what `{checkpoint_dir}` becomes. */
     readonly root: string,
+    readonly network: NetworkKind,
   ) {}
 
-  static async open(options: SweepOptions, scratch: string, runner: Runner, places: MediumPlaces): Promise<Medium> {
+  static async open(
+    options: SweepOptions,
+    { scratch, exchange }: { scratch: string; exchange: string },
+    runner: Runner,
+    places: MediumPlaces,
+  ): Promise<Medium> {
     const missing = Object.values(options.channels).find((path) => !existsSync(resolve(options.cwd, path)));
     if (missing) throw new InputError(`The channel's path ${resolve(options.cwd, missing)} does not exist.`);
-    const root = places.root ?? (options.sagemaker && runner.isolates ? ML_ROOT : join(scratch, "work"));
+    const root = places.root ?? (options.sagemaker && runner.isolates ? ML_ROOT : rootIn(scratch));
     const store = new StateStore(scratchFolder("chunks", scratch));
     const objects = await Objects.open(options, store, scratch);
-    const folders = await openFolders({ options, store, scratch, root }, runner, places.needsRealFolder);
-    return new Medium(options, folders, objects, store, root);
+    const folders = await openFolders({ options, store, scratch, exchange, root }, runner, places.needsRealFolder);
+    const closed = runner.hasPrivateNetworks ? "private" : runner.traces ? "guarded" : undefined;
+    if (options.network === "none" && !closed && !options.unprotected) throw cannotProtect("the network");
+    return new Medium(options, folders, objects, store, root, (options.network === "none" && closed) || "real");
   }
 
   /** The checkpoint folder, as the program sees it. */
@@ -71,18 +86,33 @@ export class Medium {
     return this.folders.protection;
   }
 
-  /** Gives one run a state to begin with. Only a traced run may share its large files with others. */
-  async restore(state: State, hooks: ObjectHooks, mayShare = false): Promise<Slot> {
-    const local = await this.folders.restore(state, mayShare);
+  forImports(): ReturnType<Folders["forImports"]> {
+    return this.folders.forImports();
+  }
+
+  /** Gives one run a state to begin with. */
+  async restore(state: State, hooks: ObjectHooks, how?: Restoring): Promise<Slot> {
+    const local = await this.folders.restore(state, how);
     const remote = await this.objects.restore(state, hooks);
     const contract = this.options.sagemaker ? await layOutSageMaker(local.root, this.root, this.options) : {};
     const isMarker = (path: string) => this.options.sagemaker && isUploadMarker(path);
     const list = () => new Map([...local.listState(), ...remote.list()].filter(([path]) => !isMarker(path)));
+    const ports = [Number(new URL(remote.layer.endpoint).port)];
     return {
       ...local,
-      env: { PWD: this.workingFolder, ...(local.temporary && { TMPDIR: local.temporary }), ...contract, ...remote.env },
+      env: { PWD: this.workingFolder, ...local.env, ...contract, ...remote.env },
+      network:
+        this.network === "real"
+          ? undefined
+          : { isPrivate: this.network === "private", ports, addresses: machineAddresses() },
       list,
       record: (since) => this.store.take(list, since),
+      recordWithElsewhere: (isWorthIt) => {
+        const there = local.listElsewhere?.();
+        return there && isWorthIt([...filesIn(there).values()].reduce((sum, { stats }) => sum + Number(stats.size), 0))
+          ? this.store.take(() => new Map([...list(), ...there]))
+          : undefined;
+      },
       stamp() {
         try {
           return stampOfAll(list());

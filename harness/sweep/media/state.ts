@@ -12,12 +12,20 @@ export type Entry = Readonly<
 
 export type FileEntry = Entry & { type: "file" };
 
-/** A checkpoint at one moment: each path, in order, with what it was. An object's path is its `s3://` URI. */
+/**
+ * A checkpoint at one moment: each path, in order, with what it was. An object's path is its `s3://` URI, and that of
+ * a file outside the checkpoint folder is absolute.
+ */
 export type State = ReadonlyMap<string, Entry>;
 
 export const EMPTY_STATE: State = new Map();
 
 export const isObject = (path: string): boolean => path.startsWith("s3://");
+
+export const isElsewhere = (path: string): boolean => path.startsWith("/");
+
+export const partOf = (state: State, has: (path: string) => boolean): State =>
+  new Map([...state].filter(([path]) => has(path)));
 
 export const holds = (state: State, path: string): boolean => state.has(path) && state.get(path)?.type !== "deleted";
 

@@ -1,9 +1,12 @@
-import { ProgramFailedError } from "../../base/errors.ts";
+import { basename } from "node:path";
+import { LIMITS, ProgramFailedError } from "../../base/errors.ts";
 import type { History } from "../../history/events.ts";
 import { traceOf } from "../../history/trace.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
 import { MARKERS_EXPLAINED, markerNamedIn } from "../../storage/upload-markers.ts";
+import type { Protection } from "../media/folders/folders.ts";
 import { isUnder } from "../media/listing.ts";
+import { adviceOn, hostsWanted, needOf } from "../network.ts";
 import type { Rig } from "../run/rig.ts";
 
 /** The program goes to its fixed folder by its real path, so a copy of that will not do. */
@@ -13,11 +16,11 @@ export class NeedsRealFolder extends Error {}
 export function requireSuccess({ history, end }: { history: History; end?: RunEnd }, { options, medium }: Rig): void {
   const refused = (end?.refused ?? []).filter((path) => !path.includes("__pycache__"));
   const { protection } = medium;
-  if (protection.by === "a copy" && options.checkpointDir) {
+  if (protection.by === "a copy" && options.checkpointDir && !protection.setAside) {
     const real = protection.folder + medium.location.slice(medium.workingFolder.length);
     if (refused.some((path) => isUnder(path, real))) throw new NeedsRealFolder();
   }
-  const { code, tail } = traceOf(history, [], 1, []);
+  const { code, tail, cutOff, unreached = [] } = traceOf(history, [], 1, []);
   if (code === 0) return;
   const lastLines = tail.slice(-15).join("\n");
   const marker = markerNamedIn(tail.join("\n")) ?? end?.markers?.[0];
@@ -25,14 +28,35 @@ export function requireSuccess({ history, end }: { history: History; end?: RunEn
     throw new ProgramFailedError(
       `The program fails once its checkpoint folder holds ${marker} (exit code ${code}). ${MARKERS_EXPLAINED} --no-upload-markers leaves them out.\n${lastLines}`,
     );
+  const hosts = options.network === "all" ? [] : hostsWanted(unreached, tail);
+  if (cutOff && hosts.length > 0)
+    throw new ProgramFailedError(
+      `The program waits for the network. ${adviceOn(needOf(hosts, options))}\n${lastLines}`,
+    );
+  const remedies = [
+    LIMITS.find(({ words }) => words.test(lastLines))?.remedy,
+    end?.refusedPrograms?.[0] && refusedProgram(end.refusedPrograms[0]),
+    refused.length > 0 && refusedFile(refused, lastLines, protection),
+    hosts.length > 0 && adviceOn(needOf(hosts, options)),
+  ].filter(Boolean);
   throw new ProgramFailedError(
-    `The program fails even when nothing disturbs it (exit code ${code}). ${remedyFor(refused[0], lastLines)}\n${lastLines}`,
+    `The program fails even when nothing disturbs it (exit code ${code}). ${remedies.join(" ") || remedyFor(lastLines)}\n${lastLines}`,
   );
 }
 
-function remedyFor(refused: string | undefined, output: string): string {
-  if (refused)
-    return `It tried to change ${refused}, which was refused: this system gives no private mounts, and that file is too large to copy or is reached by its absolute path. Have the program write under {checkpoint_dir} or --checkpoint-dir, or allow mounts.`;
+const refusedProgram = (path: string) =>
+  `It tried to start ${path}, which was refused, since no run may reach a scheduler. Sweep the training command itself, and call scontrol, sbatch and scancel by their names alone, which have stand-ins.`;
+
+function refusedFile(refused: string[], output: string, protection: Protection): string {
+  const path = refused.findLast((each) => output.includes(basename(each))) ?? refused.at(-1);
+  if (protection.by === "layers")
+    return `It tried to change ${path}, which was refused: no private layer can be put there. Have the program write somewhere else, such as under {checkpoint_dir}.`;
+  const opening =
+    protection.guards === "all" ? " --unprotected lets it change real files outside the working folder." : "";
+  return `It tried to change ${path}, which was refused: this system gives no private mounts, and that file is not in the run's copy of the working folder. Have the program write under {checkpoint_dir} or --checkpoint-dir, or allow mounts, as with \`docker run --privileged\`.${opening}`;
+}
+
+function remedyFor(output: string): string {
   if (/cross-device link|EXDEV/i.test(output))
     return "It links or renames from one file system to another. {checkpoint_dir} is a file system of its own, so save within it, or leave the placeholder out and save under the working folder. A folder that was there before the sweep can be copied but not renamed.";
   return "It must start from an empty checkpoint folder. If it resumes only with a flag, put that in --resume.";

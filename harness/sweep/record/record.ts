@@ -14,8 +14,10 @@ import type { Rig } from "../run/rig.ts";
 import { type Manner, type Run, runOnce } from "../run/run-once.ts";
 import { Deadline } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
+import { Leftovers, savedFoldersOf } from "./elsewhere.ts";
 import { requireSuccess } from "./failure.ts";
 import { HandlerWatch } from "./handler-watch.ts";
+import { NetworkWait } from "./network-wait.ts";
 import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
 
@@ -41,18 +43,20 @@ export interface Recording extends Recorded {
 /** Runs the program twice undisturbed, recording one run, and finds how its restarts can be started. */
 export async function record(rig: Rig): Promise<Recording> {
   // The libraries are imported while the cold run goes.
-  const warming = rig.starters.warmUp();
-  const { cold, unprobed } = await runCold(rig);
+  const warming = rig.starters.warmUp(rig.medium);
+  const leftovers = new Leftovers(rig);
+  const { cold, unprobed } = await runCold(rig, leftovers);
   requireSuccess(cold, rig);
 
   const warm = await warming;
   // A library may not survive the fork, and then hangs as often as it fails.
   const deadline = warm ? [new Deadline(10 * cold.seconds + 30)] : [];
-  let recorded = await recordOnce(rig, { warm, unprobed }, deadline);
+  const elsewhere = await savedFoldersOf(rig, cold, leftovers, { warm, unprobed });
+  let recorded = await recordOnce(rig, { warm, unprobed, elsewhere }, deadline);
   let mustStartCold = false;
   const agreement = (other: Recorded) => (other.run.end.code === 0 ? agreementOf(rig, other, cold) : -1);
   if (recorded.manner.warm && agreement(recorded) < 1) {
-    const again = await recordOnce(rig, { unprobed });
+    const again = await recordOnce(rig, { unprobed, elsewhere });
     mustStartCold = agreement(again) > agreement(recorded);
     if (mustStartCold) recorded = again;
   }
@@ -63,19 +67,21 @@ export async function record(rig: Rig): Promise<Recording> {
 }
 
 /** If the probe fails, or the program fails under it, the sweep goes on without it. */
-async function runCold(rig: Rig): Promise<{ cold: Run; unprobed?: boolean }> {
-  const run = (manner: Manner) => runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, manner });
+async function runCold(rig: Rig, leftovers: Leftovers): Promise<{ cold: Run; unprobed?: boolean }> {
+  const run = (manner: Manner) =>
+    runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, manner, watchers: [leftovers, new NetworkWait()] });
   const cold = await run({ untraced: true });
   const probes = eventsOf(cold.history, "probe");
   if (probes.some(({ failure }) => failure)) return { cold, unprobed: true };
-  if (cold.end.code === 0 || probes.length === 0) return { cold };
+  if (cold.end.code === 0 || probes.length === 0 || eventsOf(cold.history, "cut-off").length > 0) return { cold };
   return { cold: await run({ untraced: true, unprobed: true }), unprobed: true };
 }
 
 /** Records again on a terminal if the program seems to hold its output back, and keeps whichever places the saves better. */
 export async function onTerminalIfHeldBack(rig: Rig, recorded: Recorded): Promise<Recorded> {
   if (!mayHoldOutputBack(rig, recorded)) return recorded;
-  const onTerminal = await recordOnce(rig, { terminal: true, unprobed: recorded.manner.unprobed });
+  const { unprobed, elsewhere } = recorded.manner;
+  const onTerminal = await recordOnce(rig, { terminal: true, unprobed, elsewhere });
   const moments = ({ life }: Recorded) => new Set(life.changes.map(({ reached }) => reached)).size;
   return onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded) ? onTerminal : recorded;
 }

@@ -25,7 +25,7 @@ export interface ReplayVersion2 extends ReplayBase {
   version: 2;
   killed: Killed;
   kill: Kill;
-  manner: Pick<Manner, "terminal" | "setUp" | "unprobed" | "ranks">;
+  manner: Pick<Manner, "terminal" | "elsewhere" | "setUp" | "unprobed" | "ranks">;
   /** The program goes to its fixed folder by the real path. */
   needsRealFolder: boolean;
   state: StateNotes;

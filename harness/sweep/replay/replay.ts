@@ -13,7 +13,8 @@ import type { Evidence } from "../../judge/evidence.ts";
 import { problemsOf } from "../../judge/inspect.ts";
 import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
-import { comparisonOf } from "../options.ts";
+import type { VerifyOptions } from "../../model/verify-options.ts";
+import { comparisonOf, readOptions } from "../options.ts";
 import type { Killed, Observer } from "../outcome.ts";
 import { withMostSteps } from "../restart/restarter.ts";
 import { runOnce } from "../run/run-once.ts";
@@ -24,6 +25,8 @@ import { asBytes, reveal } from "./secret-slots.ts";
 import { loadState } from "./stored-state.ts";
 import { evidenceOfVersion1, type ReplayVersion1 } from "./version-1.ts";
 
+export type Openings = Pick<VerifyOptions, "network" | "unprotected">;
+
 export interface Replayed {
   /** Version 1 kept only the words. */
   killed: Killed | string;
@@ -32,8 +35,11 @@ export interface Replayed {
 }
 
 /** Restarts the program cold on a finding's state, and judges it as the sweep did. */
-export async function replay(folder: string, observer: Observer): Promise<Replayed> {
-  const file = await readReplayFile(folder);
+export async function replay(folder: string, openings: Openings, observer: Observer): Promise<Replayed> {
+  const stored = await readReplayFile(folder);
+  // A finding is carried to other machines, so what it may touch is for the one who replays it to say.
+  const { network, unprotected } = readOptions({ command: stored.options.command, ...openings });
+  const file = { ...stored, options: { ...stored.options, network, unprotected } };
   const evidence =
     file.version === 1
       ? evidenceOfVersion1(file, await restart(folder, file, [], observer))

@@ -53,11 +53,12 @@ export async function saveReplay(
       referenceSeconds: recording.cold.seconds,
       manner: {
         terminal: recording.manner.terminal,
+        elsewhere: recording.manner.elsewhere,
         setUp: recording.manner.setUp,
         unprobed: recording.manner.unprobed,
         ranks: rig.options.resumeRanks,
       },
-      needsRealFolder: rig.medium.protection.by === "setting aside",
+      needsRealFolder: rig.medium.protection.by === "a copy" && rig.medium.protection.setAside !== undefined,
       state,
       killed: maskDeep(killed, rig.secrets),
       kill: killOf(witness),

@@ -2,10 +2,12 @@ import { lstatSync } from "node:fs";
 import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { filesIn, type Listing, listFolder } from "../media/listing.ts";
-import { isObject, type State } from "../media/state.ts";
+import { holds, isElsewhere, isObject, partOf, type State } from "../media/state.ts";
 import type { StateStore } from "../media/state-store.ts";
 
 const FILES = "state";
+/** Holds the files that lay outside the checkpoint folder, at their whole paths. */
+const ELSEWHERE = "elsewhere";
 const OBJECTS = "objects";
 /** A secret gets into settings and logs. A larger file is weights. */
 const LARGEST_SEARCHED = 64 * 2 ** 20;
@@ -14,6 +16,8 @@ const LARGEST_SEARCHED = 64 * 2 ** 20;
 export interface StateNotes {
   deleted?: string[];
   emptied?: string[];
+  /** The entries under `elsewhere/`, which also has the folders on the way to them. */
+  elsewhere?: string[];
   /** The body of each is the file under `objects/` that is named by its place here. */
   objects?: { uri: string; headers?: Record<string, string> }[];
   /** The files in which a secret was replaced by the name of its variable. */
@@ -27,7 +31,12 @@ export async function storeState(
   store: StateStore,
   conceal: (bytes: string) => string,
 ): Promise<StateNotes> {
-  await store.restore(state, join(folder, FILES));
+  await store.restore(
+    partOf(state, (path) => !isElsewhere(path)),
+    join(folder, FILES),
+  );
+  const elsewhere = [...state.keys()].filter((path) => isElsewhere(path) && holds(state, path));
+  if (elsewhere.length > 0) await store.restore(partOf(state, isElsewhere), join(folder, ELSEWHERE));
   const entries = [...state];
   const objects = entries.flatMap(([uri, entry]) => (isObject(uri) && entry.type === "file" ? { uri, entry } : []));
   if (objects.length > 0) await mkdir(join(folder, OBJECTS));
@@ -45,6 +54,7 @@ export async function storeState(
   return {
     deleted: entries.flatMap(([path, { type }]) => (type === "deleted" ? path : [])),
     emptied: entries.flatMap(([path, entry]) => (entry.type === "folder" && entry.emptied ? path : [])),
+    elsewhere,
     objects: objects.map(({ uri, entry }) => ({ uri, headers: entry.headers })),
     masked,
   };
@@ -63,7 +73,7 @@ export async function loadState(
   scratch: string,
   reveal: (bytes: string) => string,
 ): Promise<State> {
-  const { deleted = [], emptied = [], objects = [], masked = [] } = notes;
+  const { deleted = [], emptied = [], elsewhere = [], objects = [], masked = [] } = notes;
   const revealed = new Map<string, string>();
   for (const [index, path] of masked.entries()) {
     const copy = join(scratch, `revealed-${index}`);
@@ -75,8 +85,11 @@ export async function loadState(
     return { file, stats: lstatSync(file, { bigint: true }) };
   };
   const listing: Listing = new Map();
-  for (const path of listFolder(join(folder, FILES)).keys())
-    listing.set(path, { ...listedAt(join(folder, FILES, path)), emptied: emptied.includes(path) || undefined });
+  for (const path of [...listFolder(join(folder, FILES)).keys(), ...elsewhere])
+    listing.set(path, {
+      ...listedAt(join(folder, isElsewhere(path) ? ELSEWHERE : FILES, path)),
+      emptied: emptied.includes(path) || undefined,
+    });
   for (const path of deleted) listing.set(path, "deleted");
   for (const [index, { uri, headers }] of objects.entries())
     listing.set(uri, { ...listedAt(join(folder, OBJECTS, String(index))), headers });

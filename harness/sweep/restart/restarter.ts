@@ -47,7 +47,7 @@ export function localRestarter(rig: Rig, recording: Recording, isAlone: boolean)
     },
   };
   return {
-    jobs: isAlone ? 1 : Math.min(options.jobs, starters.gpus.length || Infinity),
+    jobs: isAlone ? 1 : Math.min(options.jobs, starters.mostAtOnce, starters.gpus.length || Infinity),
     seconds,
     canSlow: true,
     left: () => Infinity,

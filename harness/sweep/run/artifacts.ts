@@ -1,5 +1,5 @@
 import { lstatSync } from "node:fs";
-import { resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import picomatch from "picomatch";
 import { glob } from "tinyglobby";
 import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../../model/placeholders.ts";
@@ -57,5 +57,7 @@ export async function findArtifacts(
 /** A glob that names a folder means all that is in it. */
 function matcherOf(globs: string[], cwd: string): (path: string) => boolean {
   const matches = picomatch(globs.flatMap((each) => [each, `${each.replace(/\/$/, "")}/**`]));
-  return (path) => matches(path) || (!isObject(path) && matches(resolve(cwd, path)));
+  return (path) =>
+    matches(path) ||
+    (!isObject(path) && [resolve(cwd, path), relative(cwd, resolve(cwd, path))].some((each) => matches(each)));
 }

@@ -5,8 +5,10 @@ import type { SweepOptions } from "../../model/verify-options.ts";
 import { CHECKPOINT_URI } from "../media/objects.ts";
 import { holds, type State } from "../media/state.ts";
 import { holdsAFile, latestIn } from "./latest.ts";
+import { isShellScript, quotedAfter } from "./shell-words.ts";
 
 const LATEST = /\{latest(?:_checkpoint|:([^}]+))\}/g;
+const PATHS = new RegExp(`${LATEST.source}|\\${FOLDER_PLACEHOLDER}`, "g");
 
 export const fillIn = (word: string, folder: string): string =>
   word.replaceAll(FOLDER_PLACEHOLDER, () => folder).replaceAll(URI_PLACEHOLDER, CHECKPOINT_URI);
@@ -23,7 +25,15 @@ export function commandFor(
   const latest = (glob?: string) => latestIn(state, options, folder, glob);
   const words =
     resume && canResume(resume, state, latest) && holdsNamedFiles(resume, command, state) ? resume : command;
-  return words.map((word) => fillIn(word, folder).replace(LATEST, (_, glob) => latest(glob) ?? folder));
+  return words.map((word, index) => {
+    const isScript = isShellScript(words, index);
+    const spelled = (path: string, at: number) => (isScript ? quotedAfter(word.slice(0, at), path) : path);
+    return word
+      .replace(PATHS, (found, glob, at) =>
+        spelled(found === FOLDER_PLACEHOLDER ? folder : (latest(glob) ?? folder), at),
+      )
+      .replaceAll(URI_PLACEHOLDER, CHECKPOINT_URI);
+  });
 }
 
 /** As a launch script would decide: by whether the checkpoint that the command names is there. */
@@ -49,7 +59,8 @@ export function pythonArgv([program = "", ...rest]: string[]): string[] | undefi
 /** The secrets that the program is given, or may load from the working folder. */
 export function secretsOf({ command, resume = [], env, cwd }: SweepOptions): string[] {
   const inCommands = [...secretsOfCommand(command), ...secretsOfCommand(resume)];
-  return [...new Set([...inCommands, ...secretsIn([env, process.env]), ...secretsOfDotenv(cwd)])].filter(
-    ({ length }) => length >= 6,
-  );
+  return [...new Set([...inCommands, ...secretsIn([env, process.env]), ...secretsOfDotenv(cwd)])].filter(isLongEnough);
 }
+
+/** A shorter value would be masked wherever it happens to stand. */
+export const isLongEnough = (secret: string): boolean => secret.length >= 6;

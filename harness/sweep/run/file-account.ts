@@ -1,5 +1,5 @@
 import { readlinkSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { digestOfFile } from "../../base/digest.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
 import { MOST_SAVES_READ } from "../../hosts/save-reader.ts";
@@ -69,7 +69,8 @@ export class FileAccount {
   async readSaves(supersededFolder: string): Promise<void> {
     const state = this.slot.list();
     const earlier = [...filesIn(listFolder(supersededFolder))].map(([copy, { file }]) => {
-      return { path: copy.slice(copy.indexOf("/") + 1), file, superseded: true };
+      // The folder of a generation says whether the paths in it are whole ones.
+      return { path: copy.replace(/^\d+(-whole|\/)/, ""), file, superseded: true };
     });
     const left = [...this.#written(state, new Map())].slice(-MOST_SAVES_READ);
     const saves = [...earlier, ...left.map(({ name, listed }) => ({ path: name, file: listed.file }))];
@@ -92,9 +93,9 @@ export class FileAccount {
     for (const [name, listed] of filesIn(state)) {
       const earlier = this.before.get(name);
       if (stampOf(earlier) === stampOf(listed)) continue;
-      if (isWhole && !earlier) this.#metricFiles.noteExisting(name, join(options.cwd, name), false);
+      if (isWhole && !earlier) this.#metricFiles.noteExisting(name, resolve(options.cwd, name), false);
       const isNew = typeof earlier === "object" && earlier.stats.ino !== listed.stats.ino;
-      yield { name, listed, seenAt: join(medium.location, name), isNew };
+      yield { name, listed, seenAt: resolve(medium.location, name), isNew };
     }
     for (const [path, listed] of filesIn(others)) {
       this.#metricFiles.noteExisting(`./${path}`, join(options.cwd, path), false);

@@ -1,10 +1,10 @@
-import { basename, join } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import picomatch from "picomatch";
 import { patternOf } from "../../base/names.ts";
 import { URI_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { CHECKPOINT_URI } from "../media/objects.ts";
-import { isObject, type State } from "../media/state.ts";
+import { isElsewhere, isObject, partOf, type State } from "../media/state.ts";
 import { homeOf, mentions } from "../options.ts";
 
 // This stands in for a launch script, which goes by names too. Nothing is judged by them.
@@ -23,10 +23,18 @@ export function latestIn(state: State, options: SweepOptions, folder: string, gl
     const key = latestCheckpoint(inside(withPrefixes(state), CHECKPOINT_URI), glob);
     return key && `${CHECKPOINT_URI}/${key}`;
   }
-  const local: State = new Map([...state].filter(([path]) => !isObject(path)));
-  const path = homeOf(options) === "working folder" && !glob ? latestBelow(local) : latestCheckpoint(local, glob);
-  return path && join(folder, path);
+  const local = partOf(state, (path) => !isObject(path));
+  if (homeOf(options) === "working folder" && !glob) {
+    const [shallowest] = [...local.keys()].filter(isElsewhere).sort((a, b) => depthOf(a) - depthOf(b));
+    const top = shallowest && dirname(shallowest);
+    const path = latestBelow(top ? inside(local, top) : local);
+    return path && join(top ?? folder, path);
+  }
+  const path = latestCheckpoint(local, glob) ?? (glob && latestCheckpoint(local, resolve(folder, glob)));
+  return path && (isElsewhere(path) ? path : join(folder, path));
 }
+
+const depthOf = (path: string) => path.split("/").length;
 
 /** In a working folder, checkpoints lie in a folder such as `out`, which is not one itself. */
 function latestBelow(state: State): string | undefined {

@@ -8,7 +8,7 @@ import { isResized } from "../options.ts";
 import { commandFor, fillIn } from "./command.ts";
 import type { Rig } from "./rig.ts";
 import type { RunOrder, Seat } from "./run-once.ts";
-import { environmentOf } from "./starters.ts";
+import { environmentOfRuns } from "./starters.ts";
 
 /** What the supervisor is asked for, and which supervisor that is. */
 export async function requestFor(
@@ -24,12 +24,13 @@ export async function requestFor(
   const [program = "", ...rest] = chosen;
   const command = [program, ...rest.map((word) => intoCopy(word, rig))];
   const warm = manner.warm ? await starters.warmFor(chosen, command) : undefined;
-  const inherited = environmentOf(options);
+  const inherited = environmentOfRuns(options);
   const own = Object.keys(options.env).flatMap((name) => {
     const value = inherited[name];
     return value === undefined ? [] : [[name, intoCopy(withRanks(fillIn(value, medium.location)), rig)]];
   });
   const trace = traceFor(rig, order, seat);
+  const { world, network } = seat.slot;
   const { TMPDIR, ...fixed } = seat.slot.env;
   const env: NodeJS.ProcessEnv = {
     ...inherited,
@@ -37,11 +38,12 @@ export async function requestFor(
     PET_MASTER_PORT: String(seat.ownPort),
     ...(TMPDIR && { TMPDIR }),
     ...Object.fromEntries(own),
+    ...(world.guard && { TMPDIR }),
     // Last, since a variable of the user's must not lead the run past its layers.
     ...fixed,
     ...seat.env,
   };
-  if (scheduler) env.PATH = [scheduler.folder, env.PATH].filter(Boolean).join(delimiter);
+  if (scheduler.folder) env.PATH = [scheduler.folder, env.PATH].filter(Boolean).join(delimiter);
   const probe = {
     file: seat.log.probe.file,
     pythonPath: env.PYTHONPATH,
@@ -54,7 +56,10 @@ export async function requestFor(
     env: { ...env, ...(options.probe && !manner.unprobed && probeVariables(probe)) },
     output: seat.output,
     terminal: manner.terminal,
-    mounts: scheduler && starters.cold.isolates ? [...(seat.slot.mounts ?? []), ...scheduler.mounts] : seat.slot.mounts,
+    ...world,
+    ...(world.view && { mounts: [...(world.mounts ?? []), ...scheduler.mounts] }),
+    network,
+    scheduler: scheduler.commands,
     warm: warm && {
       argv: warm.argv,
       ranks: warm.ranks,
@@ -79,27 +84,24 @@ function traceFor(
   { manner, purpose, keepsFootprint, watchers = [] }: RunOrder,
   { slot, log, superseded }: Seat,
 ): TraceSettings | undefined {
-  const { guard, listsWhatItMade, privateFolders } = slot;
+  // What keeps the user's files, servers and secrets safe is traced whatever was asked for.
+  if (!starters.cold.traces) return undefined;
   const isWanted = starters.traces && !manner.untraced;
   // One run goes without them, and so shows whether they are what the program fails on.
   const laysMarkers = options.sagemaker && options.uploadMarkers && purpose !== "undisturbed";
-  // What keeps the user's files safe, or is part of the program's world, is traced whatever was asked for.
-  if (!isWanted && !(starters.cold.traces && (guard || listsWhatItMade || laysMarkers))) return undefined;
   const { pauses = false, pausesFrom = 0 } = (isWanted && watchers.find((watcher) => watcher.pauses)) || {};
   const outside = manner.outside ?? {};
   return {
     folder: medium.location,
     workingFolder: medium.workingFolder,
     watched: Object.keys(outside),
-    watchesLookUps: Object.values(outside).includes(true),
+    watchesLookUps: isWanted && Object.values(outside).includes(true),
     pauses,
     pausesFrom,
-    listsWhatItMade,
-    guard,
+    isSaved: slot.isSaved,
     laysMarkers,
     keepsFootprint: isWanted && keepsFootprint,
-    sharedBytes: privateFolders && SHARED_BYTES,
-    privateFolders,
+    sharedBytes: slot.shares ? SHARED_BYTES : undefined,
     probeFile: log.probe.file,
     keepsSavesIn: isWanted ? superseded : undefined,
   };

@@ -15,7 +15,10 @@ export interface Rig {
   medium: Medium;
   starters: Starters;
   scratch: string;
-  scheduler?: SchedulerStandIns;
+  /** The part of `scratch` that runs can write to. */
+  exchange: string;
+  scheduler: SchedulerStandIns;
+  /** It grows as the program opens `.env` files. */
   secrets: string[];
   signal?: AbortSignal;
   newHistory(purpose: string): { name: string; writer: HistoryWriter };
@@ -30,9 +33,10 @@ export interface RigPlaces extends MediumPlaces {
 
 export async function openRig(options: SweepOptions, places: RigPlaces, signal?: AbortSignal): Promise<Rig> {
   const scratch = scratchFolder("sweep");
-  const starters = await Starters.open(options, scratch);
+  const exchange = scratchFolder("exchange", scratch);
+  const starters = await Starters.open(options, scratch, exchange);
   const release = () => starters.close().then(() => removeFolder(scratch));
-  const medium = await Medium.open(options, scratch, starters.cold, places).catch(async (error) => {
+  const medium = await Medium.open(options, { scratch, exchange }, starters.cold, places).catch(async (error) => {
     await release();
     throw error;
   });
@@ -43,6 +47,7 @@ export async function openRig(options: SweepOptions, places: RigPlaces, signal?:
     medium,
     starters,
     scratch,
+    exchange,
     scheduler: standInForSlurm(scratch, environmentOf(options), options.signal),
     secrets,
     signal,

@@ -1,12 +1,15 @@
 import { rm } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
+import { isDotenv, secretsOfDotenvFile } from "../../base/secrets.ts";
 import type { History } from "../../history/events.ts";
 import { freePort } from "../../hosts/ports.ts";
 import { ProbeLines } from "../../hosts/probe.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
+import type { SavedFolders } from "../media/folders/folders.ts";
 import type { Slot } from "../media/medium.ts";
 import { requireSpace } from "../media/space.ts";
 import type { State } from "../media/state.ts";
+import { isLongEnough } from "./command.ts";
 import { FileAccount } from "./file-account.ts";
 import { requestFor } from "./request.ts";
 import type { Rig } from "./rig.ts";
@@ -16,12 +19,15 @@ import { type LiveRun, startTicking, type Watcher } from "./watcher.ts";
 /** How to start the program, and what an earlier run of it showed. */
 export interface Manner {
   warm?: boolean;
+  /** Only the calls are held that could harm the user's files or reach the network. */
   untraced?: boolean;
   unprobed?: boolean;
   /** It prints to a terminal, since it would hold its output back from a file. */
   terminal?: boolean;
   /** The kinds of file that it writes outside its checkpoint, and whether it does so again and again. */
   outside?: Readonly<Record<string, boolean>>;
+  /** The folders outside the working one that hold its saves. */
+  elsewhere?: SavedFolders;
   /** The files that it writes before it trains. There is nothing to resume from in those. */
   setUp?: readonly string[];
   /** What `{ranks}` becomes, if not the number that the program starts with. */
@@ -70,19 +76,24 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   const { writer, name } = rig.newHistory(order.purpose);
   const output = join(rig.scratch, `${name}.out`);
   const superseded = join(rig.scratch, `${name}.superseded`);
-  const log = new RunLog(writer, output, new ProbeLines(join(rig.scratch, `${name}.probe`)));
+  const log = new RunLog(writer, output, new ProbeLines(join(rig.exchange, `${name}.probe`)));
   const gpu = rig.starters.takeGpu();
   const supervision = new Supervision(rig, order);
   let slot: Slot | undefined;
   let ran: Omit<Run, "history" | "marks"> | undefined;
   try {
-    slot = await rig.medium.restore(state, supervision.objectHooks, rig.starters.traces && !order.manner.untraced);
+    const { untraced, elsewhere } = order.manner;
+    slot = await rig.medium.restore(state, supervision.objectHooks, {
+      mayShare: rig.starters.traces && !untraced,
+      elsewhere,
+    });
     log.record({ type: "run-started", name, faults: [], metrics: rig.options.metrics });
     const restoredFiles = [...state.values()].filter(({ type }) => type === "file").length;
     log.record({ type: "attempt-started", attempt: 1, hosts: [ON_HOST.host], restoredFiles, slowed });
     const ownPort = await freePort();
     const { end, seconds } = await supervision.run({ slot, log, output, superseded, ownPort, env: gpu.env });
     ran = { end, seconds, ownPort, objectsRead: slot.objectsRead() };
+    if (end.unreached?.length) log.record({ type: "unreached", attempt: 1, hosts: end.unreached });
     log.record({ type: "host-exited", ...ON_HOST, code: end.code });
     log.record({ type: "run-ended", status: end.code === 0 ? "Completed" : "Failed" });
     return { ...ran, marks: log.marks, history: await log.close() };
@@ -100,7 +111,8 @@ class Supervision {
   #live?: LiveRun;
 
   readonly objectHooks: Parameters<Rig["medium"]["restore"]>[1] = {
-    processes: () => this.#live?.processes() ?? [],
+    // From a private network, it is the supervisor that connects.
+    processes: () => (this.#live ? [this.#live.supervisor, ...this.#live.processes()] : []),
     onChange: (uri, verb) => {
       for (const watcher of this.#watchers) watcher.onObject?.(uri, verb, this.#live as LiveRun);
     },
@@ -135,6 +147,10 @@ class Supervision {
           for (const watcher of this.#watchers) watcher.onStart?.(live);
           stopTicking = startTicking(live, this.#watchers);
         },
+        onDotenv(path) {
+          const found = isDotenv(basename(path)) ? secretsOfDotenvFile(path) : [];
+          rig.secrets.push(...found.filter((secret) => isLongEnough(secret) && !rig.secrets.includes(secret)));
+        },
         onCall: async (call) => {
           for (const watcher of this.#watchers) await watcher.onCall?.(call, this.#live as LiveRun);
         },
@@ -145,7 +161,7 @@ class Supervision {
       // On a full disk a run fails or loses its output, which must not be taken for its own fault.
       requireSpace(rig.scratch, 0);
       log.endOutput();
-      for (const watcher of this.#watchers) watcher.onEnd?.(this.#live as LiveRun);
+      for (const watcher of this.#watchers) watcher.onEnd?.(this.#live as LiveRun, end);
       await files.close(end);
       // Nothing is compared with the saves of the run that only shows how a user would see it.
       if (end.code === 0 && this.order.purpose !== "undisturbed") await files.readSaves(seat.superseded);

@@ -3,26 +3,27 @@ import { mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { quote } from "shlex";
 import { findProgram } from "../../hosts/find-program.ts";
-import type { Mount } from "../../hosts/runner.ts";
+import type { Mount, SchedulerCommands } from "../../hosts/world.ts";
 
 export interface SchedulerStandIns {
-  /** Goes first on the run's PATH. */
-  folder: string;
+  /** Goes first on the run's PATH. Nothing, unless SLURM is installed or the program is swept as if under it. */
+  folder?: string;
   /** These cover the real commands, for a program that calls them by their paths. */
   mounts: Mount[];
+  /** The tracer refuses to start any other copy. */
+  commands: SchedulerCommands;
 }
 
 const COMMANDS = ["scontrol", "sbatch", "scancel"];
+/** These would run a program on another machine. To do nothing in their place would hide that. */
+const LAUNCHERS = ["srun", "salloc"];
 
-/** Nothing, unless SLURM is installed or the program is swept as if under it. */
-export function standInForSlurm(
-  scratch: string,
-  env: NodeJS.ProcessEnv,
-  signal: string,
-): SchedulerStandIns | undefined {
+export function standInForSlurm(scratch: string, env: NodeJS.ProcessEnv, signal: string): SchedulerStandIns {
   const installed = new Map(COMMANDS.map((name) => [name, findProgram(name, env.PATH)]));
+  const commands = [...COMMANDS, ...LAUNCHERS];
   const isExpected = signal !== "SIGTERM" || Object.keys(env).some((name) => name.startsWith("SLURM_"));
-  if (!isExpected && ![...installed.values()].some(Boolean)) return undefined;
+  if (!isExpected && ![...installed.values()].some(Boolean))
+    return { mounts: [], commands: { commands, standIns: [] } };
   const folder = join(scratch, "slurm");
   mkdirSync(join(folder, "real"), { recursive: true });
   const mounts = [...installed].flatMap(([name, found]): Mount[] => {
@@ -36,11 +37,11 @@ export function standInForSlurm(
     if (!real) return [];
     writeFileSync(uncovered, "");
     return [
-      { kind: "bind", source: real, target: uncovered },
-      { kind: "bind", source: standIn, target: real },
+      { source: real, target: uncovered },
+      { source: standIn, target: real },
     ];
   });
-  return { folder, mounts };
+  return { folder, mounts, commands: { commands, standIns: COMMANDS.map((name) => join(folder, name)) } };
 }
 
 /** `scontrol show` changes nothing, and launch scripts find their hosts with it. */

@@ -3,12 +3,17 @@ import { dirname, join, resolve } from "node:path";
 import { InputError, SetupError } from "../../base/errors.ts";
 import { findProgram } from "../../hosts/find-program.ts";
 import { runTool } from "../../hosts/process.ts";
+import { scratchFolder } from "../../hosts/reaper.ts";
 import { type Runner, startRunner } from "../../hosts/runner.ts";
 import { SaveReader } from "../../hosts/save-reader.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { withoutAws } from "../../storage/s3-layer/environment.ts";
+import type { Medium } from "../media/medium.ts";
 import { pythonArgv } from "./command.ts";
 import { toWarm, type WarmStart, warmStartOf } from "./warm-start.ts";
+
+const FILES_OPEN_ANYWAY = 64;
+const FILES_OPEN_FOR_A_RUN = 32;
 
 /** The processes that start the program, cold or warm, and the GPUs that they hand out. */
 export class Starters {
@@ -22,21 +27,30 @@ export class Starters {
     /** Where a warm run lists the libraries that it imported. */
     readonly listing: string,
     readonly saves: SaveReader,
+    private readonly scratch: string,
   ) {
     this.#freeGpus = [...gpus];
   }
 
-  static async open(options: SweepOptions, scratch: string): Promise<Starters> {
+  static async open(options: SweepOptions, scratch: string, exchange: string): Promise<Starters> {
     if (!existsSync(options.cwd)) throw new InputError(`The working folder ${options.cwd} does not exist.`);
     const python = warmStartIn(options, options.command)?.python ?? findProgram("python3");
     if (!python) throw new SetupError("The sweep's supervisor needs python3, 3.9 or later, on PATH.");
     const cold = await startRunner(python, { cwd: options.cwd, env: environmentOf(options) });
+    const needed = FILES_OPEN_ANYWAY + FILES_OPEN_FOR_A_RUN;
+    if (cold.mostOpenFiles >= 0 && cold.mostOpenFiles < needed) {
+      await cold.close();
+      throw new SetupError(
+        `A process may have only ${cold.mostOpenFiles} files open here, and a sweep needs ${needed}. Raise the limit, as with \`ulimit -n 1024\`.`,
+      );
+    }
     return new Starters(
       options,
       cold,
       await findGpus(),
-      join(scratch, "libraries.json"),
+      join(exchange, "libraries.json"),
       new SaveReader(python, environmentOf(options)),
+      scratch,
     );
   }
 
@@ -44,17 +58,31 @@ export class Starters {
     return this.cold.traces && !this.options.sample;
   }
 
+  /** How many runs can have their files open at once. */
+  get mostAtOnce(): number {
+    const { mostOpenFiles } = this.cold;
+    return mostOpenFiles < 0 ? Infinity : Math.floor((mostOpenFiles - FILES_OPEN_ANYWAY) / FILES_OPEN_FOR_A_RUN);
+  }
+
   /** Begins to import the script's libraries. Says whether runs can then be forked from there. */
-  async warmUp(): Promise<boolean> {
+  async warmUp(medium: Medium): Promise<boolean> {
     const { command, cwd, cold, sagemaker } = this.options;
     const start = warmStartIn(this.options, command);
     // CUDA does not survive a fork, and libraries read SageMaker's variables as they are imported.
     if (!start || cold || sagemaker || this.gpus.length > 0 || process.platform !== "linux") return false;
     const [script = ""] = start.program;
     if (script !== "-m" && !existsSync(resolve(cwd, script))) return false;
+    const imports = await medium.forImports();
+    const deniesSockets = medium.network !== "real";
+    if (!imports || (deniesSockets && !this.cold.traces)) return false;
     // fsspec reads this as it is imported, and would keep the user's endpoint for every run.
-    const { FSSPEC_S3_ENDPOINT_URL: _, ...env } = environmentOf(this.options);
-    this.#warm ??= startRunner(start.python, { cwd, env, toWarm: toWarm(start) }).catch(() => undefined);
+    const { FSSPEC_S3_ENDPOINT_URL: _, ...inherited } = environmentOfRuns(this.options);
+    // Libraries make temporary folders as they are imported, and the runs must find those.
+    const TMPDIR = scratchFolder("imports", this.scratch);
+    const { view, mounts = [] } = imports.world;
+    const world = { ...imports.world, deniesSockets, mounts: view && [...mounts, { source: TMPDIR, target: TMPDIR }] };
+    const env = { ...inherited, ...imports.env, TMPDIR };
+    this.#warm ??= startRunner(start.python, { cwd, env, world, toWarm: toWarm(start) }).catch(() => undefined);
     return Boolean(await this.#warm);
   }
 
@@ -105,6 +133,15 @@ export function environmentOf({ env, sealed }: SweepOptions): NodeJS.ProcessEnv 
     ...env,
   };
   return sealed ? withoutAws(all) : all;
+}
+
+/** With no network, a proxy would only hide which host was wanted, and Hugging Face would retry before it used its cache. */
+export function environmentOfRuns(options: SweepOptions): NodeJS.ProcessEnv {
+  const all = environmentOf(options);
+  if (options.network === "all") return all;
+  const direct = Object.entries(all).filter(([name]) => !/^(https?|all|ftp|grpc)_proxy$/i.test(name));
+  const offline = ["HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE"].map((name) => [name, options.env[name] ?? "1"]);
+  return Object.fromEntries([...direct, ...offline]);
 }
 
 async function findGpus(): Promise<string[]> {

@@ -1,5 +1,5 @@
 import { pause } from "../../base/clock.ts";
-import type { HeldCall, RunControl } from "../../hosts/runner.ts";
+import type { HeldCall, RunControl, RunEnd } from "../../hosts/runner.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { Slot } from "../media/medium.ts";
 import type { RunLog } from "./run-log.ts";
@@ -25,7 +25,7 @@ export interface Watcher {
   onObject?(uri: string, verb: ObjectVerb, run: LiveRun): void;
   /** Called again and again while the run lasts. */
   onTick?(run: LiveRun): void | Promise<void>;
-  onEnd?(run: LiveRun): void;
+  onEnd?(run: LiveRun, end: RunEnd): void;
 }
 
 /** Returns the function that ends the ticks. A watcher's failure kills the run, and is thrown from there. */

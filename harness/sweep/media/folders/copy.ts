@@ -1,60 +1,93 @@
 import { constants, existsSync, lstatSync } from "node:fs";
 import { cp, mkdir, readlink, symlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
-import { hasCode } from "../../../base/errors.ts";
+import { hasCode, InputError } from "../../../base/errors.ts";
 import { ML_ROOT } from "../../../hosts/host.ts";
 import { removeFolder } from "../../../hosts/remove-folder.ts";
-import type { Guard } from "../../../hosts/runner.ts";
+import { shelfFor } from "../../../hosts/set-aside.ts";
+import type { Abilities, Guard } from "../../../hosts/world.ts";
 import { isUnder, type Listing, listFolder, stampOf } from "../listing.ts";
-import { isObject, type State } from "../state.ts";
+import { isElsewhere, isObject, type State } from "../state.ts";
 import { type CopyPlan, isTooling, namesIn, planCopy } from "./copy-plan.ts";
 import { type FolderSlot, type Folders, isNotTheProgramsOwn, type Layout, type Protection } from "./folders.ts";
+import { HomeMirror } from "./home-mirror.ts";
 
 /** Beside the copy, this many of the real folder's neighbours are linked, so that `../data` is found. */
 const MOST_NEIGHBOURS = 500;
 
 /** Without mounts: runs take turns in a copy of the working folder, in which only what is large is a link to the real thing. */
 export class CopiedFolders implements Folders {
-  readonly protection: Protection;
+  readonly protection: Extract<Protection, { by: "a copy" }>;
   readonly location: string;
   readonly workingFolder: string;
+  /** The copy lies under this as the real folder lies under `/`. */
+  readonly #top: string;
   readonly #plan: CopyPlan;
+  readonly #home?: HomeMirror;
   readonly #guard?: Guard;
   /** What each entry of the copy was like when it was made. */
   readonly #stamps = new Map<string, string | undefined>();
 
   private constructor(
     private readonly layout: Layout,
-    isGuarded: boolean,
+    private readonly abilities: Abilities,
+    realFolder?: string,
   ) {
-    const { scratch, root, workingFolder: real, usersFolder } = layout;
+    const { scratch, root, workingFolder: real, usersFolder, options } = layout;
     const fixed = usersFolder !== real ? usersFolder : undefined;
     // A replay has the recorded root, so that it also has the same working folder.
-    const home = root === ML_ROOT ? scratch : root;
-    this.workingFolder = join(home, "copy", real).replace(/\/$/, "");
+    const base = root === ML_ROOT ? scratch : root;
+    this.#top = join(base, "copy");
+    this.workingFolder = join(this.#top, real).replace(/\/$/, "");
     this.location = usersFolder ? join(this.workingFolder, relative(real, usersFolder)) : join(root, "checkpoints");
-    this.#plan = planCopy(real, [dirname(scratch), dirname(dirname(root)), ...(fixed ? [fixed] : [])]);
+    const leftOut = [dirname(scratch), dirname(dirname(root)), fixed, realFolder, realFolder && shelfFor(realFolder)];
+    this.#plan = planCopy(
+      real,
+      leftOut.filter((path) => path !== undefined),
+    );
     const shared = [...this.#plan].flatMap(([path, how]) =>
       how === "shared" && !isTooling(join(real, path)) ? path : [],
     );
-    this.protection = { by: "a copy", folder: real, shared, isGuarded };
-    const allowsNewFiles = usersFolder !== real;
-    this.#guard = isGuarded
-      ? { folder: real, except: dirname(home), hidden: fixed, allowsNewFiles, since: Date.now() / 1000 }
-      : undefined;
+    if (realFolder && isUnder(realFolder, real)) this.#plan.set(relative(real, realFolder), "shared");
+    const guards = !abilities.traces ? "none" : options.unprotected ? "the working folder" : "all";
+    this.protection = { by: "a copy", folder: real, shared, guards };
+    if (guards === "none") return;
+
+    this.#home = guards === "all" ? HomeMirror.of(options, join(base, "home")) : undefined;
+    const own = [scratch, root, ...(realFolder ? [realFolder] : [])];
+    this.#guard = {
+      isWritable: {
+        "/": guards !== "all",
+        [real]: false,
+        ...Object.fromEntries(own.map((folder) => [folder, true])),
+        // What a run left beside the copy would be found by the next.
+        [this.#top]: guards !== "all",
+        [this.workingFolder]: true,
+      },
+      kernelAllows: guards === "all" ? own : undefined,
+      hidden: fixed,
+      home: this.#home?.paths,
+    };
   }
 
-  static async open(layout: Layout, isGuarded: boolean): Promise<CopiedFolders> {
-    const folders = new CopiedFolders(layout, isGuarded);
+  /** `realFolder` is one of the user's that runs reach, and may change, from the copy too. */
+  static async open(layout: Layout, abilities: Abilities, realFolder?: string): Promise<CopiedFolders> {
+    const folders = new CopiedFolders(layout, abilities, realFolder);
     await mkdir(folders.workingFolder, { recursive: true });
-    await folders.#linkNeighbours();
+    await folders.#linkNeighbours(realFolder);
+    await folders.#home?.lay(realFolder);
     for (const path of folders.#plan.keys()) await folders.#copyIn(path);
     return folders;
   }
 
   async restore(state: State): Promise<FolderSlot> {
-    const { store, scratch, root, usersFolder, options } = this.layout;
+    const { store, scratch, root, usersFolder } = this.layout;
     const { location, workingFolder } = this;
+    const outside = [...state.keys()].find(isElsewhere);
+    if (outside)
+      throw new InputError(
+        `This state holds ${outside}, and without private mounts no file can be put there unseen. Replay it on a system that has them.`,
+      );
     const isWhole = location === workingFolder;
     // Only a root that the program cannot have otherwise is mounted.
     const ownRoot = isUnder(workingFolder, root) ? root : join(scratch, "root");
@@ -68,16 +101,23 @@ export class CopiedFolders implements Folders {
     await mkdir(join(ownRoot, "tmp"), { recursive: true });
     return {
       root: ownRoot,
-      guard: this.#guard,
-      mounts: ownRoot === root ? undefined : [{ kind: "bind", source: ownRoot, target: root }],
-      temporary: options.sagemaker ? undefined : join(root, "tmp"),
+      world: { guard: this.#guard, mounts: ownRoot === root ? undefined : [{ source: ownRoot, target: root }] },
+      env: { TMPDIR: join(root, "tmp"), ...this.#home?.env },
       listState: () => (isWhole ? this.#changes() : listFolder(stateFolder)),
       listOthers: () => new Map([...this.#changes()].filter(([path]) => !isUnder(join(workingFolder, path), location))),
       release: async () => {
-        for (const name of namesIn(ownRoot) ?? []) if (name !== "copy") await removeFolder(join(ownRoot, name));
+        const lasting = [this.#top, this.#home?.paths.mirror];
+        const entries = (namesIn(ownRoot) ?? []).map((name) => join(ownRoot, name));
+        for (const entry of entries) if (!lasting.includes(entry)) await removeFolder(entry);
         await this.#undoChanges();
+        await this.#home?.undoChanges();
       },
     };
+  }
+
+  async forImports() {
+    const kernelAllows = this.#guard?.kernelAllows;
+    return kernelAllows && !this.abilities.hasLandlock ? undefined : { world: { kernelAllows }, env: this.#home?.env };
   }
 
   async close(): Promise<[]> {
@@ -129,12 +169,13 @@ export class CopiedFolders implements Folders {
     return isUnder(target, real) ? join(this.workingFolder, relative(real, target)) : target;
   }
 
-  async #linkNeighbours(): Promise<void> {
-    let copy = this.workingFolder;
+  async #linkNeighbours(realFolder: string | undefined): Promise<void> {
     for (let real = this.layout.workingFolder; real !== "/"; real = dirname(real)) {
-      copy = dirname(copy);
-      for (const name of (namesIn(dirname(real)) ?? []).slice(0, MOST_NEIGHBOURS))
-        if (!existsSync(join(copy, name))) await symlink(join(dirname(real), name), join(copy, name));
+      const parent = dirname(real);
+      const neighbours = (namesIn(parent) ?? []).slice(0, MOST_NEIGHBOURS).map((name) => join(parent, name));
+      const wanted = realFolder && dirname(realFolder) === parent ? [realFolder] : [];
+      for (const path of new Set([...neighbours, ...wanted]))
+        if (!existsSync(join(this.#top, path))) await symlink(path, join(this.#top, path));
     }
   }
 }

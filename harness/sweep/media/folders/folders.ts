@@ -1,16 +1,43 @@
-import type { Guard, Mount, RunEnd } from "../../../hosts/runner.ts";
+import type { RunEnd } from "../../../hosts/runner.ts";
 import type { Kept } from "../../../hosts/set-aside.ts";
+import type { FileWorld, ImportWorld } from "../../../hosts/world.ts";
 import type { SweepOptions } from "../../../model/verify-options.ts";
-import type { Listing } from "../listing.ts";
+import { isUnder, type Listing } from "../listing.ts";
 import type { State } from "../state.ts";
 import type { StateStore } from "../state-store.ts";
 
-/** How far the user's folders are kept from a sweep's runs. */
+/** How the user's folders are kept from a sweep's runs. */
 export type Protection =
   | { by: "layers" }
-  /** `shared` are too large to copy. A tracer refuses changes to them, if `isGuarded`. */
-  | { by: "a copy"; folder: string; shared: string[]; isGuarded: boolean }
-  | { by: "setting aside"; folder: string; shelf: string; workingFolder: string };
+  | {
+      by: "a copy";
+      folder: string;
+      /** These are too large to copy. */
+      shared: string[];
+      /** Which real files a tracer refuses changes to. Anything less than all takes `--unprotected`. */
+      guards: "all" | "the working folder" | "none";
+      /** The real checkpoint folder is used, and its files wait on the shelf. */
+      setAside?: { folder: string; shelf: string };
+    };
+
+/** Folders outside the working one, and whether each holds saves. The deepest that holds a path decides. */
+export type SavedFolders = Readonly<Record<string, boolean>>;
+
+export function isSavedIn(folders: SavedFolders, path: string): boolean {
+  const [deepest = ""] = Object.keys(folders)
+    .filter((folder) => isUnder(path, folder))
+    .sort((a, b) => b.length - a.length);
+  return folders[deepest] ?? false;
+}
+
+/** The name of a run's temporary folder, where that lies among the user's own. */
+export const TEMPORARY_FOLDER = ".spotcheck-tmp";
+
+export interface Restoring {
+  /** Only a traced run may share its large files with others. */
+  mayShare?: boolean;
+  elsewhere?: SavedFolders;
+}
 
 /** The local half of a medium: one way to give each run its own files. */
 export interface Folders {
@@ -18,24 +45,26 @@ export interface Folders {
   /** The checkpoint folder and the working folder, as the program sees them. */
   readonly location: string;
   readonly workingFolder: string;
-  restore(state: State, mayShare?: boolean): Promise<FolderSlot>;
+  restore(state: State, how?: Restoring): Promise<FolderSlot>;
+  /** Nothing, if an interpreter with no supervisor cannot be kept from the user's files. */
+  forImports(): Promise<{ world: ImportWorld; env?: Record<string, string> } | undefined>;
   close(): Promise<Kept[]>;
 }
 
 export interface FolderSlot {
-  mounts?: Mount[];
-  guard?: Guard;
-  /** It must be told which files the run made. */
-  listsWhatItMade?: boolean;
-  /** Set if it shares large files with other runs: the folders that are the run's own, as it sees them. */
-  privateFolders?: string[];
+  world: FileWorld;
+  /** It shares large files with other runs. */
+  shares?: boolean;
   /** Where this process finds what the program sees at the medium's root. */
   root: string;
-  /** Where the program's temporary files should go, if not into the usual folder. */
-  temporary?: string;
+  /** Where the program's temporary files and its home are, if not in the usual places. */
+  env: { TMPDIR?: string; HOME?: string };
+  isSaved?: SavedFolders;
   listState(): Listing;
   /** What the run wrote under the working folder, its checkpoint aside. */
   listOthers(): Listing;
+  /** All that it left outside the working folder, where that could be part of its checkpoint. */
+  listElsewhere?(): Listing;
   release(end?: RunEnd): Promise<void>;
 }
 
@@ -44,6 +73,8 @@ export interface Layout {
   options: SweepOptions;
   store: StateStore;
   scratch: string;
+  /** The one real folder that runs write to: the probe's lines, and the list of their libraries. */
+  exchange: string;
   root: string;
   workingFolder: string;
   /** The checkpoint folder, if it is one of the user's. */

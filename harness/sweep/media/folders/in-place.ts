@@ -15,45 +15,49 @@ import {
   stagingFor,
 } from "../../../hosts/set-aside.ts";
 import { isUnder, type Listed, type Listing, listFolder } from "../listing.ts";
-import type { State } from "../state.ts";
-import type { FolderSlot, Folders, Layout, Protection } from "./folders.ts";
+import { EMPTY_STATE, type State } from "../state.ts";
+import { CopiedFolders } from "./copy.ts";
+import { namesIn } from "./copy-plan.ts";
+import type { FolderSlot, Folders, Layout } from "./folders.ts";
 
 /**
- * The last resort, for a program that must find its fixed folder at the real path on a system with no mounts. The
- * user's files wait beside it. Another process may write there meanwhile, so only what is known to be a run's is deleted.
+ * The last resort, for a program that must find its fixed folder at the real path on a system with no mounts. Files
+ * that the user has there wait beside it, which takes `--unprotected`. Another process may write there meanwhile, so
+ * only what is known to be a run's is deleted. Everything else is as in a copy.
  */
 export class InPlaceFolders implements Folders {
-  readonly protection: Protection;
+  readonly protection: CopiedFolders["protection"];
   readonly workingFolder: string;
   /** The digests of the files that were kept. A second file like one of them need not be. */
   readonly #keptContent = new Set<string>();
   #keptIn?: string;
-  #unlock?: () => void;
 
   private constructor(
     private readonly layout: Layout,
     readonly location: string,
+    private readonly copy: CopiedFolders,
+    private readonly unlock?: () => void,
   ) {
-    this.workingFolder = layout.workingFolder;
-    this.protection = {
-      by: "setting aside",
-      folder: location,
-      shelf: shelfFor(location),
-      workingFolder: this.workingFolder,
-    };
+    this.workingFolder = copy.workingFolder;
+    this.protection = { ...copy.protection, setAside: { folder: location, shelf: shelfFor(location) } };
   }
 
   static async open(layout: Layout, folder: string, runner: Runner): Promise<InPlaceFolders> {
-    const folders = new InPlaceFolders(layout, folder);
-    const shelf = shelfFor(folder);
+    if (namesIn(folder)?.length && !layout.options.unprotected && !existsSync(shelfFor(folder)))
+      throw new InputError(
+        `This system gives no private mounts, so the program can only be given the real ${folder}, which is not empty. Put {checkpoint_dir} in the command, or name a folder that is new. --unprotected moves the files aside until the sweep ends, and no other job may use the folder meanwhile.`,
+      );
+    let unlock: (() => void) | undefined;
     try {
       await mkdir(dirname(folder), { recursive: true });
       await makeShelf(folder, layout.scratch);
-      folders.#unlock = await runner.lock(shelf);
+      unlock = await runner.lock(shelfFor(folder));
       await setAside(folder);
-      return folders;
+      const copy = await CopiedFolders.open({ ...layout, usersFolder: undefined }, runner, folder);
+      return new InPlaceFolders(layout, folder, copy, unlock);
     } catch (error) {
-      await folders.close();
+      await putBackNoted(layout.scratch, true);
+      unlock?.();
       throw new InputError(await whyNotSetAside(error, folder, runner), { cause: error });
     }
   }
@@ -68,19 +72,22 @@ export class InPlaceFolders implements Folders {
       await this.#refuseIfShared(await moveToKept(location));
       throw error;
     });
+    const rest = await this.copy.restore(EMPTY_STATE);
     return {
-      root: this.layout.root,
-      listsWhatItMade: true,
+      ...rest,
       listState: () => listFolder(location),
-      // In the real folder, what this run wrote cannot be told from what the others did.
-      listOthers: () => new Map(),
-      release: (end) => this.#clear(restored, end),
+      release: (end) => this.#clear(restored, end).finally(rest.release),
     };
+  }
+
+  /** Landlock would hold the interpreter to a folder that each run makes anew. */
+  async forImports() {
+    return this.protection.guards === "all" ? undefined : { world: {} };
   }
 
   async close(): Promise<Kept[]> {
     const kept = await putBackNoted(this.layout.scratch, true);
-    this.#unlock?.();
+    this.unlock?.();
     return this.#keptIn ? [{ folder: this.location, at: dirname(this.#keptIn), are: "later" }, ...kept] : kept;
   }
 

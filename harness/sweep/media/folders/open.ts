@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { InputError } from "../../../base/errors.ts";
+import { InputError, SetupError } from "../../../base/errors.ts";
 import { ML_ROOT } from "../../../hosts/host.ts";
 import type { Runner } from "../../../hosts/runner.ts";
 import type { SweepOptions } from "../../../model/verify-options.ts";
@@ -30,12 +30,16 @@ export async function openFolders(
 
   const layered = await LayeredFolders.open(layout, runner);
   if (layered) return layered;
+  if (!runner.traces && !options.unprotected) throw cannotProtect("your real files");
   // Only a tracer can see to it that the program takes the copy of its folder, and not the real one.
   const mayCopyFixed = fixed && runner.traces && !needsRealFolder && isUnder(fixed, workingFolder);
-  return fixed && !mayCopyFixed
-    ? InPlaceFolders.open(layout, fixed, runner)
-    : CopiedFolders.open(layout, runner.traces);
+  return fixed && !mayCopyFixed ? InPlaceFolders.open(layout, fixed, runner) : CopiedFolders.open(layout, runner);
 }
+
+export const cannotProtect = (what: string): SetupError =>
+  new SetupError(
+    `This system cannot keep a run from ${what}: it gives no namespaces, and system calls cannot be traced. Sweep on Linux, where a default Docker container will do. To sweep here all the same, pass --unprotected.`,
+  );
 
 function fixedFolderOf({ checkpointDir, cwd }: SweepOptions, mustNotHold: string[]): string | undefined {
   if (!checkpointDir) return undefined;

@@ -1,0 +1,58 @@
+"""Answers the system calls that trap.py holds, until the program exits."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import os
+import select
+import struct
+
+from arguments import Call
+from confinement import Confinement
+from tracer import Tracer
+from trap import numbered_calls, watch_exit
+
+RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
+# The run cannot be followed past one of these, and it is not the program's fault.
+LIMITS = errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EDQUOT
+UNREADABLE = OSError, ValueError, OverflowError, struct.error
+
+
+def serve(listener: int, pid: int, confinement: Confinement, tracer: Tracer) -> None:
+    calls = numbered_calls()
+    exited = watch_exit(pid)
+    poller = select.poll()
+    for descriptor in listener, exited:
+        poller.register(descriptor, select.POLLIN)
+    while exited not in dict(poller.poll()):
+        notice = bytearray(80)
+        try:
+            fcntl.ioctl(listener, RECEIVE, notice)
+        except OSError:
+            # The caller has been killed. That can happen at any point of what follows, too.
+            continue
+        identity, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
+        refusal = _refusal_of(Call(listener, identity, thread, *calls[number], arguments), confinement, tracer)
+        answer = (0, CONTINUE) if refusal is None else (-refusal, 0)
+        with contextlib.suppress(OSError):
+            fcntl.ioctl(listener, SEND, struct.pack("QqiI", identity, 0, *answer))
+
+
+def _refusal_of(call: Call, confinement: Confinement, tracer: Tracer) -> int | None:
+    is_confined = False
+    try:
+        path = "" if call.subject is None else call.path(call.subject)
+        if (refusal := confinement.refusal_of(call, path)) is not None:
+            return refusal
+        is_confined = True
+        tracer.on_call(call, path)
+    except UNREADABLE as error:
+        if isinstance(error, OSError) and error.errno in LIMITS:
+            raise
+        # A process can make its memory unreadable. One that has just exited is as unreadable, and is gone.
+        own_files = f"/proc/{call.thread}/"
+        if isinstance(error, PermissionError) and str(error.filename).startswith(own_files):
+            tracer.was_denied |= os.path.exists(f"{own_files}task/{call.thread}/comm")
+    return None if is_confined else confinement.refusal_of_unreadable(call)
