@@ -134,6 +134,7 @@ const HEX = "0a1b2c3d4e".repeat(4);
 test("a file stays behind for its name or for what it holds, until it is named", async ({ packed, folder }) => {
   const files = {
     credentials: "",
+    "PROD.ENV": "",
     "dev_accessKeys (1).csv": "",
     "hf_token.txt": "",
     "secrets.yaml": "",

@@ -8,8 +8,8 @@ import { secretSpans } from "./in-text.ts";
 import { describes, isRandom, isSecretName, isSecretPair, isSecretWithin } from "./names.ts";
 import { secondPartOf } from "./spellings.ts";
 
-const DOTENV = /^\.env(rc|[.-].*)?$|\.env$/;
-const TEMPLATE = /(^|[.-])(example|sample|template|dist)(\.|$)/;
+const DOTENV = /^\.env(rc|[.-].*)?$|\.env$/i;
+const TEMPLATE = /(^|[.-])(example|sample|template|dist)(\.|$)/i;
 const DEEPEST_SHELL = 3;
 
 /** A text or a number in plain data that is a secret, or holds some. */
