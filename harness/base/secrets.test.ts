@@ -86,9 +86,9 @@ test("a known value is masked however it is spelled", () => {
 test.for(["token=", "token='", "a_key=", "://a:", "eyJ", "sk-", "-", " ", pem("BEGIN"), "A"])(
   "a megabyte of %j takes no quadratic time",
   (piece) => {
-    const started = performance.now();
+    const started = process.cpuUsage();
     mask(piece.repeat(2 ** 20 / piece.length), ["some-secret"]);
-    expect(performance.now() - started).toBeLessThan(10_000);
+    expect(process.cpuUsage(started).user / 1e6).toBeLessThan(10);
   },
 );
 
