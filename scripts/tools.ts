@@ -16,6 +16,7 @@ const PACKAGES = {
   jax: ["jax", "optax", "orbax-checkpoint", "keras", "h5py", "scipy"],
   linters: ["ruff", "mypy"],
   pytest: ["pytest", "boto3"],
+  "s3-clients": ["pyarrow", "boto3[crt]", "s3torchconnectorclient", "tensorstore"],
   "real-toolkit": ["sagemaker-training==5.1.*"],
 };
 

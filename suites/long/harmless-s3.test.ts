@@ -1,12 +1,14 @@
-import { symlink } from "node:fs/promises";
+import { readFile, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect } from "spotcheck/vitest";
-import { CHECKOUT } from "../../fixtures/checkout.ts";
+import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
 import { programOf } from "../../fixtures/misleading/program.ts";
+import { watchS3 } from "../../fixtures/s3-watcher.ts";
 import { SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
 import { test } from "../../fixtures/systems/test.ts";
 import { isThorough, sampleOf } from "../../fixtures/thorough.ts";
+import { toolPython } from "../../scripts/tools.ts";
 
 const twin = (kind: string, which: string, uri = "{checkpoint_uri}") => [
   "python",
@@ -15,6 +17,12 @@ const twin = (kind: string, which: string, uri = "{checkpoint_uri}") => [
   which,
   uri,
 ];
+
+const profileIn = (folder: string) => ({
+  AWS_PROFILE: "work",
+  AWS_CONFIG_FILE: join(folder, "config"),
+  AWS_SHARED_CREDENTIALS_FILE: join(folder, "credentials"),
+});
 
 test("a sound program that saves to {checkpoint_uri} passes, and each request is a crash point", async ({ verify }) => {
   const report = await verify({ command: twin("none", "sound"), sealed: true });
@@ -49,7 +57,7 @@ test.for(sampleOf(Object.keys(SYSTEMS).slice(0, 3) as System[]))(
     const source = programOf({
       before: `import boto3\ns3, at = boto3.client("s3"), lambda key: dict(Bucket="${bucket}", Key="${prefix.join("/")}/" + key)\nassert s3.get_object(**at("data/rate"))["Body"].read() == b"0.02"`,
       after:
-        's3.put_object(**at("data/rate"), Body=b"0.02", Metadata={"by": "sweep"}); s3.put_object(**at("model"), Body=b"new"); s3.delete_object(**at("run/step-01/old"))\nassert boto3.client("sts").get_caller_identity()["Account"]',
+        's3.put_object(**at("data/rate"), Body=b"0.02", Metadata={"by": "sweep"}); s3.put_object(**at("model"), Body=b"new"); s3.delete_object(**at("run/step-01/old"))',
     });
     const invocation = { cwd: await folder({ "train.py": source }), system, env: session.environment };
     const command = ["--", "python", "train.py", "{checkpoint_dir}", "sound"];
@@ -110,6 +118,153 @@ test("the JS SDK's copies and multipart uploads are crash points", async ({ veri
   expect(report.points.map(({ description }) => description).join()).toMatch(
     /completed multipart upload of .*the copy to /,
   );
+});
+
+/** Runs its arguments where only loopback is up, so that a client which is not steered reaches nothing. */
+const LOOPBACK_ONLY = `
+import fcntl, os, socket, struct, sys
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))
+os.execv(sys.argv[1], sys.argv[1:])`;
+
+/** For each client, how it writes `body` to `key`, and reads it back. */
+const CLIENTS = {
+  pyarrow_from_uri: `
+    system, path = pyarrow.fs.FileSystem.from_uri(f"s3://{bucket}/{key}")
+    with system.open_output_stream(path) as file: file.write(body)
+    return system.open_input_file(path).read()`,
+  s3torchconnector: `
+    client = MountpointS3Client(region="us-east-1", max_attempts=1)
+    file = client.put_object(bucket, key); file.write(body); file.close()
+    return b"".join(client.get_object(bucket, key))`,
+};
+
+const USES_EACH_CLIENT = `
+import io, sys
+import boto3, pyarrow.fs
+from s3torchconnectorclient._mountpoint_s3_client import MountpointS3Client
+bucket, prefix = sys.argv[1][5:].split("/")
+${Object.entries(CLIENTS)
+  .map(([name, body]) => `def ${name}(key, body):${body}\n`)
+  .join("")}
+s3 = boto3.client("s3")
+try: start = int(s3.get_object(Bucket=bucket, Key=prefix + "/step")["Body"].read())
+except s3.exceptions.NoSuchKey: start = 0
+for step in range(start + 1, 6):
+    print(f"step={step} loss={1 / step}")
+    if step == 2:
+        for client in ${Object.keys(CLIENTS)}: assert client(f"{prefix}/{client.__name__}", b"saved") == b"saved"
+    if step % 2 == 0: s3.put_object(Bucket=bucket, Key=prefix + "/step", Body=str(step))
+`;
+
+test.runIf(process.platform === "linux").for(sampleOf(["none", "all"]))(
+  "real clients write to the private S3, with --network %s",
+  async (network, { folder }) => {
+    const python = await toolPython("s3-clients");
+    const cwd = await folder({ "train.py": USES_EACH_CLIENT });
+    const sweep = [
+      "verify",
+      `--network=${network}`,
+      "--json=report.json",
+      "--",
+      python,
+      "train.py",
+      "{checkpoint_uri}",
+    ];
+    const env = { AWS_ACCESS_KEY_ID: "the-users", AWS_SECRET_ACCESS_KEY: "own-key", AWS_DEFAULT_REGION: "us-east-1" };
+    const { exitCode, all } = await execa(
+      "unshare",
+      ["--map-root-user", "--net", python, "-c", LOOPBACK_ONLY, process.execPath, SPOTCHECK, ...sweep],
+      // pyarrow spells a header as S3 takes it and as its model does not, so these calls are not recorded for that check.
+      { cwd, env: { ...env, NODE_OPTIONS: "" }, all: true, reject: false },
+    );
+    expect(exitCode, all).toBe(0);
+    const report = await readFile(join(cwd, "report.json"), "utf8");
+    for (const client of Object.keys(CLIENTS)) expect(report).toContain(`s3://spotcheck-sweep/checkpoints/${client} `);
+  },
+);
+
+test("tags and checksums go through a multipart copy, as the AWS CLI makes it, and outlast a kill", async ({
+  verify,
+  folder,
+}) => {
+  const cwd = await folder({
+    "train.py": `
+import sys, boto3
+bucket, prefix = sys.argv[1][5:].split("/")
+s3, at, start = boto3.client("s3"), lambda name: dict(Bucket=bucket, Key=f"{prefix}/{name}"), 0
+if s3.list_objects_v2(Bucket=bucket, Prefix=prefix + "/state")["KeyCount"]:
+    assert s3.head_object(**at("state"), ChecksumMode="ENABLED")["ChecksumSHA256"].endswith("-1")
+    start = int(s3.get_object_tagging(**at("state"))["TagSet"][0]["Value"])
+for step in range(start + 1, 6):
+    print(f"step={step} loss={1 / step}")
+    if step % 2: continue
+    s3.put_object(**at("partial"), Body=str(step), Tagging=f"step={step}")
+    [tag] = s3.get_object_tagging(**at("partial"))["TagSet"]
+    upload = s3.create_multipart_upload(**at("state"), Tagging="{Key}={Value}".format(**tag), ChecksumAlgorithm="SHA256")
+    upload = dict(at("state"), UploadId=upload["UploadId"])
+    part = s3.upload_part_copy(**upload, PartNumber=1, CopySource=at("partial"))["CopyPartResult"]
+    parts = [dict(PartNumber=1, ETag=part["ETag"], ChecksumSHA256=part["ChecksumSHA256"])]
+    s3.complete_multipart_upload(**upload, MultipartUpload=dict(Parts=parts))
+`,
+  });
+  expect(
+    await verify({ cwd, command: ["python", "train.py", "{checkpoint_uri}"], sealed: true }),
+  ).toSurviveEveryCrash();
+});
+
+test("a run needs no network for its keys or its region, and has no other service", async ({
+  verify,
+  session,
+  upload,
+  folder,
+}) => {
+  const [bucket, ...prefix] = (await upload(await folder({ rate: "0.02" }))).slice("s3://".length).split("/");
+  const { AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_ENDPOINT_URL = "", AWS_REGION } = session.environment;
+  const before = `
+import boto3
+for profile, region in (None, "${AWS_REGION}"), ("role", "eu-west-3"), ("single-sign-on", "eu-north-1"):
+    aws = boto3.Session(profile_name=profile)
+    assert (aws.region_name, aws.get_credentials().access_key) == (region, "SPOTCHECKPRIVATES3")
+    assert aws.client("s3").get_object(Bucket="${bucket}", Key="${prefix.join("/")}/rate")["Body"].read() == b"0.02"
+try: aws.client("sts").get_caller_identity(); sys.exit("STS answered")
+except Exception as error: assert "--network all" in str(error), error`;
+  const cwd = await folder({
+    "train.py": programOf({ before }),
+    credentials: `[work]\naws_access_key_id = ${AWS_ACCESS_KEY_ID}\naws_secret_access_key = ${AWS_SECRET_ACCESS_KEY}`,
+    config: [
+      `[profile work]\nregion = ${AWS_REGION}`,
+      "[profile role]\nregion = eu-west-3\nrole_arn = arn:aws:iam::123456789012:role/train\nsource_profile = work",
+      "[profile single-sign-on]\nregion = eu-north-1\nsso_session = firm\nsso_account_id = 1\nsso_role_name = train",
+    ].join("\n"),
+  });
+  const env = { ...profileIn(cwd), AWS_ENDPOINT_URL };
+  const command = ["python", "train.py", "{checkpoint_dir}", "sound"];
+  expect(await verify({ cwd, command, env })).toSurviveEveryCrash();
+});
+
+test("with --network all, other services answer where the user's profile says", async ({ verify, session, folder }) => {
+  const { AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_ENDPOINT_URL, AWS_REGION } = session.environment;
+  const asked: string[] = [];
+  const watched = await watchS3(session, (request) => {
+    asked.push(request);
+    return "pass";
+  });
+  const before = `
+import boto3
+assert os.environ["AWS_ENDPOINT_URL"] == os.environ["AWS_ENDPOINT_URL_S3"]
+assert boto3.client("sts").get_caller_identity()["Account"]
+assert boto3.client("sagemaker").list_training_jobs()["TrainingJobSummaries"] == []`;
+  const cwd = await folder({
+    "train.py": programOf({ before }),
+    credentials: `[work]\naws_access_key_id = ${AWS_ACCESS_KEY_ID}\naws_secret_access_key = ${AWS_SECRET_ACCESS_KEY}`,
+    config: [
+      `[profile work]\nregion = ${AWS_REGION}\nendpoint_url = ${AWS_ENDPOINT_URL}\nservices = own`,
+      `[services own]\nsts =\n  endpoint_url = ${watched.environment.AWS_ENDPOINT_URL_S3}`,
+    ].join("\n"),
+  });
+  const command = ["python", "train.py", "{checkpoint_dir}", "sound"];
+  expect(await verify({ cwd, command, env: profileIn(cwd), network: "all" })).toSurviveEveryCrash();
+  expect(new Set(asked)).toEqual(new Set(["POST /"]));
 });
 
 if (isThorough)

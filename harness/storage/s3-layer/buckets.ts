@@ -1,5 +1,5 @@
 import { markup } from "../../base/markup.ts";
-import { type Call, countIn, element, replyEmpty, replyXml } from "./call.ts";
+import { type Call, countIn, element, replyEmpty, replyXml, timeElement } from "./call.ts";
 import { mergedPage } from "./merged-listing.ts";
 import type { Overlay } from "./overlay.ts";
 
@@ -33,7 +33,7 @@ export async function listObjects(overlay: Overlay, call: Call): Promise<void> {
     if (!object) return [];
     return element("Contents", [
       keyElement("Key", name),
-      element("LastModified", object.modified?.toISOString()),
+      timeElement("LastModified", object.modified),
       element("ETag", object.etag),
       element("Size", object.size),
       element("StorageClass", object.storageClass ?? "STANDARD"),
@@ -78,7 +78,7 @@ export async function listBuckets(overlay: Overlay, call: Call): Promise<void> {
     .filter((name) => name.startsWith(call.query.get("prefix") ?? ""))
     .map((name) => {
       const created = upstream?.get(name) ?? new Date(0);
-      return element("Bucket", [element("Name", name), element("CreationDate", created.toISOString())]);
+      return element("Bucket", [element("Name", name), timeElement("CreationDate", created)]);
     });
   replyXml(call, "ListAllMyBucketsResult", [
     element("Owner", [element("ID", "spotcheck")]),

@@ -17,6 +17,8 @@ export interface Call extends Address {
   /** With those that a presigned URL carries in its query. */
   headers: Headers;
   isSigned: boolean;
+  /** It accepts the charges of a Requester Pays bucket. */
+  isPaying: boolean;
   /** Fires when the program has hung up. */
   signal: AbortSignal;
 }
@@ -43,9 +45,10 @@ export function parseCall(target: string, request: IncomingMessage, response: Se
   const pairs = [...inQuery, ...Object.entries(request.headers)];
   const headers: Headers = Object.fromEntries(pairs.map(([name, value]) => [name.toLowerCase(), String(value)]));
   const isSigned = Boolean(headers.authorization || headers["x-amz-signature"] || query.has("Signature"));
+  const isPaying = headers["x-amz-request-payer"] === "requester";
   const hangUp = new AbortController();
   response.once("close", () => response.writableFinished || hangUp.abort());
-  return { request, response, bucket, key, query, headers, isSigned, signal: hangUp.signal };
+  return { request, response, bucket, key, query, headers, isSigned, isPaying, signal: hangUp.signal };
 }
 
 export function countIn({ query }: Call, name: string, otherwise: number): number {
@@ -71,6 +74,11 @@ export function sendXml(response: ServerResponse, status: number, document: Mark
 /** An XML element, or nothing if it has no value. */
 export function element(name: string, value: string | number | Markup[] | undefined): Markup {
   return value === undefined ? markup`` : markup`<${name}>${value}</${name}>`;
+}
+
+/** S3 keeps whole seconds, so two objects of one second cannot be put in order by their times. */
+export function timeElement(name: string, time: Date | undefined): Markup {
+  return element(name, time && new Date(Math.floor(time.getTime() / 1000) * 1000).toISOString());
 }
 
 export function replyXml({ response }: Call, root: string, children: Markup[]): void {

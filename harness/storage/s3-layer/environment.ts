@@ -1,13 +1,19 @@
 import { devNull } from "node:os";
 
-/** Clients refuse to send a request without keys. These open nothing. */
-export const MADE_UP_KEY = "SPOTCHECKPRIVATES3";
-
 const GIVES_ACCESS =
   /^(AWS_(ACCESS_KEY(_ID)?|SECRET_(ACCESS_)?KEY|(SESSION_|SECURITY_)?TOKEN|BEARER_TOKEN_.*|CREDENTIAL_.*|ACCOUNT_ID|(DEFAULT_)?PROFILE|ROLE_.*|WEB_IDENTITY_.*|CONTAINER_.*)|FSSPEC_S3(_(KEY|SECRET|TOKEN|PROFILE))?)$/;
 
-/** Each of these would lead some client past the layer, but only where the user has set it. */
-const OVERRIDES = ["AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_S3_ENDPOINT_URL", "MLFLOW_S3_ENDPOINT_URL", "S3_ENDPOINT"];
+/** Each is the one that some client reads. docs/private-s3.md says which. */
+const ENDPOINT_VARIABLES = [
+  "AWS_ENDPOINT_URL_S3",
+  "AWS_ENDPOINT_URL",
+  "AWS_ENDPOINT",
+  "AWS_S3_ENDPOINT_URL",
+  "S3_ENDPOINT_URL",
+  "S3_ENDPOINT",
+  "FSSPEC_S3_ENDPOINT_URL",
+  "MLFLOW_S3_ENDPOINT_URL",
+];
 
 /** An environment from which no AWS client finds credentials. */
 export function withoutAws(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
@@ -26,32 +32,14 @@ function withLoopback(exempt = ""): string {
   return [...new Set([...exempt.split(","), "127.0.0.1"])].filter(Boolean).join(",");
 }
 
-/**
- * What to add to a run's environment, so that its S3 clients use the layer.
- * A run `isAlone` if it is sealed, or if there are no credentials.
- */
-export function layerVariables(
-  endpoint: string,
-  env: NodeJS.ProcessEnv,
-  { isAlone }: { isAlone: boolean },
-): Record<string, string> {
-  const region = env.AWS_REGION || env.AWS_DEFAULT_REGION || "us-east-1";
+/** What to add to a run's environment, so that its S3 clients use the layer. */
+export function layerVariables(endpoint: string, env: NodeJS.ProcessEnv): Record<string, string> {
   return {
-    AWS_ENDPOINT_URL_S3: endpoint,
-    S3_ENDPOINT_URL: endpoint,
-    FSSPEC_S3_ENDPOINT_URL: endpoint,
-    ...Object.fromEntries(OVERRIDES.filter((name) => env[name]).map((name) => [name, endpoint])),
+    ...Object.fromEntries(ENDPOINT_VARIABLES.map((name) => [name, endpoint])),
     AWS_IGNORE_CONFIGURED_ENDPOINT_URLS: "false",
     // Rust's object_store, under Polars and others, refuses plain HTTP without it.
     AWS_ALLOW_HTTP: "true",
     no_proxy: withLoopback(env.no_proxy ?? env.NO_PROXY),
     NO_PROXY: withLoopback(env.NO_PROXY ?? env.no_proxy),
-    ...(isAlone && {
-      AWS_ENDPOINT_URL: endpoint,
-      AWS_ACCESS_KEY_ID: MADE_UP_KEY,
-      AWS_SECRET_ACCESS_KEY: "made-up-by-spotcheck",
-      AWS_REGION: region,
-      AWS_DEFAULT_REGION: env.AWS_DEFAULT_REGION || region,
-    }),
   };
 }

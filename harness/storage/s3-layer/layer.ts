@@ -5,7 +5,7 @@ import { messageOf } from "../../base/errors.ts";
 import { parseCall, replyError } from "./call.ts";
 import { doorByProcess, doorByToken } from "./door.ts";
 import { perform } from "./operations.ts";
-import { isForOtherService, passOn } from "./other-services.ts";
+import { isForOtherService, type OtherServices, passOn } from "./other-services.ts";
 import { type LayerObject, Overlay, type OverlayOptions } from "./overlay.ts";
 import { S3Error } from "./s3-error.ts";
 
@@ -14,6 +14,8 @@ export type { LayerObject, ObjectVerb } from "./overlay.ts";
 export interface S3LayerOptions extends OverlayOptions {
   /** The pids of the run, who alone may use the gateway. */
   processes(): number[];
+  /** Without them, calls to any service but S3 are refused. */
+  otherServices?: OtherServices;
 }
 
 export interface S3Layer {
@@ -43,7 +45,7 @@ export async function openS3Layer(options: S3LayerOptions): Promise<S3Layer> {
         "This S3 belongs to one run of spotcheck, and answers only its processes.",
       );
     const call = parseCall(target, request, response);
-    if (isForOtherService(call)) await passOn(call, target, options.upstream?.sharedEndpoint);
+    if (isForOtherService(call)) await passOn(call, target, options.otherServices);
     else await perform(overlay, call);
   }
 

@@ -3,7 +3,8 @@ import { type Call, replyEmpty } from "./call.ts";
 import { abortUpload, completeUpload, copyPart, createUpload, listParts, uploadPart } from "./multipart.ts";
 import type { Overlay } from "./overlay.ts";
 import { getObject } from "./reads.ts";
-import { notImplemented } from "./s3-error.ts";
+import { notImplemented, refuseDirectoryBucket } from "./s3-error.ts";
+import { deleteTags, getTags, putTags } from "./tagging.ts";
 import { copyObject, deleteObject, deleteObjects, putObject } from "./writes.ts";
 
 type Operation = (overlay: Overlay, call: Call) => void | Promise<void>;
@@ -31,19 +32,19 @@ const OPERATIONS: Readonly<Record<string, Operation>> = {
   "POST Object?uploadId": completeUpload,
   "DELETE Object?uploadId": abortUpload,
   "GET Object?uploadId": listParts,
+  "GET Object?tagging": getTags,
+  "PUT Object?tagging": putTags,
+  "DELETE Object?tagging": deleteTags,
   "PUT Bucket?acl": doNothing,
   "PUT Bucket?tagging": doNothing,
   "DELETE Bucket?tagging": doNothing,
   "PUT Object?acl": doNothing,
-  "PUT Object?tagging": doNothing,
-  "DELETE Object?tagging": doNothing,
 };
 
 /** The operations whose names do not follow from their method and path. */
 const IRREGULAR_NAMES: Readonly<Record<string, string>> = {
   "GET Bucket?uploads": "ListMultipartUploads",
   "GET Bucket?versions": "ListObjectVersions",
-  "GET Bucket?session": "CreateSession",
   "POST Object?restore": "RestoreObject",
   "POST Object?select": "SelectObjectContent",
   "PUT Object?renameObject": "RenameObject",
@@ -57,6 +58,7 @@ const ARGUMENT =
 const capitalized = (word: string): string => word.charAt(0).toUpperCase() + word.slice(1);
 
 export async function perform(overlay: Overlay, call: Call): Promise<void> {
+  refuseDirectoryBucket(call.bucket);
   const method = call.request.method ?? "";
   const subject = call.bucket ? (call.key ? "Object" : "Bucket") : "Service";
   const selector = [...call.query.keys()].find((name) => !ARGUMENT.test(name));

@@ -1,11 +1,23 @@
 import { request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { isIP } from "node:net";
+import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "../../base/errors.ts";
 import { markup } from "../../base/markup.ts";
-import { type Call, element, sendXml } from "./call.ts";
-import { MADE_UP_KEY } from "./environment.ts";
+import { type Call, element, type Headers, pickHeaders, sendXml } from "./call.ts";
+import { awsEndpointOf } from "./service-endpoints.ts";
+import type { CredentialSource } from "./upstream-settings.ts";
+
+/** How to reach the services other than S3, whose calls `AWS_ENDPOINT_URL` also leads to the layer. */
+export interface OtherServices {
+  /** The user's one endpoint for them all. Without it they are AWS's own. */
+  shared?: string;
+  region: string;
+  credentials: CredentialSource;
+}
+
+const FORM = "application/x-www-form-urlencoded";
 
 /** The `key/date/region/service/aws4_request` of each signature, in the header and in the query. */
 function scopesOf({ headers, query }: Call): string[][] {
@@ -19,6 +31,7 @@ export function isForOtherService(call: Call): boolean {
   if (query.has("AWSAccessKeyId") || headers.authorization?.startsWith("AWS ")) return false;
   const services = scopesOf(call).map((scope) => scope.at(-2) ?? "");
   if (services.length > 0) return services.every((service) => !/^(s3|s3-.*|s3express|)$/i.test(service));
+  if ("x-amz-sso_bearer_token" in headers) return true;
   // Calls such as AssumeRoleWithWebIdentity are unsigned. They name no bucket, by path or by host.
   const namesNoBucket = !call.bucket && !call.key && headers.host === `127.0.0.1:${request.socket.localPort}`;
   const isRpc = /^application\/(x-www-form-urlencoded|x-amz-json)/.test(headers["content-type"] ?? "");
@@ -27,7 +40,7 @@ export function isForOtherService(call: Call): boolean {
 
 /** Answers in the caller's own protocol, or its client would not show the message. */
 function refuse({ headers, response }: Call, message: string): void {
-  if (headers["content-type"]?.startsWith("application/x-www-form-urlencoded")) {
+  if (headers["content-type"]?.startsWith(FORM)) {
     const error = element("Error", [element("Code", "AccessDenied"), element("Message", message)]);
     sendXml(response, 403, markup`<ErrorResponse>${error}</ErrorResponse>`);
     return;
@@ -36,32 +49,70 @@ function refuse({ headers, response }: Call, message: string): void {
   response.end(JSON.stringify({ __type: "AccessDeniedException", message }));
 }
 
-/** Passes the call on as it came. Its signature covers the Host header, so that stays too. */
-export async function passOn(call: Call, target: string, endpoint: string | undefined): Promise<void> {
+/** A signature covers the host, so one that was made for the layer is made anew. That takes the same key. */
+async function headersFor(call: Call, url: URL, body: Buffer, others: OtherServices): Promise<Headers> {
+  const given = pickHeaders(call.request.headers as Headers, /^(?!(connection|expect|transfer-encoding)$)/);
+  const [key, , region = "", service = ""] = scopesOf(call)[0] ?? [];
+  if (!key) return { ...given, host: url.host };
+  const credentials = await others.credentials().catch(() => undefined);
+  if (credentials?.accessKeyId !== key || !given.authorization?.startsWith("AWS4-HMAC-SHA256 ")) return given;
+  const [{ SignatureV4 }, { Hash }] = await Promise.all([import("@smithy/signature-v4"), import("@smithy/hash-node")]);
+  const signer = new SignatureV4({
+    region,
+    service,
+    credentials,
+    sha256: Hash.bind(null, "sha256"),
+    applyChecksum: false,
+  });
+  const signed = await signer.sign({
+    method: call.request.method ?? "",
+    protocol: url.protocol,
+    hostname: url.hostname,
+    path: url.pathname,
+    query: Object.fromEntries([...call.query.keys()].map((name) => [name, call.query.getAll(name)])),
+    headers: { ...given, host: url.host },
+    body,
+  });
+  return signed.headers;
+}
+
+function endpointFor(call: Call, target: string, { shared, region: usual }: OtherServices): string {
+  if (shared) return shared;
+  const isForm = call.headers["content-type"]?.startsWith(FORM);
+  // Of the services that take forms, only STS takes them unsigned.
+  const [, , region = usual, service = isForm ? "sts" : ""] = scopesOf(call)[0] ?? [];
+  if (![region, service].every((name) => /^[a-z0-9-]+$/.test(name))) throw new Error("it does not say whose it is");
+  return awsEndpointOf(service, region, target);
+}
+
+/** Without `others`, the call is refused. */
+export async function passOn(call: Call, target: string, others: OtherServices | undefined): Promise<void> {
   const { request, response, signal } = call;
-  const [scope] = scopesOf(call);
-  const service = scope?.at(-2) ?? "another AWS service";
-  if (!endpoint || scope?.[0] === MADE_UP_KEY)
+  const service = scopesOf(call)[0]?.at(-2) ?? "another AWS service";
+  const body = await buffer(request);
+  if (!others)
     return refuse(
       call,
-      `spotcheck refused a call to ${service}: a run that is --sealed, or has no AWS credentials, has a private S3 and no other AWS service.`,
+      `spotcheck refused a call to ${service}: a run has a private S3 and no other AWS service. To reach those, sweep with --network all, with your AWS credentials and without --sealed.`,
     );
   let reply: IncomingMessage;
   try {
-    const url = new URL(endpoint);
+    const url = new URL(endpointFor(call, target, others).replace(/\/?$/, "/") + target.slice(1));
     const options = {
       method: request.method,
-      path: url.pathname.replace(/\/$/, "") + target,
-      headers: request.headers,
+      headers: await headersFor(call, url, body, others),
       // The certificate would otherwise be checked against the Host header.
       servername: isIP(url.hostname.replace(/^\[|\]$/g, "")) ? "" : url.hostname,
       agent: false,
       signal,
     };
     const send = url.protocol === "https:" ? httpsRequest : httpRequest;
-    reply = await new Promise((resolve, reject) => request.pipe(send(url, options, resolve).on("error", reject)));
+    reply = await new Promise((resolve, reject) => send(url, options, resolve).on("error", reject).end(body));
   } catch (error) {
-    return refuse(call, `spotcheck could not pass a call to ${service} on to AWS_ENDPOINT_URL: ${messageOf(error)}`);
+    return refuse(
+      call,
+      `spotcheck could not pass on a call to ${service}: ${messageOf(error)}. Set AWS_ENDPOINT_URL_<SERVICE> to that service's endpoint, and its calls go there directly.`,
+    );
   }
   await pipeline(reply, response.writeHead(reply.statusCode ?? 502, reply.rawHeaders));
 }

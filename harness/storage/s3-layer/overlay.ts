@@ -1,11 +1,12 @@
 import { hasCode } from "../../base/errors.ts";
 import { type Address, type Headers, uriOf } from "./call.ts";
+import type { Algorithm, Checksum } from "./checksums.ts";
 import type { Upstream } from "./upstream.ts";
 
 export interface LayerObject {
   /** Holds the body, and is never changed in place. Its mtime is the object's `LastModified`. */
   file: string;
-  /** `etag`, `content-type`, `x-amz-meta-*` and the like. */
+  /** `etag`, `content-type`, `x-amz-meta-*`, the checksum, the tags and the like. */
   headers: Record<string, string>;
 }
 
@@ -24,11 +25,22 @@ export interface OverlayOptions {
   onChange?(uri: string, verb: ObjectVerb): void;
 }
 
+export interface Part {
+  file: string;
+  size: number;
+  etag: string;
+  modified: Date;
+  checksum?: Checksum;
+}
+
 /** A multipart upload in progress. It is no object yet, and dies with the run. */
 export interface Upload {
   uri: string;
   headers: Headers;
-  parts: Map<number, { file: string; size: number; etag: string; modified: Date }>;
+  algorithm?: Algorithm;
+  /** Whether the object's checksum is made of its parts' checksums, rather than of its bytes. */
+  isComposite: boolean;
+  parts: Map<number, Part>;
 }
 
 /** What one run has changed and read, and where the rest comes from. */

@@ -5,9 +5,18 @@ import { pipeline } from "node:stream/promises";
 import parseRange from "range-parser";
 import { unquoted } from "./bodies.ts";
 import { type Call, type Headers, parseTarget, uriOf } from "./call.ts";
+import { withoutChecksum } from "./checksums.ts";
 import type { LayerObject, Overlay } from "./overlay.ts";
-import { invalidArgument, noSuchKey, notImplemented, preconditionFailed, S3Error } from "./s3-error.ts";
-import type { ObjectRead, ObjectReply } from "./upstream.ts";
+import {
+  invalidArgument,
+  noSuchKey,
+  notImplemented,
+  preconditionFailed,
+  refuseDirectoryBucket,
+  S3Error,
+} from "./s3-error.ts";
+import { type Tags, tagsIn, withTagCount } from "./tag-set.ts";
+import type { ObjectRead, ObjectReply, ObjectVersion } from "./upstream.ts";
 
 export function matchesEtag(condition: string, etag = ""): boolean {
   return condition.split(",").some((wanted) => wanted.trim() === "*" || unquoted(wanted) === unquoted(etag));
@@ -42,8 +51,11 @@ async function openLocal(object: LayerObject, { conditions, wantsBody }: ObjectR
   const { size, mtime } = await stat(object.file);
   checkConditions(conditions, object.headers.etag, mtime.toUTCString());
   const range = rangeOf(conditions.range, size);
+  const isWhole = !range || (range.start === 0 && range.end === size - 1);
+  // The C++ SDK, under pyarrow, sends it in lower case.
+  const hasChecksum = isWhole && conditions["x-amz-checksum-mode"]?.toUpperCase() === "ENABLED";
   const headers = {
-    ...object.headers,
+    ...withTagCount(hasChecksum ? object.headers : withoutChecksum(object.headers)),
     "accept-ranges": "bytes",
     "last-modified": mtime.toUTCString(),
     "content-length": String(range ? range.end - range.start + 1 : size),
@@ -52,11 +64,23 @@ async function openLocal(object: LayerObject, { conditions, wantsBody }: ObjectR
   return { status: range ? 206 : 200, headers, body: wantsBody ? createReadStream(object.file, range) : undefined };
 }
 
+function ownObject(overlay: Overlay, wanted: ObjectVersion): LayerObject | undefined {
+  // The layer has no versions, so one that is named is upstream's.
+  const own = wanted.versionId && wanted.versionId !== "null" ? undefined : overlay.objects.get(uriOf(wanted));
+  if (own === "deleted") throw noSuchKey();
+  return own;
+}
+
+export async function tagsOf(overlay: Overlay, wanted: ObjectVersion): Promise<Tags> {
+  const own = ownObject(overlay, wanted);
+  const tags = own ? tagsIn(own.headers) : await overlay.askUpstream(wanted.bucket, (from) => from.tags(wanted));
+  if (!tags) throw noSuchKey();
+  return tags;
+}
+
 export async function openObject(overlay: Overlay, read: ObjectRead): Promise<ObjectReply> {
   const uri = uriOf(read);
-  // The layer has no versions, so one that is named is upstream's.
-  const own = read.versionId && read.versionId !== "null" ? undefined : overlay.objects.get(uri);
-  if (own === "deleted") throw noSuchKey();
+  const own = ownObject(overlay, read);
   const reply = await (own ? openLocal(own, read) : overlay.askUpstream(read.bucket, (from) => from.object(read)));
   if (!reply) throw noSuchKey();
   if (read.wantsBody) overlay.read.add(uri);
@@ -64,14 +88,23 @@ export async function openObject(overlay: Overlay, read: ObjectRead): Promise<Ob
   return reply;
 }
 
-export async function openCopySource(overlay: Overlay, call: Call): Promise<{ headers: Headers; body: Readable }> {
+export function copySourceOf(call: Call): ObjectVersion {
   const { bucket, key, query } = parseTarget(call.headers["x-amz-copy-source"] ?? "");
   if (!bucket || !key) throw invalidArgument("The copy source must name a bucket and a key.");
+  refuseDirectoryBucket(bucket);
+  return { ...call, bucket, key, versionId: query.get("versionId") };
+}
+
+export async function openCopySource(overlay: Overlay, call: Call): Promise<{ headers: Headers; body: Readable }> {
   const ofSource = Object.entries(call.headers).filter(([name]) => name.startsWith("x-amz-copy-source-"));
   const conditions = Object.fromEntries(
     ofSource.map(([name, value]) => [name.replace("x-amz-copy-source-", ""), value]),
   );
-  const read = { ...call, bucket, key, conditions, versionId: query.get("versionId"), wantsBody: true };
+  const read = {
+    ...copySourceOf(call),
+    conditions: { ...conditions, "x-amz-checksum-mode": "ENABLED" },
+    wantsBody: true,
+  };
   const { headers, body } = await openObject(overlay, read).catch((error) => {
     throw error instanceof S3Error && error.status === 304 ? preconditionFailed() : error;
   });

@@ -12,19 +12,29 @@ function sharedFiles(env: NodeJS.ProcessEnv) {
   };
 }
 
-/** Where the program's S3 calls would have gone. The SDK would look in `process.env`, which may differ. */
-export async function locationIn(env: NodeJS.ProcessEnv): Promise<{ region: string; endpoint?: string }> {
+/** The user's profiles, the name of the one in use, and every section of the config file, as `services.NAME` and so on. */
+export async function profilesIn(env: NodeJS.ProcessEnv) {
   const { loadSharedConfigFiles } = await import("@smithy/core/config");
   const files = sharedFiles(env);
-  const { configFile } = await loadSharedConfigFiles(files);
-  const profile = configFile[files.profile ?? "default"] ?? {};
+  const { configFile, credentialsFile } = await loadSharedConfigFiles(files);
+  const names = Object.keys({ ...configFile, ...credentialsFile }).filter(
+    (name) => !/^(services|sso-session)\./.test(name),
+  );
+  const profiles = Object.fromEntries(names.map((name) => [name, { ...configFile[name], ...credentialsFile[name] }]));
+  return { profiles, chosen: files.profile ?? "default", sections: configFile };
+}
+
+/** Where the program's S3 calls would have gone. The SDK would look in `process.env`, which may differ. */
+export async function locationIn(env: NodeJS.ProcessEnv): Promise<{ region: string; endpoint?: string }> {
+  const { profiles, chosen, sections } = await profilesIn(env);
+  const profile = profiles[chosen] ?? {};
   const ignore = env.AWS_IGNORE_CONFIGURED_ENDPOINT_URLS ?? profile.ignore_configured_endpoint_urls;
   const unlessIgnored = (endpoint: string | undefined) => (ignore?.toLowerCase() === "true" ? undefined : endpoint);
   const endpoint =
     unlessIgnored(env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL) ||
     env.S3_ENDPOINT_URL ||
     env.FSSPEC_S3_ENDPOINT_URL ||
-    unlessIgnored(configFile[`services.${profile.services}`]?.["s3.endpoint_url"] || profile.endpoint_url);
+    unlessIgnored(sections[`services.${profile.services}`]?.["s3.endpoint_url"] || profile.endpoint_url);
   const region = env.AWS_REGION || env.AWS_DEFAULT_REGION || profile.region || "us-east-1";
   return { region, endpoint: endpoint || undefined };
 }

@@ -3,18 +3,23 @@ import type * as Sdk from "@aws-sdk/client-s3";
 import { hasCode, messageOf, metadataOf } from "../../base/errors.ts";
 import { type Address, type Headers, inS3Order, pickHeaders } from "./call.ts";
 import { failedDependency, noSuchKey, S3Error } from "./s3-error.ts";
+import type { Tags } from "./tag-set.ts";
 import { type CredentialSource, credentialsIn, locationIn } from "./upstream-settings.ts";
 
 export interface Asker {
   /** What the program sent unsigned goes upstream unsigned. */
   isSigned: boolean;
+  isPaying: boolean;
   signal: AbortSignal;
 }
 
-export interface ObjectRead extends Address, Asker {
+export interface ObjectVersion extends Address, Asker {
+  versionId?: string | null;
+}
+
+export interface ObjectRead extends ObjectVersion {
   /** `range`, `if-match` and the like. Other headers are passed over. */
   conditions: Headers;
-  versionId?: string | null;
   wantsBody: boolean;
 }
 
@@ -38,7 +43,9 @@ export interface Listed {
 }
 
 const OF_THE_OBJECT =
-  /^(content-.*|etag|last-modified|accept-ranges|cache-control|expires|x-amz-(meta-.*|version-id|storage-class))$/;
+  /^(content-.*|etag|last-modified|accept-ranges|cache-control|expires|x-amz-(meta-.*|version-id|storage-class|checksum-.*|tagging-count|request-charged))$/;
+/** The failures that credentials would not have changed. */
+const ABOUT_THE_OBJECT = [304, 404, 412, 416];
 const REMEDY = "If the program needs nothing from your S3, use --sealed.";
 
 const dateIn = (header = ""): Date | undefined => (Number.isNaN(Date.parse(header)) ? undefined : new Date(header));
@@ -51,19 +58,19 @@ function asS3Error(error: unknown): S3Error {
 
 /** The user's own S3, which can only be read. The SDK is loaded by the first read. */
 export class Upstream {
-  /** Where calls to other AWS services go, if the user named one endpoint for all. */
-  readonly sharedEndpoint: string | undefined;
   readonly #env: NodeJS.ProcessEnv;
-  readonly #clients = new Map<"signed" | "unsigned", Promise<Sdk.S3Client>>();
+  readonly #clients = new Map<string, Promise<Sdk.S3Client>>();
   #credentials?: Promise<CredentialSource>;
+  /** Once the search has failed: it may have waited for a metadata service that is not there. */
+  #lack?: S3Error;
+  #hadCredentials = false;
 
   constructor(env: NodeJS.ProcessEnv) {
     this.#env = { ...env };
-    this.sharedEndpoint = env.AWS_ENDPOINT_URL || undefined;
   }
 
   hasCredentials(): Promise<boolean> {
-    return this.#findCredentials().then(
+    return this.credentials().then(
       () => true,
       () => false,
     );
@@ -85,14 +92,20 @@ export class Upstream {
       IfNoneMatch: conditions["if-none-match"],
       IfModifiedSince: dateIn(conditions["if-modified-since"]),
       IfUnmodifiedSince: dateIn(conditions["if-unmodified-since"]),
-      RequestPayer: conditions["x-amz-request-payer"] ? ("requester" as const) : undefined,
     };
     return this.#ask(read, async (client, sdk, options) => {
       let reply: ObjectReply = { status: 200, headers: {} };
       // The SDK takes the headers apart, and the program wants them as they came.
       const keepHeaders =
-        <Args, Result extends { response: unknown }>(next: (args: Args) => Promise<Result>) =>
+        <Args extends { request: unknown }, Result extends { response: unknown }>(
+          next: (args: Args) => Promise<Result>,
+        ) =>
         async (args: Args) => {
+          // Asked for in the input, the SDK would compute the checksum too, slowly. The program does that.
+          Object.assign(
+            (args.request as { headers: Headers }).headers,
+            pickHeaders(conditions, /^x-amz-checksum-mode$/),
+          );
           const result = await next(args);
           const { statusCode, headers } = result.response as { statusCode: number; headers: Headers };
           reply = { status: statusCode, headers: pickHeaders(headers, OF_THE_OBJECT) };
@@ -110,6 +123,14 @@ export class Upstream {
       return reply;
     }).catch((error) => {
       throw hasCode(error, "NotFound") ? noSuchKey() : error;
+    });
+  }
+
+  tags(wanted: ObjectVersion): Promise<Tags> {
+    const input = { Bucket: wanted.bucket, Key: wanted.key, VersionId: wanted.versionId ?? undefined };
+    return this.#ask(wanted, async (client, sdk, options) => {
+      const { TagSet = [] } = await client.send(new sdk.GetObjectTaggingCommand(input), options);
+      return TagSet.map(({ Key = "", Value = "" }) => [Key, Value]);
     });
   }
 
@@ -156,37 +177,51 @@ export class Upstream {
     });
   }
 
-  async #findCredentials(): ReturnType<CredentialSource> {
+  async credentials(): ReturnType<CredentialSource> {
     this.#credentials ??= credentialsIn(this.#env);
     return (await this.#credentials)();
   }
 
-  async #ask<Answer>(
-    { isSigned, signal }: Asker,
-    send: (client: Sdk.S3Client, sdk: typeof Sdk, options: { abortSignal: AbortSignal }) => Promise<Answer>,
-  ): Promise<Answer> {
-    if (isSigned)
-      await this.#findCredentials().catch((error) => {
-        const message = `spotcheck has no AWS credentials to read your S3 with: ${messageOf(error)}. ${REMEDY}`;
-        throw failedDependency("UpstreamCredentialsMissing", message);
-      });
-    const kind = isSigned ? "signed" : "unsigned";
-    const client = this.#clients.get(kind) ?? this.#connect(isSigned);
-    this.#clients.set(kind, client);
+  /** Why a signed request cannot be made, if it cannot. */
+  async #whyUnsigned(): Promise<S3Error | undefined> {
+    if (this.#lack) return this.#lack;
     try {
-      return await send(await client, await import("@aws-sdk/client-s3"), { abortSignal: signal });
+      await this.credentials();
+      this.#hadCredentials = true;
+      return undefined;
     } catch (error) {
-      throw asS3Error(error);
+      const message = `spotcheck has no AWS credentials to read your S3 with: ${messageOf(error)}. ${REMEDY}`;
+      const lack = failedDependency("UpstreamCredentialsMissing", message);
+      if (!this.#hadCredentials) this.#lack = lack;
+      return lack;
     }
   }
 
-  async #connect(isSigned: boolean): Promise<Sdk.S3Client> {
+  async #ask<Answer>(
+    asker: Asker,
+    send: (client: Sdk.S3Client, sdk: typeof Sdk, options: { abortSignal: AbortSignal }) => Promise<Answer>,
+  ): Promise<Answer> {
+    // With made-up keys a client signs what it would else have sent unsigned, as to a public bucket.
+    const lack = asker.isSigned ? await this.#whyUnsigned() : undefined;
+    const manner = { isSigned: asker.isSigned && !lack, isPaying: asker.isPaying };
+    const kind = JSON.stringify(manner);
+    const client = this.#clients.get(kind) ?? this.#connect(manner);
+    this.#clients.set(kind, client);
+    try {
+      return await send(await client, await import("@aws-sdk/client-s3"), { abortSignal: asker.signal });
+    } catch (error) {
+      const failure = asS3Error(error);
+      throw lack && !ABOUT_THE_OBJECT.includes(failure.status) ? lack : failure;
+    }
+  }
+
+  async #connect({ isSigned, isPaying }: Omit<Asker, "signal">): Promise<Sdk.S3Client> {
     const { S3Client } = await import("@aws-sdk/client-s3");
     const { clientConfig } = await import("../s3-client.ts");
     const location = await locationIn(this.#env);
     // Each body that a program holds open takes a socket, so a limit would let one run stall the others.
     const agent = { maxSockets: Infinity };
-    return new S3Client({
+    const client = new S3Client({
       ...clientConfig(location),
       ignoreConfiguredEndpointUrls: true,
       forcePathStyle: Boolean(location.endpoint),
@@ -194,8 +229,19 @@ export class Upstream {
       responseChecksumValidation: "WHEN_REQUIRED",
       maxAttempts: 2,
       requestHandler: { connectionTimeout: 4000, socketTimeout: 60_000, httpAgent: agent, httpsAgent: agent },
-      credentials: isSigned ? () => this.#findCredentials() : { accessKeyId: "unused", secretAccessKey: "unused" },
+      credentials: isSigned ? () => this.credentials() : { accessKeyId: "unused", secretAccessKey: "unused" },
       ...(!isSigned && { signer: { sign: async (request) => request } }),
     });
+    client.middlewareStack.add(
+      (next) => (args) => {
+        const { method, headers } = args.request as { method: string; headers: Headers };
+        if (method !== "GET" && method !== "HEAD") throw new Error(`a ${method} is never sent to it`);
+        // Not every call has a parameter for it.
+        if (isPaying) headers["x-amz-request-payer"] = "requester";
+        return next(args);
+      },
+      { step: "build" },
+    );
+    return client;
   }
 }

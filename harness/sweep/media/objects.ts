@@ -6,7 +6,10 @@ import { URI_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { layerVariables } from "../../storage/s3-layer/environment.ts";
 import { type LayerObject, openS3Layer, type S3Layer, type S3LayerOptions } from "../../storage/s3-layer/layer.ts";
+import { madeUpIdentity } from "../../storage/s3-layer/made-up-keys.ts";
+import { serviceEndpointsIn } from "../../storage/s3-layer/service-endpoints.ts";
 import { Upstream } from "../../storage/s3-layer/upstream.ts";
+import { locationIn } from "../../storage/s3-layer/upstream-settings.ts";
 import { mentions } from "../options.ts";
 import { environmentOf } from "../run/starters.ts";
 import type { Listing } from "./listing.ts";
@@ -27,6 +30,9 @@ export interface ObjectSlot {
   release(): Promise<void>;
 }
 
+/** What a run has of AWS besides its S3: the user's credentials and other services, or made-up keys and nothing. */
+type Beyond = Pick<S3LayerOptions, "otherServices"> & { variables: Record<string, string> };
+
 /** The S3 half of a medium: each run reads the user's S3 through a layer that keeps its writes and deletes to itself. */
 export class Objects {
   private constructor(
@@ -34,15 +40,20 @@ export class Objects {
     private readonly scratch: string,
     private readonly env: NodeJS.ProcessEnv,
     private readonly upstream: Upstream | undefined,
-    /** There is no AWS behind the layer, so the program needs credentials that are made up. */
-    private readonly isAlone: boolean,
+    private readonly beyond: Beyond,
   ) {}
 
   static async open(options: SweepOptions, store: StateStore, scratch: string): Promise<Objects> {
     const env = environmentOf(options);
     const upstream = options.sealed ? undefined : new Upstream(env);
-    const isAlone = !upstream || (mentions(options, URI_PLACEHOLDER) && !(await upstream.hasCredentials()));
-    return new Objects(store, scratch, env, upstream, isAlone);
+    const reachesAws =
+      upstream &&
+      options.network === "all" &&
+      (!mentions(options, URI_PLACEHOLDER) || (await upstream.hasCredentials()));
+    const beyond = reachesAws
+      ? await realServices(env, upstream)
+      : { variables: await madeUpIdentity(env, scratchFolder("aws", scratch)) };
+    return new Objects(store, scratch, env, upstream, beyond);
   }
 
   async restore(state: State, hooks: ObjectHooks): Promise<ObjectSlot> {
@@ -54,17 +65,18 @@ export class Objects {
       if (entry.type === "file") await this.store.restoreFile(entry, file);
       initial.set(uri, entry.type === "file" ? { file, headers: entry.headers ?? {} } : "deleted");
     }
-    const { upstream, env, isAlone } = this;
+    const { upstream, env, beyond } = this;
     const layer = await openS3Layer({
       folder: join(folder, "written"),
       initial,
       upstream,
       privateBuckets: [OWN_BUCKET],
+      otherServices: beyond.otherServices,
       ...hooks,
     });
     return {
       layer,
-      env: layerVariables(layer.endpoint, env, { isAlone }),
+      env: { ...beyond.variables, ...layerVariables(layer.endpoint, env) },
       list: () => listingOf(layer),
       release: () => layer.close().finally(() => removeFolder(folder)),
     };
@@ -73,6 +85,12 @@ export class Objects {
   close(): void {
     this.upstream?.close();
   }
+}
+
+async function realServices(env: NodeJS.ProcessEnv, upstream: Upstream): Promise<Beyond> {
+  const { shared, variables } = await serviceEndpointsIn(env);
+  const { region } = await locationIn(env);
+  return { variables, otherServices: { shared, region, credentials: () => upstream.credentials() } };
 }
 
 function listingOf({ objects }: S3Layer): Listing {
