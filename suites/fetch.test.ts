@@ -1,4 +1,4 @@
-import { readdir, readFile, truncate } from "node:fs/promises";
+import { readdir, readFile, rm, truncate, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { fetchCheckpoint } from "spotcheck/trainer";
@@ -68,6 +68,11 @@ describe.for(["TypeScript", "Python"] as const)("fetching from %s", (language) =
     ]);
     expect(await fetchCheckpoint(`${a}/run/`, { session, cacheDir: join(scratch, "cache") })).toBe(folderA);
 
+    await rm(fileB);
+    await writeFile(join(dirname(fileB), "newer.pt"), "saved here");
+    const again = await fetch("path", `${b}/run/w.pt`);
+    expect(await text(String(again.stdout))).toBe("b");
+    expect(await text(/is now in (\S+)\./.exec(String(again.stderr))?.[1] ?? "", "newer.pt")).toBe("saved here");
     await truncate(fileB);
     expect(await text(await printed(fetch("path", `${b}/run/w.pt`)))).toBe("b");
     await upload(await folder({ "run/w.pt": "c" }), "b");

@@ -38,18 +38,21 @@ test("an image is used as it is at home, and elsewhere only its missing layers a
   expect(layersMoved(session)).toBe(3);
 });
 
-test("a stale tag is moved, or refused if it is immutable", async ({ session, imageFor }) => {
-  const { ecr } = await session.clientsIn(AWAY);
-  const copy = async (name: string, options = {}) => {
-    const home = await repositoryIn(session.clients.ecr, name);
+test.for([{}, { imageTagMutability: "IMMUTABLE" }] as const)(
+  "a tag that names other content stays, and the copy is named by its digest (%j)",
+  async (options, { session, imageFor }) => {
+    const home = await repositoryIn(session.clients.ecr, "train");
+    const away = await repositoryIn((await session.clientsIn(AWAY)).ecr, "train", options);
     const { digest } = await home.pushImage("new", "v1");
-    await (await repositoryIn(ecr, name, options)).pushImage("old", "v1");
-    await imageFor(`${home.uri}:v1`, AWAY);
-    return digest;
-  };
-  expect(await copy("loose")).toBe(await digestAway(session, "loose", { imageTag: "v1" }));
-  await expect(copy("strict", { imageTagMutability: "IMMUTABLE" })).rejects.toThrow("tags are immutable");
-});
+    const theirs = await away.pushImage("old", "v1");
+
+    for (const name of [":v1", ":v1", `:v1@${digest}`])
+      expect(await imageFor(home.uri + name, AWAY)).toBe(`${away.uri}@${digest}`);
+    expect(await digestAway(session, "train", { imageTag: "v1" })).toBe(theirs.digest);
+    expect(await digestAway(session, "train", { imageDigest: digest })).toBe(digest);
+    expect(layersMoved(session)).toBe(2);
+  },
+);
 
 test("a missing image or target repository is named", async ({ session, imageFor }) => {
   const home = await repositoryIn(session.clients.ecr, "train");

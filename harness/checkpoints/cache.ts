@@ -3,6 +3,7 @@ import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { lock } from "proper-lockfile";
 import { StorageError, undefinedIfMissing } from "../base/errors.ts";
+import { printProgress } from "../base/progress.ts";
 import { downloadObjects } from "../storage/folders.ts";
 import { pathInside, type Storage, type StoredObject } from "../storage/storage.ts";
 
@@ -39,9 +40,9 @@ export async function cached(storage: Storage, objects: StoredObject[], cacheRoo
   try {
     if (await isWhole(entry, objects)) return entry;
     for (const left of await readdir(parent)) {
-      if (left === name || left.startsWith(`${name}.partial-`))
-        await rm(join(parent, left), { recursive: true, force: true });
+      if (left.startsWith(`${name}.partial-`)) await rm(join(parent, left), { recursive: true, force: true });
     }
+    await setAside(entry);
     await downloadObjects(storage, objects, partial);
     if (!(await isWhole(partial, objects)))
       throw new StorageError(`The download from ${storage.uri} is incomplete. Try again.`);
@@ -51,6 +52,13 @@ export async function cached(storage: Storage, objects: StoredObject[], cacheRoo
     await rm(partial, { recursive: true, force: true });
     await release().catch(() => {});
   }
+}
+
+/** A program may have saved into the folder that it fetched, so an entry that has changed is never deleted. */
+async function setAside(entry: string): Promise<void> {
+  const aside = `${entry}.changed-${randomUUID()}`;
+  if (await rename(entry, aside).then(() => true, undefinedIfMissing))
+    printProgress(`Files in ${entry} have changed, so they are fetched again. What it held is now in ${aside}.`);
 }
 
 async function isWhole(folder: string, objects: StoredObject[]): Promise<boolean> {

@@ -5,13 +5,15 @@ import { undefinedIfMissing } from "../base/errors.ts";
 import { eachFile } from "./folders.ts";
 import type { Storage } from "./storage.ts";
 import { isUploadMarker, UploadMarkers } from "./upload-markers.ts";
-import { type LocalFile, versionOf, walk } from "./walk.ts";
+import { type LocalFile, versionOf, type WalkOptions, walk } from "./walk.ts";
 
 export interface SyncOptions {
   intervalMs: number;
   mirrorDeletes: boolean;
   /** Put SageMaker's markers beside the files. They are never uploaded themselves. */
   withMarkers?: boolean;
+  /** Told, on every pass, of a name that S3 cannot hold. Without this, such a name fails the pass. */
+  onBadName?: WalkOptions["onBadName"];
   /** `writtenAt` is an uploaded file's time, in epoch milliseconds. */
   onChange?: (key: string, change: "uploaded" | "deleted", writtenAt?: number) => void;
 }
@@ -22,6 +24,7 @@ const TICK_MS = 20;
 /** Keeps a store up to date with a folder that a program is writing, file by file. */
 export class FolderSync {
   readonly #stored = new Map<string, string>();
+  readonly #uploaded = new Set<string>();
   readonly #stopped = new AbortController();
   readonly #markers?: UploadMarkers;
   #lastPass: Promise<unknown> = Promise.resolve();
@@ -53,6 +56,11 @@ export class FolderSync {
     await this.#lastPass;
   }
 
+  /** The keys that this sync has uploaded, and not deleted since. */
+  get uploaded(): string[] {
+    return [...this.#uploaded].filter((key) => this.#stored.has(key));
+  }
+
   async markerThatWasRead(): Promise<string | undefined> {
     return this.#markers?.oneRead((await this.#list()).markers);
   }
@@ -60,7 +68,7 @@ export class FolderSync {
   async #list(): Promise<{ files: LocalFile[]; markers: string[] }> {
     const files: LocalFile[] = [];
     const markers: string[] = [];
-    for await (const file of walk(this.folder)) {
+    for await (const file of walk(this.folder, { onBadName: this.options.onBadName })) {
       if (this.#markers && isUploadMarker(file.key)) markers.push(file.key);
       else files.push(file);
     }
@@ -102,6 +110,7 @@ export class FolderSync {
       return;
     }
     this.#stored.set(key, versionOf(stats));
+    this.#uploaded.add(key);
     this.options.onChange?.(key, "uploaded", Number(stats.mtimeMs));
   }
 }

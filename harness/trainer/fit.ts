@@ -49,6 +49,7 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
   const evidence = join(backend.settings.evidenceDir, `${name}-fit-${randomBytes(3).toString("hex")}`, "history.jsonl");
   const scratch = scratchFolder("fit");
   const history = new HistoryWriter(evidence, secrets);
+  const retire = () => retireEvidence(dirname(evidence), backend.settings);
 
   let ending: Ending & { sinceRestore: number };
   try {
@@ -81,13 +82,13 @@ export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], si
     });
   } catch (error) {
     history.abandon();
+    await retire();
     throw maskError(error, secrets);
   } finally {
     await removeFolder(scratch);
-    await retireEvidence(dirname(evidence), backend.settings);
   }
 
-  const result = resultOf(log, await history.close(), ending.sinceRestore);
+  const result = resultOf(log, await history.close().finally(retire), ending.sinceRestore);
   if (ending.failure) {
     const summary = `Training failed on attempt ${ending.attempts}: ${mask(describe(ending.failure.cause), secrets)}`;
     throw new TrainingFailedError(

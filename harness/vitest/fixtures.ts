@@ -61,7 +61,7 @@ export const test = base.extend<SpotcheckFixtures>({
     await use(folder);
     if (task.result?.state !== "fail") return removeFolder(folder);
     await (await import("./failed-runs.ts")).explainFailedRuns({ task, signal }, folder);
-    await markRemovable(folder);
+    markRemovable(folder);
   },
   async session({ settings, scenario, evidenceDir, task, annotate, skip }, use) {
     const services = servicesWith(settings);

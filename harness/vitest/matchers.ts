@@ -1,8 +1,8 @@
-import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { judgeResume, type ResumeOptions } from "../api/resumes-like.ts";
 import { InputError } from "../base/errors.ts";
 import type { History } from "../history/events.ts";
+import { addPage } from "../hosts/old-evidence.ts";
 import { checkAttempts, checkIterations, checkRetention, type Iterations } from "../judge/counts.ts";
 import type { Judgement } from "../judge/judge.ts";
 import type { Verdict } from "../judge/verdict.ts";
@@ -68,9 +68,7 @@ function matcherFor<Expected>(check: (history: History, expected: Expected) => V
 function judged(verdict: Verdict, subject: History, others: Record<string, History> = {}, judgement?: Judgement) {
   const files = Object.entries({ Evidence: subject, ...others }).map(([title, { path }]) => `${title}: ${path}`);
   const explain = (heading: string) => {
-    const page = join(dirname(subject.path), "report.html");
-    mkdirSync(dirname(page), { recursive: true });
-    writeFileSync(page, runPage(verdict, subject, judgement));
+    const page = addPage(dirname(subject.path), runPage(verdict, subject, judgement));
     return [`${heading}: ${verdict.message}`, "", formatTimeline(subject), "", ...files, `Report: ${page}`].join("\n");
   };
   // Thrown, so that `.not` cannot turn missing evidence into a pass.

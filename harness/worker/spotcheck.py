@@ -464,8 +464,14 @@ def _cached(store: _S3Store, objects: Listing, root: str) -> str:
     try:
         if is_whole(entry):
             return entry
-        for left in [entry, *glob.glob(f"{glob.escape(entry)}.partial-*")]:
+        for left in glob.glob(f"{glob.escape(entry)}.partial-*"):
             shutil.rmtree(left, ignore_errors=True)
+        # A program may have saved into the folder that it fetched, so an entry that has changed is never deleted.
+        if os.path.exists(entry):
+            aside = f"{entry}.changed-{os.urandom(8).hex()}"
+            os.rename(entry, aside)
+            notice = f"Files in {entry} have changed, so they are fetched again. What it held is now in {aside}."
+            print(f"spotcheck: {notice}", file=sys.stderr)
         _download(store, [(key, _inside(partial, key)) for key, _, _ in objects])
         if not is_whole(partial):
             raise OSError(f"The objects at {store.uri} changed while they were downloaded. Try again.")

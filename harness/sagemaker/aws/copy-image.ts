@@ -30,7 +30,8 @@ interface Manifest {
 
 /**
  * The URI by which a job in `target` can use the image. AWS's own are there already. Any other is copied, through the ECR
- * API alone, to the repository of the same name in the caller's account.
+ * API alone, to the repository of the same name in the caller's account. A tag that names other content there is left
+ * alone, and the URI then names the copy by its digest.
  */
 export async function imageInRegion(
   uri: string,
@@ -69,43 +70,41 @@ export async function imageInRegion(
       .catch(ignoring("RepositoryAlreadyExistsException"));
   });
 
-  if (present?.digest !== manifest.digest) {
-    await copyManifest(manifest, from, to, image.tag).catch(async (error) => {
-      if (!hasCode(error, "ImageTagAlreadyExistsException")) throw error;
-      if ((await manifestIn(to, name))?.digest === manifest.digest) return;
-      throw new InputError(
-        `${formatEcrUri(copy)} is other content, and its repository's tags are immutable. Use a new tag, or name the image by digest.`,
-      );
-    });
-  }
-  return formatEcrUri(copy);
+  if (present?.digest === manifest.digest) return formatEcrUri(copy);
+
+  await copyManifest(manifest, from, to);
+  const hasTag = image.tag !== undefined && (await tagIfFree(to, manifest, image.tag));
+  return formatEcrUri(hasTag ? copy : { ...copy, tag: undefined, digest: manifest.digest });
 }
 
-async function copyManifest(
-  { digest, text, mediaType }: Manifest,
-  from: Repository,
-  to: Destination,
-  imageTag?: string,
-): Promise<void> {
-  const { manifests, blobs } = referencesOf(text);
+/** Says whether the tag now names this image. It looks anew, since copying layers takes long enough for someone to push. */
+async function tagIfFree(to: Repository, manifest: Manifest, imageTag: string): Promise<boolean> {
+  const taken = await manifestIn(to, { imageTag });
+  if (taken) return taken.digest === manifest.digest;
+  await putImage(to, manifest, imageTag).catch(ignoring("ImageTagAlreadyExistsException"));
+  return (await manifestIn(to, { imageTag }))?.digest === manifest.digest;
+}
+
+async function copyManifest(manifest: Manifest, from: Repository, to: Destination): Promise<void> {
+  const { manifests, blobs } = referencesOf(manifest.text);
   for (const { digest: imageDigest } of manifests) {
     if (await manifestIn(to, { imageDigest })) continue;
     const child = await manifestIn(from, { imageDigest });
     if (!child)
-      throw new StorageError(`The index ${digest} names the image ${imageDigest}, which its repository lacks.`);
+      throw new StorageError(
+        `The index ${manifest.digest} names the image ${imageDigest}, which its repository lacks.`,
+      );
     await copyManifest(child, from, to);
   }
   const missing = await missingFrom(to, blobs);
   await Promise.all(missing.map((blob) => to.layerCopies(copyLayer, blob, from, to)));
-  const image = {
-    ...to.address,
-    imageManifest: text,
-    imageManifestMediaType: mediaType,
-    imageDigest: digest,
-    imageTag,
-  };
+  await putImage(to, manifest);
+}
+
+async function putImage({ ecr, address }: Repository, { digest, text, mediaType }: Manifest, imageTag?: string) {
+  const image = { ...address, imageManifest: text, imageManifestMediaType: mediaType, imageDigest: digest, imageTag };
   // Another test may be copying the same image, and may get there first.
-  await to.ecr.send(new PutImageCommand(image)).catch(ignoring("ImageAlreadyExistsException"));
+  await ecr.send(new PutImageCommand(image)).catch(ignoring("ImageAlreadyExistsException"));
 }
 
 async function missingFrom({ ecr, address }: Repository, blobs: Descriptor[]): Promise<Descriptor[]> {

@@ -17,6 +17,7 @@ import { Instance } from "./instance.ts";
 import type { JobRecord } from "./job-record.ts";
 import { type LaunchPlan, planLaunch } from "./launch-plan.ts";
 import { LogAgent } from "./log-agent.ts";
+import { warnOfClashes } from "./name-clashes.ts";
 import type { Platform } from "./platform.ts";
 
 export interface Interruptions {
@@ -77,6 +78,8 @@ export class Attempt {
       if (this.job.stopRequested.aborted) return { interrupted: false };
       await this.#startHosts();
       const end = await this.#finish(await this.#firstTurn);
+      const ended = { ...end, instances: this.#instances, checkpointKeys: this.#syncs.map((sync) => sync.uploaded) };
+      if (!this.platform.closing.aborted) await warnOfClashes(this.job, ended, this.platform);
       for (const instance of this.#instances)
         for (const event of await instance.probeEvents(this.attempt)) this.job.note(event);
       return end;
@@ -119,6 +122,7 @@ export class Attempt {
         intervalMs: platform.settings.checkpointSyncSeconds * 1000,
         mirrorDeletes: true,
         withMarkers: platform.settings.uploadMarkers,
+        onBadName: ({ message }) => job.warn(message),
         onChange: (path, change, writtenAt) =>
           job.note({ type: "file-synced", attempt, host: plan.name, path, change, writtenAt }),
       });

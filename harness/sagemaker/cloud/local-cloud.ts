@@ -9,7 +9,6 @@ import type { ScenarioRules, UnfiredRule } from "../../model/scenario.ts";
 import type { Settings } from "../../model/settings.ts";
 import { openStorage } from "../../storage/open-storage.ts";
 import { PartBuffers } from "../../storage/part-buffers.ts";
-import { removeBucket } from "../../storage/remove-bucket.ts";
 import { type Credentials, s3Client } from "../../storage/s3-client.ts";
 import { randomCredentials, type S3Address } from "../../storage/s3-server.ts";
 import { CallLog, JOB_APP_ID } from "./call-log.ts";
@@ -70,7 +69,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
   const storageFaults = new StorageFaults();
   const layers = new LayerStore();
   storageFaults.arm("scenario", scenario.s3);
-  const gateway = new S3Gateway(s3, credentials, storageFaults);
+  const gateway = new S3Gateway(s3, credentials, storageFaults, settings.region);
   const ownS3 = s3Client({ endpoint, credentials, region: settings.region, appId: JOB_APP_ID });
   const partBuffers = new PartBuffers();
   const platform: Platform = {
@@ -132,11 +131,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
       server.close().closeAllConnections();
       await training.stopAll();
       ownS3.destroy();
-      gateway.close();
-      await Promise.all([layers.close(), platform.logs.close()]);
-      const direct = s3Client({ ...s3, region: settings.region });
-      await Promise.allSettled([...gateway.buckets.keys()].map((bucket) => removeBucket(direct, bucket)));
-      direct.destroy();
+      await Promise.all([gateway.close(), layers.close(), platform.logs.close()]);
     },
   };
 }

@@ -2,9 +2,11 @@ import { once } from "node:events";
 import { Agent, type IncomingMessage, request as plainRequest, type ServerResponse } from "node:http";
 import { request as secureRequest } from "node:https";
 import { pipeline, type Writable } from "node:stream";
+import { HeadBucketCommand, type S3Client } from "@aws-sdk/client-s3";
 import { systemClock, within } from "../../base/clock.ts";
-import { messageOf } from "../../base/errors.ts";
-import type { Credentials } from "../../storage/s3-client.ts";
+import { messageOf, metadataOf } from "../../base/errors.ts";
+import { removeBucket } from "../../storage/remove-bucket.ts";
+import { type Credentials, s3Client } from "../../storage/s3-client.ts";
 import type { S3Address } from "../../storage/s3-server.ts";
 import { ApiError, errorElement } from "./api-error.ts";
 import { authenticate, SESSION_TOKEN, scopeOf, signatureFor } from "./signature.ts";
@@ -15,15 +17,21 @@ import type { StorageFaults } from "./storage-faults.ts";
  * not an msw handler: those hold a whole body in memory.
  */
 export class S3Gateway {
-  /** The buckets that were created through this gateway, with their regions. */
+  /** The buckets whose creation was asked for through this gateway, with their regions. */
   readonly buckets = new Map<string, string>();
+  /** Those of them that were not there before. S3 may also answer 200 for one that its owner has already. */
+  readonly #made = new Set<string>();
+  readonly #direct: S3Client;
   readonly #agent = new Agent({ keepAlive: true, timeout: 4000 });
 
   constructor(
     private readonly upstream: S3Address,
     private readonly credentials: Credentials,
     private readonly faults: StorageFaults,
-  ) {}
+    region: string,
+  ) {
+    this.#direct = s3Client({ ...upstream, region });
+  }
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     try {
@@ -37,14 +45,29 @@ export class S3Gateway {
         (await within(systemClock, (fault.seconds ?? 1) * 1000, once(response, "close")))
       )
         return;
-      this.#forward(request, response, fault?.kind === "s3-cut");
+      const bucket = bucketCreatedBy(request);
+      const isNew = bucket && (this.upstream.ours || (await this.#lacks(bucket)));
+      this.#forward(request, response, fault?.kind === "s3-cut", () => {
+        if (bucket) this.buckets.set(bucket, scopeOf(request.headers.authorization)?.region ?? "");
+        if (isNew) this.#made.add(bucket);
+      });
     } catch (error) {
       refuse(request, response, error as ApiError);
     }
   }
 
-  close(): void {
+  /** Removes the buckets that were made through it. */
+  async close(): Promise<void> {
     this.#agent.destroy();
+    await Promise.allSettled([...this.#made].map((bucket) => removeBucket(this.#direct, bucket)));
+    this.#direct.destroy();
+  }
+
+  #lacks(Bucket: string): Promise<boolean> {
+    return this.#direct.send(new HeadBucketCommand({ Bucket })).then(
+      () => false,
+      (error) => metadataOf(error)?.httpStatusCode === 404,
+    );
   }
 
   /**
@@ -58,7 +81,7 @@ export class S3Gateway {
     request.headers.authorization = await signatureFor(request, this.upstream.credentials, scope);
   }
 
-  #forward(request: IncomingMessage, response: ServerResponse, cut: boolean): void {
+  #forward(request: IncomingMessage, response: ServerResponse, cut: boolean, onSuccess: () => void): void {
     const target = new URL(this.upstream.endpoint);
     const options = { method: request.method, path: request.url, headers: request.headers };
     const outgoing =
@@ -66,7 +89,7 @@ export class S3Gateway {
         ? secureRequest(target, options)
         : plainRequest(target, { ...options, agent: this.#agent });
     outgoing.on("response", (answer) => {
-      if (answer.statusCode === 200) this.#noteNewBucket(request);
+      if (answer.statusCode === 200) onSuccess();
       response.writeHead(answer.statusCode ?? 502, answer.rawHeaders);
       if (cut) return void passHalf(answer, response, () => response.destroy());
       pipeline(answer, response, () => {});
@@ -87,12 +110,10 @@ export class S3Gateway {
     if (cut && Number(request.headers["content-length"]) > 0) passHalf(request, outgoing, () => response.destroy());
     else request.pipe(outgoing);
   }
-
-  #noteNewBucket({ method, url = "", headers }: IncomingMessage): void {
-    const bucket = method === "PUT" && /^\/([^/?]+)\/?$/.exec(url)?.[1];
-    if (bucket) this.buckets.set(bucket, scopeOf(headers.authorization)?.region ?? "");
-  }
 }
+
+const bucketCreatedBy = ({ method, url = "" }: IncomingMessage) =>
+  method === "PUT" ? /^\/([^/?]+)\/?$/.exec(url)?.[1] : undefined;
 
 function refuse(request: IncomingMessage, response: ServerResponse, error: ApiError): void {
   request.unpipe().resume();

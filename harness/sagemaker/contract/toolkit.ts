@@ -95,6 +95,8 @@ async function syncIntermediateOutput(
   const sync = new FolderSync(tree.intermediate, storage, {
     intervalMs: INTERMEDIATE_INTERVAL_MS,
     mirrorDeletes: false,
+    // The cloud warns of it when the job ends.
+    onBadName() {},
   });
   await sync.start();
   return sync;

@@ -13,8 +13,6 @@ import {
   trainingJobSchema,
 } from "../../model/training-job.ts";
 import { joinUri } from "../../storage/locations.ts";
-import { mirror } from "../../storage/mirror.ts";
-import type { Storage } from "../../storage/storage.ts";
 import { imageInRegion } from "../aws/copy-image.ts";
 import { uniqueJobName } from "../aws/job-names.ts";
 import type { AwsRegion } from "../aws/region.ts";
@@ -30,6 +28,7 @@ import {
   prepareRequest,
   scarceTypeOf,
 } from "./estimator.ts";
+import { MovingCheckpoints } from "./moving-checkpoints.ts";
 import type { Ended } from "./recording.ts";
 import { inFirstAvailableRegion } from "./rounds.ts";
 import type { Run } from "./run.ts";
@@ -111,8 +110,7 @@ export async function launch(jobOptions: EstimatorOptions, given: LaunchOptions,
 class Launcher {
   readonly #uploaded = new Map<string, Record<string, Channel>>();
   readonly #regions: string[];
-  /** Where the newest checkpoints are. */
-  #checkpoints?: Storage;
+  #checkpoints?: MovingCheckpoints;
 
   constructor(
     private readonly job: TrainingJob,
@@ -123,8 +121,14 @@ class Launcher {
     this.#regions = options.regions ?? context.backend.settings.regions;
   }
 
-  run(): Promise<Ended> {
+  async run(): Promise<Ended> {
     const { backend, signal, recording } = this.context;
+    const { spot, checkpointUri } = this.job;
+    if (spot || checkpointUri) {
+      const { aws } = await backend.inRegion(this.#regions[0]);
+      const users = checkpointUri ? await aws.storage(checkpointUri) : undefined;
+      this.#checkpoints = new MovingCheckpoints(users, (message) => recording.warn(message));
+    }
     const { retrySeconds, retryPauseSeconds, skipScarce } = backend.settings;
     const skipsAtOnce = skipScarce === "first-round" && scarceTypeOf(this.job, backend.settings);
     return inFirstAvailableRegion((region) => this.#tryIn(region), {
@@ -153,13 +157,21 @@ class Launcher {
       environment: { ...job.environment, AWS_REGION: region },
       outputUri: given?.outputUri ?? bucket,
       codeUri: given?.codeUri,
-      checkpointUri:
-        given?.checkpointUri ?? (job.spot || job.checkpointUri ? joinUri(bucket, this.name, "checkpoints") : undefined),
     };
     const inputs = { ...(await this.#dataIn(aws, bucket)), ...options.inputs, ...own?.inputs };
-    if (regional.checkpointUri) await this.#bringCheckpoints(await aws.storage(regional.checkpointUri));
-    const request = await prepareRequest(regional, uniqueJobName(baseNameOf(job)), inputs, context, aws);
-    return runOnSageMaker(withFields(request, this.#fieldsFor(region)), { ...context, access, hasOtherRegions: true });
+    const runWith = async (checkpointUri?: string) => {
+      const name = uniqueJobName(baseNameOf(job));
+      const request = await prepareRequest({ ...regional, checkpointUri }, name, inputs, context, aws);
+      return runOnSageMaker(withFields(request, this.#fieldsFor(region)), {
+        ...context,
+        access,
+        hasOtherRegions: true,
+      });
+    };
+    if (!this.#checkpoints) return runWith();
+    const ownPlace = await aws.storage(joinUri(bucket, this.name, "checkpoints"));
+    const place = await this.#checkpoints.bringTo(ownPlace, given !== undefined);
+    return this.#checkpoints.during(place, () => runWith(place === ownPlace ? place.uri : job.checkpointUri));
   }
 
   async #dataIn(aws: AwsRegion, bucket: string): Promise<Record<string, Channel>> {
@@ -172,11 +184,6 @@ class Launcher {
       channels[channel] = { uri: `${folder.uri}/` };
     }
     return channels;
-  }
-
-  async #bringCheckpoints(to: Storage): Promise<void> {
-    if (this.#checkpoints && this.#checkpoints.uri !== to.uri) await mirror(this.#checkpoints, to);
-    this.#checkpoints = to;
   }
 
   #fieldsFor(region: string): RequestFields {

@@ -1,10 +1,10 @@
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { printProgress } from "../../base/progress.ts";
 import { mask, maskError } from "../../base/secrets.ts";
 import { type EventBody, type EventOf, eventsOf, type HistoryEvent } from "../../history/events.ts";
 import { HistoryWriter } from "../../history/history-file.ts";
-import { markRemovable } from "../../hosts/old-evidence.ts";
+import { makeNewFolder, markRemovable } from "../../hosts/old-evidence.ts";
 import { type Fault, isSpotInterruption, type SpotInterruption } from "../../model/faults.ts";
 import { topLevelNames } from "../../storage/storage.ts";
 import type { JobDescription } from "../aws/follow-job.ts";
@@ -76,8 +76,19 @@ export async function recorded(
   watch: Watch,
   work: (recording: Recording) => Promise<Ended>,
 ): Promise<Run> {
+  // A name that the user gave may be that of an earlier job's folder, or of one of their own.
+  const folder = makeNewFolder(join(backend.settings.evidenceDir, basename(name)));
+  return recordedIn(folder, name, backend, watch, work).finally(() => markRemovable(folder));
+}
+
+async function recordedIn(
+  folder: string,
+  name: string,
+  backend: Backend,
+  watch: Watch,
+  work: (recording: Recording) => Promise<Ended>,
+): Promise<Run> {
   const secrets = [...backend.secrets, ...watch.secrets];
-  const folder = join(backend.settings.evidenceDir, name);
   const writer = new HistoryWriter(join(folder, "history.jsonl"), secrets, watch.onEvent);
   const recording = new Recording(writer, watch);
   let ended: Ended;
@@ -88,8 +99,6 @@ export async function recorded(
     if (error instanceof JobTimeoutError) error.message += `\n${describeLastAttempt(await writer.close())}`;
     else writer.abandon();
     throw maskError(error, secrets);
-  } finally {
-    await markRemovable(folder);
   }
 
   const { aws, description } = ended;
