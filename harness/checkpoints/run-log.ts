@@ -81,7 +81,7 @@ export class RunLog<Spec> {
       else await (this.#claim === undefined ? this.load() : this.#catchUp());
     }
     this.#claim = this.#next - 1;
-    await this.#removeLitter();
+    await this.#removeLitter(this.#litter.folders.filter((folder) => !folder.endsWith(this.folderSuffix)));
   }
 
   /**
@@ -167,8 +167,8 @@ export class RunLog<Spec> {
     return this.storage.delete(Object.keys(files).map((name) => `${folder}/${name}`));
   }
 
-  async #removeLitter(): Promise<void> {
-    for (const folder of this.#litter.folders) await this.discard(folder);
+  async #removeLitter(folders = this.#litter.folders): Promise<void> {
+    for (const folder of folders) await this.discard(folder);
     for (const old of this.#litter.dropped) await this.#drop(old);
   }
 
