@@ -247,13 +247,15 @@ test("a sweep's page, report, histories and replay hold no secret, however it ca
       folder, auth, password = pathlib.Path(sys.argv[1]), sys.argv[3], sys.argv[5]
       wide = open(".env", encoding="utf-16").read().strip().split("=")[1]
       settings = json.dumps([auth.split(":")[1], password, wide, json.dumps(password)])
+      # The first secret lies across the 64 MiB mark.
+      weights = "0" * (2 ** 26 - 9) + "\\n"
       print("using", settings)
       if (folder / "state").exists():
-          raise ValueError(f"whole: {(folder / 'state').read_text() == settings} {settings}")
+          raise ValueError(f"whole: {(folder / 'state').read_text() == weights + settings} {settings}")
       for step in range(1, 5):
           print(f"step={step} loss={1 / step}")
           if step == 2:
-              (folder / "partial").write_text(settings)
+              (folder / "partial").write_text(weights + settings)
               (folder / "partial").replace(folder / "state")`,
   });
   await writeFile(join(cwd, ".env"), "\ufeffWANDB_KEY=hidden-wide\r\n", "utf16le");
@@ -275,4 +277,28 @@ test("a sweep's page, report, histories and replay hold no secret, however it ca
   const env = Object.fromEntries(values.map((value, index) => [`SPOTCHECK_SECRET_${index + 1}`, value]));
   expect(replayNeeds).toEqual(Object.keys(env));
   expect((await spotcheck(["replay", replay.split(" ").at(-1)], env)).all).toContain("whole: True");
+});
+
+test("verify --on sagemaker refuses a script that holds a token, and ends", async ({ folder, machine }) => {
+  const cwd = await folder({
+    "train.py": `
+      import pathlib, sys # ${TOKEN}
+      for step in range(1, 5):
+          print(f"step={step} loss={1 / step}")
+          pathlib.Path(sys.argv[1], "state").write_text(str(step))`,
+  });
+  const words = [
+    "verify",
+    "--on",
+    "sagemaker",
+    "--max-jobs",
+    "8",
+    "--",
+    machine.python,
+    "train.py",
+    "{checkpoint_dir}",
+  ];
+  const { exitCode, stderr } = await execa(process.execPath, [SPOTCHECK, ...words], { cwd, reject: false });
+  expect(stderr).toMatch(/Line 1 of \S+train.py holds a secret/);
+  expect(exitCode).toBe(2);
 });

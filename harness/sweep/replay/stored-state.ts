@@ -1,5 +1,5 @@
-import { lstatSync } from "node:fs";
-import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
+import { createReadStream, lstatSync } from "node:fs";
+import { mkdir, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { filesIn, type Listing, listFolder } from "../media/listing.ts";
 import { holds, isElsewhere, isObject, partOf, type State } from "../media/state.ts";
@@ -9,8 +9,7 @@ const FILES = "state";
 /** Holds the files that lay outside the checkpoint folder, at their whole paths. */
 const ELSEWHERE = "elsewhere";
 const OBJECTS = "objects";
-/** A secret gets into settings and logs. A larger file is weights. */
-const LARGEST_SEARCHED = 64 * 2 ** 20;
+const PIECE_BYTES = 16 * 2 ** 20;
 
 /** What of a state a plain folder cannot hold. */
 export interface StateNotes {
@@ -44,11 +43,10 @@ export async function storeState(
     await store.restoreFile(entry, join(folder, OBJECTS, String(index)));
 
   const masked: string[] = [];
-  for (const [path, { file, stats }] of filesIn(listFolder(folder))) {
-    const bytes = stats.size <= LARGEST_SEARCHED ? await readFile(file, "latin1") : "";
-    const concealed = conceal(bytes);
-    if (concealed === bytes) continue;
-    await rewrite(file, concealed);
+  for (const [path, { file }] of filesIn(listFolder(folder))) {
+    if (!(await wouldChange(file, conceal))) continue;
+    await copyChanged(file, join(folder, "concealing"), conceal);
+    await rename(join(folder, "concealing"), file);
     masked.push(path);
   }
   return {
@@ -60,9 +58,29 @@ export async function storeState(
   };
 }
 
-async function rewrite(file: string, bytes: string): Promise<void> {
-  await chmod(file, 0o600);
-  await writeFile(file, bytes, "latin1");
+/** A file's bytes as one character each, cut only after a byte that no secret and no slot holds. */
+async function* piecesOf(file: string): AsyncGenerator<string> {
+  let rest = "";
+  for await (const chunk of createReadStream(file, { encoding: "latin1", highWaterMark: PIECE_BYTES })) {
+    rest += chunk;
+    if (rest.length < PIECE_BYTES) continue;
+    const end = ["\0\0\0\0", "\x7f", "\n"].map((mark) => rest.lastIndexOf(mark) + 1).find(Boolean) ?? rest.length;
+    yield rest.slice(0, end);
+    rest = rest.slice(end);
+  }
+  yield rest;
+}
+
+async function wouldChange(file: string, change: (bytes: string) => string): Promise<boolean> {
+  for await (const piece of piecesOf(file)) if (change(piece) !== piece) return true;
+  return false;
+}
+
+async function copyChanged(file: string, copy: string, change: (bytes: string) => string): Promise<void> {
+  async function* changed() {
+    for await (const piece of piecesOf(file)) yield Buffer.from(change(piece), "latin1");
+  }
+  await writeFile(copy, changed(), { mode: 0o600 });
 }
 
 /** Files that held a secret get it back in a copy under `scratch`. */
@@ -77,7 +95,7 @@ export async function loadState(
   const revealed = new Map<string, string>();
   for (const [index, path] of masked.entries()) {
     const copy = join(scratch, `revealed-${index}`);
-    await writeFile(copy, reveal(await readFile(join(folder, path), "latin1")), "latin1");
+    await copyChanged(join(folder, path), copy, reveal);
     revealed.set(join(folder, path), copy);
   }
   const listedAt = (stored: string) => {

@@ -45,15 +45,8 @@ export async function sagemakerRestarter(
   const { options, medium } = rig;
   const { dialect, cold, manner } = recording;
   const isProbed = options.probe && !manner.unprobed && recording.trace.inside.updates.size > 0;
-  // The local cloud would load the probe by itself, which AWS does not.
-  const session = await openSessionWith(
-    { ...settings, probe: false, uploadMarkers: options.uploadMarkers && settings.uploadMarkers },
-    {},
-  );
   const scratch = scratchFolder("remote");
-  const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
-  const storage = await Backend.of(session).storage(base);
-
+  // First, since the packer may refuse, and an open session would keep the process alive.
   await packCode({ folder: options.cwd }, join(scratch, "code.tar.gz"), {
     gitIgnored: { unlessRead: sourcesOf(recording.run.end.workReads ?? []) },
     also: settings.packAlso,
@@ -63,6 +56,14 @@ export async function sagemakerRestarter(
       ...(isProbed && probeFiles()),
     },
   });
+  // The local cloud would load the probe by itself, which AWS does not.
+  const session = await openSessionWith(
+    { ...settings, probe: false, uploadMarkers: options.uploadMarkers && settings.uploadMarkers },
+    {},
+  );
+  const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
+  const storage = await Backend.of(session).storage(base);
+
   await storage.upload(join(scratch, "code.tar.gz"), "code.tar.gz");
   const inputs: Record<string, string> = {};
   for (const [name, path] of Object.entries(options.channels))
