@@ -233,7 +233,7 @@ except Exception as error: assert "--network all" in str(error), error`;
     credentials: `[work]\naws_access_key_id = ${AWS_ACCESS_KEY_ID}\naws_secret_access_key = ${AWS_SECRET_ACCESS_KEY}`,
     config: [
       `[profile work]\nregion = ${AWS_REGION}`,
-      "[profile role]\nregion = eu-west-3\nrole_arn = arn:aws:iam::123456789012:role/train\nsource_profile = work",
+      "[profile role]\nRegion = eu-west-3\nrole_arn = arn:aws:iam::123456789012:role/train\nsource_profile = work",
       "[profile single-sign-on]\nregion = eu-north-1\nsso_session = firm\nsso_account_id = 1\nsso_role_name = train",
     ].join("\n"),
   });

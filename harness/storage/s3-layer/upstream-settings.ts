@@ -20,7 +20,12 @@ export async function profilesIn(env: NodeJS.ProcessEnv) {
   const names = Object.keys({ ...configFile, ...credentialsFile }).filter(
     (name) => !/^(services|sso-session)\./.test(name),
   );
-  const profiles = Object.fromEntries(names.map((name) => [name, { ...configFile[name], ...credentialsFile[name] }]));
+  // botocore takes a setting's name in any case.
+  const settingsOf = (name: string) =>
+    Object.entries({ ...configFile[name], ...credentialsFile[name] }).map(
+      ([key, value]) => [key.toLowerCase(), value] as const,
+    );
+  const profiles = Object.fromEntries(names.map((name) => [name, Object.fromEntries(settingsOf(name))]));
   return { profiles, chosen: files.profile ?? "default", sections: configFile };
 }
 
