@@ -55,6 +55,8 @@ class Confinement:
             return self._on_change(call, path)
         if self.guard and call.kind == "open" and self.guard.hides(os.path.normpath(path)):
             return self._refuse(path)
+        if self.guard and call.name == "chdir":
+            self.guard.copy_cache(os.path.normpath(path), False, False)
         if self.view and path:
             self._before_use(self.view, call, path)
         return None

@@ -13,6 +13,9 @@ from isolation import CLONE_NEWNET, checked, gain_privileges, libc
 from trap import own_socket
 
 NEW_LINK, NEW_ADDRESS, NEW_ROUTE = 16, 20, 24
+LINK_NAME, LINK_INFO, INFO_KIND, INFO, PEER = 3, 18, 1, 2, 1
+LOCAL_ADDRESS, ROUTE_INTERFACE, ROUTE_SOURCE = 2, 4, 7
+MAIN_TABLE, SET_AT_BOOT, ON_THE_LINK, UNICAST = 254, 3, 253, 1
 REQUEST, ACKNOWLEDGE, CREATE = 1, 4, 0x400
 LOOPBACK, IS_UP, NO_DUPLICATE_CHECK = 1, 1, 2
 NO_ADDRESS = [{"name": "eth0", "address": "192.0.2.1"}]
@@ -37,20 +40,21 @@ def enter(settings: dict[str, Any]) -> list[int]:
     checked(libc.unshare(CLONE_NEWNET))
     addresses = addresses_of(settings)
     with own_socket(socket.AF_NETLINK, socket.SOCK_RAW) as kernel:
-        _ask(kernel, NEW_LINK, struct.pack("BHiII", 0, 0, LOOPBACK, IS_UP, IS_UP))
+        _ask(kernel, NEW_LINK, _link(LOOPBACK, IS_UP))
         names = dict.fromkeys(each["name"] for each in addresses)
-        indexes = {name: _add_interface(kernel, name, FIRST_INDEX + count) for count, name in enumerate(names)}
+        indexes = {name: _add_interface(kernel, name, FIRST_INDEX + 2 * count) for count, name in enumerate(names)}
         for each in addresses:
             family = socket.AF_INET6 if ":" in each["address"] else socket.AF_INET
             packed = socket.inet_pton(family, each["address"])
             header = struct.pack("BBBBI", family, 8 * len(packed), NO_DUPLICATE_CHECK, 0, indexes[each["name"]])
             # A new network may have IPv6 turned off, and two interfaces may have one address.
             with contextlib.suppress(OSError):
-                _ask(kernel, NEW_ADDRESS, header + _attribute(2, packed))
+                _ask(kernel, NEW_ADDRESS, header + _attribute(LOCAL_ADDRESS, packed))
         # Programs find their address by asking for a route to the internet. Over loopback, it is refused at once.
         source = next(socket.inet_aton(each["address"]) for each in addresses if ":" not in each["address"])
-        route = struct.pack("8BI", socket.AF_INET, 0, 0, 0, 254, 3, 253, 1, 0)
-        _ask(kernel, NEW_ROUTE, route + _attribute(4, struct.pack("I", LOOPBACK)) + _attribute(7, source))
+        route = struct.pack("8BI", socket.AF_INET, 0, 0, 0, MAIN_TABLE, SET_AT_BOOT, ON_THE_LINK, UNICAST, 0)
+        route += _attribute(ROUTE_INTERFACE, struct.pack("I", LOOPBACK)) + _attribute(ROUTE_SOURCE, source)
+        _ask(kernel, NEW_ROUTE, route)
     return [_listen(port) for port in settings["ports"]]
 
 
@@ -87,12 +91,21 @@ def _listen(port: int) -> int:
 
 def _add_interface(kernel: socket.socket, name: str, index: int) -> int:
     """Variables such as GLOO_SOCKET_IFNAME name one. Where the kernel has neither kind, loopback takes its address."""
-    for kind in b"dummy", b"veth":
-        with contextlib.suppress(OSError):
-            attributes = _attribute(3, name.encode() + b"\0") + _attribute(18, _attribute(1, kind))
-            _ask(kernel, NEW_LINK, struct.pack("BHiII", 0, 0, index, IS_UP, IS_UP) + attributes)
-            return index
+    named = _link(index, IS_UP) + _attribute(LINK_NAME, name.encode() + b"\0")
+    with contextlib.suppress(OSError):
+        _ask(kernel, NEW_LINK, named + _attribute(LINK_INFO, _attribute(INFO_KIND, b"dummy")))
+        return index
+    with contextlib.suppress(OSError):
+        peer = _attribute(PEER, _link(index + 1, 0) + _attribute(LINK_NAME, f"peer{index}\0".encode()))
+        _ask(kernel, NEW_LINK, named + _attribute(LINK_INFO, _attribute(INFO_KIND, b"veth") + _attribute(INFO, peer)))
+        # NCCL passes over an interface whose other end is down.
+        _ask(kernel, NEW_LINK, _link(index + 1, IS_UP))
+        return index
     return LOOPBACK
+
+
+def _link(index: int, flags: int) -> bytes:
+    return struct.pack("BHiII", 0, 0, index, flags, IS_UP)
 
 
 def _attribute(kind: int, value: bytes) -> bytes:

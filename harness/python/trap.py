@@ -118,7 +118,7 @@ def is_wanted(name: str, request: dict[str, Any]) -> bool:
     kind, subject = CALLS[name][2:]
     trace, network = request["trace"], request.get("network")
     if kind == "look":
-        needs_layer = "view" in request and (name == "chdir" or "access" in name)
+        needs_layer = name == "chdir" or ("access" in name and "view" in request)
         return bool(needs_layer or trace.get("watchesLookUps") or trace.get("keepsFootprint"))
     if name in ("sendmsg", "sendmmsg"):
         # Ranks exchange their gradients with these, so they are held only where nothing else can stop them.

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import { ML_ROOT } from "../../hosts/host.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
@@ -12,7 +12,7 @@ import type { FolderSlot, Folders, Protection, Restoring } from "./folders/folde
 import { cannotProtect, openFolders } from "./folders/open.ts";
 import { filesIn, type Listing, stampOfAll } from "./listing.ts";
 import { type ObjectHooks, Objects } from "./objects.ts";
-import { rootIn } from "./root.ts";
+import { rootIn, shortLinkTo } from "./root.ts";
 import { layOutSageMaker } from "./sagemaker-tree.ts";
 import type { State } from "./state.ts";
 import { type Since, StateStore } from "./state-store.ts";
@@ -54,6 +54,7 @@ export class Medium {
     /** The parent of what `{checkpoint_dir}` becomes. */
     readonly root: string,
     readonly network: NetworkKind,
+    private readonly temporary: string,
   ) {}
 
   static async open(
@@ -70,7 +71,8 @@ export class Medium {
     const folders = await openFolders({ options, store, scratch, exchange, root }, runner, places.needsRealFolder);
     const closed = runner.hasPrivateNetworks ? "private" : runner.traces ? "guarded" : undefined;
     if (options.network === "none" && !closed && !options.unprotected) throw cannotProtect("the network");
-    return new Medium(options, folders, objects, store, root, (options.network === "none" && closed) || "real");
+    const network = (options.network === "none" && closed) || "real";
+    return new Medium(options, folders, objects, store, root, network, shortLinkTo(join(root, "tmp"), scratch));
   }
 
   /** The checkpoint folder, as the program sees it. */
@@ -100,7 +102,13 @@ export class Medium {
     const ports = [Number(new URL(remote.layer.endpoint).port)];
     return {
       ...local,
-      env: { PWD: this.workingFolder, ...local.env, ...contract, ...remote.env },
+      env: {
+        PWD: this.workingFolder,
+        ...local.env,
+        ...(local.hasTemporary && { TMPDIR: this.temporary }),
+        ...contract,
+        ...remote.env,
+      },
       network:
         this.network === "real"
           ? undefined

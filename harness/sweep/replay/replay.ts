@@ -82,7 +82,9 @@ async function restart(
   // Version 1 always gave a program its real folder.
   const { manner = {}, state: notes = {}, needsRealFolder = true } = file.version === 2 ? file : {};
   const missingParents = [dirname(root), dirname(dirname(root))].filter((parent) => !existsSync(parent));
-  const disown = root === ML_ROOT ? undefined : adoptFolder(missingParents.at(-1) ?? root);
+  // One that is there already belongs to another replay of this finding.
+  const makesRoot = root !== ML_ROOT && !existsSync(root);
+  const disown = makesRoot ? adoptFolder(missingParents.at(-1) ?? root) : undefined;
   await mkdir(dirname(root), { recursive: true, mode: 0o700 });
   try {
     const { result, kept } = await withRig(options, { root, needsRealFolder }, observer, async (rig) => {
@@ -93,7 +95,7 @@ async function restart(
     for (const each of kept) observer.tell({ is: "kept", kept: each });
     return result.history;
   } finally {
-    if (root !== ML_ROOT) await removeFolder(root);
+    if (makesRoot) await removeFolder(root);
     for (const parent of missingParents) await rmdir(parent).catch(() => {});
     disown?.();
   }

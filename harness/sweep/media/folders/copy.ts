@@ -102,7 +102,8 @@ export class CopiedFolders implements Folders {
     return {
       root: ownRoot,
       world: { guard: this.#guard, mounts: ownRoot === root ? undefined : [{ source: ownRoot, target: root }] },
-      env: { TMPDIR: join(root, "tmp"), ...this.#home?.env },
+      hasTemporary: true,
+      env: this.#home?.env,
       listState: () => (isWhole ? this.#changes() : listFolder(stateFolder)),
       listOthers: () => new Map([...this.#changes()].filter(([path]) => !isUnder(join(workingFolder, path), location))),
       release: async () => {

@@ -57,8 +57,9 @@ export interface FolderSlot {
   shares?: boolean;
   /** Where this process finds what the program sees at the medium's root. */
   root: string;
-  /** Where the program's temporary files and its home are, if not in the usual places. */
-  env: { TMPDIR?: string; HOME?: string };
+  /** The program's temporary files go to `tmp` in the root, and not into the usual folder. */
+  hasTemporary: boolean;
+  env?: { HOME: string };
   isSaved?: SavedFolders;
   listState(): Listing;
   /** What the run wrote under the working folder, its checkpoint aside. */

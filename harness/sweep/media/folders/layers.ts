@@ -80,7 +80,7 @@ export class LayeredFolders implements Folders {
       },
       root: ownRoot,
       shares,
-      env: temporary ? { TMPDIR: join(root, "tmp") } : {},
+      hasTemporary: temporary !== undefined,
       isSaved: isWhole ? apart : undefined,
       listState: () =>
         isWhole ? new Map([...upper.list(location), ...listElsewhere(apart)]) : listFolder(stateFolder),
@@ -112,7 +112,6 @@ export class LayeredFolders implements Folders {
     const sharesDisk = statSync(nearestFolder(usersFolder)).dev === statSync(scratch).dev;
     const temporary = join(sharesDisk ? beside : dirname(root), TEMPORARY_FOLDER);
     await mkdir(upper.pathOf(temporary), { recursive: true });
-    // A socket's path must be short, and the user's folder may not be.
     await symlink(temporary, join(ownRoot, "tmp"));
     return temporary;
   }
