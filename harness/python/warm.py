@@ -39,6 +39,8 @@ def forget_own_modules(folder: str) -> None:
 def preload(words: list[str]) -> None:
     """`words` name programs as on Python's command line: a launcher, if there is one, and then the script or module."""
     programs = [(word, words[index - 1 : index] == ["-m"]) for index, word in enumerate(words) if word != "-m"]
+    # First, since a library may keep a client's class under a name of its own.
+    _install("spotcheck_private_s3")
     sys.path.insert(0, _first_path_of(words[-2:] if programs[-1][1] else words[-1:]))
     for name, is_module in programs:
         for path in _files_of_module(name) if is_module else [name]:
@@ -122,12 +124,11 @@ def _reseed() -> None:
         vars(sys.modules["tempfile"])["tempdir"] = None
 
 
-def _install_probe() -> None:
+def _install(name: str) -> None:
     """A cold start gets it from `sitecustomize`."""
-    if "SPOTCHECK_PROBE_FILE" in os.environ:
-        sys.path.append(os.path.join(os.path.dirname(__file__), "site"))
-        importlib.import_module("spotcheck_probe").install()
-        sys.path.pop()
+    sys.path.append(os.path.join(os.path.dirname(__file__), "site"))
+    importlib.import_module(name).install()
+    sys.path.pop()
 
 
 def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
@@ -142,7 +143,8 @@ def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
     # The run may work in a copy of the script's folder.
     sys.path[:] = [_first_path_of(argv) if entry == request["preloadedFrom"] else entry for entry in sys.path]
     _reseed()
-    _install_probe()
+    if "SPOTCHECK_PROBE_FILE" in os.environ:
+        _install("spotcheck_probe")
     before, code = set(sys.modules), 0
     try:
         if argv[0] == "-m":

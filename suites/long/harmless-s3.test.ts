@@ -136,17 +136,43 @@ const CLIENTS = {
     client = MountpointS3Client(region="us-east-1", max_attempts=1)
     file = client.put_object(bucket, key); file.write(body); file.close()
     return b"".join(client.get_object(bucket, key))`,
+  pyarrow_made_by_hand: `
+    system = S3FileSystem(region="eu-west-1")
+    assert isinstance(pickle.loads(pickle.dumps(system)), S3FileSystem)
+    with system.open_output_stream(f"{bucket}/{key}") as file: file.write(body)
+    return system.open_input_file(f"{bucket}/{key}").read()`,
+  tensorstore_by_url: `
+    ts.KvStore.open(f"s3://{bucket}/").result()[key] = body
+    spec = {"driver": "json", "kvstore": {"driver": "s3", "bucket": bucket, "path": key + ".json"}}
+    assert ts.open(ts.Spec(spec)).result().kvstore.read("absent").result().state == "missing"
+    return ts.KvStore.open({"driver": "s3", "bucket": bucket}).result()[key]`,
+  boto3_crt: `
+    config, back = TransferConfig(preferred_transfer_client="crt"), io.BytesIO()
+    s3.upload_fileobj(io.BytesIO(body), bucket, key, Config=config)
+    s3.download_fileobj(bucket, key, back, Config=config)
+    assert boto3.crt.CRT_S3_CLIENT
+    return back.getvalue()`,
+  boto3_told_of_aws: `
+    client = boto3.client("s3", endpoint_url="https://s3.us-west-2.amazonaws.com")
+    client.put_object(Bucket=bucket, Key=key, Body=body)
+    return client.get_object(Bucket=bucket, Key=key)["Body"].read()`,
 };
 
 const USES_EACH_CLIENT = `
-import io, sys
-import boto3, pyarrow.fs
+import io, pickle, sys
+import boto3, pyarrow.fs, tensorstore as ts
+from boto3.s3.transfer import TransferConfig
+from pyarrow.fs import S3FileSystem
 from s3torchconnectorclient._mountpoint_s3_client import MountpointS3Client
 bucket, prefix = sys.argv[1][5:].split("/")
 ${Object.entries(CLIENTS)
   .map(([name, body]) => `def ${name}(key, body):${body}\n`)
   .join("")}
-s3 = boto3.client("s3")
+s3, sts = boto3.client("s3"), boto3.client("sts")
+def stop(request, **_): raise LookupError(request.url)
+sts.meta.events.register("before-send", stop)
+try: sts.get_caller_identity()
+except LookupError as url: assert ("amazonaws.com" in str(url)) == (sys.argv[2] == "all"), url
 try: start = int(s3.get_object(Bucket=bucket, Key=prefix + "/step")["Body"].read())
 except s3.exceptions.NoSuchKey: start = 0
 for step in range(start + 1, 6):
@@ -165,10 +191,12 @@ test.runIf(process.platform === "linux").for(sampleOf(["none", "all"]))(
       "verify",
       `--network=${network}`,
       "--json=report.json",
+      "--no-probe",
       "--",
       python,
       "train.py",
       "{checkpoint_uri}",
+      network,
     ];
     const env = { AWS_ACCESS_KEY_ID: "the-users", AWS_SECRET_ACCESS_KEY: "own-key", AWS_DEFAULT_REGION: "us-east-1" };
     const { exitCode, all } = await execa(
@@ -210,6 +238,25 @@ for step in range(start + 1, 6):
   expect(
     await verify({ cwd, command: ["python", "train.py", "{checkpoint_uri}"], sealed: true }),
   ).toSurviveEveryCrash();
+});
+
+test("a save that only a tag marks as finished is judged with that tag", async ({ verify, folder }) => {
+  const cwd = await folder({
+    "train.py": `
+import sys, boto3
+bucket, prefix = sys.argv[1][5:].split("/")
+s3, at = boto3.client("s3"), lambda step: dict(Bucket=bucket, Key=f"{prefix}/step-{step}")
+saved = [int(each["Key"][-1]) for each in s3.list_objects_v2(Bucket=bucket).get("Contents", [])]
+for step in range(max([0, *(step for step in saved if s3.get_object_tagging(**at(step))["TagSet"])]) + 1, 6):
+    print(f"step={step} loss={1 / step}")
+    if step % 2: continue
+    s3.put_object(**at(step), Body=str(step))
+    s3.put_object_tagging(**at(step), Tagging=dict(TagSet=[dict(Key="done", Value="yes")]))
+`,
+  });
+  const report = await verify({ cwd, command: ["python", "train.py", "{checkpoint_uri}"], sealed: true });
+  expect(report).toSurviveEveryCrash();
+  expect(report.points.map(({ description }) => description).join()).toContain("after the tagging of");
 });
 
 test("a run needs no network for its keys or its region, and has no other service", async ({

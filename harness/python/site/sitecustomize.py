@@ -10,6 +10,8 @@ with contextlib.suppress(Exception):
     importlib.import_module("spotcheck_probe").install()
 if "SPOTCHECK_STEER_TO" in os.environ:
     importlib.import_module("spotcheck_steering").install()
+if "SPOTCHECK_PRIVATE_S3" in os.environ:
+    importlib.import_module("spotcheck_private_s3").install()
 sys.dont_write_bytecode = _wrote_none
 
 _folder = os.path.dirname(__file__)

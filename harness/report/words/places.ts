@@ -38,6 +38,7 @@ const OBJECT_VERBS = {
   putting: "the put of",
   copying: "the copy to",
   deleting: "the delete of",
+  tagging: "the tagging of",
   completing: "the completed multipart upload of",
 };
 

@@ -13,6 +13,8 @@ const ENDPOINT_VARIABLES = [
   "S3_ENDPOINT",
   "FSSPEC_S3_ENDPOINT_URL",
   "MLFLOW_S3_ENDPOINT_URL",
+  // For spotcheck_private_s3.py.
+  "SPOTCHECK_PRIVATE_S3",
 ];
 
 /** An environment from which no AWS client finds credentials. */

@@ -10,7 +10,7 @@ export interface LayerObject {
   headers: Record<string, string>;
 }
 
-export type ObjectVerb = "putting" | "copying" | "deleting" | "completing";
+export type ObjectVerb = "putting" | "copying" | "deleting" | "completing" | "tagging";
 
 export interface OverlayOptions {
   /** For bodies and parts. It is made when first needed, and the caller removes it. */

@@ -45,7 +45,7 @@ async function retag(overlay: Overlay, call: Call, tags: Tags): Promise<void> {
   // A write or a delete may have landed meanwhile, and stands.
   const object = overlay.objects.get(uriOf(call)) ?? copied;
   if (!object || object === "deleted") throw noSuchKey();
-  overlay.put(call, { ...object, headers: withTags(object.headers, tags) }, "putting");
+  overlay.put(call, { ...object, headers: withTags(object.headers, tags) }, "tagging");
   if (copied && copied !== object) await discard(copied);
 }
 

@@ -90,6 +90,8 @@ export class Objects {
 async function realServices(env: NodeJS.ProcessEnv, upstream: Upstream): Promise<Beyond> {
   const { shared, variables } = await serviceEndpointsIn(env);
   const { region } = await locationIn(env);
+  // With this, spotcheck_private_s3.py sends botocore's other calls past the layer.
+  if (!shared) variables.SPOTCHECK_REACHES_AWS = "1";
   return { variables, otherServices: { shared, region, credentials: () => upstream.credentials() } };
 }
 

@@ -35,9 +35,10 @@ export const CHUNK_BYTES = 2 ** 20;
 /** A restored file of this size or more is linked to, where a run can be given its own before it changes it. */
 export const SHARED_BYTES = 4 * CHUNK_BYTES;
 
-/** What an entry holds, its time aside. */
+/** What an entry holds, its time aside. An object's tags or metadata may be what marks a save as finished. */
 function contentOf(entry: Entry | undefined): string | undefined {
-  if (entry?.type === "file") return `${entry.size} ${entry.chunks}`;
+  if (entry?.type === "file")
+    return `${entry.size} ${entry.chunks}${entry.headers ? JSON.stringify(entry.headers) : ""}`;
   if (entry?.type === "folder" && entry.emptied) return "emptied";
   return entry?.type === "link" ? `-> ${entry.target}` : entry?.type;
 }

@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
 import { delimiter } from "node:path";
-import { probeVariables } from "../../hosts/probe.ts";
+import { PROBE_FOLDER, probeVariables } from "../../hosts/probe.ts";
 import type { Runner, RunRequest, TraceSettings } from "../../hosts/runner.ts";
 import { RANKS_PLACEHOLDER } from "../../model/placeholders.ts";
 import { SHARED_BYTES } from "../media/state.ts";
@@ -53,7 +53,12 @@ export async function requestFor(
   const request: RunRequest = {
     command,
     cwd: medium.workingFolder,
-    env: { ...env, ...(options.probe && !manner.unprobed && probeVariables(probe)) },
+    env: {
+      ...env,
+      // With no probe too, since that folder also leads Python's S3 clients to the private S3.
+      PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
+      ...(options.probe && !manner.unprobed && probeVariables(probe)),
+    },
     output: seat.output,
     terminal: manner.terminal,
     ...world,
