@@ -302,3 +302,48 @@ test("verify --on sagemaker refuses a script that holds a token, and ends", asyn
   expect(stderr).toMatch(/Line 1 of \S+train.py holds a secret/);
   expect(exitCode).toBe(2);
 });
+
+test("the jobs of verify --on sagemaker get their secrets, and show none", async ({ folder, machine, session }) => {
+  const cwd = await folder({
+    "train.py": `
+      import os, pathlib, sys
+      state, given = pathlib.Path(sys.argv[1], "state"), [sys.argv[3], os.environ["DB_PASS"]]
+      if state.exists():
+          raise ValueError(f"lengths {[len(each) for each in given]} of {given[0]} and {given[1]}")
+      for step in range(1, 5):
+          print(f"step={step} loss={1 / step}")
+          if step == 2:
+              state.mkdir()
+              (state / "step").touch()`,
+    "spotcheck.yml": `
+      version: 1
+      jobs:
+        one:
+          command: python train.py {checkpoint_dir} --api-key $GIVEN
+          verify: { on: sagemaker, maxJobs: 8 }`,
+  });
+  const flags = ["--env", "DB_PASS=hidden-'$ü", "--env", "PLAIN=shown"];
+  const PATH = `${dirname(machine.python)}:${process.env.PATH}`;
+  const { all } = await execa(process.execPath, [SPOTCHECK, "run", ...flags], {
+    cwd,
+    env: { ...session.environment, SPOTCHECK_TARGET: "aws", GIVEN: "hidden-flag", PATH },
+    reject: false,
+    all: true,
+  });
+
+  const { sagemaker } = session.clients;
+  const { TrainingJobSummaries = [] } = await sagemaker.send(new ListTrainingJobsCommand());
+  const jobs = await Promise.all(
+    TrainingJobSummaries.map(({ TrainingJobName }) =>
+      sagemaker.send(new DescribeTrainingJobCommand({ TrainingJobName })),
+    ),
+  );
+  expect(jobs, all).toContainEqual(
+    expect.objectContaining({ TrainingJobStatus: "Failed", Environment: expect.objectContaining({ PLAIN: "shown" }) }),
+  );
+  expect(JSON.stringify(jobs)).not.toContain("hidden-");
+  expect(all).toContain("lengths [11, 10] of *** and ***");
+  const bucket = await folder({});
+  await session.download(`s3://${await session.defaultBucket()}`, bucket);
+  expect((await everythingIn(bucket)) + (await everythingIn(join(cwd, ".spotcheck")))).not.toContain("hidden-");
+});

@@ -9,11 +9,11 @@ import type { Backend } from "../sagemaker/launcher/backend.ts";
 import { codeStorageOf, nameFor, prepareRequest, requireUsableImage } from "../sagemaker/launcher/estimator.ts";
 import { recorded } from "../sagemaker/launcher/recording.ts";
 import { runOnSageMaker } from "../sagemaker/launcher/sagemaker.ts";
+import { splitVariables, whileHandingOver } from "../sagemaker/launcher/secret-variables.ts";
 import type { PackOptions } from "../storage/pack-code.ts";
 import type { SourceCode } from "../storage/source-code.ts";
 import { HANDOVER_VARIABLE, primeInHex } from "../worker/handover.ts";
 import type { WorkerJobOptions } from "./options.ts";
-import { handOver, splitVariables } from "./secret-variables.ts";
 import { isPython, NODE_WORKER, type RunWorkers } from "./workers.ts";
 
 /** The `sagemaker` backend: one training job for each attempt, with one instance for each worker. */
@@ -45,21 +45,17 @@ export function sagemakerWorkers(
     const onEvent = (event: HistoryEvent) => {
       if (event.type === "output") onLine(rankOf(event.host), event.line);
     };
-    // A handover that fails ends the job, and a job that ends needs no handover.
-    const over = new AbortController();
-    const handing = secret && handOver(secret, handover, count, over.signal).catch((error) => over.abort(error));
-    const run = await recorded(name, backend, { faults: [], onEvent, secrets }, (recording) =>
-      runOnSageMaker(request, {
-        backend,
-        access,
-        recording,
-        timeoutSeconds,
-        signal: AbortSignal.any([signal, over.signal]),
-      }),
-    ).finally(() => {
-      over.abort();
-      return handing;
-    });
+    const run = await whileHandingOver(secret, handover, count, (failed) =>
+      recorded(name, backend, { faults: [], onEvent, secrets }, (recording) =>
+        runOnSageMaker(request, {
+          backend,
+          access,
+          recording,
+          timeoutSeconds,
+          signal: AbortSignal.any([signal, failed]),
+        }),
+      ),
+    );
     if (run.status === "Completed") return undefined;
     return `${run.name} ended ${run.status}: ${run.description.FailureReason ?? run.description.SecondaryStatus}`;
   };

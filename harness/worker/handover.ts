@@ -48,7 +48,7 @@ export async function receiveVariables(handover: Storage): Promise<Record<string
     }
     await sleep(pauseAfter(Date.now() - start, true));
   }
-  throw new Error(`The trainer sent no secrets within ${PATIENCE_SECONDS} s, so it has ended. Restore the run.`);
+  throw new Error(`No secrets came within ${PATIENCE_SECONDS} s, so this job's launcher has ended. Restore the run.`);
 }
 
 /** Encrypts and decrypts alike. */

@@ -1,10 +1,12 @@
-"""Fetches a SageMaker worker's secret variables from the trainer, before its loop starts. handover.ts says how."""
+"""Fetches a SageMaker job's secret variables from its launcher, before the program starts. handover.ts says how."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import os
+import shlex
+import sys
 import time
 
 import boto3
@@ -33,4 +35,10 @@ def receive_variables(uri: str, prime: int) -> dict[str, str]:
         encrypted = bytes.fromhex(parcel["variables"])
         stream = hashlib.shake_256(shared).digest(len(encrypted))
         return dict(json.loads(bytes(byte ^ stream[at] for at, byte in enumerate(encrypted))))
-    raise SystemExit(f"The trainer sent no secrets within {PATIENCE_SECONDS} s, so it has ended. Restore the run.")
+    raise SystemExit(f"No secrets came within {PATIENCE_SECONDS} s, so this job's launcher has ended. Start it again.")
+
+
+if __name__ == "__main__":
+    # For a shell to evaluate.
+    for variable, value in receive_variables(sys.argv[1], int(sys.argv[2], 16)).items():
+        sys.stdout.buffer.write(f"export {shlex.quote(f'{variable}={value}')}\n".encode())

@@ -12,16 +12,19 @@ import { CHECKPOINT_PATH } from "../../sagemaker/contract/tree.ts";
 import { Backend } from "../../sagemaker/launcher/backend.ts";
 import { requireUsableImage } from "../../sagemaker/launcher/estimator.ts";
 import { JobFailedError, JobTimeoutError, type Run } from "../../sagemaker/launcher/run.ts";
+import { whileHandingOver } from "../../sagemaker/launcher/secret-variables.ts";
 import { openSessionWith } from "../../sagemaker/launcher/session.ts";
 import { uploadFolder } from "../../storage/folders.ts";
 import { packCode } from "../../storage/pack-code.ts";
+import { HANDOVER_VARIABLE } from "../../worker/handover.ts";
 import type { State } from "../media/state.ts";
 import type { Recording } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
 import type { Rig } from "../run/rig.ts";
 import { ON_HOST } from "../run/run-log.ts";
-import { commandVariables, RUN_COMMAND } from "./remote-command.ts";
+import { commandVariables, FOLDER_VARIABLE, RUN_COMMAND } from "./remote-command.ts";
 import { LOAD_PROBE, probeEventsOf, probeFiles } from "./remote-probe.ts";
+import { RECEIVE_SECRETS, receiverFiles, withoutSecrets } from "./remote-secrets.ts";
 import type { Restarter } from "./restarter.ts";
 
 /** What an instance is billed for beyond the program itself: pulling the image and moving data. */
@@ -52,7 +55,8 @@ export async function sagemakerRestarter(
     also: settings.packAlso,
     progress,
     extraFiles: {
-      [ENTRY_POINT]: (isProbed ? LOAD_PROBE : "") + RUN_COMMAND,
+      [ENTRY_POINT]: RECEIVE_SECRETS + (isProbed ? LOAD_PROBE : "") + RUN_COMMAND,
+      ...receiverFiles(),
       ...(isProbed && probeFiles()),
     },
   });
@@ -62,7 +66,10 @@ export async function sagemakerRestarter(
     {},
   );
   const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
-  const storage = await Backend.of(session).storage(base);
+  const backend = Backend.of(session);
+  // Each job has a history of its own, beside the sweep's.
+  backend.secrets.push(...rig.secrets);
+  const storage = await backend.storage(base);
 
   await storage.upload(join(scratch, "code.tar.gz"), "code.tar.gz");
   const inputs: Record<string, string> = {};
@@ -76,14 +83,22 @@ export async function sagemakerRestarter(
     const folder = join(scratch, name);
     await medium.store.restore(state, folder);
     await uploadFolder(folder, storage.at(name)).finally(() => removeFolder(folder));
+    const { open, secret } = environmentFor(rig, state, settings, manner.setUp);
+    const handover = storage.at(`handover/${name}`);
     const job = session.estimator({
       entryPoint: ENTRY_POINT,
       sourceDir: `${base}/code.tar.gz`,
       baseName: "verify",
       checkpointUri: `${base}/${name}`,
-      environment: environmentFor(rig, state, manner.setUp),
+      environment: {
+        ...open,
+        [FOLDER_VARIABLE]: CHECKPOINT_PATH,
+        ...(secret && { [HANDOVER_VARIABLE]: handover.uri }),
+      },
     });
-    const ended = await job.fit(inputs).catch(runThatFailed);
+    const ended = await whileHandingOver(secret, handover, 1, (signal) => job.fit(inputs, { signal })).catch(
+      runThatFailed,
+    );
     return historyOf(rig, ended, ended && isProbed ? await probeEventsOf(ended, session) : []);
   }
 
@@ -103,11 +118,19 @@ function sourcesOf(read: string[]): Set<string> {
   return new Set(read.map((path) => path.replace(/__pycache__\/([^./]+)\.[^/]*pyc$/, "$1.py")));
 }
 
-function environmentFor({ options }: Rig, state: State, setUp?: readonly string[]): Record<string, string> {
+function environmentFor(
+  { options, secrets }: Rig,
+  state: State,
+  { target }: Settings,
+  setUp?: readonly string[],
+): ReturnType<typeof withoutSecrets> {
   // This machine's PATH means nothing there.
   const { PATH: _, ...own } = options.env;
-  const command = commandVariables(commandFor(options, state, CHECKPOINT_PATH, setUp), CHECKPOINT_PATH);
-  return { WANDB_MODE: "offline", PYTHONUNBUFFERED: "1", ...own, ...command };
+  const env = { WANDB_MODE: "offline", PYTHONUNBUFFERED: "1", ...own };
+  const words = commandFor(options, state, CHECKPOINT_PATH, setUp);
+  const pieces = commandVariables(words, CHECKPOINT_PATH);
+  // The sweep's own local cloud shows its jobs to no one, and their Python may lack the boto3 that a handover needs.
+  return target === "local" ? { open: { ...env, ...pieces } } : withoutSecrets(env, { words, pieces }, secrets);
 }
 
 /** Nothing, for a job that ran out of time. Any failure that is not the program's own is thrown. */

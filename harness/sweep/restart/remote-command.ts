@@ -8,7 +8,7 @@ const MOST_PIECES = 64;
 const pieceName = (index: number) => `SPOTCHECK_COMMAND_${index}`;
 
 /** Where the job's disk is relocated, as on a plain-process host, a variable that begins with its path follows it. */
-const FOLDER_VARIABLE = "SPOTCHECK_CHECKPOINTS";
+export const FOLDER_VARIABLE = "SPOTCHECK_CHECKPOINTS";
 
 const ALL_PIECES = Array.from({ length: MOST_PIECES }, (_, index) => `\${${pieceName(index)}}`).join("");
 
@@ -29,5 +29,5 @@ export function commandVariables(command: string[], folder: string): Record<stri
     throw new InputError(
       `The command is longer than the ${(MOST_PIECES * LONGEST_VALUE) / 2} characters that --on sagemaker can pass to a job. Put its arguments in a script.`,
     );
-  return { [FOLDER_VARIABLE]: folder, ...Object.fromEntries(pieces.map((piece, index) => [pieceName(index), piece])) };
+  return Object.fromEntries(pieces.map((piece, index) => [pieceName(index), piece]));
 }

@@ -1,8 +1,8 @@
-import { pause } from "../base/clock.ts";
-import { isMaskable, mask, secretsIn } from "../base/secrets.ts";
-import { listAll, type Storage } from "../storage/storage.ts";
-import { MASKED_VARIABLE, parcelFor } from "../worker/handover.ts";
-import { pauseAfter } from "../worker/protocol.ts";
+import { pause } from "../../base/clock.ts";
+import { isMaskable, mask, secretsIn } from "../../base/secrets.ts";
+import { listAll, type Storage } from "../../storage/storage.ts";
+import { MASKED_VARIABLE, parcelFor } from "../../worker/handover.ts";
+import { pauseAfter } from "../../worker/protocol.ts";
 
 type Variables = Record<string, string>;
 
@@ -22,8 +22,23 @@ export function splitVariables(env: Variables, given: readonly string[]): { open
   return { open, secret: { ...Object.fromEntries(hidden), [MASKED_VARIABLE]: JSON.stringify(masked) } };
 }
 
+/** Runs a job whose `count` hosts fetch these variables. A handover that fails aborts the job's signal. */
+export async function whileHandingOver<T>(
+  variables: Variables | undefined,
+  handover: Storage,
+  count: number,
+  runJob: (failed: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const over = new AbortController();
+  const handing = variables && handOver(variables, handover, count, over.signal).catch((error) => over.abort(error));
+  return runJob(over.signal).finally(() => {
+    over.abort();
+    return handing;
+  });
+}
+
 /** The driver's side of worker/handover.ts. It ends once `count` workers have their variables, or at the signal. */
-export async function handOver(variables: Variables, handover: Storage, count: number, signal: AbortSignal) {
+async function handOver(variables: Variables, handover: Storage, count: number, signal: AbortSignal) {
   const served = new Set<string>();
   for (const start = Date.now(); served.size < count && !signal.aborted; ) {
     await pause(pauseAfter(Date.now() - start, true), signal);
