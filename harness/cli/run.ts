@@ -5,7 +5,7 @@ import { maskError, secretsIn } from "../base/secrets.ts";
 import { retireEvidence } from "../hosts/old-evidence.ts";
 import { newEvidenceFolder, readSettings } from "../model/settings.ts";
 import { describeJob, jobsJunit, jobsSummary } from "../report/jobs.ts";
-import { writeReport } from "../report/sweep-files.ts";
+import { requireReportPaths, writeReport } from "../report/report-file.ts";
 import { loadJobs } from "../spec/load.ts";
 import { preflightJobs } from "../spec/preflight.ts";
 import { type JobResult, resolveJob, runJob } from "../spec/run-job.ts";
@@ -20,6 +20,7 @@ interface Flags {
 }
 
 export async function runCommand(words: string[], { env = [], dryRun, slurm, json, junit }: Flags): Promise<number> {
+  await requireReportPaths({ json, junit });
   const isFile = (word: string) =>
     /\.(ya?ml|json)$|\//i.test(word) || (word.includes(".") && statSync(word, { throwIfNoEntry: false })?.isFile());
   const files = words.filter(isFile);

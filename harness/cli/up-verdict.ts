@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { retireEvidence } from "../hosts/old-evidence.ts";
-import { writeReport } from "../report/sweep-files.ts";
+import { writeReport } from "../report/report-file.ts";
 import { upJunit, upPage, upText } from "../report/up/up-formats.ts";
 import { type UpReport, upReport } from "../report/up/up-report.ts";
 import { Backend } from "../sagemaker/launcher/backend.ts";

@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
 import { quote } from "shlex";
 import { loadDataFile } from "../base/data-file.ts";
 import { printProgress } from "../base/progress.ts";
@@ -7,6 +6,7 @@ import { maskError, secretsIn, secretsOfCommand } from "../base/secrets.ts";
 import { runAttached } from "../hosts/process.ts";
 import { scenarioSchema } from "../model/scenario.ts";
 import { overrideSettings, readSettings } from "../model/settings.ts";
+import { requireReportPaths, writeReport } from "../report/report-file.ts";
 import { openSessionWith, type Session } from "../sagemaker/launcher/session.ts";
 import { launcherEnvironment } from "./launcher-environment.ts";
 import { EXIT_CODES } from "./terminal.ts";
@@ -26,6 +26,7 @@ export function up(command: string[], options: UpOptions): Promise<number> {
 }
 
 async function serve(command: string[], options: UpOptions, secrets: string[]): Promise<number> {
+  await requireReportPaths(options);
   const scenario = options.scenario === undefined ? {} : await loadDataFile(options.scenario, scenarioSchema);
   const session = await openSessionWith(overrideSettings(readSettings(), { target: "local" }), scenario);
   try {
@@ -36,7 +37,7 @@ async function serve(command: string[], options: UpOptions, secrets: string[]): 
     return verdict === "fail" ? EXIT_CODES.fail : code || EXIT_CODES[verdict];
   } finally {
     await session.close();
-    if (options.calls) await writeFile(options.calls, `${JSON.stringify(session.calls(), null, 2)}\n`);
+    await writeReport(options.calls, `${JSON.stringify(session.calls(), null, 2)}\n`);
   }
 }
 

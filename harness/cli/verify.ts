@@ -5,7 +5,8 @@ import { readSettings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { outputOf } from "../report/describe-sweep.ts";
 import { previewText } from "../report/preview-text.ts";
-import { type ReportPaths, writeReport, writeSweepFiles } from "../report/sweep-files.ts";
+import { requireReportPaths, writeReport } from "../report/report-file.ts";
+import { type ReportPaths, writeSweepFiles } from "../report/sweep-files.ts";
 import { sweepText } from "../report/sweep-text.ts";
 import { describeKilled } from "../report/words/places.ts";
 import { describeProblem } from "../report/words/problems.ts";
@@ -23,6 +24,7 @@ export async function verifyCommand(command: string[], flags: Flags): Promise<nu
     console.log(previewText(await preview(options, terminalObserver())));
     return EXIT_CODES.pass;
   }
+  await requireReportPaths(flags);
   const { report, page } = await sweepAndReport(options, readSettings(), terminalObserver());
   // The verdict comes first, so that a file that cannot be written does not lose it.
   console.log(`\n${sweepText(report, process.stdout.isTTY && !process.env.NO_COLOR)}\nReport: ${flags.html ?? page}`);

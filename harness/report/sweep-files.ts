@@ -1,7 +1,6 @@
-import { mkdir, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { InputError, messageOf } from "../base/errors.ts";
+import { join } from "node:path";
 import { markup } from "../base/markup.ts";
+import { writeReport } from "./report-file.ts";
 import { sweepPage } from "./sweep-page.ts";
 import type { SweepReport } from "./sweep-report.ts";
 import { describeFinding } from "./sweep-text.ts";
@@ -40,18 +39,4 @@ function sweepJunit({ command, findings, verdict, summary, seconds }: SweepRepor
 <testcase classname="${command}" name="the sweep is conclusive" time="${seconds}">${doubt}<system-out>${summary}</system-out></testcase>
 ${cases}</testsuite></testsuites>
 `.text;
-}
-
-/** Does nothing without a path. */
-export async function writeReport(path: string | undefined, content: string): Promise<void> {
-  if (!path) return;
-  try {
-    await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, content);
-  } catch (error) {
-    throw new InputError(
-      `Cannot write the report ${path}: ${messageOf(error)}. Give a path in a folder that can be written.`,
-      { cause: error },
-    );
-  }
 }
