@@ -1,4 +1,4 @@
-import { readdir, readFile, rm, truncate, writeFile } from "node:fs/promises";
+import { cp, readdir, readFile, rm, truncate, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { fetchCheckpoint } from "spotcheck/trainer";
@@ -77,6 +77,24 @@ describe.for(["TypeScript", "Python"] as const)("fetching from %s", (language) =
     expect(await text(await printed(fetch("path", `${b}/run/w.pt`)))).toBe("b");
     await upload(await folder({ "run/w.pt": "c" }), "b");
     expect(await text(await printed(fetch("path", `${b}/run/w.pt`)))).toBe("c");
+  });
+
+  test("a file that was overwritten at its own size is fetched again", async ({
+    fetch,
+    upload,
+    folder,
+    session,
+    scratch,
+  }) => {
+    const uri = await upload(await folder({ "a.pt": "a", "b.pt": "b" }));
+    const entry = await printed(fetch("path", uri));
+    const shared = { session, cacheDir: join(scratch, "cache") };
+    expect([await fetchCheckpoint(uri, shared), (await fetch("path", uri)).stderr]).toEqual([entry, ""]);
+
+    await writeFile(join(entry, "a.pt"), "x");
+    expect(await text(await printed(fetch("path", uri)), "a.pt")).toBe("a");
+    await cp(join(entry, "b.pt"), join(entry, "a.pt"), { preserveTimestamps: true });
+    expect(await text(await printed(fetch("path", uri)), "a.pt")).toBe("a");
   });
 
   test("a resume set comes whole, and only a missing extra is let pass", async ({

@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
-import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
+import { mkdir, readdir, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { lock } from "proper-lockfile";
 import { StorageError, undefinedIfMissing } from "../base/errors.ts";
 import { printProgress } from "../base/progress.ts";
@@ -44,8 +45,9 @@ export async function cached(storage: Storage, objects: StoredObject[], cacheRoo
     }
     await setAside(entry);
     await downloadObjects(storage, objects, partial);
-    if (!(await isWhole(partial, objects)))
+    if (!(await hasSizes(partial, objects)))
       throw new StorageError(`The download from ${storage.uri} is incomplete. Try again.`);
+    await stamp(partial, entry, objects);
     await rename(partial, entry).catch(async (error) => (await isWhole(entry, objects)) || Promise.reject(error));
     return entry;
   } finally {
@@ -61,9 +63,47 @@ async function setAside(entry: string): Promise<void> {
     printProgress(`Files in ${entry} have changed, so they are fetched again. What it held is now in ${aside}.`);
 }
 
-async function isWhole(folder: string, objects: StoredObject[]): Promise<boolean> {
+async function isWhole(entry: string, objects: StoredObject[]): Promise<boolean> {
+  if (!(await hasSizes(entry, objects))) return false;
+  if (existsSync(`${entry}.stamped`)) return hasStamps(entry, entry, objects);
+  // An earlier release fetched it.
+  await stamp(entry, entry, objects);
+  return true;
+}
+
+async function hasSizes(folder: string, objects: StoredObject[]): Promise<boolean> {
   for (const { key, size } of objects) {
     if ((await stat(pathInside(folder, key)).catch(undefinedIfMissing))?.size !== size) return false;
   }
   return true;
+}
+
+/** Gives each file a time of its own in 2001 or 2002, which any write replaces. That spares reading gigabytes. */
+async function stamp(folder: string, entry: string, objects: StoredObject[]): Promise<void> {
+  try {
+    for (const { key } of objects) await utimes(pathInside(folder, key), new Date(), stampOf(entry, key));
+    if (await hasStamps(folder, entry, objects)) await writeFile(`${entry}.stamped`, "");
+  } catch {
+    // Where times cannot be set, as in a read-only cache, sizes alone decide.
+  }
+}
+
+async function hasStamps(folder: string, entry: string, objects: StoredObject[]): Promise<boolean> {
+  for (const { key } of objects) {
+    if ((await stat(pathInside(folder, key)).catch(undefinedIfMissing))?.mtimeMs !== stampOf(entry, key) * 1000)
+      return false;
+  }
+  return true;
+}
+
+/** In seconds. Even, since some file systems keep no finer time. */
+function stampOf(entry: string, key: string): number {
+  return (
+    1e9 +
+    2 *
+      createHash("sha256")
+        .update(`${basename(entry)}/${key}`)
+        .digest()
+        .readUIntBE(0, 3)
+  );
 }

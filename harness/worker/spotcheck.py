@@ -445,6 +445,7 @@ def _cache_root(configured: PathLike | None) -> str:
 
 def _cached(store: _S3Store, objects: Listing, root: str) -> str:
     """The same entries and the same lock as checkpoints/cache.ts, so the two languages share a cache."""
+    import contextlib
     import glob
     import hashlib
     import shutil
@@ -453,16 +454,41 @@ def _cached(store: _S3Store, objects: Listing, root: str) -> str:
     name = hashlib.sha256(f"{store.uri}\n".encode() + b"".join(lines)).hexdigest()[:32]
     entry = os.path.join(root, "checkpoints-v1", name)
 
-    def is_whole(folder: str) -> bool:
+    def has_sizes(folder: str) -> bool:
         paths = [(_inside(folder, key), size) for key, size, _ in objects]
         return all(os.path.isfile(path) and os.path.getsize(path) == size for path, size in paths)
 
-    if is_whole(entry):
+    def stamp_of(key: str) -> int:
+        return 10**9 + 2 * int(hashlib.sha256(f"{name}/{key}".encode()).hexdigest()[:6], 16)
+
+    def has_stamps(folder: str) -> bool:
+        return all(os.path.getmtime(_inside(folder, key)) == stamp_of(key) for key, _, _ in objects)
+
+    def stamp(folder: str) -> None:
+        """Give each file a time of its own, which any write replaces. Where none can be set, sizes alone decide."""
+        with contextlib.suppress(OSError):
+            for key, _, _ in objects:
+                os.utime(_inside(folder, key), (time.time(), stamp_of(key)))
+            if has_stamps(folder):
+                open(f"{entry}.stamped", "w").close()
+
+    def is_whole() -> bool:
+        # Another process may set the entry aside meanwhile.
+        with contextlib.suppress(FileNotFoundError):
+            if has_sizes(entry):
+                if os.path.exists(f"{entry}.stamped"):
+                    return has_stamps(entry)
+                # An earlier release fetched it.
+                stamp(entry)
+                return True
+        return False
+
+    if is_whole():
         return entry
     release = _lock(f"{entry}.lock")
     partial = f"{entry}.partial-{os.urandom(8).hex()}"
     try:
-        if is_whole(entry):
+        if is_whole():
             return entry
         for left in glob.glob(f"{glob.escape(entry)}.partial-*"):
             shutil.rmtree(left, ignore_errors=True)
@@ -473,9 +499,10 @@ def _cached(store: _S3Store, objects: Listing, root: str) -> str:
             notice = f"Files in {entry} have changed, so they are fetched again. What it held is now in {aside}."
             print(f"spotcheck: {notice}", file=sys.stderr)
         _download(store, [(key, _inside(partial, key)) for key, _, _ in objects])
-        if not is_whole(partial):
+        if not has_sizes(partial):
             raise OSError(f"The objects at {store.uri} changed while they were downloaded. Try again.")
-        if not is_whole(entry):
+        stamp(partial)
+        if not is_whole():
             os.rename(partial, entry)
         return entry
     finally:
