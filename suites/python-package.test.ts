@@ -61,6 +61,25 @@ test("the cloud fixture takes boto3's jobs, judges them, and leaves no trace", a
   expect(all).toMatch(/FAIL starts-over.*Attempt 2 started over.*1 failed, 2 passed/s);
 });
 
+test("the cloud fixture stops a client that was made before the test", async ({ python, folder, session }) => {
+  const tests = `
+    import boto3
+
+    early = boto3.client("s3")
+
+    def test_early(spotcheck_cloud):
+        try:
+            early.create_bucket(Bucket="real", CreateBucketConfiguration={"LocationConstraint": "us-west-2"})
+        except Exception:
+            pass
+
+    def test_afterwards():
+        assert "real" not in [bucket["Name"] for bucket in early.list_buckets()["Buckets"]]`;
+  // This session stands for the user's own account.
+  const { all } = await python(await folder({ "test_it.py": tests }), PYTEST, session.environment);
+  expect(all).toMatch(/Failed: spotcheck_cloud stopped a call to 127.0.0.1.*inside the test.*1 failed, 1 passed/s);
+});
+
 test("a Node that is missing or too old gets the remedy", async ({ python, folder }) => {
   const old = await folder({ node: "#!/bin/sh\necho v20.9.0" });
   await chmod(join(old, "node"), 0o755);

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import pytest
 
@@ -33,9 +35,30 @@ def spotcheck_cloud(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPa
             monkeypatch.delenv(name)
         for name, value in cloud.environment.items():
             monkeypatch.setenv(name, value)
+        _refuse_other_clients(cloud.environment["AWS_ENDPOINT_URL"], monkeypatch)
         earlier = _replace_default_session(None)
         yield cloud
         _replace_default_session(earlier)
+
+
+def _refuse_other_clients(endpoint: str, monkeypatch: pytest.MonkeyPatch) -> None:
+    """A client that was made before the test, as at the top of a module, has the user's own keys and AWS's address."""
+    try:
+        sender = importlib.import_module("botocore.endpoint").Endpoint
+    except ImportError:
+        return
+    prepare = sender.prepare_request
+
+    def prepare_or_refuse(self: object, request: Any) -> Any:
+        if "Authorization" in request.headers and not f"{request.url}/".startswith(f"{endpoint}/"):
+            # This is no Exception, so a launcher's own retries cannot swallow it.
+            pytest.fail(
+                f"spotcheck_cloud stopped a call to {request.url.split('/')[2]}, which is not the local cloud. "
+                "Make the client inside the test, with no endpoint of its own, or start the launcher as a process."
+            )
+        return prepare(self, request)
+
+    monkeypatch.setattr(sender, "prepare_request", prepare_or_refuse)
 
 
 def _replace_default_session(session: object) -> object:
