@@ -1,10 +1,11 @@
 // Jobs, the launcher and the local cloud delete or replace only what they made.
-import { cp, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import { chmod, cp, mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { CreateBucketCommand, ListBucketsCommand, PutObjectCommand } from "@aws-sdk/client-s3";
 import { execa } from "execa";
 import { eventsOf, openSession, type Run, readHistory, type Session } from "spotcheck";
 import { describe, expect, faults } from "spotcheck/vitest";
+import { onTestFinished, vi } from "vitest";
 import { seenIn, test } from "../fixtures/programs.ts";
 
 const regions = ["us-west-2", "us-east-1"];
@@ -194,3 +195,41 @@ describe("evidence", () => {
     expect(await readFile(join(notes, "report.html"), "utf8")).toBe("mine");
   });
 });
+
+test("a job whose name is taken leaves the code of the job that has it", async ({ program, stored }) => {
+  const options = { request: { TrainingJobName: "nightly" } };
+  const { description } = await (await program("print('first')", options)).fit();
+  const uri = JSON.parse(description.HyperParameters?.sagemaker_submit_directory ?? "");
+  const code = await stored(uri);
+
+  await expect((await program("print('second')", options)).fit()).rejects.toThrow(/nightly/);
+  expect(await stored(uri)).toEqual(code);
+});
+
+test.runIf(process.platform === "linux")(
+  "without a sandbox, a job changes none of the user's files",
+  async ({ folder, machine }) => {
+    const [tools, mine] = [await folder({ bwrap: "#!/bin/sh\nexit 1" }), await folder({ weights: "mine" })];
+    await chmod(join(tools, "bwrap"), 0o755);
+    vi.stubEnv("PATH", `${tools}:${process.env.PATH}`);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const code = await folder({
+      "train.py": `
+        import contextlib, os, pathlib
+        for name in ("SM_MODEL_DIR", "TMPDIR", "HOME", "SPOTCHECK_CLUSTER_DIR"):
+            pathlib.Path(os.environ[name], "own").write_text("job")
+        weights = pathlib.Path(os.environ["MINE"], "weights")
+        for change in (weights.unlink, lambda: weights.write_text("job")):
+            with contextlib.suppress(PermissionError):
+                change()
+        weights.with_name("last").touch()`,
+    });
+    const session = await openSession({ python: machine.python, evidenceDir: await folder({}) });
+    const fitting = session.estimator({ entryPoint: join(code, "train.py"), environment: { MINE: mine } }).fit();
+
+    await expect(fitting.finally(session.close)).rejects.toThrow(
+      /Permission denied: \S+last'.*\nThis host may write only/s,
+    );
+    expect([await readdir(mine), await readFile(join(mine, "weights"), "utf8")]).toEqual([["weights"], "mine"]);
+  },
+);

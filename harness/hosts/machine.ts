@@ -8,7 +8,7 @@ import type { Settings } from "../model/settings.ts";
 import { findProgram } from "./find-program.ts";
 import type { HostKind } from "./host.ts";
 import { findConda, type InstallContext, installFromConda } from "./installs.ts";
-import { processHosts } from "./process-host.ts";
+import { confinedProcessHosts, processHosts } from "./process-host.ts";
 import { type Python, preparePython } from "./python.ts";
 import { probeSandbox, sandboxHosts } from "./sandbox-host.ts";
 
@@ -42,9 +42,9 @@ export function chooseHosts({ python, sandbox }: Machine, wanted: Settings["host
   const installRoot = packageRoot.split(`${sep}node_modules${sep}`)[0] as string;
   const ownFolder = installRoot === packageRoot ? packageRoot : join(installRoot, "node_modules");
   if ("bwrap" in sandbox) return sandboxHosts(sandbox.bwrap, [ownFolder, process.execPath, ...python.prefixes]);
-  if (wanted !== "sandbox") return processHosts;
+  if (wanted !== "sandbox") return process.platform === "linux" ? confinedProcessHosts(python) : processHosts;
   throw new SetupError(
-    `The hosts setting asks for sandboxes, but ${sandbox.unavailable}. Or set SPOTCHECK_HOSTS=process.`,
+    `The hosts setting asks for sandboxes, but ${sandbox.unavailable}. Or set SPOTCHECK_HOSTS=auto.`,
   );
 }
 

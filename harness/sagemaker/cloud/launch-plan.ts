@@ -67,7 +67,7 @@ export async function planLaunch(
       ...imageEnvironment(machine.python),
       ...(/pytorch/i.test(image) && { SAGEMAKER_TRAINING_MODULE: PYTORCH_MODULE }),
     },
-    notice: `spotcheck: running in a ${kind.name}, not in the image ${image}, because ${whyNot}`,
+    notice: `spotcheck: running in a ${kind.name}, not in the image ${image}, because ${whyNot}${kind.caution ? `. ${kind.caution}` : ""}`,
   };
 }
 

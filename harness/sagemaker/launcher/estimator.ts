@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { parse } from "node:path";
 import { z } from "zod";
 import { FaultNotFiredError, InputError } from "../../base/errors.ts";
@@ -159,7 +160,9 @@ async function outputUriOf(job: TrainingJob, aws: AwsRegion): Promise<string> {
 /** Where the packed code of the job with this name goes. */
 export async function codeStorageOf(job: TrainingJob, name: string, aws: AwsRegion): Promise<Storage> {
   const base = job.codeUri ?? (await outputUriOf(job, aws));
-  return aws.storage(joinUri(base, name, "source"));
+  const storage = await aws.storage(joinUri(base, name, "source"));
+  // A name that the user chose may be an earlier job's, and that shows only when the create is refused, after the upload.
+  return job.request.TrainingJobName ? storage.at(randomUUID()) : storage;
 }
 
 export async function prepareRequest(

@@ -1,6 +1,7 @@
 import { groupBy } from "../../base/group-by.ts";
 import { eventsOf, type History } from "../../history/events.ts";
 import { ToolkitLines } from "../../history/reader/toolkit-lines.ts";
+import { CONFINEMENT_EXPLAINED } from "../../hosts/process-host.ts";
 import { MARKERS_EXPLAINED, markerNamedIn } from "../../storage/upload-markers.ts";
 import { JobFailedError, type Run } from "./run.ts";
 
@@ -20,11 +21,15 @@ export function describeLastAttempt(history: History): string {
   const lines = linesWithoutBanner(history, start?.attempt);
   const shown = lines.slice(-LAST_LINES).map((line) => `  ${line.slice(0, 300)}`);
   const marker = markerNamedIn(lines.slice(-LINES_SEARCHED).join("\n"));
+  const wasDenied =
+    lines.some((line) => line.includes(CONFINEMENT_EXPLAINED)) &&
+    lines.slice(-LINES_SEARCHED).some((line) => /permission denied/i.test(line));
   const origin = start?.restoredFiles ? "which resumed from a checkpoint" : "which began with no checkpoint";
   return [
     start ? `That was in attempt ${start.attempt}, ${origin}.` : "No attempt had started.",
     ...(shown.length > 0 ? ["Last output:", ...shown] : []),
     ...(marker ? [`Its output names ${marker}. ${MARKERS_EXPLAINED}`] : []),
+    ...(wasDenied ? [CONFINEMENT_EXPLAINED] : []),
     ...eventsOf(history, "warning").map((warning) => `Warning: ${warning.message}`),
     `Evidence: ${history.path}`,
   ].join("\n");
