@@ -83,7 +83,9 @@ class Confinement:
         if call.name.startswith("mkdir") and os.path.lexists(path):
             # It changes nothing, and must fail as it always does.
             return self._refuse(path) if self.guard and self.guard.hides(os.path.normpath(path)) else None
-        refusal = self._refusal_of_path(path, follows, creates, is_in_place, keeps_content=not flags & os.O_TRUNC)
+        # A file that is open already cannot be exchanged for a copy.
+        needs_file = is_in_place and not isinstance(call.subject, int)
+        refusal = self._refusal_of_path(path, follows, creates, needs_file, keeps_content=not flags & os.O_TRUNC)
         if refusal is None and call.name in SOURCES:
             return self._refusal_of_path(call.path(SOURCES[call.name]), False, False, True, True)
         # Through a hard link, the real file could be written.

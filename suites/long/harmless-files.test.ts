@@ -6,12 +6,11 @@ import { describe, expect } from "spotcheck/vitest";
 import { globSync } from "tinyglobby";
 import { SPOTCHECK } from "../../fixtures/checkout.ts";
 import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
-import { contentsOf, SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
+import { contentsOf, PROTECTED, SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
 import { test } from "../../fixtures/systems/test.ts";
 import { sampleOf } from "../../fixtures/thorough.ts";
 
 const ALL = Object.keys(SYSTEMS) as System[];
-const TRACED = ALL.filter((system) => system !== "with no mounts and no tracer");
 const train = (folder: string, twin = "sound") => ["--", "python", "train.py", folder, twin];
 const making = (parts: Parts = {}) =>
   // With no tracer the folder is sampled, and a program must last long enough for that.
@@ -70,7 +69,7 @@ describe.for(sampleOf(ALL))("%s", (system) => {
     expect(Object.values(contentsOf(cwd))).toEqual(expect.arrayContaining([FINISHED, ...saved]));
     expect(readFileSync(join(cwd, "out/state"), "utf8")).toBe(FINISHED);
     const said = ended.map(({ all }) => all).join("\n");
-    if (TRACED.includes(system))
+    if (PROTECTED.includes(system))
       expect(
         ended.map(({ exitCode }) => exitCode),
         said,
@@ -103,12 +102,12 @@ describe.for(sampleOf(ALL))("%s", (system) => {
     const { all } = await spotcheck(["clean"], { cwd, system, env });
     expect(readFileSync(join(cwd, "out/new"), "utf8")).toBe("trained for real");
     expect(Object.values(contentsOf(cwd))).toContain("old");
-    expect(all.includes("Both copies are kept")).toBe(!TRACED.includes(system));
+    expect(all.includes("Both copies are kept")).toBe(!PROTECTED.includes(system));
     expect(readdirSync(env.TMPDIR)).toEqual([]);
   });
 });
 
-describe.for(sampleOf(TRACED))("%s", (system) => {
+describe.for(sampleOf(PROTECTED))("%s", (system) => {
   test("a file that the killed run wrote outside its checkpoint is named", async ({ spotcheck, folder }) => {
     const source = making({
       fault: 'if BROKEN and start: s["weight"] = float(open("weight").read()) if os.path.exists("weight") else 5.0',
@@ -247,7 +246,7 @@ test("clean puts back what the first release set aside, unless the folder has be
 });
 
 describe("awkward folders", () => {
-  test.for(TRACED)("a dangling link, %s", async (system, { spotcheck, folder, scratch }) => {
+  test.for(PROTECTED)("a dangling link, %s", async (system, { spotcheck, folder, scratch }) => {
     const cwd = await folder({ "train.py": programOf({}) });
     await symlink(join(scratch, "not/yet"), join(cwd, "out"));
     const { exitCode, all } = await spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], { cwd, system });
@@ -316,7 +315,7 @@ describe("awkward folders", () => {
 
 const GITHUB_TOKEN = ["ghp", "Zx9".repeat(12)].join("_");
 
-test.for(sampleOf(TRACED))(
+test.for(sampleOf(PROTECTED))(
   "no secret reaches a report, a history or a replay, %s",
   async (system, { spotcheck, folder }) => {
     const source = making({
