@@ -37,11 +37,9 @@ export class ProgramFailedError extends InputError {
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");
   const message = error instanceof Error ? error.message : String(error);
-  const limit = LIMITS.find(({ codes }) => hasCode(error, ...codes) || hasCode(causeOf(error), ...codes));
-  return limit && !message.includes(limit.remedy) ? `${message}. ${limit.remedy}` : message;
+  const limit = LIMITS.find(({ codes }) => hasCode(error, ...codes));
+  return limit ? `${message}. ${limit.remedy}` : message;
 }
-
-const causeOf = (error: unknown) => (error instanceof Error ? error.cause : undefined);
 
 /** The limits of a machine: the codes of their errors, what programs print for those, and what to do. */
 export const LIMITS = [
@@ -59,6 +57,11 @@ export const LIMITS = [
     codes: ["EAGAIN"],
     words: /can't start new thread|fork: .*Resource temporarily unavailable|Cannot fork|pthread_create fail/i,
     remedy: "Too few processes may run: raise the limit with `ulimit -u` or the container's own, or lower --jobs.",
+  },
+  {
+    codes: ["EUSERS"],
+    words: /Too many users/,
+    remedy: "Too few namespaces may exist: raise the user.max_*_namespaces of sysctl, or lower --jobs.",
   },
   {
     codes: ["ENOMEM"],

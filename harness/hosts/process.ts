@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import type { Readable } from "node:stream";
 import { systemClock, within } from "../base/clock.ts";
-import { messageOf, SetupError } from "../base/errors.ts";
+import { hasCode, LIMITS, messageOf, SetupError } from "../base/errors.ts";
 import { readLines, Tail } from "./lines.ts";
 import { LABEL_VARIABLE, processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
 import { newProcessLabel } from "./reaper.ts";
@@ -111,9 +111,9 @@ export async function runTool(command: readonly string[], options: ProcessOption
 async function spawned([program = "", ...args]: readonly string[], options: SpawnOptions): Promise<ChildProcess> {
   const child = spawn(program, args, options);
   await once(child, "spawn").catch((error) => {
-    throw new SetupError(`Cannot start ${program}: ${messageOf(error)}. Check that it is installed and executable.`, {
-      cause: error,
-    });
+    const isLimit = LIMITS.some(({ codes }) => hasCode(error, ...codes));
+    const remedy = isLimit ? "" : ". Check that it is installed and executable.";
+    throw new SetupError(`Cannot start ${program}: ${messageOf(error)}${remedy}`, { cause: error });
   });
   return child;
 }

@@ -137,6 +137,16 @@ const ARE_OPAQUE = `import json, os, sys
 is_opaque = lambda folder: os.path.isdir(folder) and "overlay.opaque" in str(os.listxattr(folder))
 print(json.dumps([is_opaque(folder) for folder in json.load(sys.stdin.buffer)]))`;
 
+const SUPERVISOR_DIED =
+  "The process that supervised a run died. The machine may be out of memory or processes: lower --jobs.";
+
+/** Throws if the line tells of a failure of the supervisor's own. */
+function parsed(line: string) {
+  const message = JSON.parse(line);
+  if (message?.type !== "failed") return message;
+  throw new SetupError(`A run could not be supervised: ${messageOf(Object.assign(new Error(), message))}`);
+}
+
 export async function startRunner(
   python: string,
   options: { cwd: string; env: NodeJS.ProcessEnv; toWarm?: string[]; world?: ImportWorld },
@@ -164,12 +174,13 @@ export async function startRunner(
   };
   const ask = async (question: object) => {
     const socket = send(question);
-    const [answer] = await once(createInterface({ input: socket }), "line");
-    socket.on("error", () => {});
-    return { isGranted: answer === "true", hangUp: () => void socket.destroy() };
+    const lines = createInterface({ input: socket });
+    socket.on("error", () => lines.close());
+    for await (const line of lines) return { isGranted: parsed(line) === true, hangUp: () => void socket.destroy() };
+    throw new SetupError(SUPERVISOR_DIED);
   };
   return {
-    ...JSON.parse(abilities),
+    ...parsed(abilities),
     areOpaque: (folders) =>
       JSON.parse(String(execFileSync(python, ["-IS", "-c", ARE_OPAQUE], { input: JSON.stringify(folders) }))),
     async canMake(world) {
@@ -197,10 +208,8 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
   socket.on("error", () => lines.close());
   try {
     for await (const line of lines) {
-      const message = JSON.parse(line);
+      const message = parsed(line);
       if (message.type === "exited") return message;
-      if (message.type === "failed")
-        throw new SetupError(`A run could not be supervised: ${messageOf(Object.assign(new Error(), message))}`);
       if (message.type === "refused") {
         refusals = message.times;
         continue;
@@ -229,9 +238,7 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
         },
       });
     }
-    throw new SetupError(
-      "The process that supervised a run died. The machine may be out of memory or processes: lower --jobs.",
-    );
+    throw new SetupError(SUPERVISOR_DIED);
   } finally {
     await signalAll(program, "SIGKILL");
     supervisor = undefined;

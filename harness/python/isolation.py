@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 import re
 import struct
@@ -31,6 +32,7 @@ def checked(result: int, path: str | None = None) -> int:
 
 
 def works_in_child(attempt: Callable[[], object]) -> bool:
+    """A limit of the machine is raised, since it says nothing of what the system can do."""
     if sys.platform != "linux":
         return False
     pid = os.fork()
@@ -38,9 +40,27 @@ def works_in_child(attempt: Callable[[], object]) -> bool:
         try:
             attempt()
             os._exit(0)
+        except OSError as error:
+            os._exit(error.errno or 1)
         finally:
             os._exit(1)
-    return os.waitpid(pid, 0)[1] == 0
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if code in (errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+        raise OSError(code, os.strerror(code))
+    return code == 0
+
+
+def unshare(kinds: int) -> None:
+    # The kernel's code for too many namespaces is that of a full disk.
+    if libc.unshare(kinds) < 0:
+        code = errno.EUSERS if ctypes.get_errno() == errno.ENOSPC else ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+
+
+def failure_of(error: OSError | RuntimeError) -> dict[str, str]:
+    """As runner.ts takes it. Python reports a thread that cannot be started as a RuntimeError."""
+    code = errno.errorcode.get(error.errno or 0, "") if isinstance(error, OSError) else "EAGAIN"
+    return {"type": "failed", "code": code, "message": str(error)}
 
 
 def adopt_orphans() -> None:
@@ -60,7 +80,7 @@ def gain_privileges() -> None:
     uid, gid = os.geteuid(), os.getegid()
     if uid == 0:
         return
-    checked(libc.unshare(CLONE_NEWUSER))
+    unshare(CLONE_NEWUSER)
     for name, text in ("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1"):
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
@@ -78,7 +98,7 @@ def in_user_namespace() -> bool:
 
 
 def unshare_mounts() -> None:
-    checked(libc.unshare(CLONE_NEWNS | CLONE_NEWIPC))
+    unshare(CLONE_NEWNS | CLONE_NEWIPC)
     mount("none", "/", MS_REC | MS_SLAVE)
 
 

@@ -9,7 +9,7 @@ import struct
 import threading
 from typing import Any
 
-from isolation import CLONE_NEWNET, checked, gain_privileges, libc
+from isolation import CLONE_NEWNET, gain_privileges, unshare
 from trap import own_socket
 
 NEW_LINK, NEW_ADDRESS, NEW_ROUTE = 16, 20, 24
@@ -37,7 +37,7 @@ def probe() -> None:
 
 def enter(settings: dict[str, Any]) -> list[int]:
     """Leaves the real network. Returns a listening socket for each port that is to be relayed."""
-    checked(libc.unshare(CLONE_NEWNET))
+    unshare(CLONE_NEWNET)
     addresses = addresses_of(settings)
     with own_socket(socket.AF_NETLINK, socket.SOCK_RAW) as kernel:
         _ask(kernel, NEW_LINK, _link(LOOPBACK, IS_UP))

@@ -23,6 +23,13 @@ from supervisor import Supervisor, enter_world
 
 
 def abilities() -> dict[str, Any]:
+    try:
+        return _probe_abilities()
+    except OSError as error:
+        return isolation.failure_of(error)
+
+
+def _probe_abilities() -> dict[str, Any]:
     traps = isolation.works_in_child(trap.probe)
     reads_memory = isolation.works_in_child(trap.probe_memory)
     return {
@@ -55,8 +62,12 @@ def confine_imports(world: dict[str, Any]) -> int | None:
 def answer(connection: socket.socket, request: dict[str, Any]) -> None:
     """Say whether a world can be made, or a lock be had. A lock is held for as long as the asker lives."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    is_granted: bool | dict[str, str]
     if "tryWorld" in request:
-        is_granted = isolation.works_in_child(lambda: enter_world(request["tryWorld"]))
+        try:
+            is_granted = isolation.works_in_child(lambda: enter_world(request["tryWorld"]))
+        except OSError as error:
+            is_granted = isolation.failure_of(error)
     else:
         try:
             fcntl.flock(os.open(request["lock"], os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -84,7 +95,7 @@ def main(path: str, world: str = "{}", *to_warm: str) -> None:
         warm.preload(list(to_warm))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     print("\nREADY", json.dumps(found), flush=True)
-    while True:
+    while found.get("type") != "failed":
         with server.accept()[0] as connection:
             request = read_request(connection)
             if "learn" in request:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import json
 import os
 import signal
@@ -96,9 +95,7 @@ class Supervisor:
         try:
             self.tell(type="exited", **self.follow_program())
         except (OSError, RuntimeError) as error:
-            # Python reports a thread that cannot be started as the second.
-            code = errno.errorcode.get(error.errno or 0) if isinstance(error, OSError) else "EAGAIN"
-            self.tell(type="failed", code=code, message=str(error))
+            self.tell(**isolation.failure_of(error))
         # Whatever the program left behind is found through this process, so it stays until they have been killed.
         self.connection.recv(1)
         if self.confinement and self.confinement.guard:

@@ -259,7 +259,7 @@ test("where nothing can be denied, a sweep does not start unasked", async ({ spo
 });
 
 test.for([
-  ["--nofile=64", programOf({}), /only 64 files open.*ulimit -n/],
+  ["--nofile=64", programOf({}), /Too few files may be open.*ulimit -n/],
   ["--nofile=200", "held = [open(__file__) for _ in range(300)]", /Too few files may be open.*ulimit -n/],
   ["--fsize=100000", 'open("large", "wb", 0).truncate(10**6)', /ulimit -f/],
 ] as const)("the limit %s of the machine gives its remedy", async ([limit, source, remedy], { spotcheck, folder }) => {

@@ -1,0 +1,148 @@
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { messageOf, SpotcheckError } from "../base/errors.ts";
+import { maskError, secretsIn, secretsOfCommand } from "../base/secrets.ts";
+import { repeated, verifyFlags } from "./flags.ts";
+
+const BAD_USAGE = 2;
+
+// The notice is about the SDK's future releases, and would head the output of every command.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
+
+// Each action imports what it needs, so that --help answers at once.
+const program = new Command("spotcheck")
+  .description("Kill a real training job on purpose, restore it, and check that it came back right.")
+  .version(createRequire(import.meta.url)("../../package.json").version)
+  .showHelpAfterError("Run spotcheck --help for the commands.")
+  .addHelpText(
+    "after",
+    "\nExamples:\n  spotcheck verify -- python train.py --output_dir {checkpoint_dir}\n  spotcheck up -- python launch.py\n  spotcheck run --dry-run",
+  )
+  .enablePositionalOptions()
+  .exitOverride();
+
+const verify = program
+  .command("verify")
+  .description("try every crash point of an unmodified training program")
+  .usage("[options] -- COMMAND...")
+  .argument(
+    "<command...>",
+    "the training command; {checkpoint_dir} or {checkpoint_uri} in it becomes an empty folder or s3:// prefix",
+  );
+for (const { option } of verifyFlags()) verify.addOption(option);
+verify
+  .optionsGroup("Reports:")
+  .option("--preview", "run it once, and show the steps, values and saves that are recognised")
+  .option("--write-baseline <file>", "list this sweep's findings there")
+  .option("--json <file>", "write the report as JSON")
+  .option("--junit <file>", "write it as JUnit XML")
+  .option("--html <file>", "write the page here as well as under .spotcheck")
+  .passThroughOptions()
+  .addHelpText(
+    "after",
+    "\nExamples:\n  spotcheck verify -- python train.py\n  spotcheck verify -- python train.py --output_dir {checkpoint_dir}\n\nExit codes: 0 pass, 1 fail, 2 bad input or a fault of the machine, 3 inconclusive",
+  )
+  .action(async (command, flags) => {
+    process.exitCode = await (await import("./verify.ts")).verifyCommand(command, flags);
+  });
+
+const replay = program
+  .command("replay")
+  .description("see a finding of verify again, from a cold start")
+  .argument("<folder>", "the finding's folder")
+  .action(async (folder, flags) => {
+    process.exitCode = await (await import("./verify.ts")).replayCommand(folder, flags);
+  });
+for (const { name, option } of verifyFlags())
+  if (name === "network" || name === "unprotected") replay.addOption(option);
+
+program
+  .command("run")
+  .description("check all that a spec file's jobs need, and then run them")
+  .argument(
+    "[files-or-jobs...]",
+    "spec files (default: spotcheck.yml), and the names of the jobs to run (default: all)",
+  )
+  .option("--env <NAME=VALUE>", "set a variable for every job", repeated)
+  .option("--dry-run", "do the preflight, and print each command and folder")
+  .option("--slurm", "submit each job with sbatch, and wait")
+  .option("--json <file>", "write the results as JSON")
+  .option("--junit <file>", "write them as JUnit XML")
+  .addHelpText("after", "\nExample:\n  spotcheck run jobs.yml resnet --env HOSTS=a,b --dry-run")
+  .action(async (words, flags) => {
+    process.exitCode = await (await import("./run.ts")).runCommand(words, flags);
+  });
+
+program
+  .command("init")
+  .description("write a first test, for pytest or vitest, and a small program for it")
+  .action(async () => (await import("./init.ts")).init());
+
+program
+  .command("doctor")
+  .description("say what this machine can do, and how to add the rest")
+  .action(async () => (await import("./doctor.ts")).doctor());
+
+program
+  .command("up")
+  .description("start a local SageMaker, ECR, CloudWatch Logs, IAM, STS and S3 for any launcher, and judge its jobs")
+  .argument(
+    "[command...]",
+    "run this against the cloud, then stop; without one, stay up and print the variables to export",
+  )
+  .option("--scenario <file>", "YAML or JSON that says what goes wrong")
+  .option("--check", "exit 1 if a job resumed wrongly or a rule never fired, and 3 if a restart cannot be judged")
+  .option("--json <file>", "write each job's verdict as JSON")
+  .option("--junit <file>", "write them as JUnit XML")
+  .option("--calls <file>", "on exit, write how often each IAM action was used")
+  .passThroughOptions()
+  .addHelpText("after", "\nExample:\n  spotcheck up --check --scenario interrupted.yml -- python launch.py")
+  .action(async (command, options) => {
+    process.exitCode = await (await import("./up.ts")).up(command, options);
+  });
+
+program
+  .command("clean")
+  .description("remove what dead runs left on this machine and, with SPOTCHECK_TARGET=aws, stop their SageMaker jobs")
+  .option("--run <id>", "also stop this run's jobs, however recently it was heard from")
+  .option("--dry-run", "only say which jobs would be stopped")
+  .action(async (options) => {
+    process.exitCode = await (await import("./clean.ts")).clean(options);
+  });
+
+program
+  .command("timeline")
+  .description("print what happened in a run")
+  .argument("<history>", "the history.jsonl that a failed test names")
+  .action(async (path: string) => {
+    const [{ readHistory }, { formatTimeline }] = await Promise.all([
+      import("../history/history-file.ts"),
+      import("../report/timeline.ts"),
+    ]);
+    console.log(formatTimeline(await readHistory(path)));
+  });
+
+/** A trace would add nothing to an error of ours, or to a system call's. */
+const isExpected = (error: unknown) =>
+  error instanceof SpotcheckError || (error instanceof Error && "syscall" in error);
+
+// A reader such as `head` may leave early, and the work should still end in order.
+process.stdout.on("error", () => {});
+
+function tell(error: unknown): void {
+  maskError(error, [...secretsIn(process.env), ...secretsOfCommand(process.argv)]);
+  console.error(isExpected(error) ? `spotcheck: ${messageOf(error)}` : error);
+}
+
+// Node's own code for this is 1, which would say that the user's job failed.
+process.on("uncaughtException", (error) => {
+  tell(error);
+  process.exit(BAD_USAGE);
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof CommanderError)) tell(error);
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : BAD_USAGE;
+}
