@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
 import socket
@@ -13,7 +12,6 @@ from typing import Any
 from arguments import Call, command_words, socket_addresses
 from border import Border
 from guard import Guard
-from ownership import may_write
 from paths import innermost, resolved
 from trap import CHANGING_FLAGS, ORIGINALS, SOURCES
 from view import View
@@ -124,12 +122,7 @@ class Confinement:
         if call.name == "chdir" or asks_to_write:
             view.reach(os.path.realpath(path))
         elif call.kind in ("open", "run"):
-            if os.path.isdir(path):
-                real = os.path.realpath(path)
-                (view.reach if may_write(real) else view.enter)(real)
-            elif view.ownership and os.path.exists(path):
-                with contextlib.suppress(FileNotFoundError):
-                    view.enter(os.path.dirname(os.path.realpath(path)))
+            view.before_opening(path)
 
     def _on_bind(self, call: Call) -> int | None:
         if self.border:

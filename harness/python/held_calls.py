@@ -15,6 +15,7 @@ from tracer import Tracer
 from trap import numbered_calls, watch_exit
 
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
+SET_FLAGS, WAKE_UP_IN_TURN = 0x40082104, 1
 # The run cannot be followed past one of these, and it is not the program's fault.
 LIMITS = errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EDQUOT
 UNREADABLE = OSError, ValueError, OverflowError, struct.error
@@ -22,11 +23,18 @@ UNREADABLE = OSError, ValueError, OverflowError, struct.error
 
 def serve(listener: int, pid: int, confinement: Confinement, tracer: Tracer) -> None:
     calls = numbered_calls()
+    # From Linux 6.6, the caller and this process can take turns on one core, and neither waits for the scheduler.
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(listener, SET_FLAGS, WAKE_UP_IN_TURN)
     exited = watch_exit(pid)
     poller = select.poll()
     for descriptor in listener, exited:
         poller.register(descriptor, select.POLLIN)
-    while exited not in dict(poller.poll()):
+    while exited not in (ready := dict(poller.poll())):
+        if not ready[listener] & select.POLLIN:
+            # The last process is on its way out, which takes long for a large one.
+            poller.unregister(listener)
+            continue
         notice = bytearray(80)
         try:
             fcntl.ioctl(listener, RECEIVE, notice)

@@ -111,6 +111,15 @@ def release(held_path: str) -> None:
     os.close(int(os.path.basename(held_path)))
 
 
+def real_path(path: str) -> str:
+    """Of something that exists. The kernel finds it many times faster than `os.path.realpath` does."""
+    name = held(path)
+    try:
+        return os.readlink(name)
+    finally:
+        release(name)
+
+
 def mount(source: str, target: str, flags: int, kind: bytes | None = None, options: str | None = None) -> None:
     data = options.encode() if options else None
     checked(libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), data), target)

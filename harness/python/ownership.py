@@ -41,7 +41,8 @@ class Ownership:
         """It must come before anything in the folder is opened: the layer never looks again at a folder in use."""
         if folder in self.ready:
             return
-        lacking = [each for each in down_from(layer, folder) if not os.path.lexists(self.upper + each)]
+        way = [each for each in down_from(layer, folder) if each not in self.ready]
+        lacking = [each for each in way if not os.path.lexists(self.upper + each)]
         for each in (each for each in lacking if self._is_foreign(os.stat(each))):
             parent = os.path.dirname(each)
             if not os.path.lexists(self.upper + parent):
@@ -50,7 +51,7 @@ class Ownership:
             make_like(self.upper + each, f"{real_layer}/{inside(each, layer)}")
             # This has the layer forget what it knew of the folders that are not in use.
             mount("none", layer, MS_REMOUNT)
-        self.ready.add(folder)
+        self.ready.update(way)
 
     def adopt_file(self, path: str, keeps_content: bool) -> None:
         """One that the user cannot read is left to fail."""

@@ -13,7 +13,7 @@ import stat
 from typing import Any
 
 import isolation
-from isolation import bind, held, mount, release, set_read_only
+from isolation import bind, held, mount, real_path, release, set_read_only
 from ownership import Ownership, make_like, may_write
 from paths import down_from, innermost, inside, nearest_folder
 from sharing import replace_with_copy
@@ -37,6 +37,8 @@ class View:
         self.own_folders: list[str] = []
         self.bound_files: set[str] = set()
         self.uncoverable: set[str] = set()
+        # The folders, as the program spelled them, whose files can be opened with no more ado.
+        self.entered: set[str] = set()
         set_read_only("/", True)
         bind("/proc/sys", "/proc/sys")
         set_read_only("/proc", False)
@@ -61,10 +63,28 @@ class View:
             return True
         if os.stat(folder).st_dev not in self.layers:
             self._find_layer_for(folder, is_needed)
-        return self.enter(folder)
+        return self._enter(folder)
 
-    def enter(self, folder: str) -> bool:
-        """For a folder in which something is about to be opened. Says whether it has a layer."""
+    def before_opening(self, path: str) -> None:
+        """A process that holds a folder may change things through it. This runs for each file that is imported."""
+        try:
+            mode = os.lstat(path).st_mode
+        except OSError:
+            return
+        if stat.S_ISREG(mode):
+            parent = path.rpartition("/")[0]
+            if self.ownership and parent not in self.entered:
+                self._enter(real_path(parent or "/"))
+                self.entered.add(parent)
+        elif stat.S_ISLNK(mode):
+            if not os.path.islink(real := os.path.realpath(path)):
+                self.before_opening(real)
+        elif stat.S_ISDIR(mode):
+            real = real_path(path)
+            (self.reach if may_write(real) else self._enter)(real)
+
+    def _enter(self, folder: str) -> bool:
+        """Says whether the folder has a layer."""
         layer = self.layers.get(os.stat(folder).st_dev)
         if layer and self.ownership and layer != SHARED_MEMORY:
             self.ownership.adopt_folders(layer, folder, self.real[layer])
@@ -170,6 +190,7 @@ class View:
             self.uncoverable.add(folder)
             return False
         self.real[folder] = real
+        self.entered.clear()
         self._put_back(folder, covered)
         return True
 
