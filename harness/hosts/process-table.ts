@@ -76,8 +76,11 @@ export async function signalAll(find: () => ProcessEntry[], signal: NodeJS.Signa
 const LABEL = new RegExp(`(?:^|[\\0 ])${LABEL_VARIABLE}=([\\w.]+)`);
 
 function readProc(): ProcessEntry[] {
+  // They are often most of the table, which is read at the end of every run.
+  const hasKernel = readOrEmpty("/proc/2/comm") === "kthreadd\n";
+  const kernelThreads = new Set(hasKernel ? readOrEmpty("/proc/2/task/2/children").split(" ") : []);
   return readdirSync("/proc").flatMap((name) => {
-    if (!/^\d/.test(name)) return [];
+    if (!/^\d/.test(name) || kernelThreads.has(name)) return [];
     const stat = readOrEmpty(`/proc/${name}/stat`);
     const [state = "", parent, group] = fieldsOf(stat);
     const isKernelThread = group === "0" && parent === "2";

@@ -42,7 +42,8 @@ class View:
         set_read_only("/", True)
         bind("/proc/sys", "/proc/sys")
         set_read_only("/proc", False)
-        self.slot = self._open_slot(settings["slot"])
+        self.in_memory = self._cover_shared_memory(settings["slot"])
+        self.slot = f"{self.in_memory}/slot"
         self.upper = f"{self.slot}/upper"
         self.ownership = Ownership(self.upper) if self.in_user_namespace else None
 
@@ -121,8 +122,8 @@ class View:
         set_read_only(target, False)
         self.own_folders.append(target)
 
-    def _open_slot(self, slot: str) -> str:
-        """Gives shared memory a layer that is in memory too, and hides the one writable way to the slot beneath it."""
+    def _cover_shared_memory(self, slot: str) -> str:
+        """Its layer is in memory too. Returns the folder hidden beneath that, with the one writable way to the slot."""
         source, real = held(slot), held(SHARED_MEMORY)
         mount("tmpfs", SHARED_MEMORY, 0, b"tmpfs")
         for name in "slot", "upper", "work":
@@ -130,7 +131,7 @@ class View:
         os.chmod(f"{SHARED_MEMORY}/upper", 0o1777)
         bind(source, f"{SHARED_MEMORY}/slot")
         set_read_only(f"{SHARED_MEMORY}/slot", False)
-        hidden = held(f"{SHARED_MEMORY}/slot")
+        hidden = held(SHARED_MEMORY)
         try:
             self._overlay(SHARED_MEMORY, real, f"{SHARED_MEMORY}/upper", f"{SHARED_MEMORY}/work")
             self.real[SHARED_MEMORY] = real
@@ -171,21 +172,22 @@ class View:
         if folder in self.uncoverable:
             return False
         real = self.real.get(folder) or held(folder)
-        upper, work = self.upper + folder, f"{self.slot}/work-{len(self.layers)}-{len(self.uncoverable)}"
+        number = len(self.layers) + len(self.uncoverable)
+        upper, work = self.upper + folder, f"{self.slot}/work-{number}"
         for each in down_from("/", folder):
             if not os.path.isdir(self.upper + each):
                 os.mkdir(self.upper + each)
                 make_like(self.upper + each, each)
-        os.makedirs(f"{work}/work")
+        os.mkdir(work)
         beneath = {point.path for point in isolation.mount_points() if inside(point.path, folder)}
         covered = [point for point in beneath if not innermost(os.path.dirname(point), beneath)]
         try:
             lower = real
             # Outside the first user namespace, the kernel shows no folder without the mounts that are in it.
             if covered and self.in_user_namespace:
-                lower = f"{work}/lower"
+                lower = f"{self.in_memory}/stand-ins-{number}"
                 covered = _lay_stand_ins(folder, lower)
-            self._overlay(folder, lower, upper, f"{work}/work")
+            self._overlay(folder, lower, upper, work)
         except OSError:
             self.uncoverable.add(folder)
             return False
@@ -199,12 +201,10 @@ class View:
         # With either feature on, the upper layer would hold pointers where a state needs whole files.
         features = "userxattr" if self.in_user_namespace else "redirect_dir=off,metacopy=off"
         options = "lowerdir={},upperdir={},workdir={},index=off,".format(*layers) + features
-        try:
-            # Otherwise each run would end by flushing the whole disk.
-            mount("overlay", folder, 0, b"overlay", f"{options},volatile")
-        finally:
-            for each in layers:
-                release(each)
+        # Without `volatile`, each run would end by flushing the whole disk.
+        mount("overlay", folder, 0, b"overlay", f"{options},volatile")
+        for each in layers:
+            release(each)
         self.layers[os.stat(_on_top(folder)).st_dev] = folder
 
     def _put_back(self, folder: str, paths: list[str]) -> None:

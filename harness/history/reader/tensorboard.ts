@@ -1,15 +1,23 @@
-import protobuf from "protobufjs";
+import { createRequire } from "node:module";
+import type * as Protobuf from "protobufjs";
 import type { MetricRow } from "./metric-files.ts";
 
 /** The fields of TensorFlow's `Event` that hold scalars. */
-const EVENT = protobuf
-  .parse(`
-    syntax = "proto3";
-    message Tensor { int32 dtype = 1; bytes content = 4; repeated float floats = 5; repeated double doubles = 6; }
-    message Value { string tag = 1; oneof value { float simple = 2; Tensor tensor = 8; } }
-    message Summary { repeated Value values = 1; }
-    message Event { double seconds = 1; int64 step = 2; Summary summary = 5; }`)
-  .root.lookupType("Event");
+const SCHEMA = `
+  syntax = "proto3";
+  message Tensor { int32 dtype = 1; bytes content = 4; repeated float floats = 5; repeated double doubles = 6; }
+  message Value { string tag = 1; oneof value { float simple = 2; Tensor tensor = 8; } }
+  message Summary { repeated Value values = 1; }
+  message Event { double seconds = 1; int64 step = 2; Summary summary = 5; }`;
+
+let parsedEvent: Protobuf.Type | undefined;
+
+/** The library is slow to load, and most programs write no such file. */
+function eventType(): Protobuf.Type {
+  const protobuf = (): typeof Protobuf => createRequire(import.meta.url)("protobufjs");
+  parsedEvent ??= protobuf().parse(SCHEMA).root.lookupType("Event");
+  return parsedEvent;
+}
 
 interface Tensor {
   dtype?: number;
@@ -49,7 +57,7 @@ function* eventsIn(bytes: Buffer): Generator<Event> {
     const end = start + Number(bytes.readBigUInt64LE(offset));
     if (end + FOOTER_BYTES > bytes.length) return;
     try {
-      yield EVENT.toObject(EVENT.decode(bytes.subarray(start, end)), { longs: Number });
+      yield eventType().toObject(eventType().decode(bytes.subarray(start, end)), { longs: Number });
     } catch {
       // What follows a damaged record cannot be found.
       return;

@@ -60,14 +60,15 @@ export class Medium {
   static async open(
     options: SweepOptions,
     { scratch, exchange }: { scratch: string; exchange: string },
-    runner: Runner,
+    starting: Promise<Runner>,
     places: MediumPlaces,
   ): Promise<Medium> {
     const missing = Object.values(options.channels).find((path) => !existsSync(resolve(options.cwd, path)));
     if (missing) throw new InputError(`The channel's path ${resolve(options.cwd, missing)} does not exist.`);
-    const root = places.root ?? (options.sagemaker && runner.isolates ? ML_ROOT : rootIn(scratch));
     const store = new StateStore(scratchFolder("chunks", scratch));
     const objects = await Objects.open(options, store, scratch);
+    const runner = await starting;
+    const root = places.root ?? (options.sagemaker && runner.isolates ? ML_ROOT : rootIn(scratch));
     const folders = await openFolders({ options, store, scratch, exchange, root }, runner, places.needsRealFolder);
     const closed = runner.hasPrivateNetworks ? "private" : runner.traces ? "guarded" : undefined;
     if (options.network === "none" && !closed && !options.unprotected) throw cannotProtect("the network");

@@ -34,9 +34,18 @@ export interface RigPlaces extends MediumPlaces {
 export async function openRig(options: SweepOptions, places: RigPlaces, signal?: AbortSignal): Promise<Rig> {
   const scratch = scratchFolder("sweep");
   const exchange = scratchFolder("exchange", scratch);
-  const starters = await Starters.open(options, scratch, exchange);
-  const release = () => starters.close().then(() => removeFolder(scratch));
-  const medium = await Medium.open(options, { scratch, exchange }, starters.cold, places).catch(async (error) => {
+  const starting = Starters.open(options, scratch, exchange);
+  const release = () =>
+    starting
+      .then(
+        (each) => each.close(),
+        () => {},
+      )
+      .then(() => removeFolder(scratch));
+  // The medium reads the user's AWS settings while Python starts.
+  const runner = starting.then(({ cold }) => cold);
+  const opened = Promise.all([starting, Medium.open(options, { scratch, exchange }, runner, places), runner]);
+  const [starters, medium] = await opened.catch(async (error) => {
     await release();
     throw error;
   });
