@@ -1,32 +1,41 @@
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { execa } from "execa";
+import { execa, execaSync } from "execa";
 import fc from "fast-check";
 import { SPOTCHECK } from "../fixtures/checkout.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
-import { contentsOf, SYSTEMS } from "../fixtures/systems/systems.ts";
+import { argsOn, contentsOf, PROTECTED, SYSTEMS, type System } from "../fixtures/systems/systems.ts";
 import { until } from "../harness/base/clock.ts";
 import { eachSettled } from "../harness/base/concurrency.ts";
 import { conclude } from "./results.ts";
 
+/** Each is a way into a folder of the user's from the working one, which is `project`. `deep/link` leads to `disk/runs`. */
+const ELSEWHERE = { "../runs": "runs", "~/runs": "home/runs", "TOP/disk/runs": "disk/runs", "deep/link": "disk/runs" };
+const FOLDERS = ["project/out", ...new Set(Object.values(ELSEWHERE))];
 const USERS_FILES = {
-  "out/state": "the user's checkpoint",
-  "out/deep/older": "an older one",
-  "results.csv": "0\n",
-  "model.bin": "a model",
+  ...Object.fromEntries(
+    FOLDERS.flatMap((folder) => ["partial", "old/run"].map((name) => [`${folder}/${name}`, `${name} of ${folder}`])),
+  ),
+  "project/out/state": "the user's checkpoint",
+  "project/deep/results.csv": "0\n",
+  "project/model.bin": "a model",
 };
 const PROGRAM = programOf({
+  load: "(folder := folder.expanduser()) and read() or dict(FRESH)",
   before: "folder.mkdir(exist_ok=True)",
-  // Where the folder is set aside, the rest of the working folder is not protected, and the sweep says so.
-  after:
-    'if not os.path.exists("out.spotcheck-saved"): open("results.csv", "a").write("1\\n"); open("model.bin", "w").write("new")',
+  save: 'publish(s); shutil.rmtree(folder / "old", ignore_errors=True)',
+  after: 'open("deep/results.csv", "a").write("1\\n"); open("model.bin", "w").write("new")',
 });
 
-const WAYS = Object.entries(SYSTEMS).flatMap(([system, through]) => [
-  { name: `${system}, a fixed folder`, through, flags: ["--checkpoint-dir=out"], into: "out" },
-  { name: `${system}, the working folder`, through, flags: [], into: "fresh" },
+// A version manager's `python3` would look for itself in the home folder.
+const PYTHON = execaSync("python3", ["-c", "import sys; print(sys.executable)"]).stdout;
+
+const WAYS = (Object.keys(SYSTEMS) as System[]).flatMap((system) => [
+  { system, flags: ["--checkpoint-dir=out"], into: "out" },
+  { system, flags: [], into: "fresh" },
+  ...(PROTECTED.includes(system) ? Object.keys(ELSEWHERE) : []).map((into) => ({ system, flags: [], into })),
 ]);
 
 /** Kills sweeps at random moments, with or without their reapers, while another process writes to the same folders. */
@@ -59,18 +68,20 @@ async function killOnce({
 }) {
   const top = mkdtempSync(join(tmpdir(), "soak-"));
   const cwd = join(top, "project");
-  const env = { TMPDIR: join(top, "tmp") };
-  mkdirSync(env.TMPDIR);
+  const env = { TMPDIR: mkdtempSync(join(tmpdir(), "soak-")), HOME: join(top, "home") };
   const write = (path: string, text: string) => {
-    mkdirSync(dirname(join(cwd, path)), { recursive: true });
-    writeFileSync(join(cwd, path), text);
+    mkdirSync(dirname(join(top, path)), { recursive: true });
+    writeFileSync(join(top, path), text);
   };
-  for (const [path, text] of Object.entries({ ...USERS_FILES, "train.py": PROGRAM })) write(path, text);
-  const owed = Object.values(USERS_FILES);
+  const files = { ...USERS_FILES, "project/train.py": PROGRAM };
+  for (const [path, text] of Object.entries(files)) write(path, text);
+  symlinkSync(join(top, "disk/runs"), join(cwd, "deep/link"));
+  const owed = Object.values(files);
+  const jobsFolders = [...FOLDERS, "project/logs"];
   const other = setInterval(() => {
     const text = `save ${owed.length}`;
     try {
-      write(`${owed.length % 2 ? "out" : "logs"}/job-${owed.length}`, text);
+      write(`${jobsFolders[owed.length % jobsFolders.length]}/job-${owed.length}`, text);
       owed.push(text);
     } catch {
       // The folder was being moved, and the job knows that this save failed.
@@ -78,10 +89,10 @@ async function killOnce({
   }, 20);
 
   const spotcheck = (...args: string[]) => {
-    const [program = "", ...rest] = [...way.through, process.execPath, SPOTCHECK, ...args];
+    const [program = "", ...rest] = [...SYSTEMS[way.system], process.execPath, SPOTCHECK, ...argsOn(way.system, args)];
     return execa(program, rest, { cwd, env, reject: false });
   };
-  const sweep = spotcheck("verify", ...way.flags, "--", "python3", "train.py", way.into, "sound");
+  const sweep = spotcheck("verify", ...way.flags, "--", PYTHON, "train.py", way.into.replace("TOP", top), "sound");
   await setTimeout(delayMs);
   const reaper = reaperOf(sweep.pid);
   if (reaper && killsReaper) process.kill(reaper, "SIGKILL");
@@ -90,10 +101,17 @@ async function killOnce({
   await until(() => !commandOf(reaper), { everyMs: 20, limitMs: 20_000 });
   await spotcheck("clean").finally(() => clearInterval(other));
 
-  const found = new Set(Object.values(contentsOf(cwd)));
-  const lost = owed.filter((text) => !found.has(text));
-  rmSync(top, { recursive: true, force: true });
-  return { wasRunning, loss: lost.length > 0 && `${way.name}, at ${delayMs} ms: lost ${lost.join(", ")}` };
+  const contents = contentsOf(top);
+  const found = new Set(Object.values(contents));
+  const lost = owed.filter((text) => !found.has(text)).map((text) => `lost ${text}`);
+  const isTheUsers = (text: string) => owed.includes(text) || text === "(folder)" || text === join(top, "disk/runs");
+  // With --unprotected, a run's own saves may be kept beside the folder that was set aside.
+  const added = Object.entries(contents).flatMap(([path, text]) =>
+    PROTECTED.includes(way.system) && !isTheUsers(text) ? `added ${path}` : [],
+  );
+  for (const folder of [top, env.TMPDIR]) rmSync(folder, { recursive: true, force: true });
+  const harm = [...lost, ...added].join(", ");
+  return { wasRunning, loss: harm !== "" && `${way.system}, into ${way.into}, at ${delayMs} ms: ${harm}` };
 }
 
 function readOrEmpty(path: string): string {
