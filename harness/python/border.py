@@ -18,6 +18,7 @@ from arguments import Call, socket_addresses
 from names import NameServer
 from network import addresses_of
 from paths import resolved
+from trap import own_socket
 
 NAME_SERVER_PORT = 53
 LISTENING = "0A"
@@ -43,6 +44,7 @@ class Border:
         # A rank often connects before its leader listens.
         self.too_early: dict[str, int] = {}
         self.name_server: NameServer | None = None
+        self.dead_end: socket.socket | None = None
 
     def unreached(self) -> list[str]:
         return [host for host in list(self.refused) if self.too_early.get(host) not in self.own_ports][:MOST_TOLD]
@@ -83,7 +85,7 @@ class Border:
 
     def _refusal_of_host(self, call: Call, host: str, port: int) -> int | None:
         protocol = os.getxattr(call.descriptor_link(), "system.sockprotoname").decode()[:3].lower()
-        if protocol == "udp" and port == NAME_SERVER_PORT and call.name == "connect" and self._is_resolver(host):
+        if protocol == "udp" and port == NAME_SERVER_PORT and call.name == "connect" and _is_resolver(host):
             self.name_server = self.name_server or NameServer(self.own_ipv4, self._note)
             with self.name_server.client() as client:
                 call.replace_descriptor(client.fileno())
@@ -93,6 +95,8 @@ class Border:
         is_local = address.is_loopback or address.is_unspecified or address in self.addresses
         if protocol != "tcp":
             # Programs connect such a socket just to learn their own address, so it is not noted.
+            if protocol == "udp" and call.name == "connect" and ":" not in host and not (self.is_private or is_local):
+                return self._connect_to_dead_end(call)
             return None if self.is_private or (is_local and self._is_own(call, "udp", port)) else errno.ENETUNREACH
         if (str(address) == "127.0.0.1" and port in self.s3_ports) or (is_local and self._is_own(call, "tcp", port)):
             return None
@@ -102,13 +106,17 @@ class Border:
         self._note(name)
         return (None if self.is_private else errno.ECONNREFUSED) if is_local else errno.ENETUNREACH
 
-    def _is_resolver(self, host: str) -> bool:
-        """Ray asks for a route to a public name server, and must get the private network's own answer."""
-        try:
-            with open("/etc/resolv.conf") as settings:
-                return host in settings.read().split() or not self.is_private
-        except OSError:
-            return True
+    def _connect_to_dead_end(self, call: Call) -> int:
+        """The socket gets the machine's own address, as from a real route, and what it sends is refused."""
+        if not self.dead_end:
+            # It holds the port, and takes datagrams only from itself.
+            self.dead_end = own_socket(socket.AF_INET, socket.SOCK_DGRAM)
+            self.dead_end.bind((self.own_ipv4, 0))
+            self.dead_end.connect(self.dead_end.getsockname())
+        with own_socket(socket.AF_INET, socket.SOCK_DGRAM) as client:
+            client.connect(self.dead_end.getsockname())
+            call.replace_descriptor(client.fileno())
+        return 0
 
     def _is_own(self, call: Call, protocol: str, port: int) -> bool:
         """Whether the run's own sockets, and no others, listen on that port."""
@@ -130,6 +138,15 @@ class Border:
         # A program that retries without a pause would flood the sweep.
         if self.refused[host] <= MOST_TOLD or self.refused[host] % MOST_TOLD == 0:
             self.tell(type="refused", times=sum(list(self.refused.values())))
+
+
+def _is_resolver(host: str) -> bool:
+    """Ray asks for a route to a public name server, to learn its own address. That is no lookup."""
+    try:
+        with open("/etc/resolv.conf") as settings:
+            return host in settings.read().split() or host == "127.0.0.1"
+    except OSError:
+        return True
 
 
 def _socket_name(call: Call, name: str) -> str:

@@ -72,8 +72,7 @@ describe.for(PROTECTED)("%s", (system) => {
     },
   );
 
-  test("XGBoost's workers meet at their tracker", async ({ spotcheck, folder, skip }) => {
-    if (system === "with no mounts") skip("without a network of its own, a run is given no route to look for");
+  test("XGBoost's workers meet at their tracker", async ({ spotcheck, folder }) => {
     const command = ["--", "python", framework("xgboost_tracker.py"), "{checkpoint_dir}"];
     const { exitCode, all } = await spotcheck(["verify", ...command], { cwd: await folder({}), system });
     expect([exitCode, all.includes("tried to reach")], all).toEqual([0, false]);
