@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import filecmp
 import os
 import socket
 import stat
@@ -148,7 +149,8 @@ class Confinement:
         names = {os.path.basename(path), os.path.basename(real)}.intersection(self.scheduler["commands"])
         if not names or not os.path.isfile(real):
             return False
-        if any(os.path.samefile(real, stand_in) for stand_in in self.scheduler["standIns"]):
+        # By content, since a stand-in that is mounted over the real command has another device than it has in a layer.
+        if any(filecmp.cmp(real, stand_in, shallow=False) for stand_in in self.scheduler["standIns"]):
             return False
         verbs = [word for word in command_words(call)[1:] if not word.startswith("-")]
         return names != {"scontrol"} or verbs[:1] != ["show"]

@@ -138,6 +138,19 @@ describe.for(LAYERED)("%s", (system) => {
     ]);
   });
 
+  test("an installed scontrol that is called by its path meets the stand-in", async ({
+    spotcheck,
+    folder,
+    machine,
+  }) => {
+    const top = await folder({ "slurm/scontrol": "#!/bin/sh\nexit 1", "project/train.py": programOf({}) });
+    await chmod(join(top, "slurm/scontrol"), 0o755);
+    const script = `${top}/slurm/scontrol requeue 7 && ${machine.python} train.py out sound`;
+    const invocation = { cwd: join(top, "project"), system, env: { PATH: `${top}/slurm:${process.env.PATH}` } };
+    const { exitCode, all } = await spotcheck(["verify", "--preview", "--", "sh", "-c", script], invocation);
+    expect(exitCode, all).toBe(0);
+  });
+
   test("a mount that is first needed in mid-run gets its layer then", async ({ folder, machine }) => {
     const top = await folder({ "project/train.py": rotating({ before: "os.chdir(folder)" }), "disk/hidden": "" });
     const sweep = [
