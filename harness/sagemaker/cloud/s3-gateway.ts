@@ -90,6 +90,8 @@ export class S3Gateway {
         : plainRequest(target, { ...options, agent: this.#agent });
     outgoing.on("response", (answer) => {
       if (answer.statusCode === 200) onSuccess();
+      // MinIO drops the connection after it has refused a conditional write, and does not say that it will.
+      if (answer.statusCode === 412) outgoing.shouldKeepAlive = false;
       response.writeHead(answer.statusCode ?? 502, answer.rawHeaders);
       if (cut) return void passHalf(answer, response, () => response.destroy());
       pipeline(answer, response, () => {});
