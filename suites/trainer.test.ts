@@ -1,4 +1,4 @@
-import { readdir, readFile, rm } from "node:fs/promises";
+import { readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ListObjectsV2Command } from "@aws-sdk/client-s3";
@@ -44,6 +44,13 @@ describe.for([PLACES[0], PLACES[2]])("on $backend", (place) => {
       expect(eventsOf(result.history, "checkpoints-found")[0]?.names).toHaveLength(4);
     },
   );
+});
+
+test("a worker that dies with no exception is quoted, with no secret", async ({ on, storagePath, scratch }) => {
+  const loop = join(scratch, "loop.py");
+  await writeFile(loop, 'import os\nprint("No space left for", os.environ["API_KEY"], flush=True)\nos._exit(1)');
+  const trainer = dataParallelTrainer({ ...on, storagePath, loop, environment: { API_KEY: "Hidden1value" } });
+  await expect(trainer.fit()).rejects.toThrow("Rank 0 exited with code 1. Its last line: No space left for ***");
 });
 
 describe("on sagemaker", () => {

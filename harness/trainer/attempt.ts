@@ -1,5 +1,5 @@
 import { InputError } from "../base/errors.ts";
-import { maskDeep } from "../base/secrets.ts";
+import { mask, maskDeep } from "../base/secrets.ts";
 import { unusableScore } from "../checkpoints/retention.ts";
 import type { Report, RunLog } from "../checkpoints/run-log.ts";
 import type { HistoryWriter } from "../history/history-file.ts";
@@ -13,6 +13,9 @@ import type { RunSpec, UnstoredOptions } from "./options.ts";
 import { checkpointsOf, WorkerError } from "./result.ts";
 import { mergeSavedFiles } from "./saved-files.ts";
 import type { RunWorkers } from "./workers.ts";
+
+/** A failure may quote a line of any length. */
+const LONGEST_FAILURE = 2000;
 
 /** What all the attempts of one `fit` share. */
 export interface Fit {
@@ -66,8 +69,8 @@ export class Attempt {
         onLine: (rank, line) => fit.history.record({ type: "output", attempt, host: hostOf(rank), line }),
       })
       .then(
-        (failure) =>
-          new WorkerError({ name: "WorkerDied", message: failure ?? "A worker exited before its loop ended." }),
+        (failure = "A worker exited before its loop ended.") =>
+          new WorkerError({ name: "WorkerDied", message: mask(failure, fit.secrets).slice(0, LONGEST_FAILURE) }),
         (error) => error,
       )
       .then((reason) => exited.abort(reason));

@@ -27,6 +27,8 @@ export function localWorkers(backend: Backend): RunWorkers {
       SPOTCHECK_MAILBOX: mailbox.uri,
     };
     const workers: Running[] = [];
+    // A worker whose disk is full cannot write its error to the mailbox, and only prints it.
+    const lastLines = new Map<number, string>();
     const killAll = () => Promise.all(workers.map((worker) => worker.kill()));
     let failure: string | undefined;
     signal.addEventListener("abort", killAll);
@@ -35,7 +37,10 @@ export function localWorkers(backend: Backend): RunWorkers {
         const options = {
           cwd: code.folder,
           env: { ...shared, RANK: String(rank), LOCAL_RANK: String(rank) },
-          onLine: (line: string) => onLine(rank, line),
+          onLine(line: string) {
+            if (line.trim()) lastLines.set(rank, line.trim());
+            onLine(rank, line);
+          },
         };
         workers.push(await startProcess([...runner, code.program], options));
       }
@@ -45,6 +50,7 @@ export function localWorkers(backend: Backend): RunWorkers {
           const status = await worker.exited;
           if (status === 0 || failure) return;
           failure = `Rank ${rank} ${status < 0 ? `was killed by signal ${-status}` : `exited with code ${status}`}.`;
+          if (status > 0 && lastLines.has(rank)) failure += ` Its last line: ${lastLines.get(rank)}`;
           await killAll();
         }),
       );
