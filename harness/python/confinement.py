@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import filecmp
 import os
+import re
 import socket
 import stat
 from collections.abc import Callable
@@ -21,6 +22,7 @@ AT_SYMLINK_NOFOLLOW = 0x100
 # The argument that can tell a call to act on a link itself.
 FLAGS_ARGUMENT = {"fchownat": 4, "utimensat": 3, "fchmodat2": 3, "setxattrat": 2, "removexattrat": 2}
 OWN_STREAMS = "/dev/stdin", "/dev/stdout", "/dev/stderr"
+DESCRIPTOR_LINK = re.compile(r"/proc/\d+/fd/\d+")
 MOST_TOLD = 100
 
 
@@ -83,7 +85,7 @@ class Confinement:
             # It changes nothing, and must fail as it always does.
             return self._refuse(path) if self.guard and self.guard.hides(os.path.normpath(path)) else None
         # A file that is open already cannot be exchanged for a copy.
-        needs_file = is_in_place and not isinstance(call.subject, int)
+        needs_file = is_in_place and not (isinstance(call.subject, int) or DESCRIPTOR_LINK.fullmatch(path))
         refusal = self._refusal_of_path(path, follows, creates, needs_file, keeps_content=not flags & os.O_TRUNC)
         if refusal is None and call.name in SOURCES:
             return self._refusal_of_path(call.path(SOURCES[call.name]), False, False, True, True)

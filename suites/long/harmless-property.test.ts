@@ -10,6 +10,7 @@ import { test } from "../../fixtures/systems/test.ts";
 import { isThorough } from "../../fixtures/thorough.ts";
 
 const MEDDLE = join(import.meta.dirname, "../../fixtures/systems/meddle.py");
+const RUNS = isThorough ? 40 : 6;
 const FOLDERS = ["project/out", "project/deep/er", "runs", "disk/runs", "home/runs", "home/.cache/app"];
 const FILES = Object.fromEntries(FOLDERS.flatMap((folder) => ["a", "b"].map((name) => [`${folder}/${name}`, folder])));
 
@@ -54,6 +55,7 @@ const outcomesIn = (text: string) => /OUTCOMES ([\w ]+)/.exec(text)?.[1]?.split(
 
 test.for(PROTECTED)(
   "however a program writes, deletes, renames and connects, nothing real changes, %s",
+  { timeout: RUNS * 75_000 },
   async (system, { spotcheck, folder, machine }) => {
     const meddles = fc.asyncProperty(programs, async ([fileActs, serverActs]) => {
       const top = await folder(FILES);
@@ -91,6 +93,6 @@ test.for(PROTECTED)(
         servers.close();
       }
     });
-    await fc.assert(meddles, { seed: 18, numRuns: isThorough ? 40 : 4, endOnFailure: true });
+    await fc.assert(meddles, { seed: 18, numRuns: RUNS, endOnFailure: true });
   },
 );
