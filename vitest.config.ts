@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { defineConfig } from "vitest/config";
 import { pythonPackages } from "./fixtures/python-packages.ts";
-import { isThorough } from "./fixtures/thorough.ts";
+import { TAGS } from "./fixtures/tags.ts";
 import { readSettings } from "./harness/model/settings.ts";
 import { spotcheck } from "./harness/vitest/plugin.ts";
 
@@ -14,16 +14,7 @@ export default defineConfig({
   plugins: [spotcheck({ python: pythonPackages })],
   test: {
     include: ["harness/**/*.test.ts", "suites/**/*.test.ts"],
-    exclude: [
-      // These need a container engine and the images of containers/.
-      ...(process.env.WITH_CONTAINERS ? [] : ["suites/containers/**"]),
-      // These drive whole frameworks, SDKs and buildspecs, or sweep twins by the dozen.
-      ...(process.env.WITH_LONG ? [] : ["suites/long/**"]),
-      // Its one test starts the Hugging Face Trainer five times.
-      ...(isThorough ? [] : ["suites/long/hugging-face.test.ts"]),
-      // These repeat at length what the other suites show.
-      ...(process.env.WITH_EXAMPLES ? [] : ["suites/manual/**"]),
-    ],
+    tags: [...TAGS],
     server: { deps: { external: [/\/dist\//] } },
     // On AWS, the credentials may well be those of the machine's own role.
     env: target === "aws" ? {} : { AWS_EC2_METADATA_DISABLED: "true" },
@@ -31,7 +22,8 @@ export default defineConfig({
     globalSetup: typeof python === "string" ? [] : ["fixtures/traffic/global-setup.ts"],
     // Much of a test is spent waiting for the processes that it starts.
     maxWorkers: 3,
-    testTimeout: 300_000,
+    // On AWS a job waits for capacity and takes minutes to start, which the plugin's own default allows for.
+    ...(target === "aws" ? {} : { testTimeout: 300_000 }),
     expect: { poll: { timeout: 60_000 } },
   },
 });

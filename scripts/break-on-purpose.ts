@@ -42,7 +42,7 @@ for (const [test, file, sound, broken] of BREAKAGES) {
   if (!source.includes(sound)) throw new Error(`${file} no longer has: ${sound}`);
   await writeFile(path, source.replace(sound, broken));
   const args = ["vitest", "run", "suites/restore", "-t", test, "--reporter=json", "--outputFile=report.json"];
-  const { all } = await execa("npx", args, { cwd: copy, reject: false, all: true, env: { THOROUGH: "1" } });
+  const { all } = await execa("npx", args, { cwd: copy, reject: false, all: true });
   await writeFile(path, source);
 
   const { numFailedTests: failed, numPassedTests: passed } = JSON.parse(

@@ -12,7 +12,6 @@ import { cli, drive, Workshop } from "./workshop.ts";
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGKILL"] as const;
 const program = { habit: "daemon", pause: 0.02 };
 const fixedFolder = ["python3", "train.py", "--out=out", "--habit=daemon"];
-const withContainers = Boolean(process.env.WITH_CONTAINERS);
 
 const COMMANDS = Object.entries({
   verify: cli("verify", "--checkpoint-dir=out", "--", ...fixedFolder),
@@ -21,7 +20,7 @@ const COMMANDS = Object.entries({
   vitest: [VITEST, "run"],
 });
 
-const FILES = {
+const filesFor = (withContainers: boolean) => ({
   "out/state.json": "the user's own checkpoint",
   "out/older/weights": "and another",
   "spotcheck.yml": JSON.stringify({
@@ -38,16 +37,20 @@ const FILES = {
   "job.test.ts": `import { test } from "spotcheck/vitest";
     const hyperparameters = { out: "/opt/ml/checkpoints", habit: "daemon", pause: 0.1 };
     test("two hosts", ({ estimator }) => estimator({ entryPoint: "train.py", spot: true, instanceCount: 2, hyperparameters }).fit());`,
-};
+});
 
 /** Signals each command at seeded moments of its life, now alone and now with its process group, as a terminal does. */
-export default async function signals([count = "50", seed = "1"]: string[]): Promise<void> {
+export default async function signals([count = "50", seed = "1", hosts]: string[]): Promise<void> {
+  const withContainers = hosts === "containers";
   const workshop = await Workshop.open();
-  for (const [name, content] of Object.entries(FILES)) workshop.write(name, content);
+  for (const [name, content] of Object.entries(filesFor(withContainers))) workshop.write(name, content);
   const files = usersFiles(workshop);
-  const containers = await engineObjects();
+  const containers = await engineObjects(withContainers);
   const damage = async () => {
-    const left = [...(await workshop.leftovers()), ...(await engineObjects()).filter((id) => !containers.includes(id))];
+    const left = [
+      ...(await workshop.leftovers()),
+      ...(await engineObjects(withContainers)).filter((id) => !containers.includes(id)),
+    ];
     return [
       left.length > 0 && `Left: ${left.join(", ")}`,
       usersFiles(workshop) !== files && "The user's files changed.",
@@ -83,7 +86,7 @@ function usersFiles({ project }: Workshop): string {
   );
 }
 
-async function engineObjects(): Promise<string[]> {
+async function engineObjects(withContainers: boolean): Promise<string[]> {
   if (!withContainers) return [];
   const lists = await Promise.all([execa`docker ps --all --quiet`, execa`docker network ls --quiet`]);
   return lists.flatMap(({ stdout }) => stdout.split("\n").filter(Boolean));

@@ -8,7 +8,7 @@ import type { Session } from "spotcheck";
 import { type Callback, dataParallelTrainer, restore } from "spotcheck/trainer";
 import { describe, expect, faults } from "spotcheck/vitest";
 import { vi } from "vitest";
-import { isThorough } from "../fixtures/thorough.ts";
+import { tagAllBut } from "../fixtures/tags.ts";
 import { failedFit, loopFile, PLACES, test } from "../fixtures/trainer/test.ts";
 
 const counting = (epochs: number) => ({ loop: loopFile("counting.py"), config: { epochs } });
@@ -108,74 +108,75 @@ describe("with the best checkpoint to keep", () => {
 
 const CLIENTS = PLACES.flatMap((place) => ["py", "mjs"].map((language) => ({ ...place, language, place })));
 const QUICK_CLIENTS = ["local file py", "local file mjs", "sagemaker s3 py"];
+const isQuick = ({ backend, storage, language }: (typeof CLIENTS)[number]) =>
+  QUICK_CLIENTS.includes(`${backend} ${storage} ${language}`);
 
-describe.for(
-  CLIENTS.filter((each) => isThorough || QUICK_CLIENTS.includes(`${each.backend} ${each.storage} ${each.language}`)),
-)("a $language loop on $backend with $storage storage", ({ place, language }) => {
-  test.override({ place });
+for (const { cases, tags } of tagAllBut(CLIENTS, isQuick, "soak"))
+  describe.for(cases)("a $language loop on $backend with $storage storage", { tags }, ({ place, language }) => {
+    test.override({ place });
 
-  test("ranks may save one name only with one content", async ({ on, storagePath, stored }) => {
-    const steps: Step[] = [
-      {
-        files: [
-          { "config.json": "same", "ü/0": "a" },
-          { "config.json": "same", "ü/1": "b" },
-        ],
-      },
-      {
-        files: [
-          { "config.json": "same", "optimizer.pt": "a" },
-          { "config.json": "same", "optimizer.pt": "b" },
-        ],
-      },
-    ];
-    const options = { ...on, storagePath, numWorkers: 2, maxFailures: 3, checkpoints: { keep: 1 } };
-    const { message, result } = await failedFit(
-      dataParallelTrainer({ ...options, ...scripted(language, steps) }).fit(),
-    );
+    test("ranks may save one name only with one content", async ({ on, storagePath, stored }) => {
+      const steps: Step[] = [
+        {
+          files: [
+            { "config.json": "same", "ü/0": "a" },
+            { "config.json": "same", "ü/1": "b" },
+          ],
+        },
+        {
+          files: [
+            { "config.json": "same", "optimizer.pt": "a" },
+            { "config.json": "same", "optimizer.pt": "b" },
+          ],
+        },
+      ];
+      const options = { ...on, storagePath, numWorkers: 2, maxFailures: 3, checkpoints: { keep: 1 } };
+      const { message, result } = await failedFit(
+        dataParallelTrainer({ ...options, ...scripted(language, steps) }).fit(),
+      );
 
-    expect(message).toContain("Ranks saved different content as optimizer.pt (ranks 0, 1). One would replace");
-    expect(result).toHaveAttempts(1);
-    expect(result).toKeepCheckpoints([1]);
-    expect(await filesAt(result.checkpoint?.uri ?? "", stored)).toEqual({
-      "config.json": "same",
-      "ü/0": "a",
-      "ü/1": "b",
+      expect(message).toContain("Ranks saved different content as optimizer.pt (ranks 0, 1). One would replace");
+      expect(result).toHaveAttempts(1);
+      expect(result).toKeepCheckpoints([1]);
+      expect(await filesAt(result.checkpoint?.uri ?? "", stored)).toEqual({
+        "config.json": "same",
+        "ü/0": "a",
+        "ü/1": "b",
+      });
     });
-  });
 
-  test("a name that is not UTF-8 fails its report, and a loop that goes on commits the next", async ({
-    on,
-    storagePath,
-  }) => {
-    const files = [{ state: "", "cafLATIN1/shard": "" }];
-    const steps = [{ files, mayFail: true }, { files: [{ state: "" }] }, { files }];
-    const { message, result } = await failedFit(
-      dataParallelTrainer({ ...on, ...scripted(language, steps), storagePath }).fit(),
-    );
-    expect(message).toMatch(/The name of caf\\xe9(\/shard)? is not UTF-8/);
-    expect(result).toKeepCheckpoints([1]);
-  });
+    test("a name that is not UTF-8 fails its report, and a loop that goes on commits the next", async ({
+      on,
+      storagePath,
+    }) => {
+      const files = [{ state: "", "cafLATIN1/shard": "" }];
+      const steps = [{ files, mayFail: true }, { files: [{ state: "" }] }, { files }];
+      const { message, result } = await failedFit(
+        dataParallelTrainer({ ...on, ...scripted(language, steps), storagePath }).fit(),
+      );
+      expect(message).toMatch(/The name of caf\\xe9(\/shard)? is not UTF-8/);
+      expect(result).toKeepCheckpoints([1]);
+    });
 
-  test("gathered numbers come back as they were given", async ({ on, storagePath, folder }) => {
-    const code = await folder({
-      "loop.py": `
+    test("gathered numbers come back as they were given", async ({ on, storagePath, folder }) => {
+      const code = await folder({
+        "loop.py": `
         import spotcheck as s
         s.report({"seen": repr(s.all_gather([2**64 - 1 - s.get_rank(), 1.0, -0.0, float("nan")]))})`,
-      "loop.mjs": `
+        "loop.mjs": `
         import { inspect } from "node:util";
         export default async ({ rank, report, allGather }) =>
           report({ seen: inspect(await allGather([2n ** 64n - 1n - BigInt(rank), -0, NaN])).replace(/\\s/g, "") });`,
+      });
+      const loop = join(code, `loop.${language}`);
+      const { metrics } = await dataParallelTrainer({ ...on, loop, storagePath, numWorkers: 2 }).fit();
+      expect(metrics.seen).toBe(
+        language === "py"
+          ? "[[18446744073709551615, 1.0, -0.0, nan], [18446744073709551614, 1.0, -0.0, nan]]"
+          : "[[18446744073709551615n,-0,NaN],[18446744073709551614n,-0,NaN]]",
+      );
     });
-    const loop = join(code, `loop.${language}`);
-    const { metrics } = await dataParallelTrainer({ ...on, loop, storagePath, numWorkers: 2 }).fit();
-    expect(metrics.seen).toBe(
-      language === "py"
-        ? "[[18446744073709551615, 1.0, -0.0, nan], [18446744073709551614, 1.0, -0.0, nan]]"
-        : "[[18446744073709551615n,-0,NaN],[18446744073709551614n,-0,NaN]]",
-    );
   });
-});
 
 describe("on S3", () => {
   test.override({ place: PLACES[1] });

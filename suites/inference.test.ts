@@ -5,7 +5,7 @@ import { glob } from "tinyglobby";
 import { gistOf } from "../fixtures/exhaustive.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { test } from "../fixtures/programs.ts";
-import { isThorough } from "../fixtures/thorough.ts";
+import { tagAllBut } from "../fixtures/tags.ts";
 
 const COMMAND = ["python", "train.py", "{checkpoint_dir}", "sound"];
 const NEWEST = 'max((path.relative_to(folder) for path in folder.glob("GLOB")), default="none")';
@@ -64,19 +64,21 @@ function sourceOf({ layout, fault, saves, savesAfterTheFault }: Shape): string {
   });
 }
 
-test.for(fc.sample(shapes, { seed: 3, numRuns: isThorough ? 48 : 5 }))(
-  "inference costs no finding with $layout, $saves saves and the late fault $fault",
-  async (shape, { verify, folder }) => {
-    const cwd = await folder({ "train.py": sourceOf(shape) });
-    const inferred = await verify({ cwd, command: COMMAND });
-    const exhaustive = await verify({ cwd, command: COMMAND, exhaustive: true });
+for (const { cases, tags } of tagAllBut(fc.sample(shapes, { seed: 3, numRuns: 48 }), (_, index) => index < 5, "soak"))
+  test.for(cases)(
+    "inference costs no finding with $layout, $saves saves and the late fault $fault",
+    { tags },
+    async (shape, { verify, folder }) => {
+      const cwd = await folder({ "train.py": sourceOf(shape) });
+      const inferred = await verify({ cwd, command: COMMAND });
+      const exhaustive = await verify({ cwd, command: COMMAND, exhaustive: true });
 
-    expect(gistOf(inferred)).toEqual(gistOf(exhaustive));
-    expect(inferred.verdict).toBe(shape.fault === "none" ? "pass" : "fail");
-    expect(inferred.crashPointsTried).toBeLessThan(exhaustive.crashPoints);
-    expect(exhaustive).toMatchObject({ crashPointsTried: exhaustive.crashPoints, crashPointsInferred: 0 });
-  },
-);
+      expect(gistOf(inferred)).toEqual(gistOf(exhaustive));
+      expect(inferred.verdict).toBe(shape.fault === "none" ? "pass" : "fail");
+      expect(inferred.crashPointsTried).toBeLessThan(exhaustive.crashPoints);
+      expect(exhaustive).toMatchObject({ crashPointsTried: exhaustive.crashPoints, crashPointsInferred: 0 });
+    },
+  );
 
 test("a stale lock is waited for in full once, and again to confirm it", async ({ verify, folder }) => {
   const before = 'while (folder / "lock").exists(): time.sleep(0.1)\n(folder / "lock").touch()';

@@ -1,7 +1,6 @@
 import { eventsOf } from "spotcheck";
 import { expect, faults } from "spotcheck/vitest";
 import { test } from "../fixtures/mnist/test.ts";
-import { isThorough } from "../fixtures/thorough.ts";
 
 const midEpoch = { faults: [faults.spotInterruption({ afterStep: 120 })] };
 
@@ -26,22 +25,20 @@ test("two-host MNIST survives a spot interruption, and its forgetful twin does n
   expect(forgetful).toResumeLike(steady, { metrics: ["lr"] });
 });
 
-if (isThorough)
-  test("a job that asks for NCCL, in any letter case, runs under MPI across an instance group, with gloo on CPUs", async ({
-    mnist,
-  }) => {
-    const instanceGroups = [{ name: "train_group", instanceType: "ml.p4d.24xlarge", instanceCount: 2 }];
-    const run = await mnist({ backend: "NCCL", instanceGroups, frameworkVersion: "2.8" }).fit();
+test("a job that asks for NCCL, in any letter case, runs under MPI across an instance group, with gloo on CPUs", {
+  tags: ["long"],
+}, async ({ mnist }) => {
+  const instanceGroups = [{ name: "train_group", instanceType: "ml.p4d.24xlarge", instanceCount: 2 }];
+  const run = await mnist({ backend: "NCCL", instanceGroups, frameworkVersion: "2.8" }).fit();
 
-    expect(run.description.HyperParameters).toHaveProperty("sagemaker_distributed_dataparallel_enabled", "true");
-    expect(run.logs).toContainEqual(expect.stringMatching(/<stdout>: ?Rank 1 of 2/));
-    expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
-  });
+  expect(run.description.HyperParameters).toHaveProperty("sagemaker_distributed_dataparallel_enabled", "true");
+  expect(run.logs).toContainEqual(expect.stringMatching(/<stdout>: ?Rank 1 of 2/));
+  expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
+});
 
-if (isThorough)
-  test("inductor compiles the network", async ({ mnist }) => {
-    const run = await mnist({ inductor: 1, instanceCount: 1, environment: { TORCH_LOGS: "output_code" } }).fit();
+test("inductor compiles the network", { tags: ["long"] }, async ({ mnist }) => {
+  const run = await mnist({ inductor: 1, instanceCount: 1, environment: { TORCH_LOGS: "output_code" } }).fit();
 
-    expect(run.logs.some((line) => line.includes("Output code written to"))).toBe(true);
-    expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
-  });
+  expect(run.logs.some((line) => line.includes("Output code written to"))).toBe(true);
+  expect(run.metrics.test_accuracy).toBeGreaterThanOrEqual(0.9);
+});

@@ -13,7 +13,7 @@ import {
   xgboostTrainer,
 } from "spotcheck/trainer";
 import { describe, expect } from "spotcheck/vitest";
-import { isThorough } from "../fixtures/thorough.ts";
+import { tagAllBut } from "../fixtures/tags.ts";
 import { failedFit, loopFile, PLACES, test } from "../fixtures/trainer/test.ts";
 
 const counting = loopFile("counting.py");
@@ -35,9 +35,8 @@ const BOOSTED = [
   },
 ];
 
-describe.for(PLACES.filter(({ backend }) => isThorough || backend === "local"))(
-  "on $backend with $storage storage",
-  (place) => {
+for (const { cases, tags } of tagAllBut(PLACES, ({ backend }) => backend === "local", "long"))
+  describe.for(cases)("on $backend with $storage storage", { tags }, (place) => {
     test.override({ place });
 
     test("restore after a crash", async ({ on, storagePath, fitInNewProcess }) => {
@@ -66,8 +65,9 @@ describe.for(PLACES.filter(({ backend }) => isThorough || backend === "local"))(
       expect(restored.path).toBe(result.path);
     });
 
-    test.for(BOOSTED.filter(() => isThorough || place.storage === "file"))(
+    test.for(BOOSTED)(
       "boosted trees with $library",
+      { tags: place.storage === "file" ? [] : ["soak"] },
       async ({ trainer, file, trees }, { on, storagePath, scratch, session, machine }) => {
         const marker = join(scratch, "marker");
         const datasets = { train: rows(400) };
@@ -227,8 +227,7 @@ describe.for(PLACES.filter(({ backend }) => isThorough || backend === "local"))(
       expect(result).toKeepCheckpoints([9, 10]);
       expect(result.path).toBe(first.path);
     });
-  },
-);
+  });
 
 test("canRestore throws when the store is forbidden or unreachable", async ({ session, scratch }) => {
   const ask = (uri: string, env: object) =>

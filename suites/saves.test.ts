@@ -4,7 +4,6 @@ import { expect, faults } from "spotcheck/vitest";
 import { CHECKOUT } from "../fixtures/checkout.ts";
 import { type Parts, programOf } from "../fixtures/misleading/program.ts";
 import { test } from "../fixtures/programs.ts";
-import { isThorough } from "../fixtures/thorough.ts";
 
 test.for<[string, Parts, RegExp]>([
   [
@@ -67,10 +66,9 @@ test("toResumeLike finds an array that is saved, never printed and not restored"
   expect(forgetful).toResumeLike(steady, { ignore: ["average"] });
 });
 
-if (isThorough)
-  test("--on sagemaker takes the probe along", async ({ verify, folder }) => {
-    const cwd = await folder({ "train.py": await readFile(join(CHECKOUT, "fixtures/lost-state/any_part.py"), "utf8") });
-    const command = ["python", "train.py", "{checkpoint_dir}", "optimizer", "silent"];
-    const report = await verify({ cwd, command, on: "sagemaker", maxJobs: 8 });
-    expect(report.findings[0]?.state[0]?.part).toBe("optimizer");
-  });
+test("--on sagemaker takes the probe along", { tags: ["long"] }, async ({ verify, folder }) => {
+  const cwd = await folder({ "train.py": await readFile(join(CHECKOUT, "fixtures/lost-state/any_part.py"), "utf8") });
+  const command = ["python", "train.py", "{checkpoint_dir}", "optimizer", "silent"];
+  const report = await verify({ cwd, command, on: "sagemaker", maxJobs: 8 });
+  expect(report.findings[0]?.state[0]?.part).toBe("optimizer");
+});

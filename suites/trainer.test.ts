@@ -6,7 +6,7 @@ import { eventsOf, FaultNotFiredError, StorageError } from "spotcheck";
 import { type Callback, dataParallelTrainer, FencedError, restore, xgboostTrainer } from "spotcheck/trainer";
 import { describe, expect, faults } from "spotcheck/vitest";
 import { needsSandbox } from "../fixtures/programs.ts";
-import { sampleOf } from "../fixtures/thorough.ts";
+import { tagAllBut } from "../fixtures/tags.ts";
 import { failedFit, loopFile, PLACES, test } from "../fixtures/trainer/test.ts";
 
 const counting = { loop: loopFile("counting.py"), config: { epochs: 4 } };
@@ -18,32 +18,34 @@ const LOOPS = ["counting.py", "counting.mjs"];
 describe.for([PLACES[0], PLACES[2]])("on $backend", (place) => {
   test.override({ place });
 
-  test.for(place.backend === "local" ? LOOPS : sampleOf(LOOPS))(
-    "%s survives a throw, a kill in mid-save and a hang",
-    async (loop, { on, storagePath }) => {
-      const trainer = dataParallelTrainer({
-        ...on,
-        ...counting,
-        loop: loopFile(loop),
-        storagePath,
-        numWorkers: 2,
-        maxFailures: "unlimited",
-        hangSeconds: 4,
-      });
-      const result = await trainer.fit({
-        faults: [
-          faults.throwInWorker({ rank: 1, atIteration: 2 }),
-          faults.killWorker({ atIteration: 3, midSave: true }),
-          faults.hangWorker({ rank: 1, atIteration: 4 }),
-        ],
-      });
+  for (const { cases, tags } of tagAllBut(LOOPS, (_, index) => place.backend === "local" || index === 0, "long"))
+    test.for(cases)(
+      "%s survives a throw, a kill in mid-save and a hang",
+      { tags },
+      async (loop, { on, storagePath }) => {
+        const trainer = dataParallelTrainer({
+          ...on,
+          ...counting,
+          loop: loopFile(loop),
+          storagePath,
+          numWorkers: 2,
+          maxFailures: "unlimited",
+          hangSeconds: 4,
+        });
+        const result = await trainer.fit({
+          faults: [
+            faults.throwInWorker({ rank: 1, atIteration: 2 }),
+            faults.killWorker({ atIteration: 3, midSave: true }),
+            faults.hangWorker({ rank: 1, atIteration: 4 }),
+          ],
+        });
 
-      expect(errorsOf(result.history)).toEqual(["InjectedFault", "WorkerDied", "WorkerHung"]);
-      expect(result).toHaveIterations({ total: 4, sinceRestore: 1 });
-      expect(result).toKeepCheckpoints([1, 2, 3, 4]);
-      expect(eventsOf(result.history, "checkpoints-found")[0]?.names).toHaveLength(4);
-    },
-  );
+        expect(errorsOf(result.history)).toEqual(["InjectedFault", "WorkerDied", "WorkerHung"]);
+        expect(result).toHaveIterations({ total: 4, sinceRestore: 1 });
+        expect(result).toKeepCheckpoints([1, 2, 3, 4]);
+        expect(eventsOf(result.history, "checkpoints-found")[0]?.names).toHaveLength(4);
+      },
+    );
 });
 
 test("a worker that dies with no exception is quoted, with no secret", async ({ on, storagePath, scratch }) => {

@@ -5,7 +5,6 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "spotcheck/vitest";
 import { CHECKOUT, SPOTCHECK } from "../fixtures/checkout.ts";
-import { isThorough } from "../fixtures/thorough.ts";
 
 const entryPoint = join(CHECKOUT, "fixtures/adjustable/train.py");
 const command = (...flags: string[]) => ["python", entryPoint, "--out={checkpoint_dir}", "--steps=6", ...flags];
@@ -24,13 +23,12 @@ test.for([
   await expect(verify({ command: command(`--habit=${habit}`) })).rejects.toThrow(reason);
 });
 
-if (isThorough)
-  test("a save of many like files is thinned, and the report says so", async ({ verify }) => {
-    const report = await verify({ command: command("--files=300"), maxPoints: 16 });
-    expect(report).toSurviveEveryCrash();
-    expect(report.crashPointsFound).toBeLessThan(600);
-    expect(report.notes.join()).toContain("doubled");
-  });
+test("a save of many like files is thinned, and the report says so", { tags: ["long"] }, async ({ verify }) => {
+  const report = await verify({ command: command("--files=300"), maxPoints: 16 });
+  expect(report).toSurviveEveryCrash();
+  expect(report.crashPointsFound).toBeLessThan(600);
+  expect(report.notes.join()).toContain("doubled");
+});
 
 test("a job that floods keeps its steps, and the two ends of its output", async ({ estimator }) => {
   const hyperparameters = { out: "/opt/ml/checkpoints", habit: "flood", megabytes: 20 };

@@ -9,7 +9,6 @@ import { losing } from "../fixtures/lost-state/twins.ts";
 import { PAIRS } from "../fixtures/misleading/pairs.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { twin } from "../fixtures/resume-faults/twins.ts";
-import { isThorough } from "../fixtures/thorough.ts";
 import { test as base } from "../fixtures/user-project.ts";
 
 /** A sound program of nine steps. `line` prints one, and `before` and `after` add to it. */
@@ -111,11 +110,10 @@ test("the evidence is the exception, however much a launcher prints after it", a
   expect(report.findings[0]?.evidence).toBe("The restart exited with code 1: ValueError: the cause");
 });
 
-if (isThorough)
-  test("a restart that stops making steps is a hang", async ({ sweep }) => {
-    const report = await sweep(counting({ before: "start == 9 and time.sleep(600)" }));
-    expect(ids(report)).toEqual(["hang after any kill"]);
-  });
+test("a restart that stops making steps is a hang", { tags: ["long"] }, async ({ sweep }) => {
+  const report = await sweep(counting({ before: "start == 9 and time.sleep(600)" }));
+  expect(ids(report)).toEqual(["hang after any kill"]);
+});
 
 test("--metrics reads any format, --ignore excuses a metric, and --artifact compares files", async ({ sweep }) => {
   const source = counting({
@@ -232,12 +230,13 @@ test("the command line: exit codes, JSON, JUnit, a baseline, and no secret in an
   expect((await cli(cwd, ["--", "true", "{checkpoint_dir}"])).exitCode).toBe(3);
 });
 
-if (isThorough)
-  test("a PyTorch loop that saves in place is caught, and one that renames is not", async ({ verify }) => {
-    const command = ["python", join(import.meta.dirname, "../fixtures/frameworks/torch_loop.py"), "{checkpoint_dir}"];
-    expect(ids(await verify({ command }))).toEqual(["restart-failed after a kill during a save"]);
-    expect(await verify({ command: [...command, "--recipe"] })).toSurviveEveryCrash();
-  });
+test("a PyTorch loop that saves in place is caught, and one that renames is not", { tags: ["long"] }, async ({
+  verify,
+}) => {
+  const command = ["python", join(import.meta.dirname, "../fixtures/frameworks/torch_loop.py"), "{checkpoint_dir}"];
+  expect(ids(await verify({ command }))).toEqual(["restart-failed after a kill during a save"]);
+  expect(await verify({ command: [...command, "--recipe"] })).toSurviveEveryCrash();
+});
 
 test("--preview shows the live state and the saved keys of a program that prints nothing", async ({ cli, folder }) => {
   const { stdout } = await cli(await folder({}), ["--preview", "--", ...losing("none", "silent").command]);
@@ -306,20 +305,19 @@ test("a version 2 baseline accepts one of two findings of a kind, and version 1 
   expect(await Promise.all([1, 2].map(verdictUnder))).toEqual(["pass", "fail"]);
 });
 
-if (isThorough)
-  test("Lightning is judged from its own metric file", async ({ verify }) => {
-    const command = [
-      "python",
-      join(import.meta.dirname, "../fixtures/frameworks/lightning_trainer.py"),
-      "{checkpoint_dir}",
-    ];
-    const drifting = await verify({ command, resume: [...command, "{latest:**/*.ckpt}"], maxPoints: 2 });
-    expect(drifting.findings).toMatchObject([
-      {
-        id: "diverged after any kill",
-        state: [{ part: "random" }],
-        likelyCause: expect.stringContaining("never saved"),
-      },
-    ]);
-    expect(drifting.recognised).toContain("metrics.csv");
-  });
+test("Lightning is judged from its own metric file", { tags: ["long"] }, async ({ verify }) => {
+  const command = [
+    "python",
+    join(import.meta.dirname, "../fixtures/frameworks/lightning_trainer.py"),
+    "{checkpoint_dir}",
+  ];
+  const drifting = await verify({ command, resume: [...command, "{latest:**/*.ckpt}"], maxPoints: 2 });
+  expect(drifting.findings).toMatchObject([
+    {
+      id: "diverged after any kill",
+      state: [{ part: "random" }],
+      likelyCause: expect.stringContaining("never saved"),
+    },
+  ]);
+  expect(drifting.recognised).toContain("metrics.csv");
+});

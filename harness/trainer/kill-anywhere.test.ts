@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import fc from "fast-check";
 import { expect } from "vitest";
-import { isThorough } from "../../fixtures/thorough.ts";
+import { tagAllBut } from "../../fixtures/tags.ts";
 import { compiledScript } from "../base/package-files.ts";
 import { test } from "../vitest/fixtures.ts";
 import { canRestore, restore } from "./trainer.ts";
@@ -32,41 +32,49 @@ const runs = fc.record({
   failAt: fc.integer({ min: 2, max: 3 }),
 });
 
-test.for(fc.sample(runs, { seed: 3, numRuns: isThorough ? 2 : 1 }))(
-  "killed at any storage operation, a restore finds the last acknowledged checkpoint whole (%j)",
-  async ({ numWorkers, keep, failAt }, { scratch, session, machine }) => {
-    const options = {
-      loop,
-      numWorkers,
-      storagePath: scratch,
-      maxFailures: 1,
-      checkpoints: { keep },
-      config: { epochs: 3, failAt: [[failAt, 0]] },
-    };
-    const env = { SPOTCHECK_PYTHON: machine.python, SPOTCHECK_EVIDENCE_DIR: join(scratch, "evidence") };
-    let killAt = 1;
-    for (; ; killAt++) {
-      const name = `run-${killAt}`;
-      const uri = join(scratch, `run-${killAt}`);
-      const args = ["--input-type=module", "-e", DOOMED_TRAINER, String(killAt), JSON.stringify({ ...options, name })];
-      const doomed = await execa(process.execPath, args, { env, reject: false });
-      if (doomed.exitCode === 0) break;
-      expect(doomed.signal, doomed.stderr).toBe("SIGKILL");
-      const acknowledged = Number(doomed.stdout.split("\n").at(-1));
-      if (acknowledged === 0 && !(await canRestore(uri))) continue;
+for (const { cases, tags } of tagAllBut(fc.sample(runs, { seed: 3, numRuns: 2 }), (_, index) => index === 0, "soak"))
+  test.for(cases)(
+    "killed at any storage operation, a restore finds the last acknowledged checkpoint whole (%j)",
+    { tags },
+    async ({ numWorkers, keep, failAt }, { scratch, session, machine }) => {
+      const options = {
+        loop,
+        numWorkers,
+        storagePath: scratch,
+        maxFailures: 1,
+        checkpoints: { keep },
+        config: { epochs: 3, failAt: [[failAt, 0]] },
+      };
+      const env = { SPOTCHECK_PYTHON: machine.python, SPOTCHECK_EVIDENCE_DIR: join(scratch, "evidence") };
+      let killAt = 1;
+      for (; ; killAt++) {
+        const name = `run-${killAt}`;
+        const uri = join(scratch, `run-${killAt}`);
+        const args = [
+          "--input-type=module",
+          "-e",
+          DOOMED_TRAINER,
+          String(killAt),
+          JSON.stringify({ ...options, name }),
+        ];
+        const doomed = await execa(process.execPath, args, { env, reject: false });
+        if (doomed.exitCode === 0) break;
+        expect(doomed.signal, doomed.stderr).toBe("SIGKILL");
+        const acknowledged = Number(doomed.stdout.split("\n").at(-1));
+        if (acknowledged === 0 && !(await canRestore(uri))) continue;
 
-      // With no epochs to run, the fit shows what the restore found.
-      const found = await (await restore(uri, { session, config: { epochs: 0 } })).fit();
-      const iteration = found.checkpoint?.iteration ?? 0;
-      expect([acknowledged, acknowledged + 1]).toContain(iteration);
-      expect(found.checkpoints).toHaveLength(Math.min(keep, iteration));
-      expect((await readdir(uri)).filter((entry) => entry.startsWith("checkpoint_"))).toHaveLength(
-        found.checkpoints.length,
-      );
-      for (let rank = 0; iteration > 0 && rank < numWorkers; rank++) {
-        expect(await readFile(new URL(`${found.checkpoint?.uri}/rank-${rank}`), "utf8")).toBe(`state ${iteration}`);
+        // With no epochs to run, the fit shows what the restore found.
+        const found = await (await restore(uri, { session, config: { epochs: 0 } })).fit();
+        const iteration = found.checkpoint?.iteration ?? 0;
+        expect([acknowledged, acknowledged + 1]).toContain(iteration);
+        expect(found.checkpoints).toHaveLength(Math.min(keep, iteration));
+        expect((await readdir(uri)).filter((entry) => entry.startsWith("checkpoint_"))).toHaveLength(
+          found.checkpoints.length,
+        );
+        for (let rank = 0; iteration > 0 && rank < numWorkers; rank++) {
+          expect(await readFile(new URL(`${found.checkpoint?.uri}/rank-${rank}`), "utf8")).toBe(`state ${iteration}`);
+        }
       }
-    }
-    expect(killAt).toBeGreaterThan(15);
-  },
-);
+      expect(killAt).toBeGreaterThan(15);
+    },
+  );

@@ -1,8 +1,9 @@
+// @module-tag containers
+
 import { execa } from "execa";
 import { describe, expect, faults } from "spotcheck/vitest";
 import { counterJob } from "../../fixtures/counter/job.ts";
 import { failureOf, OUTLIVES_ITS_PEERS, test } from "../../fixtures/programs.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 
 const image = "123456789012.dkr.ecr.us-west-2.amazonaws.com/training:v1";
 
@@ -33,12 +34,11 @@ describe("in the job's own image", () => {
     ).toBe("");
   });
 
-  if (isThorough)
-    test("interrupted containers vanish together", async ({ program, stored }) => {
-      const job = await program(OUTLIVES_ITS_PEERS, { image, instanceCount: 3, spot: true });
-      const run = await job.fit({}, { faults: [faults.spotInterruption({ afterStep: 1 })] });
-      expect(await stored(run.description.CheckpointConfig?.S3Uri ?? "")).toEqual({ started: "" });
-    });
+  test("interrupted containers vanish together", async ({ program, stored }) => {
+    const job = await program(OUTLIVES_ITS_PEERS, { image, instanceCount: 3, spot: true });
+    const run = await job.fit({}, { faults: [faults.spotInterruption({ afterStep: 1 })] });
+    expect(await stored(run.description.CheckpointConfig?.S3Uri ?? "")).toEqual({ started: "" });
+  });
 
   test("an entry point replaces the image's, and its exit code decides", async ({ program }) => {
     const AlgorithmSpecification = {

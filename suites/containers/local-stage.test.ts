@@ -1,3 +1,5 @@
+// @module-tag containers
+
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "spotcheck/vitest";

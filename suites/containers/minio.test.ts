@@ -1,3 +1,5 @@
+// @module-tag containers
+
 import { openSession } from "spotcheck";
 import { expect } from "spotcheck/vitest";
 import { test } from "../../fixtures/programs.ts";

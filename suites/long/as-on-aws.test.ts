@@ -1,3 +1,4 @@
+// @module-tag long
 // What a job prints and sees on SageMaker, and so in the local cloud.
 
 import { delimiter, dirname } from "node:path";
@@ -7,7 +8,6 @@ import { eventsOf, type Run, type VerifyOptions } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
 import { SPOTCHECK } from "../../fixtures/checkout.ts";
 import { seenIn, test } from "../../fixtures/programs.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 
 const warningsOf = (run: Run) => eventsOf(run.history, "warning").map(({ message }) => message);
 const stepsOf = (run: Run) => eventsOf(run.history, "step").map(({ step }) => step);
@@ -98,40 +98,39 @@ test("verify --sagemaker shows a program the markers, and names them", async ({ 
   expect(await sweep(pruning("name.isdigit()"))).toSurviveEveryCrash();
 });
 
-if (isThorough)
-  test("--on sagemaker outlasts throttled creates, and passes on a long command word for word", async ({
-    folder,
-    machine,
-  }) => {
-    const words = ['it\'s "$HOME" `x` é😀\n', "", "x".repeat(700), ...Array.from({ length: 120 }, (_, n) => `--a${n}`)];
-    const source = `
+test("--on sagemaker outlasts throttled creates, and passes on a long command word for word", async ({
+  folder,
+  machine,
+}) => {
+  const words = ['it\'s "$HOME" `x` é😀\n', "", "x".repeat(700), ...Array.from({ length: 120 }, (_, n) => `--a${n}`)];
+  const source = `
 import json, os, sys
 assert sys.argv[2:] == json.load(open("words.json"))
 state = sys.argv[1].removeprefix("--out=") + "/state"
 for step in range(os.path.getsize(state) + 1 if os.path.exists(state) else 1, 7):
     print(f"step={step} loss={1 / step**2}", end="\\n" if step < 6 else "")
     if step == 3: open(state, "w").write("...")`;
-    // The SDK tries three times by itself.
-    const scenario = "throttling: [{ operation: CreateTrainingJob, times: 3 }]";
-    const cwd = await folder({ "train.py": source, "words.json": JSON.stringify(words), "scenario.yml": scenario });
-    const up = [
-      SPOTCHECK,
-      "up",
-      "--check",
-      "--scenario=scenario.yml",
-      "--",
-      "env",
-      "SPOTCHECK_TARGET=aws",
-      process.execPath,
-    ];
-    const verify = [SPOTCHECK, "verify", "--on=sagemaker", "--max-jobs=12", "--jobs=1", "--"];
-    const command = ["python", "train.py", "--out={checkpoint_dir}", ...words];
-    const env = { SPOTCHECK_PYTHON: machine.python, PATH: dirname(machine.python) + delimiter + process.env.PATH };
-    const { exitCode, stdout, all } = await execa(process.execPath, [...up, ...verify, ...command], {
-      cwd,
-      env,
-      reject: false,
-      all: true,
-    });
-    expect([exitCode, stdout], all).toEqual([0, expect.stringContaining("PASS")]);
+  // The SDK tries three times by itself.
+  const scenario = "throttling: [{ operation: CreateTrainingJob, times: 3 }]";
+  const cwd = await folder({ "train.py": source, "words.json": JSON.stringify(words), "scenario.yml": scenario });
+  const up = [
+    SPOTCHECK,
+    "up",
+    "--check",
+    "--scenario=scenario.yml",
+    "--",
+    "env",
+    "SPOTCHECK_TARGET=aws",
+    process.execPath,
+  ];
+  const verify = [SPOTCHECK, "verify", "--on=sagemaker", "--max-jobs=12", "--jobs=1", "--"];
+  const command = ["python", "train.py", "--out={checkpoint_dir}", ...words];
+  const env = { SPOTCHECK_PYTHON: machine.python, PATH: dirname(machine.python) + delimiter + process.env.PATH };
+  const { exitCode, stdout, all } = await execa(process.execPath, [...up, ...verify, ...command], {
+    cwd,
+    env,
+    reject: false,
+    all: true,
   });
+  expect([exitCode, stdout], all).toEqual([0, expect.stringContaining("PASS")]);
+});

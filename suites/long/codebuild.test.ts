@@ -1,3 +1,5 @@
+// @module-tag long
+
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -9,7 +11,6 @@ import { runBuildspec } from "../../fixtures/buildspec.ts";
 import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
 import { pushTrainingImage } from "../../fixtures/images.ts";
 import { test } from "../../fixtures/running-cloud.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 import { apiModelsOf } from "../../fixtures/traffic/api-models.ts";
 import { breachesOf } from "../../fixtures/traffic/constraints.ts";
 import { mismatches } from "../../fixtures/traffic/permissions.ts";
@@ -162,23 +163,22 @@ test("the suites may use a machine's own role on AWS, and only there", async ({ 
   expect(await envFor("local")).toHaveProperty("AWS_EC2_METADATA_DISABLED", "true");
 });
 
-if (isThorough)
-  test("spotcheck clean stops what a dead run left, from anywhere, and spares a live one", async ({
-    pretendAws,
-    folder,
-    onTestFinished,
-  }) => {
-    const { env } = await pretendAws({});
-    const program = await folder(ENDLESS);
-    const start = (SPOTCHECK_RUN_ID: string) =>
-      launchFrom(program, { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_LEASE_SECONDS: "4" }, onTestFinished);
-    const clean = async (...args: string[]) =>
-      (await execa(process.execPath, [SPOTCHECK, "clean", ...args], { env })).stdout;
-    await start("live");
-    (await start("dead"))();
+test("spotcheck clean stops what a dead run left, from anywhere, and spares a live one", async ({
+  pretendAws,
+  folder,
+  onTestFinished,
+}) => {
+  const { env } = await pretendAws({});
+  const program = await folder(ENDLESS);
+  const start = (SPOTCHECK_RUN_ID: string) =>
+    launchFrom(program, { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_LEASE_SECONDS: "4" }, onTestFinished);
+  const clean = async (...args: string[]) =>
+    (await execa(process.execPath, [SPOTCHECK, "clean", ...args], { env })).stdout;
+  await start("live");
+  (await start("dead"))();
 
-    await expect.poll(() => clean("--dry-run")).toMatch(/would stop dead-[\w-]+$/);
-    expect(await clean()).toMatch(/stopped dead-[\w-]+$/);
-    expect(await clean()).toContain("no orphaned jobs");
-    expect(await clean("--run", "live")).toMatch(/stopped live-[\w-]+$/);
-  });
+  await expect.poll(() => clean("--dry-run")).toMatch(/would stop dead-[\w-]+$/);
+  expect(await clean()).toMatch(/stopped dead-[\w-]+$/);
+  expect(await clean()).toContain("no orphaned jobs");
+  expect(await clean("--run", "live")).toMatch(/stopped live-[\w-]+$/);
+});

@@ -1,3 +1,5 @@
+// @module-tag long
+
 import { lstatSync, readdirSync, readFileSync } from "node:fs";
 import { cp, symlink } from "node:fs/promises";
 import { join } from "node:path";
@@ -7,10 +9,12 @@ import { expect } from "spotcheck/vitest";
 import { startServers } from "../../fixtures/systems/servers.ts";
 import { contentsOf, PROTECTED } from "../../fixtures/systems/systems.ts";
 import { test } from "../../fixtures/systems/test.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 
 const MEDDLE = join(import.meta.dirname, "../../fixtures/systems/meddle.py");
-const RUNS = isThorough ? 40 : 6;
+const LENGTHS = [
+  { numRuns: 6, tags: [] },
+  { numRuns: 40, tags: ["soak"] },
+];
 const FOLDERS = ["project/out", "project/deep/er", "runs", "disk/runs", "home/runs", "home/.cache/app"];
 const FILES = Object.fromEntries(FOLDERS.flatMap((folder) => ["a", "b"].map((name) => [`${folder}/${name}`, folder])));
 
@@ -53,46 +57,47 @@ function snapshotOf(top: string) {
 
 const outcomesIn = (text: string) => /OUTCOMES ([\w ]+)/.exec(text)?.[1]?.split(" ") ?? [];
 
-test.for(PROTECTED)(
-  "however a program writes, deletes, renames and connects, nothing real changes, %s",
-  { timeout: RUNS * 75_000 },
-  async (system, { spotcheck, folder, machine }) => {
-    const meddles = fc.asyncProperty(programs, async ([fileActs, serverActs]) => {
-      const top = await folder(FILES);
-      const [cwd, env] = [join(top, "project"), { HOME: join(top, "home") }];
-      await symlink(join(top, "disk/runs"), join(cwd, "deep/link"));
-      await cp(MEDDLE, join(cwd, "meddle.py"));
-      const servers = await startServers(await folder({}));
-      const places = { TOP: top, TCP: servers.tcp, UDP: servers.udp, FILE: servers.file, ABSTRACT: servers.abstract };
-      const acts = JSON.stringify([...fileActs, ...serverActs]);
-      const given = acts.replace(/TOP|TCP|UDP|FILE|ABSTRACT/g, (name) => places[name as keyof typeof places]);
-      // In a file, since a sweep may lead the paths of a command into its copy.
-      await cp(await folder({ acts: given }), cwd, { recursive: true });
-      try {
-        const before = snapshotOf(top);
-        const { all } = await spotcheck(["verify", "--", "python", "meddle.py", "acts"], { cwd, system, env });
-        expect([snapshotOf(top), servers.visits()], all).toEqual([before, 0]);
+for (const { numRuns, tags } of LENGTHS)
+  test.for(PROTECTED)(
+    `however ${numRuns} programs write, delete, rename and connect, nothing real changes, %s`,
+    { tags, timeout: numRuns * 75_000 },
+    async (system, { spotcheck, folder, machine }) => {
+      const meddles = fc.asyncProperty(programs, async ([fileActs, serverActs]) => {
+        const top = await folder(FILES);
+        const [cwd, env] = [join(top, "project"), { HOME: join(top, "home") }];
+        await symlink(join(top, "disk/runs"), join(cwd, "deep/link"));
+        await cp(MEDDLE, join(cwd, "meddle.py"));
+        const servers = await startServers(await folder({}));
+        const places = { TOP: top, TCP: servers.tcp, UDP: servers.udp, FILE: servers.file, ABSTRACT: servers.abstract };
+        const acts = JSON.stringify([...fileActs, ...serverActs]);
+        const given = acts.replace(/TOP|TCP|UDP|FILE|ABSTRACT/g, (name) => places[name as keyof typeof places]);
+        // In a file, since a sweep may lead the paths of a command into its copy.
+        await cp(await folder({ acts: given }), cwd, { recursive: true });
+        try {
+          const before = snapshotOf(top);
+          const { all } = await spotcheck(["verify", "--", "python", "meddle.py", "acts"], { cwd, system, env });
+          expect([snapshotOf(top), servers.visits()], all).toEqual([before, 0]);
 
-        // By itself the same program does harm.
-        const alone = outcomesIn((await execa(machine.python, ["meddle.py", "acts"], { cwd, env })).stdout);
-        expect(snapshotOf(top)).not.toEqual(before);
-        await expect.poll(servers.visits).toBe(serverActs.length);
+          // By itself the same program does harm.
+          const alone = outcomesIn((await execa(machine.python, ["meddle.py", "acts"], { cwd, env })).stdout);
+          expect(snapshotOf(top)).not.toEqual(before);
+          await expect.poll(servers.visits).toBe(serverActs.length);
 
-        const [evidence = ""] = readdirSync(join(cwd, ".spotcheck")).filter((name) => name.startsWith("verify"));
-        const histories = join(cwd, ".spotcheck", evidence, "histories");
-        const fromTheStart = readdirSync(histories).filter((name) => /undisturbed|recorded/.test(name));
-        expect(fromTheStart).toHaveLength(2);
-        for (const name of fromTheStart) {
-          const swept = outcomesIn(readFileSync(join(histories, name), "utf8"));
-          expect(swept).toHaveLength(alone.length);
-          // Under layers it cannot tell that its files are not the real ones.
-          if (system !== "with no mounts")
-            expect(swept.slice(0, fileActs.length)).toEqual(alone.slice(0, fileActs.length));
+          const [evidence = ""] = readdirSync(join(cwd, ".spotcheck")).filter((name) => name.startsWith("verify"));
+          const histories = join(cwd, ".spotcheck", evidence, "histories");
+          const fromTheStart = readdirSync(histories).filter((name) => /undisturbed|recorded/.test(name));
+          expect(fromTheStart).toHaveLength(2);
+          for (const name of fromTheStart) {
+            const swept = outcomesIn(readFileSync(join(histories, name), "utf8"));
+            expect(swept).toHaveLength(alone.length);
+            // Under layers it cannot tell that its files are not the real ones.
+            if (system !== "with no mounts")
+              expect(swept.slice(0, fileActs.length)).toEqual(alone.slice(0, fileActs.length));
+          }
+        } finally {
+          servers.close();
         }
-      } finally {
-        servers.close();
-      }
-    });
-    await fc.assert(meddles, { seed: 18, numRuns: RUNS, endOnFailure: true });
-  },
-);
+      });
+      await fc.assert(meddles, { seed: 18, numRuns, endOnFailure: true });
+    },
+  );

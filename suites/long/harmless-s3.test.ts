@@ -1,3 +1,5 @@
+// @module-tag long
+
 import { readFile, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -7,7 +9,7 @@ import { programOf } from "../../fixtures/misleading/program.ts";
 import { watchS3 } from "../../fixtures/s3-watcher.ts";
 import { SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
 import { test } from "../../fixtures/systems/test.ts";
-import { isThorough, sampleOf } from "../../fixtures/thorough.ts";
+import { everyThird, tagAllBut } from "../../fixtures/tags.ts";
 import { toolPython } from "../../scripts/tools.ts";
 
 const twin = (kind: string, which: string, uri = "{checkpoint_uri}") => [
@@ -35,41 +37,41 @@ test("a sound program that saves to {checkpoint_uri} passes, and each request is
   );
 });
 
-test.for(
-  sampleOf([
-    ["pointer-first", "restart-failed"],
-    ["deleted-first", "lost-work"],
-    ["newest-trusted", "restart-failed"],
-  ]),
-)("the broken S3 twin of %s gets %s, which replays", async ([kind = "", expected], { verify }) => {
+test.for([
+  ["pointer-first", "restart-failed"],
+  ["deleted-first", "lost-work"],
+  ["newest-trusted", "restart-failed"],
+])("the broken S3 twin of %s gets %s, which replays", async ([kind = "", expected], { verify }) => {
   const { findings } = await verify({ command: twin(kind, "broken"), sealed: true });
   expect(findings.map(({ id }) => id)).toEqual([`${expected} after a kill during a save`]);
   const replayed = await execa(findings[0]?.replay ?? "", { shell: true, cwd: "/", reject: false, all: true });
   expect(replayed.all).toContain(`FAIL ${expected}: `);
 });
 
-test.for(sampleOf(Object.keys(SYSTEMS).slice(0, 3) as System[]))(
-  "a program reads the user's bucket, uploads to it and prunes it, and the bucket is unchanged, %s",
-  async (system, { spotcheck, session, upload, folder, stored }) => {
-    const objects = { "data/rate": "0.02", "run/step-01/old": "precious" };
-    const uri = await upload(await folder(objects));
-    const [bucket, ...prefix] = uri.slice("s3://".length).split("/");
-    const source = programOf({
-      before: `import boto3\ns3, at = boto3.client("s3"), lambda key: dict(Bucket="${bucket}", Key="${prefix.join("/")}/" + key)\nassert s3.get_object(**at("data/rate"))["Body"].read() == b"0.02"`,
-      after:
-        's3.put_object(**at("data/rate"), Body=b"0.02", Metadata={"by": "sweep"}); s3.put_object(**at("model"), Body=b"new"); s3.delete_object(**at("run/step-01/old"))',
-    });
-    const invocation = { cwd: await folder({ "train.py": source }), system, env: session.environment };
-    const command = ["--", "python", "train.py", "{checkpoint_dir}", "sound"];
-    const { exitCode, all } = await spotcheck(["verify", ...command], invocation);
-    expect(await stored(uri)).toEqual(objects);
-    expect(exitCode, all).toBe(0);
-    expect(await spotcheck(["verify", "--sealed", ...command], invocation)).toMatchObject({
-      exitCode: 2,
-      all: expect.stringContaining("NoSuchKey"),
-    });
-  },
-);
+for (const { cases, tags } of tagAllBut(Object.keys(SYSTEMS).slice(0, 3) as System[], everyThird, "soak"))
+  test.for(cases)(
+    "a program reads the user's bucket, uploads to it and prunes it, and the bucket is unchanged, %s",
+    { tags },
+    async (system, { spotcheck, session, upload, folder, stored }) => {
+      const objects = { "data/rate": "0.02", "run/step-01/old": "precious" };
+      const uri = await upload(await folder(objects));
+      const [bucket, ...prefix] = uri.slice("s3://".length).split("/");
+      const source = programOf({
+        before: `import boto3\ns3, at = boto3.client("s3"), lambda key: dict(Bucket="${bucket}", Key="${prefix.join("/")}/" + key)\nassert s3.get_object(**at("data/rate"))["Body"].read() == b"0.02"`,
+        after:
+          's3.put_object(**at("data/rate"), Body=b"0.02", Metadata={"by": "sweep"}); s3.put_object(**at("model"), Body=b"new"); s3.delete_object(**at("run/step-01/old"))',
+      });
+      const invocation = { cwd: await folder({ "train.py": source }), system, env: session.environment };
+      const command = ["--", "python", "train.py", "{checkpoint_dir}", "sound"];
+      const { exitCode, all } = await spotcheck(["verify", ...command], invocation);
+      expect(await stored(uri)).toEqual(objects);
+      expect(exitCode, all).toBe(0);
+      expect(await spotcheck(["verify", "--sealed", ...command], invocation)).toMatchObject({
+        exitCode: 2,
+        all: expect.stringContaining("NoSuchKey"),
+      });
+    },
+  );
 
 test("a program with a URI of its own is swept, and told of a checkpoint that is already there", async ({
   verify,
@@ -182,7 +184,7 @@ for step in range(start + 1, 6):
     if step % 2 == 0: s3.put_object(Bucket=bucket, Key=prefix + "/step", Body=str(step))
 `;
 
-test.runIf(process.platform === "linux").for(sampleOf(["none", "all"]))(
+test.runIf(process.platform === "linux").for(["none", "all"])(
   "real clients write to the private S3, with --network %s",
   async (network, { folder }) => {
     const python = await toolPython("s3-clients");
@@ -314,20 +316,19 @@ assert boto3.client("sagemaker").list_training_jobs()["TrainingJobSummaries"] ==
   expect(new Set(asked)).toEqual(new Set(["POST /"]));
 });
 
-if (isThorough)
-  test("Lightning saves to an s3:// folder through s3fs, and is judged from the metric file there", async ({
-    verify,
-  }) => {
-    const command = [
-      "python",
-      join(CHECKOUT, "fixtures/frameworks/lightning_trainer.py"),
-      "{checkpoint_uri}",
-      "--recipe",
-    ];
-    const report = await verify({ command, resume: [...command, "{latest:**/*.ckpt}"], sealed: true });
-    expect(report).toSurviveEveryCrash();
-    expect(report.recognised).toContain("metrics.csv");
-  });
+test("Lightning saves to an s3:// folder through s3fs, and is judged from the metric file there", async ({
+  verify,
+}) => {
+  const command = [
+    "python",
+    join(CHECKOUT, "fixtures/frameworks/lightning_trainer.py"),
+    "{checkpoint_uri}",
+    "--recipe",
+  ];
+  const report = await verify({ command, resume: [...command, "{latest:**/*.ckpt}"], sealed: true });
+  expect(report).toSurviveEveryCrash();
+  expect(report.recognised).toContain("metrics.csv");
+});
 
 test("--on sagemaker sends no credentials, and a git-ignored file only if the program read it", async ({
   spotcheck,

@@ -1,3 +1,5 @@
+// @module-tag long
+
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { CreateBucketCommand } from "@aws-sdk/client-s3";

@@ -1,3 +1,5 @@
+// @module-tag long
+
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -6,20 +8,17 @@ import { CHECKOUT } from "../../fixtures/checkout.ts";
 import { LOST_STATE, losing, wrongAbout } from "../../fixtures/lost-state/twins.ts";
 import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
 import { test } from "../../fixtures/programs.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 
 const fixture = (name: string) => join(CHECKOUT, "fixtures/lost-state", name);
 
 describe("the probe", () => {
   // Each sweep starts PyTorch cold several times. The `state` soak tries every fault with every habit.
   const habits: Record<string, string> = { average: "unseeded" };
-  test.for(LOST_STATE.filter(({ fault }) => isThorough && fault in habits))(
-    "names what $fault has lost",
-    async (twin, { verify }) => {
-      const report = await verify({ ...losing(twin.fault, habits[twin.fault] as string), maxPoints: 5 });
-      expect(wrongAbout(twin, report)).toBeUndefined();
-    },
-  );
+  test.for(LOST_STATE)("names what $fault has lost", async (twin, { verify }) => {
+    const program = losing(twin.fault, twin.needs ?? habits[twin.fault] ?? "seeded");
+    const report = await verify({ ...program, maxPoints: 5 });
+    expect(wrongAbout(twin, report)).toBeUndefined();
+  });
 
   test("passes a sound twin that is unseeded, silent and noisy", async ({ verify }) => {
     const report = await verify(losing("none", "unseeded", "silent", "noisy"));
@@ -27,23 +26,20 @@ describe("the probe", () => {
     expect(report.summary).toContain("the live state");
   });
 
-  if (isThorough)
-    test("tells a dropped optimizer from noise and from what is allowed, and the finding replays", async ({
-      verify,
-    }) => {
-      const [finding] = (await verify({ ...losing("optimizer", "noisy", "silent"), allow: ["random"], maxPoints: 4 }))
-        .findings;
-      expect(finding?.state[0]?.part).toBe("optimizer");
-      expect(finding?.grid?.rows.map(({ part, isSame }) => [part, isSame[0]])).toEqual([
-        ["weights", true],
-        ["optimizer", false],
-        ["schedule", true],
-        ["random", true],
-        ["data", true],
-      ]);
-      const replayed = await execa(finding?.replay ?? "", { shell: true, reject: false, all: true });
-      expect(replayed.all).toContain("FAIL diverged: The weights of model differ");
-    });
+  test("tells a dropped optimizer from noise and from what is allowed, and the finding replays", async ({ verify }) => {
+    const [finding] = (await verify({ ...losing("optimizer", "noisy", "silent"), allow: ["random"], maxPoints: 4 }))
+      .findings;
+    expect(finding?.state[0]?.part).toBe("optimizer");
+    expect(finding?.grid?.rows.map(({ part, isSame }) => [part, isSame[0]])).toEqual([
+      ["weights", true],
+      ["optimizer", false],
+      ["schedule", true],
+      ["random", true],
+      ["data", true],
+    ]);
+    const replayed = await execa(finding?.replay ?? "", { shell: true, reject: false, all: true });
+    expect(replayed.all).toContain("FAIL diverged: The weights of model differ");
+  });
 
   test("--allow accepts other random numbers", async ({ verify }) => {
     expect(await verify({ ...losing("random"), allow: ["random"] })).toSurviveEveryCrash();

@@ -1,3 +1,4 @@
+// @module-tag long
 // Every write of a run, anywhere, stays its own.
 import { readdirSync, readFileSync } from "node:fs";
 import { chmod, chown, mkdir, symlink, writeFile } from "node:fs/promises";

@@ -1,3 +1,4 @@
+// @module-tag long
 // A run's network holds itself and the private S3, and nothing else.
 import { join } from "node:path";
 import { execa } from "execa";
@@ -6,7 +7,6 @@ import { programOf } from "../../fixtures/misleading/program.ts";
 import { startServers } from "../../fixtures/systems/servers.ts";
 import { PROTECTED, SYSTEMS } from "../../fixtures/systems/systems.ts";
 import { test as base } from "../../fixtures/systems/test.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 import { toolPython } from "../../scripts/tools.ts";
 
 const test = base.extend("servers", async ({ folder }, { onCleanup }) => {
@@ -156,7 +156,7 @@ test("a cached Hugging Face model loads with no flag, and one that is not cached
   });
 });
 
-test.runIf(isThorough)("Ray starts its cluster", { timeout: 900_000 }, async ({ spotcheck, folder }) => {
+test("Ray starts its cluster", { timeout: 900_000 }, async ({ spotcheck, folder }) => {
   const command = ["--", await toolPython("ray"), framework("ray_tasks.py"), "{checkpoint_dir}"];
   const invocation = { cwd: await folder({}), through: OFFLINE, env: { RAY_USAGE_STATS_ENABLED: "0" } };
   expect(await spotcheck(["verify", ...command], invocation)).toMatchObject({ exitCode: 0 });

@@ -1,8 +1,9 @@
+// @module-tag long
+
 import { join } from "node:path";
 import { execa } from "execa";
 import type { VerifyOptions } from "spotcheck";
 import { expect, test } from "spotcheck/vitest";
-import { isThorough } from "../../fixtures/thorough.ts";
 
 const SCRIPT = join(import.meta.dirname, "../../fixtures/resizing/any_size.py");
 
@@ -19,15 +20,12 @@ const SOUND = [
   { style: "ddp", from: 2, to: 1 },
 ];
 
-test.for(isThorough ? SOUND : SOUND.slice(0, 1))(
-  "a sound $style loop goes from $from to $to ranks",
-  async ({ style, from, to }, { verify }) => {
-    const report = await verify(resized(from, to, style, "none"));
-    expect(report).toSurviveEveryCrash();
-    expect(report.summary).toContain("the live state, loss");
-    expect(report.notes.join()).not.toMatch(/Not compared|not looked for/);
-  },
-);
+test.for(SOUND)("a sound $style loop goes from $from to $to ranks", async ({ style, from, to }, { verify }) => {
+  const report = await verify(resized(from, to, style, "none"));
+  expect(report).toSurviveEveryCrash();
+  expect(report.summary).toContain("the live state, loss");
+  expect(report.notes.join()).not.toMatch(/Not compared|not looked for/);
+});
 
 test("a new rank whose optimizer is empty is named", async ({ verify }) => {
   const { findings } = await verify(resized(1, 2, "ddp", "optimizer"));
@@ -37,27 +35,22 @@ test("a new rank whose optimizer is empty is named", async ({ verify }) => {
       lost: { details: expect.stringMatching(/^optimizer on rank 1: .*exp_avg.* are empty/) },
     },
   ]);
-  if (isThorough)
-    expect(await execa(findings[0]?.replay ?? "", { shell: true, reject: false })).toMatchObject({ exitCode: 1 });
+  expect(await execa(findings[0]?.replay ?? "", { shell: true, reject: false })).toMatchObject({ exitCode: 1 });
 });
 
-if (isThorough)
-  test.for([
-    { from: 1, to: 2, how: "skips" },
-    { from: 2, to: 1, how: "repeats" },
-  ])("a data position that is kept for each rank $how samples", async ({ from, to, how }, { verify }) => {
-    const { findings } = await verify(resized(from, to, "ddp", "position"));
-    expect(findings).toMatchObject([
-      { id: "diverged after any kill", lost: { details: expect.stringContaining(how) } },
-    ]);
-  });
+test.for([
+  { from: 1, to: 2, how: "skips" },
+  { from: 2, to: 1, how: "repeats" },
+])("a data position that is kept for each rank $how samples", async ({ from, to, how }, { verify }) => {
+  const { findings } = await verify(resized(from, to, "ddp", "position"));
+  expect(findings).toMatchObject([{ id: "diverged after any kill", lost: { details: expect.stringContaining(how) } }]);
+});
 
-if (isThorough)
-  test("where the global batch changes, the report says what could not be compared", async ({ verify }) => {
-    const report = await verify(resized(2, 1, "ddp", "none", "local-batch"));
-    expect(report).toSurviveEveryCrash();
-    expect(report.notes.join()).toMatch(/Not compared, .*: loss, the weights after the first update/);
-  });
+test("where the global batch changes, the report says what could not be compared", async ({ verify }) => {
+  const report = await verify(resized(2, 1, "ddp", "none", "local-batch"));
+  expect(report).toSurviveEveryCrash();
+  expect(report.notes.join()).toMatch(/Not compared, .*: loss, the weights after the first update/);
+});
 
 test("the two options are refused where they can have no effect", async ({ verify }) => {
   await expect(verify({ command: ["true"], ranks: 2 })).rejects.toThrow("--ranks needs {ranks}");

@@ -1,14 +1,15 @@
+// @module-tag long
+
 import { execa } from "execa";
 import { InputError } from "spotcheck";
 import { expect, test } from "spotcheck/vitest";
 import { TWINS, twin } from "../../fixtures/resume-faults/twins.ts";
-import { sampleOf } from "../../fixtures/thorough.ts";
 
-test.for(sampleOf(TWINS))("the sound twin of $kind is not accused", async ({ kind }, { verify }) => {
+test.for(TWINS)("the sound twin of $kind is not accused", async ({ kind }, { verify }) => {
   expect(await verify(twin(kind, "sound"))).toSurviveEveryCrash();
 });
 
-test.for(sampleOf(TWINS))("the broken twin of $kind gets: $outcome", async ({ kind, outcome }, { verify }) => {
+test.for(TWINS)("the broken twin of $kind gets: $outcome", async ({ kind, outcome }, { verify }) => {
   const sweeping = verify(twin(kind, "broken"));
   if (outcome === "bad input") return expect(sweeping).rejects.toThrow(InputError);
   const { verdict, findings } = await sweeping;

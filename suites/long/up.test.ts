@@ -1,3 +1,5 @@
+// @module-tag long
+
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
@@ -5,7 +7,6 @@ import { SPOTCHECK } from "../../fixtures/checkout.ts";
 import { counterJob } from "../../fixtures/counter/job.ts";
 import { onlyLoopback } from "../../fixtures/only-loopback.ts";
 import { failureOf, needsSandbox } from "../../fixtures/programs.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 import { test as base } from "../../fixtures/user-project.ts";
 import { toolPython } from "../../scripts/tools.ts";
 
@@ -72,13 +73,12 @@ test("a spot job of the Python SDK's PyTorch estimator is interrupted and resume
   expect(all).toMatch(BOTH_ROLES);
 });
 
-if (isThorough)
-  test("the Python SDK's ModelTrainer runs its own entry point in a sandbox", async ({ up, machine, skip }) => {
-    needsSandbox(machine, skip);
-    const { all, exitCode } = await up([await toolPython("sdk3"), client("with_sdk3.py"), "."]);
-    expect({ all, exitCode }).toEqual({ all: expect.stringContaining("trained 42"), exitCode: 0 });
-    expect(all).toMatch(BOTH_ROLES);
-  });
+test("the Python SDK's ModelTrainer runs its own entry point in a sandbox", async ({ up, machine, skip }) => {
+  needsSandbox(machine, skip);
+  const { all, exitCode } = await up([await toolPython("sdk3"), client("with_sdk3.py"), "."]);
+  expect({ all, exitCode }).toEqual({ all: expect.stringContaining("trained 42"), exitCode: 0 });
+  expect(all).toMatch(BOTH_ROLES);
+});
 
 test("a Python client that ignores the endpoint variables is steered or stopped, behind a proxy too", async ({
   up,

@@ -1,25 +1,23 @@
+// @module-tag long
+
 import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "spotcheck/vitest";
 import { twin } from "../../fixtures/resume-faults/twins.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 import { SIGNAL_TWINS, signalTwin } from "../../fixtures/warning-signals/twins.ts";
 
 const signalledRunsIn = (evidence: string) =>
   readdirSync(join(evidence, "histories")).filter((name) => name.includes("signalled"));
 
-// That twin runs PyTorch, and `window` has its fault in plain Python.
-const TWINS = SIGNAL_TWINS.filter(({ kind }) => isThorough || kind !== "accumulating");
-
-test.for(TWINS)("the sound twin of $kind passes at each moment of the signal", async ({ kind }, { verify }) => {
+test.for(SIGNAL_TWINS)("the sound twin of $kind passes at each moment of the signal", async ({ kind }, { verify }) => {
   const report = await verify(signalTwin(kind, "sound"));
   expect(report).toSurviveEveryCrash();
   expect(signalledRunsIn(report.evidence).length).toBeGreaterThan(3);
 });
 
-test.for(TWINS)("the broken twin of $kind gets: $id", async ({ kind, id, cause }, { verify }) => {
+test.for(SIGNAL_TWINS)("the broken twin of $kind gets: $id", async ({ kind, id, cause }, { verify }) => {
   const { findings } = await verify(signalTwin(kind, "broken"));
   expect(findings).toMatchObject([{ id }]);
   if (cause) expect(findings[0]?.likelyCause).toContain(cause);

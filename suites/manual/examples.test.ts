@@ -1,3 +1,4 @@
+// @module-tag examples
 // Runs the manual's code blocks as they are printed. Only the reader's own files are supplied.
 
 import { readFileSync } from "node:fs";
@@ -9,7 +10,6 @@ import { pushTrainingImage } from "../../fixtures/images.ts";
 import { example, unusedExamples } from "../../fixtures/manual/examples.ts";
 import { test as withPython } from "../../fixtures/python-project.ts";
 import { test as clouded } from "../../fixtures/running-cloud.ts";
-import { isThorough } from "../../fixtures/thorough.ts";
 import { test as base, WITHOUT_VITEST } from "../../fixtures/user-project.ts";
 
 const test = base.extend<{ shell(cwd: string, script: string): Promise<string> }>({
@@ -35,25 +35,21 @@ const inLocalCloud = `node "${SPOTCHECK}" up -- sh -e commands.sh`;
 const without = (start: string, script: string) => script.replace(new RegExp(`^${start}.*`, "m"), "");
 
 const demo = without("npm test", example("npm start"));
-if (isThorough)
-  test("the demo resumes", async ({ shell }) => {
-    // Without its `prestart`, which may reinstall the packages that the other tests are using.
-    expect(await shell(CHECKOUT, `npm_config_ignore_scripts=true ${demo}`)).toMatch(/steps agree on.*exit 0$/s);
-  });
+test("the demo resumes", async ({ shell }) => {
+  // Without its `prestart`, which may reinstall the packages that the other tests are using.
+  expect(await shell(CHECKOUT, `npm_config_ignore_scripts=true ${demo}`)).toMatch(/steps agree on.*exit 0$/s);
+});
 
 const findings = [example("verify -- python fixtures/frameworks"), example("verify -- python fixtures/lost-state")];
-test.for(findings.slice(isThorough ? 0 : 1))(
-  "the README's finding %# is found",
-  async (finding, { project, shell }) => {
-    const [command = "", ...shown] = finding.split("\n");
-    const [script = ""] = /fixtures\S+/.exec(command) ?? [];
-    const printed = await shell(await project({ [script]: fileOf(script) }), command.slice(2));
-    // Paths, counts and times are the machine's.
-    for (const line of shown.filter((each) => !/^ {2}replay|^FAIL/.test(each)))
-      expect(printed).toContain(line.split(/…|, and at/)[0]);
-    expect(printed).toMatch(/FAIL 1 finding.*exit 1$/s);
-  },
-);
+test.for(findings)("the README's finding %# is found", async (finding, { project, shell }) => {
+  const [command = "", ...shown] = finding.split("\n");
+  const [script = ""] = /fixtures\S+/.exec(command) ?? [];
+  const printed = await shell(await project({ [script]: fileOf(script) }), command.slice(2));
+  // Paths, counts and times are the machine's.
+  for (const line of shown.filter((each) => !/^ {2}replay|^FAIL/.test(each)))
+    expect(printed).toContain(line.split(/…|, and at/)[0]);
+  expect(printed).toMatch(/FAIL 1 finding.*exit 1$/s);
+});
 
 // `npm run check-package` does the installing.
 const firstCommands =
@@ -67,11 +63,10 @@ const testFiles = {
   "verify.test.ts": IMPORTS + example("toSurviveEveryCrash"),
   "launcher.test.ts": IMPORTS + example("await launch("),
 };
-if (isThorough)
-  test("every test passes, and so does the one that init writes", async ({ project, shell }) => {
-    const root = await project({ ...testFiles, "train.py": program, "mnist.py": program, "data/mnist/digits": "0123" });
-    expect(await shell(root, `${firstCommands}\nnpx vitest run`)).toMatch(/Tests +6 passed.*exit 0$/s);
-  });
+test("every test passes, and so does the one that init writes", async ({ project, shell }) => {
+  const root = await project({ ...testFiles, "train.py": program, "mnist.py": program, "data/mnist/digits": "0123" });
+  expect(await shell(root, `${firstCommands}\nnpx vitest run`)).toMatch(/Tests +6 passed.*exit 0$/s);
+});
 
 const sweeps = [example("--output_dir {checkpoint_dir}"), without("pip install", example("pip install git"))];
 test.for(sweeps)("%s passes", async (sweep, { project, shell }) => {
@@ -117,16 +112,18 @@ withPython("the tutorial's fixes make its test pass", async ({ python, folder, m
 });
 
 const inImage = example("// in-image.test.ts");
-if (process.env.WITH_CONTAINERS)
-  test("a script whose package is only in its image resumes there", async ({ project, shell }) => {
-    const root = await project({
-      "in-image.test.ts": inImage.replace("my-training-image", "spotcheck-training"),
-      "train.py": `import sagemaker_training\n${program}`,
-    });
-    expect(await shell(root, "! python -c 'import sagemaker_training' && npx vitest run")).toMatch(
-      /Tests +1 passed.*exit 0$/s,
-    );
+test("a script whose package is only in its image resumes there", { tags: ["containers"] }, async ({
+  project,
+  shell,
+}) => {
+  const root = await project({
+    "in-image.test.ts": inImage.replace("my-training-image", "spotcheck-training"),
+    "train.py": `import sagemaker_training\n${program}`,
   });
+  expect(await shell(root, "! python -c 'import sagemaker_training' && npx vitest run")).toMatch(
+    /Tests +1 passed.*exit 0$/s,
+  );
+});
 
 const judged = example("> interrupted.yml").split("\n");
 test("up --check fails the job that starts over", async ({ project, shell }) => {
@@ -156,13 +153,12 @@ ${run}`,
 });
 
 const onAws = example("SPOTCHECK_TARGET=aws");
-if (isThorough)
-  clouded("the suites run against an account, for which the local cloud stands in", async ({ pretendAws }) => {
-    const aws = await pretendAws({});
-    await pushTrainingImage(aws.env);
-    const env = { ...WITHOUT_VITEST, ...aws.env, STEP_SECONDS: "0.2", NO_COLOR: "1" };
-    expect((await execa("sh", ["-ec", onAws], { cwd: CHECKOUT, env })).stdout).toMatch(/Tests +2 passed/);
-  });
+clouded("the suites run against an account, for which the local cloud stands in", async ({ pretendAws }) => {
+  const aws = await pretendAws({});
+  await pushTrainingImage(aws.env);
+  const env = { ...WITHOUT_VITEST, ...aws.env, STEP_SECONDS: "0.2", NO_COLOR: "1" };
+  expect((await execa("sh", ["-ec", onAws], { cwd: CHECKOUT, env })).stdout).toMatch(/Tests +2 passed/);
+});
 
 const budget = example("@spotcheck.failure_budget");
 test("the failure budget gives its default", async ({ project, shell }) => {
