@@ -27,10 +27,7 @@ const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   "sweep-hf": sweepOf("hf_trainer.py"),
 };
 
-Object.assign(process.env, {
-  AWS_EC2_METADATA_DISABLED: "true",
-  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
-});
+process.env.AWS_EC2_METADATA_DISABLED = "true";
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const { executable: python } = await preparePython(pythonPackages, toolCache);
 console.log(`${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}`);

@@ -4,6 +4,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
+import { glob } from "tinyglobby";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
 
 const { values } = parseArgs({
@@ -19,12 +20,21 @@ await here`attw ${tarball} --profile esm-only --format ascii --quiet`;
 
 await writeFile(join(cwd, "package.json"), "{}");
 const install = (...packages: string[]) =>
-  there`npm install --save-dev --prefer-offline --no-audit --no-fund ${packages}`;
+  there`npm install --save-dev --engine-strict --prefer-offline --no-audit --no-fund ${packages}`;
 await install(
   values.git ? `git+file://${process.cwd()}` : tarball,
   ...(values.node ? [`node-${process.platform}-${process.arch}@${values.node}`] : []),
 );
 console.log(`Installed, with Node ${(await there`node --version`).stdout}`);
+
+// Our lock file does not reach a user, and the SDK's packages take each other by ranges that its releases for Node 22 meet.
+// So package.json pins every one of them, and npm must have settled on those versions alone.
+const readJson = async (path: string) => JSON.parse(await readFile(path, "utf8"));
+const { dependencies: pinned } = await readJson("package.json");
+const sdk = await glob("**/node_modules/@{aws,aws-*,smithy}/*/package.json", { cwd, absolute: true });
+assert.ok(sdk.length > 0, "No package of the AWS SDK was installed.");
+for (const { name, version } of await Promise.all(sdk.map(readJson)))
+  assert.equal(pinned[name], version, `A fresh install got ${name} ${version}. Pin it exactly in package.json.`);
 
 // The command line comes first, since it must work without vitest.
 await there`spotcheck init`;

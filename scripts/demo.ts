@@ -3,8 +3,6 @@ import { checkResumesLike, type Fault, faults, formatTimeline, openSession } fro
 import { mnistData, mnistJob } from "../fixtures/mnist/job.ts";
 import { pythonPackages } from "../fixtures/python-packages.ts";
 
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
-
 const session = await openSession({ python: pythonPackages });
 try {
   const mnist = session.estimator(mnistJob({ epochs: 2 }));

@@ -16,8 +16,5 @@ const SOAKS = [
 
 const [name = ""] = process.argv.slice(2);
 if (!SOAKS.includes(name)) throw new Error(`Name a soak: ${SOAKS.join(", ")}.`);
-Object.assign(process.env, {
-  AWS_EC2_METADATA_DISABLED: "true",
-  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
-});
+process.env.AWS_EC2_METADATA_DISABLED = "true";
 await (await import(`./${name}.ts`)).default(process.argv.slice(3));

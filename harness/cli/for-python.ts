@@ -7,8 +7,6 @@ import { readSettings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { sweepText } from "../report/sweep-text.ts";
 
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-
 const inSnakeCase = (name: string) => name.replace(/[A-Z]/g, "_$&").toLowerCase();
 const inCamelCase = (fields: object) =>
   Object.fromEntries(

@@ -6,9 +6,6 @@ import { repeated, verifyFlags } from "./flags.ts";
 
 const BAD_USAGE = 2;
 
-// The notice is about the SDK's future releases, and would head the output of every command.
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
-
 // Each action imports what it needs, so that --help answers at once.
 const program = new Command("spotcheck")
   .description("Kill a real training job on purpose, restore it, and check that it came back right.")

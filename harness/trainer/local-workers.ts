@@ -1,4 +1,5 @@
 import { delimiter, dirname } from "node:path";
+import { opensNodeWarning } from "../base/node-warnings.ts";
 import { shippedFile } from "../base/package-files.ts";
 import { imageEnvironment } from "../hosts/machine.ts";
 import { freePort } from "../hosts/ports.ts";
@@ -12,7 +13,7 @@ import { isPython, NODE_WORKER, type RunWorkers } from "./workers.ts";
 export function localWorkers(backend: Backend): RunWorkers {
   return async ({ count, code, mailbox, env, signal, onLine }) => {
     const python = isPython(code) ? await backend.python() : undefined;
-    const runner = python ? [python.executable, "-m", "spotcheck"] : [process.execPath, "--no-warnings", NODE_WORKER];
+    const runner = python ? [python.executable, "-m", "spotcheck"] : [process.execPath, NODE_WORKER];
     const disk = scratchFolder("workers");
     const shared = {
       ...imageEnvironment(python),
@@ -38,7 +39,7 @@ export function localWorkers(backend: Backend): RunWorkers {
           cwd: code.folder,
           env: { ...shared, RANK: String(rank), LOCAL_RANK: String(rank) },
           onLine(line: string) {
-            if (line.trim()) lastLines.set(rank, line.trim());
+            if (line.trim() && !opensNodeWarning(line)) lastLines.set(rank, line.trim());
             onLine(rank, line);
           },
         };

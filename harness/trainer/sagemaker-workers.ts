@@ -85,7 +85,7 @@ async function workerClientFor(code: SourceCode, hasSecrets: boolean): Promise<W
     entryPoint: "spotcheck_main.sh",
     extraFiles: {
       "spotcheck-worker.cjs": await readFile(NODE_WORKER),
-      "spotcheck_main.sh": `exec node --no-warnings spotcheck-worker.cjs ${quote(code.program)}\n`,
+      "spotcheck_main.sh": `exec node spotcheck-worker.cjs ${quote(code.program)}\n`,
     },
   };
 }

@@ -30,7 +30,6 @@ export function spotcheck(settings: SettingsInput = {}): Plugin {
     config: ({ test }) => ({
       test: {
         globalSetup: [compiledScript("vitest/global-setup.js")],
-        env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
         tags: TAGS.filter(({ name }) => !test?.tags?.some((own) => own.name === name)),
         provide: { spotcheckSettings: settings },
         testTimeout: test?.testTimeout ?? (longestLaunchSeconds(readSettings(settings)) + WIND_DOWN_SECONDS) * 1000,

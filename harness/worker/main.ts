@@ -1,6 +1,7 @@
 // Runs a Node train loop as one of a trainer's workers.
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
+import { printWarningsAsLines } from "../base/node-warnings.ts";
 import { ConnectedWorker, type Worker } from "./worker.ts";
 
 async function loadLoop(): Promise<(worker: Worker) => unknown> {
@@ -12,6 +13,7 @@ async function loadLoop(): Promise<(worker: Worker) => unknown> {
 }
 
 async function main(): Promise<void> {
+  printWarningsAsLines(console.error);
   const worker = await ConnectedWorker.open();
   const code = await worker.run(loadLoop);
   // Writes to a pipe are asynchronous, and a plain exit would drop the last lines.

@@ -113,7 +113,7 @@ test("the JS SDK's copies and multipart uploads are crash points", async ({ veri
   await symlink(join(CHECKOUT, "node_modules"), join(cwd, "node_modules"));
   const report = await verify({
     cwd,
-    command: [process.execPath, "--no-warnings", "train.mjs", "{checkpoint_uri}"],
+    command: [process.execPath, "train.mjs", "{checkpoint_uri}"],
     sealed: true,
   });
   expect(report).toSurviveEveryCrash();

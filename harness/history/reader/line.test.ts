@@ -61,6 +61,7 @@ test.for([
   "Saved epoch=2-step=60.ckpt",
   "12/25/2026 17:37:48 - started",
   "id=3f2a9c01",
+  "(node:4711) Warning: NodeVersionSupportWarning: The AWS SDK for JavaScript (v3)\nversions published after the first week of January 2027\nwill require node >=22. You are running node v20.20.2.",
   `loss=1 ${"x".repeat(9000)}`,
 ])("finds nothing in %s", (line) => expect(read(line)).toEqual([]));
 

@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
+import { opensNodeWarning } from "../../base/node-warnings.ts";
 import { LONGEST_LINE, readLine, untangle } from "./line.ts";
 import { patternReader } from "./pattern.ts";
 import type { Reading } from "./reading.ts";
@@ -17,6 +18,7 @@ export function outputReader(pattern?: string): OutputReader {
     return tabled ?? untangle(part).flatMap((piece) => (custom ?? readLine)(piece) ?? []);
   };
   return (line) => {
+    if (opensNodeWarning(line)) return [];
     // A bar that is redrawn with backspaces arrives as one line.
     const parts = toolkit
       .programsPartOf(line)

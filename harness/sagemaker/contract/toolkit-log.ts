@@ -1,7 +1,7 @@
 import type { TrainingEnvironment } from "./training-environment.ts";
 
 /** A message as the toolkit's logger prints it. */
-export function logLine(level: "INFO" | "ERROR", message: string): string {
+export function logLine(level: "INFO" | "WARNING" | "ERROR", message: string): string {
   const time = new Date().toISOString().replace("T", " ").replace(".", ",").replace("Z", "");
   return `${time} sagemaker-training-toolkit ${level.padEnd(8)} ${message}`;
 }

@@ -1,5 +1,8 @@
+import { printWarningsAsLines } from "../../base/node-warnings.ts";
 import { train } from "./toolkit.ts";
+import { logLine } from "./toolkit-log.ts";
 
+printWarningsAsLines((line) => console.error(logLine("WARNING", line)));
 const code = await train(process.env);
 // Writes to a pipe are asynchronous, and a plain exit would drop the last lines.
 await Promise.all(
