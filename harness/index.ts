@@ -4,6 +4,7 @@ export {
   FaultNotFiredError,
   FaultUnavailableError,
   InputError,
+  ProgramFailedError,
   SetupError,
   SpotcheckError,
   StorageError,

@@ -38,6 +38,8 @@ for (const [entry, { types }] of Object.entries(entries)) {
     },
   });
   if (succeeded) continue;
-  console.error(`The types of ${entry} changed. If every old program still works, run: npm run api-report -- --write`);
+  console.error(
+    `The types of ${entry} changed. If that is meant, say so in CHANGELOG.md, and run: npm run api-report -- --write`,
+  );
   process.exitCode = 1;
 }

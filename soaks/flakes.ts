@@ -3,6 +3,7 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { VITEST } from "../fixtures/checkout.ts";
+import { TAGS } from "../fixtures/tags.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
 import { conclude } from "./results.ts";
 
@@ -12,7 +13,9 @@ interface FileReport {
   assertionResults: { status: string; fullName: string; failureMessages: string[] }[];
 }
 
-/** Runs the suites once for each seed, with files and tests shuffled. Further arguments are vitest's. */
+const ONLY_QUICK = `--tags-filter=!(${TAGS.map(({ name }) => name).join(" || ")})`;
+
+/** Runs the suites once for each seed, with files and tests shuffled. Further arguments are vitest's, and replace the choice of `npm test`. */
 export default async function flakes([first = "1", last = "20", ...more]: string[]): Promise<void> {
   // Tests start processes of their own, so twice as many workers as cores leave several waiting for each core.
   const load = `--maxWorkers=${2 * availableParallelism()}`;
@@ -28,7 +31,7 @@ export default async function flakes([first = "1", last = "20", ...more]: string
       "--reporter=dot",
       "--reporter=json",
       `--outputFile.json=${report}`,
-      ...more,
+      ...(more.length > 0 ? more : [ONLY_QUICK]),
     ];
     const { failed, durationMs, all } = await execa(process.execPath, args, { reject: false, all: true });
     const files: FileReport[] = JSON.parse(await readFile(report, "utf8")).testResults;

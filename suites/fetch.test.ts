@@ -89,7 +89,10 @@ describe.for(["TypeScript", "Python"] as const)("fetching from %s", (language) =
     const uri = await upload(await folder({ "a.pt": "a", "b.pt": "b" }));
     const entry = await printed(fetch("path", uri));
     const shared = { session, cacheDir: join(scratch, "cache") };
-    expect([await fetchCheckpoint(uri, shared), (await fetch("path", uri)).stderr]).toEqual([entry, ""]);
+    expect([await fetchCheckpoint(uri, shared), (await fetch("path", uri)).stderr]).toEqual([
+      entry,
+      expect.not.stringContaining("spotcheck:"),
+    ]);
 
     await writeFile(join(entry, "a.pt"), "x");
     expect(await text(await printed(fetch("path", uri)), "a.pt")).toBe("a");

@@ -18,13 +18,16 @@ test.for([
   { words: ["run"], times: 0 },
   { words: ["verify", "--", "python3", "train.py", "{checkpoint_dir}", "sound"], times: 0 },
   { words: ["up", "true"], times: TIMES_WARNED },
-])("spotcheck $words.0 prints the SDK's warning only if it needs the SDK, and then once", async ({ words, times }, { folder, machine }) => {
-  const cwd = await folder({ "train.py": programOf({}), "spotcheck.yml": "jobs: { a: { command: 'true' } }" });
-  const env = { SPOTCHECK_PYTHON: machine.python };
-  const { stdout, stderr } = await execa(process.execPath, [SPOTCHECK, ...words], { cwd, env });
-  expect(stderr.split(SDK_WARNING), stderr).toHaveLength(times + 1);
-  expect(stdout).not.toContain(SDK_WARNING);
-});
+])(
+  "spotcheck $words.0 prints the SDK's warning only if it needs the SDK, and then once",
+  async ({ words, times }, { folder, machine }) => {
+    const cwd = await folder({ "train.py": programOf({}), "spotcheck.yml": "jobs: { a: { command: 'true' } }" });
+    const env = { SPOTCHECK_PYTHON: machine.python };
+    const { stdout, stderr } = await execa(process.execPath, [SPOTCHECK, ...words], { cwd, env });
+    expect(stderr.split(SDK_WARNING), stderr).toHaveLength(times + 1);
+    expect(stdout).not.toContain(SDK_WARNING);
+  },
+);
 
 test("a job's log has the warning as a line of the toolkit's, and its failure reason has none", async ({ program }) => {
   const run = await failureOf((await program("raise SystemExit(3)")).fit());

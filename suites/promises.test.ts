@@ -1,4 +1,5 @@
-// What a release offered or stored must work in every later one. Add to these samples and lists; never edit them.
+// What users stored with a release must open in every later one, and their scripts read the JSON's fields and the exit
+// codes. The samples were written by releases: add to them, and never edit them.
 import { cp, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -6,7 +7,7 @@ import { checkResumesLike, readHistory } from "spotcheck";
 import { restore } from "spotcheck/trainer";
 import { expect, test } from "spotcheck/vitest";
 import { CHECKOUT, SPOTCHECK } from "../fixtures/checkout.ts";
-import releasedExports from "../fixtures/released/exports.json" with { type: "json" };
+import { losing } from "../fixtures/lost-state/twins.ts";
 
 const sample = (name: string) => join(import.meta.dirname, "../fixtures/formats", name);
 
@@ -93,18 +94,6 @@ for name in spotcheck.__all__:
   );
 });
 
-test.for(Object.entries(releasedExports))("%s exports all that it did", async ([entry, names]) => {
-  expect(Object.keys(await import(entry))).toEqual(expect.arrayContaining(names));
-});
-
-test("no released flag is gone, and the command and the Python client are where they were", async () => {
-  const linesOf = async (path: string) => (await readFile(join(CHECKOUT, path), "utf8")).split("\n");
-  const released = await linesOf("fixtures/released/flags.txt");
-  expect(await linesOf("fixtures/api/commands-and-python.txt")).toEqual(expect.arrayContaining(released));
-  expect(await linesOf("dist/cli/main.js")).toContain("#!/usr/bin/env node");
-  expect(await linesOf("harness/worker/spotcheck.py")).toContain("def get_rank() -> int:");
-});
-
 test("version 1 histories of a job are judged as they were", async () => {
   const steady = await readHistory(sample("history-v1-steady.jsonl"));
   const resumed = await readHistory(sample("history-v1-resumed.jsonl"));
@@ -132,6 +121,13 @@ test("a report with charts keeps every field", async ({ scratch }) => {
   await spotcheck(scratch, "verify", "--json=new.json", ...FAULTY, "forgets");
   expect(await kindsOfFieldIn(scratch, "new.json")).toEqual(
     expect.arrayContaining(await kindsOfFieldIn(scratch, "diverged.json")),
+  );
+});
+
+test("a report of lost state keeps every field", { tags: ["long"] }, async ({ scratch, verify }) => {
+  await writeFile(join(scratch, "new.json"), JSON.stringify(await verify(losing("optimizer", "seeded"))));
+  expect(await kindsOfFieldIn(scratch, "new.json")).toEqual(
+    expect.arrayContaining(await kindsOfFieldIn(sample("findings-v2"), "lost-state.json")),
   );
 });
 

@@ -30,9 +30,7 @@ export class FencedError extends SpotcheckError {
 }
 
 /** The user's program failed by itself. To `verify` that is bad input, and to `run` a job that failed. */
-export class ProgramFailedError extends InputError {
-  override name = "InputError";
-}
+export class ProgramFailedError extends InputError {}
 
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join("; ");

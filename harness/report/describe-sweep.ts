@@ -36,7 +36,7 @@ export function describeSweep(outcome: SweepOutcome): SweepReport {
     id: plain.findings[index]?.id ?? finding.id,
     kind: plain.findings[index]?.kind ?? finding.kind,
     replay: plain.findings[index]?.replay ?? "",
-    shortReplay: plain.findings[index]?.shortReplay,
+    shortReplay: plain.findings[index]?.shortReplay ?? "",
   }));
   return { ...masked, findings, verdict: plain.verdict, evidence: plain.evidence };
 }

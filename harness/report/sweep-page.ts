@@ -34,7 +34,7 @@ ${finding.lost && markup`<dt>State</dt><dd>${finding.lost.details}</dd>`}
 ${finding.lost?.effect && markup`<dt>Effect</dt><dd>${finding.lost.effect}</dd>`}
 ${finding.likelyCause && markup`<dt>Cause</dt><dd>${finding.likelyCause}</dd>`}
 ${finding.lost?.offer && markup`<dt>Allow</dt><dd>${finding.lost.offer}</dd>`}
-<dt>Replay</dt><dd><pre>${finding.shortReplay ?? finding.replay}</pre>${finding.replayNeeds && `Needs ${describeNeeds(finding)}.`}</dd></dl>
+<dt>Replay</dt><dd><pre>${finding.shortReplay}</pre>${finding.replayNeeds && `Needs ${describeNeeds(finding)}.`}</dd></dl>
 ${finding.grid && gridTable(finding.grid)}${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
 }
 

@@ -33,7 +33,7 @@ export interface Finding {
   /** A shell command, which works from any folder. */
   replay: string;
   /** The same for people, from the folder that the sweep was started in. */
-  shortReplay?: string;
+  shortReplay: string;
   /** The variables in which the replay needs secrets, since those are not stored. */
   replayNeeds?: string[];
   /** Listed in the baseline, and so no reason to fail. */
@@ -65,8 +65,8 @@ export interface SweepReport {
   /** The distinct states that were judged. */
   crashPoints: number;
   /** Of those, the ones that were restarted from, and the ones that take another's result. */
-  crashPointsTried?: number;
-  crashPointsInferred?: number;
+  crashPointsTried: number;
+  crashPointsInferred: number;
   /** Those that there are, whatever the budget or shard. */
   crashPointsFound: number;
   findings: Finding[];

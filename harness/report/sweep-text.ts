@@ -22,7 +22,7 @@ export function describeNeeds({ replayNeeds }: Finding): string | undefined {
 }
 
 export function describeFinding(finding: Finding): string {
-  const { crashPoint, evidence, likelyCause, replay, shortReplay, lost } = finding;
+  const { crashPoint, evidence, likelyCause, shortReplay, lost } = finding;
   const rows = [
     ["killed", crashPoint + describeExtent(finding)],
     ["state", lost?.details],
@@ -30,7 +30,7 @@ export function describeFinding(finding: Finding): string {
     ["effect", lost?.effect],
     ["cause", likelyCause],
     ["allow", lost?.offer],
-    ["replay", shortReplay ?? replay],
+    ["replay", shortReplay],
     ["needs", describeNeeds(finding)],
   ];
   return rows.flatMap(([title = "", text]) => (text ? `  ${title.padEnd(9)} ${asText(text)}` : [])).join("\n");

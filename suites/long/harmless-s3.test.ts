@@ -7,7 +7,7 @@ import { expect } from "spotcheck/vitest";
 import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
 import { programOf } from "../../fixtures/misleading/program.ts";
 import { watchS3 } from "../../fixtures/s3-watcher.ts";
-import { SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
+import { PROTECTED } from "../../fixtures/systems/systems.ts";
 import { test } from "../../fixtures/systems/test.ts";
 import { everyThird, tagAllBut } from "../../fixtures/tags.ts";
 import { toolPython } from "../../scripts/tools.ts";
@@ -48,7 +48,7 @@ test.for([
   expect(replayed.all).toContain(`FAIL ${expected}: `);
 });
 
-for (const { cases, tags } of tagAllBut(Object.keys(SYSTEMS).slice(0, 3) as System[], everyThird, "soak"))
+for (const { cases, tags } of tagAllBut(PROTECTED, everyThird, "soak"))
   test.for(cases)(
     "a program reads the user's bucket, uploads to it and prunes it, and the bucket is unchanged, %s",
     { tags },

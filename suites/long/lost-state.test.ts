@@ -15,8 +15,7 @@ describe("the probe", () => {
   // Each sweep starts PyTorch cold several times. The `state` soak tries every fault with every habit.
   const habits: Record<string, string> = { average: "unseeded" };
   test.for(LOST_STATE)("names what $fault has lost", async (twin, { verify }) => {
-    const program = losing(twin.fault, twin.needs ?? habits[twin.fault] ?? "seeded");
-    const report = await verify({ ...program, maxPoints: 5 });
+    const report = await verify(losing(twin.fault, twin.needs ?? habits[twin.fault] ?? "seeded"));
     expect(wrongAbout(twin, report)).toBeUndefined();
   });
 
