@@ -2,7 +2,16 @@ import { readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { glob } from "tinyglobby";
-import { type BrokenTwin, HABITS, LOST_STATE, wrongAbout } from "../fixtures/lost-state/twins.ts";
+import {
+  type BrokenTwin,
+  HABITS,
+  LOST_STATE,
+  NO_OPTAX_STATE,
+  NO_OPTIMIZER,
+  NO_SHARDED_OPTIMIZER,
+  ONE_RANDOM_STATE,
+  wrongAbout,
+} from "../fixtures/lost-state/twins.ts";
 import { pythonPackages } from "../fixtures/python-packages.ts";
 import { verify } from "../harness/api/verify.ts";
 import { shippedFile } from "../harness/base/package-files.ts";
@@ -40,12 +49,6 @@ const UNDER_TORCHRUN: Program = {
 };
 const SHARDED: Program = { script: "sharded.py", ...forked, maxPoints: 6 };
 const OPTAX: Program = { script: "optax_orbax.py", python: jaxPython, maxPoints: 6 };
-
-const NO_OPTIMIZER = LOST_STATE.find(({ fault }) => fault === "optimizer") as BrokenTwin;
-const ONE_RANDOM_STATE: BrokenTwin = { fault: "random", part: "random", key: "torch", says: /random on rank 1/ };
-const NO_OPTAX_STATE: BrokenTwin = { fault: "optimizer", part: "optimizer", says: /opt_state/ };
-// PyTorch gives the optimizer a state of zeros to load into, so it is not empty.
-const NO_SHARDED_OPTIMIZER: BrokenTwin = { ...NO_OPTIMIZER, says: /"opt", so it is saved but not loaded/ };
 
 const inEachHabit = (caseOf: (habit: string) => Case) => HABITS.map(caseOf);
 

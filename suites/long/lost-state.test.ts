@@ -5,9 +5,17 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
 import { CHECKOUT } from "../../fixtures/checkout.ts";
-import { LOST_STATE, losing, wrongAbout } from "../../fixtures/lost-state/twins.ts";
+import {
+  LOST_STATE,
+  losing,
+  NO_OPTAX_STATE,
+  NO_SHARDED_OPTIMIZER,
+  ONE_RANDOM_STATE,
+  wrongAbout,
+} from "../../fixtures/lost-state/twins.ts";
 import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
 import { test } from "../../fixtures/programs.ts";
+import { toolPython } from "../../scripts/tools.ts";
 
 const fixture = (name: string) => join(CHECKOUT, "fixtures/lost-state", name);
 
@@ -15,8 +23,21 @@ describe("the probe", () => {
   // Each sweep starts PyTorch cold several times. The `state` soak tries every fault with every habit.
   const habits: Record<string, string> = { average: "unseeded" };
   test.for(LOST_STATE)("names what $fault has lost", async (twin, { verify }) => {
-    const report = await verify(losing(twin.fault, twin.needs ?? habits[twin.fault] ?? "seeded"));
+    // A second kill comes last in the plan, and only it shows that fault.
+    const maxPoints = twin.fault === "position-after-resume" ? undefined : 5;
+    const report = await verify({ ...losing(twin.fault, twin.needs ?? habits[twin.fault] ?? "seeded"), maxPoints });
     expect(wrongAbout(twin, report)).toBeUndefined();
+  });
+
+  const twoRanks = async () => ["python", fixture("fork_ranks.py")];
+  test.for([
+    { script: "two_ranks.py", twin: ONE_RANDOM_STATE, launcher: twoRanks },
+    { script: "sharded.py", twin: NO_SHARDED_OPTIMIZER, launcher: twoRanks },
+    { script: "optax_orbax.py", twin: NO_OPTAX_STATE, launcher: async () => [await toolPython("jax")] },
+  ])("passes $script, and names what its broken twin has lost", async ({ script, twin, launcher }, { verify }) => {
+    const command = [...(await launcher()), fixture(script), "{checkpoint_dir}"];
+    expect(await verify({ command: [...command, "none"] })).toSurviveEveryCrash();
+    expect(wrongAbout(twin, await verify({ command: [...command, twin.fault], maxPoints: 6 }))).toBeUndefined();
   });
 
   test("passes a sound twin that is unseeded, silent and noisy", async ({ verify }) => {
