@@ -1,5 +1,5 @@
 export { checkResumesLike, type ResumeOptions } from "./api/resumes-like.ts";
-export { verify } from "./api/verify.ts";
+export { type VerifyOptions, verify } from "./api/verify.ts";
 export {
   FaultNotFiredError,
   FaultUnavailableError,
@@ -16,7 +16,6 @@ export { type Fault, faults } from "./model/faults.ts";
 export type { Scenario } from "./model/scenario.ts";
 export type { SettingsInput as Settings } from "./model/settings.ts";
 export type { EstimatorOptions, Inputs } from "./model/training-job.ts";
-export type { VerifyOptions } from "./model/verify-options.ts";
 export type { Finding, SweepReport } from "./report/sweep-report.ts";
 export { formatTimeline } from "./report/timeline.ts";
 export type { Estimator, FitOptions } from "./sagemaker/launcher/estimator.ts";

@@ -85,7 +85,7 @@ test("jobs of several files all run, with a summary, JSON and JUnit", async ({ r
     },
     { verdict: "fail", exitCode: 4, processes: 1 },
   ]);
-  expect(await readFile(join(cwd, "out.xml"), "utf8")).toContain("&#60;oops&#62;</failure>");
+  expect(await readFile(join(cwd, "out.xml"), "utf8")).toContain("<oops>]]></failure>");
 });
 
 test("a run in a repository records its commit and root", async ({ run, folder }) => {

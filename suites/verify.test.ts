@@ -216,9 +216,7 @@ test("the command line: exit codes, JSON, JUnit, a baseline, and no secret in an
     crashPoints: expect.any(Number),
     findings: [{ kind: "restart-failed", crashPoint: expect.any(String) }],
   });
-  expect(junit).toContain(
-    '<failure type="restart-failed" message="The restart exited with code 1: AssertionError: &#60;no&#62;',
-  );
+  expect(junit).toContain('<failure message="The restart exited with code 1: AssertionError: &lt;no>');
   const stored = await readFile(join(finding.replay.split(" ").at(-1), "replay.json"), "utf8");
   expect([failed.all, json, junit, html, stored].join()).not.toContain("hunter2");
   const shown = /replay +(.* replay \.spotcheck\/verify-\S+\/finding-1)$/m.exec(String(failed.all))?.[1] ?? "";

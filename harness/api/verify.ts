@@ -1,11 +1,25 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { secretsIn, secretsOfCommand } from "../base/secrets.ts";
+import { validate } from "../base/validate.ts";
 import { retireEvidence } from "../hosts/old-evidence.ts";
 import { readSettings, type Settings, type SettingsInput } from "../model/settings.ts";
-import type { VerifyOptions } from "../model/verify-options.ts";
-import { writeSweepFiles } from "../report/sweep-files.ts";
+import { verifyOptionsSchema, type VerifyOptions as WhatToSweep } from "../model/verify-options.ts";
+import { fromHere } from "../report/paths.ts";
+import { appendSummary, summarisingErrors } from "../report/summary-file.ts";
+import { sweepOverview, writeSweepPage } from "../report/sweep-files.ts";
 import type { SweepReport } from "../report/sweep-report.ts";
 import { sweepText } from "../report/sweep-text.ts";
 import type { JobContext } from "../spec/run-job.ts";
 import type { Observer } from "../sweep/outcome.ts";
+
+/** What to sweep, how, and where to tell of it. Most options are also flags of `spotcheck verify`. */
+export interface VerifyOptions extends WhatToSweep {
+  /** A Markdown file to append the verdict and findings to, for a pull request. By default, the setting of that name. */
+  summary?: string;
+}
+
+const optionsSchema = verifyOptionsSchema.extend({ summary: z.string().min(1).optional() });
 
 /** What surrounds a sweep. */
 export interface VerifyContext {
@@ -25,26 +39,34 @@ export async function verify(options: VerifyOptions, { settings, signal }: Verif
   return report;
 }
 
-/** Sweeps, and writes the page. */
+/** Sweeps, and writes the page and the summary. */
 export async function sweepAndReport(
-  options: VerifyOptions,
+  given: VerifyOptions,
   settings: Settings,
   observer: Observer,
 ): Promise<{ report: SweepReport; page: string }> {
+  const { cwd, command, env } = validate(optionsSchema, given, "these verify options");
+  const { summary, ...options } = given;
+  const path = summary ? resolve(cwd, summary) : settings.summary;
+  const secrets = [...secretsIn([process.env, env]), ...secretsOfCommand(command)];
   const [{ sweep }, { describeSweep }] = await Promise.all([
     import("../sweep/sweep.ts"),
     import("../report/describe-sweep.ts"),
   ]);
-  const report = describeSweep(await sweep(options, settings, observer));
-  const page = await writeSweepFiles(report);
+  const report = describeSweep(
+    await summarisingErrors({ path, command: "verify", secrets }, () => sweep(options, settings, observer)),
+  );
+  const page = await writeSweepPage(report);
   await retireEvidence(report.evidence, settings);
+  await appendSummary(path, sweepOverview(report));
   return { report, page };
 }
 
-/** The sweep of a spec file's job. */
+/** The sweep of a spec file's job. The summary is left to the run that it is part of. */
 export function jobSweeper(settings: Settings, observer: Observer): JobContext["sweep"] {
   return async (options) => {
-    const { report, page } = await sweepAndReport(options, settings, observer);
-    return { verdict: report.verdict, text: `${sweepText(report)}\nReport: ${page}` };
+    const { report, page } = await sweepAndReport(options, { ...settings, summary: undefined }, observer);
+    const { verdict, summary } = report;
+    return { verdict, summary, page, text: `${sweepText(report)}\nReport: ${fromHere(page)}` };
   };
 }

@@ -1,10 +1,9 @@
 // What `spotcheck.verify` in Python starts. It reads the options as one line of JSON, and answers with one.
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { sweepAndReport } from "../api/verify.ts";
+import { sweepAndReport, type VerifyOptions } from "../api/verify.ts";
 import { InputError, messageOf } from "../base/errors.ts";
 import { readSettings } from "../model/settings.ts";
-import type { VerifyOptions } from "../model/verify-options.ts";
 import { sweepText } from "../report/sweep-text.ts";
 
 const inSnakeCase = (name: string) => name.replace(/[A-Z]/g, "_$&").toLowerCase();

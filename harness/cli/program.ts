@@ -5,6 +5,7 @@ import { maskError, secretsIn, secretsOfCommand } from "../base/secrets.ts";
 import { repeated, verifyFlags } from "./flags.ts";
 
 const BAD_USAGE = 2;
+const SUMMARY = ["--summary <file>", "append a Markdown report, for a pull request or $GITHUB_STEP_SUMMARY"] as const;
 
 // Each action imports what it needs, so that --help answers at once.
 const program = new Command("spotcheck")
@@ -34,6 +35,7 @@ verify
   .option("--json <file>", "write the report as JSON")
   .option("--junit <file>", "write it as JUnit XML")
   .option("--html <file>", "write the page here as well as under .spotcheck")
+  .option(...SUMMARY)
   .passThroughOptions()
   .addHelpText(
     "after",
@@ -63,8 +65,11 @@ program
   .option("--env <NAME=VALUE>", "set a variable for every job", repeated)
   .option("--dry-run", "do the preflight, and print each command and folder")
   .option("--slurm", "submit each job with sbatch, and wait")
+  .option("--shard <index/count>", "run only this machine's share of the jobs, such as 1/4")
   .option("--json <file>", "write the results as JSON")
   .option("--junit <file>", "write them as JUnit XML")
+  .option("--html <file>", "write the page that links each job's page here as well as under .spotcheck")
+  .option(...SUMMARY)
   .addHelpText("after", "\nExample:\n  spotcheck run jobs.yml resnet --env HOSTS=a,b --dry-run")
   .action(async (words, flags) => {
     process.exitCode = await (await import("./run.ts")).runCommand(words, flags);
@@ -91,6 +96,7 @@ program
   .option("--check", "exit 1 if a job resumed wrongly or a rule never fired, and 3 if a restart cannot be judged")
   .option("--json <file>", "write each job's verdict as JSON")
   .option("--junit <file>", "write them as JUnit XML")
+  .option(...SUMMARY)
   .option("--calls <file>", "on exit, write how often each IAM action was used")
   .passThroughOptions()
   .addHelpText("after", "\nExample:\n  spotcheck up --check --scenario interrupted.yml -- python launch.py")

@@ -14,19 +14,24 @@ export interface VerdictFiles {
 }
 
 /** Judges what the session's cloud has run. It prints to standard error, since standard output is the command's. */
-export async function reportOnJobs(session: Session, files: VerdictFiles, secrets: string[]): Promise<UpReport> {
+export async function reportOnJobs(
+  session: Session,
+  files: VerdictFiles,
+  secrets: string[],
+): Promise<{ report: UpReport; page?: string }> {
   const { cloud, settings, secrets: cloudSecrets } = Backend.of(session);
   const unfired = cloud?.unfiredRules() ?? [];
   let report = upReport([], []);
+  let page: string | undefined;
   if (cloud && (cloud.jobs().length > 0 || unfired.length > 0)) {
     const { folder } = makeEvidenceFolder(settings, "up");
     report = upReport(await recordFoundJobs(cloud, folder, [...secrets, ...cloudSecrets]), unfired);
-    const page = join(folder, "report.html");
+    page = join(folder, "report.html");
     console.error(`\n${upText(report)}\nReport: ${page}`);
     await writeReport(page, upPage(report));
     await retireEvidence(folder, settings);
   }
   await writeReport(files.json, `${JSON.stringify(report, null, 2)}\n`);
-  await writeReport(files.junit, upJunit(report));
-  return report;
+  if (files.junit) await writeReport(files.junit, upJunit(report, page));
+  return { report, page };
 }

@@ -7,6 +7,8 @@ import { runAttached } from "../hosts/process.ts";
 import { scenarioSchema } from "../model/scenario.ts";
 import { overrideSettings, readSettings } from "../model/settings.ts";
 import { requireReportPaths, writeReport } from "../report/report-file.ts";
+import { appendSummary, summarisingErrors } from "../report/summary-file.ts";
+import { upOverview } from "../report/up/up-formats.ts";
 import { openSessionWith, type Session } from "../sagemaker/launcher/session.ts";
 import { launcherEnvironment } from "./launcher-environment.ts";
 import { EXIT_CODES } from "./terminal.ts";
@@ -15,12 +17,15 @@ import { reportOnJobs, type VerdictFiles } from "./up-verdict.ts";
 export interface UpOptions extends VerdictFiles {
   scenario?: string;
   calls?: string;
+  summary?: string;
   check?: boolean;
 }
 
 export function up(command: string[], options: UpOptions): Promise<number> {
   const secrets = [...secretsIn(process.env), ...secretsOfCommand(command)];
-  return serve(command, options, secrets).catch((error) => {
+  const { summary = readSettings().summary } = options;
+  const serving = () => serve(command, { ...options, summary }, secrets);
+  return summarisingErrors({ path: summary, command: "up", secrets }, serving).catch((error) => {
     throw maskError(error, secrets);
   });
 }
@@ -31,7 +36,9 @@ async function serve(command: string[], options: UpOptions, secrets: string[]): 
   const session = await openSessionWith(overrideSettings(readSettings(), { target: "local" }), scenario);
   try {
     const code = await (command.length > 0 ? runAgainst(session, command) : stayUp(session));
-    const { verdict } = await reportOnJobs(session, options, secrets);
+    const { report, page } = await reportOnJobs(session, options, secrets);
+    await appendSummary(options.summary, upOverview(report, code, page));
+    const { verdict } = report;
     if (!options.check) return code;
     // A launcher often fails because its job did, and the verdict then says why.
     return verdict === "fail" ? EXIT_CODES.fail : code || EXIT_CODES[verdict];

@@ -16,7 +16,7 @@ import { type Openings, replay } from "../sweep/replay/replay.ts";
 import { verifyFlags } from "./flags.ts";
 import { EXIT_CODES, pairsOf, terminalObserver } from "./terminal.ts";
 
-type Flags = ReportPaths & { preview?: boolean; writeBaseline?: string } & Record<string, unknown>;
+type Flags = ReportPaths & { preview?: boolean; writeBaseline?: string; summary?: string } & Record<string, unknown>;
 
 export async function verifyCommand(command: string[], flags: Flags): Promise<number> {
   const options = optionsFrom(command, flags);
@@ -25,7 +25,11 @@ export async function verifyCommand(command: string[], flags: Flags): Promise<nu
     return EXIT_CODES.pass;
   }
   await requireReportPaths(flags);
-  const { report, page } = await sweepAndReport(options, readSettings(), terminalObserver());
+  const { report, page } = await sweepAndReport(
+    { ...options, summary: flags.summary },
+    readSettings(),
+    terminalObserver(),
+  );
   // The verdict comes first, so that a file that cannot be written does not lose it.
   console.log(`\n${sweepText(report, process.stdout.isTTY && !process.env.NO_COLOR)}\nReport: ${flags.html ?? page}`);
   await writeSweepFiles(report, flags);

@@ -86,6 +86,8 @@ export interface SettingsInput {
   evidenceDir?: string;
   /** How many folders of evidence stay there: the newest 20 by default. */
   keepEvidence?: number;
+  /** A Markdown file that each vitest run or command appends its verdicts to, such as `$GITHUB_STEP_SUMMARY`. */
+  summary?: string;
   /** Where tools are installed: `spotcheck` under `XDG_CACHE_HOME` or `~/.cache` by default. */
   cacheDir?: string;
 }
@@ -152,6 +154,7 @@ const schema = z.strictObject({
   packAlso: globs.default([]),
   evidenceDir: folder.prefault(".spotcheck"),
   keepEvidence: z.coerce.number<number>().int().positive().default(20),
+  summary: text.transform((path) => resolve(path)).optional(),
   cacheDir: folder.prefault(() => join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "spotcheck")),
 });
 

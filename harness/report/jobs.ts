@@ -1,6 +1,8 @@
-import { markup } from "../base/markup.ts";
 import { formatSeconds } from "../base/wording.ts";
 import type { JobResult } from "../spec/run-job.ts";
+import { type JunitCase, junitReport } from "./junit.ts";
+import { type Entry, type Overview, tally } from "./overview.ts";
+import { fromHere } from "./paths.ts";
 
 export function describeJob(
   name: string,
@@ -10,7 +12,7 @@ export function describeJob(
   return [`${name}: ${command}`, `  in ${folder}`, ...added].join("\n");
 }
 
-export function jobsSummary(results: JobResult[]): string {
+export function jobsSummary(results: JobResult[], index: string): string {
   const rows = results.map(({ name, verdict, seconds, processes, gitCommit, uploaded, message, isError }) => {
     const facts = [
       formatSeconds(seconds),
@@ -22,19 +24,33 @@ export function jobsSummary(results: JobResult[]): string {
   });
   return [
     ...rows,
+    `Index: ${fromHere(index)}`,
     `${results.filter(({ verdict }) => verdict === "pass").length} of ${results.length} jobs passed`,
   ].join("\n");
 }
 
 export function jobsJunit(results: JobResult[]): string {
-  const count = (wanted: string) => results.filter(({ verdict }) => verdict === wanted).length;
-  const cases = results.map(({ name, verdict, seconds, message = "", command }) => {
-    const tag = verdict === "fail" ? markup`failure` : markup`error`;
-    const problem = verdict !== "pass" && markup`<${tag} message="${message.split("\n")[0]}">${message}</${tag}>`;
-    return markup`<testcase classname="spotcheck run" name="${name}" time="${seconds}">${problem}<system-out>${command}</system-out></testcase>\n`;
+  const cases = results.map(({ name, verdict, seconds, message = "", command, page }): JunitCase => {
+    const problem = { message: message.split("\n")[0] ?? "", details: message };
+    const result =
+      verdict === "pass" ? undefined : ({ is: verdict === "fail" ? "failure" : "error", ...problem } as const);
+    return { group: "spotcheck run", name, seconds, result, output: command, page };
   });
-  return markup`<?xml version="1.0" encoding="UTF-8"?>
-<testsuites><testsuite name="spotcheck run" tests="${results.length}" failures="${count("fail")}" errors="${count("inconclusive")}">
-${cases}</testsuite></testsuites>
-`.text;
+  return junitReport("run", cases);
+}
+
+export function jobsOverview(results: JobResult[], page: string, shard?: string): Overview {
+  const entries = results.map(
+    ({ name, verdict, isError, summary, message, uploaded, seconds, page }): Entry => ({
+      name,
+      outcome: isError ? "error" : verdict,
+      remark: [
+        summary ?? message?.split("\n")[0] ?? `It ran for ${formatSeconds(seconds)}, and was not swept.`,
+        ...uploaded.map((target) => `Uploaded to ${target}`),
+      ].join(" "),
+      details: message,
+      pages: page ? [page] : [],
+    }),
+  );
+  return { command: "run", ...tally(entries, "job"), entries, notes: shard ? [`This is shard ${shard}.`] : [], page };
 }

@@ -7,9 +7,10 @@ const STYLE = new Markup(`
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: light-dark(#fff, #0d1117); max-width: 58rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
 h1 { font-size: 1.5rem; margin-bottom: .25rem } h2 { font-size: 1.15rem; margin-top: 2rem } h3 { font-size: 1.05rem; margin: 0 }
 code, pre { font: 13px/1.45 ui-monospace, monospace } pre { background: var(--well); padding: .6rem .8rem; border-radius: 6px; white-space: pre-wrap; margin: .4rem 0 }
-.pass { color: var(--good) } .fail { color: var(--bad) } .inconclusive { color: var(--unsure) } .soft, dt { color: var(--soft) }
+.pass { color: var(--good) } .fail, .error { color: var(--bad) } .inconclusive { color: var(--unsure) } .soft, .skipped, dt { color: var(--soft) }
 article, .point { border: 1px solid var(--line); border-radius: 8px; padding: 1rem; margin: 1rem 0 }
 dl { display: grid; grid-template-columns: 7rem 1fr; gap: .3rem 1rem; margin: .6rem 0 } dd { margin: 0 } dd pre { margin: 0 }
+.index { grid-template-columns: 8rem minmax(0, 1fr); gap: 0 } .index > * { border-top: 1px solid var(--line); padding: .6rem 0 }
 .saves { display: flex; flex-wrap: wrap; gap: 0 1.2rem }
 .map { display: flex; flex-wrap: wrap; gap: 4px; margin: .3rem 0 .8rem }
 .map a { width: 24px; height: 24px; line-height: 24px; text-align: center; text-decoration: none; border-radius: 4px; color: #fff; background: var(--bad) }

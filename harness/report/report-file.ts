@@ -8,7 +8,7 @@ import { InputError, messageOf } from "../base/errors.ts";
 /** By the option that asks for it: each kind's name, and how this and earlier releases begin it. */
 const KINDS = {
   json: ["JSON report", /^\{\s*"version": \d+,\s*("verdict":|"command": ".*",\s*"crashPoints":)/],
-  junit: ["JUnit report", /^<\?xml.*\s*<testsuites><testsuite name="spotcheck /],
+  junit: ["JUnit report", /^<\?xml.*\s*<testsuites[^>]*>\s*<testsuite name="spotcheck /],
   html: ["page", /^<!doctype html>.*<title>spotcheck: /s],
   writeBaseline: ["baseline", /^\{\s*"version": \d+,\s*"accepted":/],
   calls: ["count of calls", /^\{(\s*"[\w-]+:\w+": \d+,?)*\s*\}\s*$/],
@@ -31,11 +31,20 @@ export async function writeReport(path: string | undefined, content: string): Pr
     path,
     ALL_KINDS.find((kind) => KINDS[kind][1].test(content)),
   );
+  await putReport(path, content, writeFile);
+}
+
+/** Writes to a path that has been checked. */
+export async function putReport(
+  path: string,
+  content: string,
+  write: (path: string, content: string) => Promise<void>,
+): Promise<void> {
   try {
     const stream = ownStreamAt(path);
     if (stream) return await new Promise((resolve) => stream.write(content, () => resolve()));
     await mkdir(dirname(path), { recursive: true });
-    await writeFile(path, content);
+    await write(path, content);
   } catch (error) {
     throw new InputError(
       `Cannot write the report ${path}: ${messageOf(error)}. Give a path in a folder that can be written.`,
@@ -46,13 +55,18 @@ export async function writeReport(path: string | undefined, content: string): Pr
 
 async function requireReplaceable(path: string | undefined, kind: Kind | undefined): Promise<void> {
   if (!path) return;
-  const found = await stat(path).catch(() => undefined);
-  if (!found?.isFile() || found.size === 0 || ownStreamAt(path)) return;
-  const beginning = await text(createReadStream(path, { end: BEGINNING_BYTES })).catch(() => "");
-  if (kind && KINDS[kind][1].test(beginning)) return;
+  const beginning = await beginningOf(path);
+  if (beginning === undefined || (kind && KINDS[kind][1].test(beginning))) return;
   throw new InputError(
     `${path} is not replaced, since it is no earlier ${kind ? KINDS[kind][0] : "report"} of spotcheck's. Give the report another path, or delete that file first.`,
   );
+}
+
+/** How a file begins, or `undefined` if there is nothing at this path that a report could harm. */
+export async function beginningOf(path: string): Promise<string | undefined> {
+  const found = await stat(path).catch(() => undefined);
+  if (!found?.isFile() || found.size === 0 || ownStreamAt(path)) return undefined;
+  return text(createReadStream(path, { end: BEGINNING_BYTES })).catch(() => "");
 }
 
 /** Standard output may be a log file, which opening /dev/stdout anew would empty. */

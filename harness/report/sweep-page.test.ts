@@ -25,12 +25,12 @@ test("the page shows findings, curves and files in a browser, and markup stays t
   skip(!executablePath && !process.env.CI, "needs chromium on PATH");
   await writeFile(join(scratch, "train.py"), HOSTILE);
   const report = await verify({ cwd: scratch, command: ["python", "train.py", "{checkpoint_dir}"] });
-  const { writeSweepFiles } = await import("./sweep-files.ts");
+  const { writeSweepPage } = await import("./sweep-files.ts");
   const findings = report.findings.map((finding) => ({
     ...finding,
     chart: finding.chart && { ...finding.chart, metric: MARKUP },
   }));
-  const path = await writeSweepFiles({ ...report, findings });
+  const path = await writeSweepPage({ ...report, findings });
 
   const browser = await chromium.launch({
     executablePath,

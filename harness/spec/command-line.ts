@@ -15,8 +15,11 @@ export interface CommandLine {
   words?: Piece[][];
 }
 
-const TOKEN = /\\[\s\S]|\$\{\w+\}|\$[A-Za-z_]\w*|\$\{[^}]{0,1000}\}|\{checkpoint_dir\}|[\s\S]/g;
+const TOKEN = /\0\w+\0|\\[\s\S]|\$\{\w+\}|\$[A-Za-z_]\w*|\$\{[^}]{0,1000}\}|\{checkpoint_dir\}|[\s\S]/g;
 const ASSIGNMENT = /(?<=^|[\s;])(?:(\w+)=|for (\w+) in|read (?:-r )?(\w+))/g;
+
+/** Spells a variable that even single quotes do not keep from expanding. No user's command can hold a NUL. */
+export const variableInAnyQuotes = (name: string): string => `\0${name}\0`;
 
 /** Throws a `SyntaxError` for a quote that is never closed. */
 export function parseCommand(source: string): CommandLine {
@@ -37,12 +40,8 @@ export function parseCommand(source: string): CommandLine {
   for (const [token] of text.matchAll(TOKEN)) {
     isComment = token !== "\n" && (isComment || (token === "#" && !quote && !isInWord));
     if (isComment) continue;
-    const variable =
-      token === FOLDER_PLACEHOLDER
-        ? FOLDER_VARIABLE
-        : quote === "'"
-          ? undefined
-          : /^\$\{?([A-Za-z_]\w*)\}?$/.exec(token)?.[1];
+    const spelling = quote === "'" || token.startsWith("\0") ? /^\0(\w+)\0$/ : /^\$\{?([A-Za-z_]\w*)\}?$/;
+    const variable = token === FOLDER_PLACEHOLDER ? FOLDER_VARIABLE : spelling.exec(token)?.[1];
     if (variable) {
       variables.push(variable);
       add({ variable });

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { eachSettled } from "../base/concurrency.ts";
 import { InputError } from "../base/errors.ts";
+import { groupBy } from "../base/group-by.ts";
 import { suggest } from "../base/nearest.ts";
 import { mask, secretsIn } from "../base/secrets.ts";
 import { validate } from "../base/validate.ts";
@@ -39,8 +40,16 @@ export async function preflightJobs(
     env: { ...process.env, ...given, ...sagemakerVariables(job), ...job.env },
   }));
   const problems = await eachSettled(ready, 8, problemsOf);
-  const sections = ready.flatMap(({ job, env }, index) =>
-    problems[index]?.length ? [section(`${job.name} (${job.file})`, problems[index], secretsOfJob(job, env))] : [],
+  const lacking = ready.flatMap((each, index) =>
+    problems[index]?.length ? { ...each, missing: problems[index] } : [],
+  );
+  // The jobs of one matrix mostly lack the same.
+  const sections = [...groupBy(lacking, ({ job, missing }) => `${job.key}\n${missing}`).values()].flatMap((alike) =>
+    alike.slice(0, 1).map(({ job, missing }) => {
+      const others = alike.length > 1 ? ` and ${alike.length - 1} more of its matrix` : "";
+      const secrets = alike.flatMap((each) => secretsOfJob(each.job, each.env));
+      return section(`${job.name}${others} (${job.file})`, missing, secrets);
+    }),
   );
   if (sections.length > 0) throw new InputError(`Preflight failed, so nothing was run.\n${sections.join("\n")}`);
   return ready;

@@ -20,17 +20,24 @@ export interface JobContext {
   evidenceDir: string;
   print(line: string): void;
   /** Handed in, because a sweep's report is written by a later layer. */
-  sweep(options: VerifyOptions): Promise<{ verdict: JobResult["verdict"]; text: string }>;
+  sweep(
+    options: VerifyOptions,
+  ): Promise<{ verdict: JobResult["verdict"]; text: string; summary: string; page: string }>;
   signal?: AbortSignal;
 }
 
 export interface JobResult extends Provenance {
   name: string;
+  /** Its values, if it is a job of a matrix. */
+  matrix?: Record<string, string>;
   verdict: "pass" | "fail" | "inconclusive";
   /** The machine, a service or the input kept it from being judged. Its verdict is then `inconclusive`. */
   isError?: true;
   /** Why it did not pass. */
   message?: string;
+  /** Of a job that was swept: the verdict in words, and the page. */
+  summary?: string;
+  page?: string;
   command: string;
   folder: string;
   /** What was added to the caller's environment, with secrets masked. */
@@ -77,6 +84,7 @@ export async function runJob(ready: ReadyJob, context: JobContext): Promise<JobR
     : join(context.evidenceDir, "checkpoints");
   const result: JobResult = {
     name: job.name,
+    matrix: job.combination,
     verdict: "pass",
     ...resolveJob(ready, checkpoints),
     ...maskDeep(await provenanceOf(job.folder, env), secrets),
@@ -105,8 +113,9 @@ export async function runJob(ready: ReadyJob, context: JobContext): Promise<JobR
       result.uploaded.push(mask(target, secrets));
     }
     if (job.verify) {
-      const { verdict, text } = await context.sweep(sweepOf(ready));
-      Object.assign(result, { verdict, message: verdict === "pass" ? undefined : mask(text, secrets) });
+      const { verdict, text, summary, page } = await context.sweep(sweepOf(ready));
+      const message = verdict === "pass" ? undefined : mask(text, secrets);
+      Object.assign(result, { verdict, message, summary: mask(summary, secrets), page });
     }
   } catch (error) {
     context.signal?.throwIfAborted();

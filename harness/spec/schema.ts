@@ -2,6 +2,9 @@ import { z } from "zod";
 import { isRegExp } from "../base/validate.ts";
 import { declaredOptions, type VerifyOptions } from "../model/verify-options.ts";
 
+/** How GitHub Actions names a value of the matrix. */
+export const MATRIX_VALUE = /\$\{\{\s*matrix\.([\w-]+)\s*\}\}/g;
+
 // Scalars are read as the text that was typed, so that `1.10` stays `1.10`. Numbers and flags are made from that text.
 const text = z.string().min(1);
 const flag = z.union([z.boolean(), z.stringbool()], "expected true or false");
@@ -12,6 +15,8 @@ const number = z.union(
       .string()
       .regex(/^\d+(\.\d+)?$/)
       .transform(Number),
+    // It is checked once the value stands in its place.
+    z.string().regex(new RegExp(`^${MATRIX_VALUE.source}$`), "expected a number"),
   ],
   "expected a number",
 );
@@ -77,7 +82,27 @@ function verifyFields() {
   };
 }
 
-const job = needsSchema.extend({
+const scalar = z
+  .union([z.string(), z.number(), z.boolean(), z.null()], "expected text or a number")
+  .transform((value) => String(value ?? ""));
+
+const combinations = listOf(
+  z.record(variable, scalar).refine((values) => Object.keys(values).length > 0, "give at least one name and its value"),
+);
+const axis = z
+  .array(scalar, "expected a list of values, such as [1, 2]")
+  .min(1, "list at least one value")
+  .refine((values) => new Set(values).size === values.length, "a value is listed twice; remove one");
+const matrix = z
+  .object({ include: combinations, exclude: combinations })
+  .catchall(axis)
+  .superRefine((lists, context) => {
+    for (const name of Object.keys(lists))
+      for (const { message } of variable.safeParse(name).error?.issues ?? [])
+        context.addIssue({ code: "custom", path: [name], message });
+  });
+
+export const jobSchema = needsSchema.extend({
   command: text
     .refine((command) => !command.includes("\0"), "it holds a NUL character, which no command can; remove it")
     .refine(
@@ -86,12 +111,8 @@ const job = needsSchema.extend({
     ),
   location: z.string().default("."),
   referenceDirectory: text.optional(),
-  env: mapOf(
-    variable,
-    z
-      .union([z.string(), z.number(), z.boolean(), z.null()], "expected text or a number")
-      .transform((value) => String(value ?? "")),
-  ),
+  env: mapOf(variable, scalar),
+  matrix: matrix.optional(),
   checkpointDir: text.optional(),
   uploadCheckpoints: listOf(
     z.string().regex(/^(s3:\/\/[^/]+.*|wandb(:\/\/.+)?)$/i, "expected s3://bucket/prefix, wandb or wandb://project"),
@@ -109,13 +130,14 @@ export const specSchema = z.strictObject({
   presets: mapOf(text, z.strictObject(needs)),
   jobs: z.record(
     z.string().regex(/^[\p{L}\p{N}_][\p{L}\p{N}_ .-]{0,99}$/u, "a job's name has only letters, digits, spaces and _.-"),
-    job,
+    jobSchema,
   ),
 });
 
 export type Needs = z.output<z.ZodObject<typeof needs>>;
 export type Requirement = z.output<typeof requirement>;
-export type JobFields = z.output<typeof job>;
+export type JobFields = z.output<typeof jobSchema>;
+export type Matrix = z.output<typeof matrix>;
 
 /** For editors. */
 export const specJsonSchema = () => ({

@@ -20,6 +20,7 @@ def verify(
 
     `python` in the command is this interpreter. The options are those of `VerifyOptions`, in snake case:
     `verify(["python", "train.py", "{checkpoint_dir}"], ignore=["speed"], max_seconds=60)`.
+    `summary="summary.md"` appends the verdict and findings to that file, as Markdown for a pull request.
     A program that does not survive gives a report whose `verdict` is "fail". Only bad input or the machine raises.
     """
     if isinstance(command, str):
@@ -32,7 +33,9 @@ def verify(
         assert engine.stdin and engine.stdout
         # Its input stays open, and it ends the sweep if that closes early.
         print(request, file=engine.stdin, flush=True)
-        line = engine.stdout.readline()
+        # A summary that is sent to /dev/stdout comes before the answer.
+        while (line := engine.stdout.readline()) and not line.startswith('{"'):
+            print(line, end="")
     if not line:
         raise SetupError(f"The sweep ended with code {engine.returncode} and no report. Its output says why.")
     answer = json.loads(line)

@@ -1,9 +1,14 @@
 import { markup } from "../../base/markup.ts";
+import { type JunitCase, junitReport } from "../junit.ts";
+import type { Entry, Overview } from "../overview.ts";
 import { figure, page } from "../page.ts";
+import { fromHere } from "../paths.ts";
 import { asText } from "../sweep-text.ts";
 import { nameOfRule } from "../words/scenario.ts";
 import { counted } from "../words/verdicts.ts";
 import type { JobReport, UpReport } from "./up-report.ts";
+
+const NOT_RESTARTED = "It was not restarted, so there is no resume to judge.";
 
 function headingOf({ name, region, status, attempts, continues }: JobReport): string {
   const earlier = continues.length > 0 ? `, going on from ${continues.join(", ")}` : "";
@@ -33,28 +38,54 @@ export function upPage({ verdict, summary, jobs, unfiredRules }: UpReport): stri
   const articles = jobs.map(
     (job) => markup`<article><h3><span class="${job.verdict}">${job.verdict.toUpperCase()}</span> ${headingOf(job)}</h3>
 ${detailsOf(job).map((line) => markup`<p>${line}</p>`)}<pre>${job.timeline}</pre>${figure(job.chart, "before the kill")}
-<p class="soft">${job.history}</p></article>`,
+<p class="soft">${fromHere(job.history)}</p></article>`,
   );
   return page(verdict, summary, markup`${rules}${articles}`);
 }
 
-export function upJunit({ jobs, unfiredRules }: UpReport): string {
-  const jobCases = jobs.map((job) => {
+export function upJunit({ jobs, unfiredRules }: UpReport, page?: string): string {
+  const jobCases = jobs.map((job): JunitCase => {
     const results = {
       pass: undefined,
-      fail: markup`<failure type="${job.kind}" message="${job.message}">${job.timeline}</failure>`,
-      inconclusive: markup`<error type="inconclusive" message="${job.message}"/>`,
-      "not restarted": markup`<skipped message="It was not restarted, so there is no resume to judge."/>`,
-    };
-    return markup`<testcase classname="jobs" name="${job.name}">${results[job.verdict]}<system-out>${detailsOf(job).join("\n")}</system-out></testcase>\n`;
+      fail: { is: "failure", type: job.kind, message: job.message, details: job.timeline },
+      inconclusive: { is: "error", type: "inconclusive", message: job.message },
+      "not restarted": { is: "skipped", message: NOT_RESTARTED },
+    } as const;
+    return { group: "jobs", name: job.name, result: results[job.verdict], output: detailsOf(job).join("\n"), page };
   });
   const ruleCases = unfiredRules.map(
-    (rule) =>
-      markup`<testcase classname="scenario" name="${nameOfRule(rule)}"><failure type="never-fired" message="${rule.message}"/></testcase>\n`,
+    (rule): JunitCase => ({
+      group: "scenario",
+      name: nameOfRule(rule),
+      result: { is: "failure", type: "never-fired", message: rule.message },
+      page,
+    }),
   );
-  const count = (wanted: JobReport["verdict"]) => jobs.filter(({ verdict }) => verdict === wanted).length;
-  return markup`<?xml version="1.0" encoding="UTF-8"?>
-<testsuites><testsuite name="spotcheck up" tests="${jobs.length + unfiredRules.length}" failures="${count("fail") + unfiredRules.length}" errors="${count("inconclusive")}" skipped="${count("not restarted")}">
-${jobCases}${ruleCases}</testsuite></testsuites>
-`.text;
+  return junitReport("up", [...jobCases, ...ruleCases]);
+}
+
+/** `exitCode` is the launcher's. */
+export function upOverview(
+  { verdict, summary, jobs, unfiredRules }: UpReport,
+  exitCode: number,
+  page?: string,
+): Overview {
+  const jobEntries = jobs.map((job): Entry => {
+    const [name, told] = [headingOf(job), detailsOf(job)];
+    if (job.verdict === "not restarted")
+      return { name, outcome: "skipped", remark: [NOT_RESTARTED, ...told].join(" ") };
+    return { name, outcome: job.verdict, remark: told.join(" "), details: job.verdict === "pass" ? "" : job.timeline };
+  });
+  const ruleEntries = unfiredRules.map(
+    (rule): Entry => ({ name: nameOfRule(rule), outcome: "fail", remark: rule.message }),
+  );
+  // A green mark must mean that a resume was seen, and that the launcher got to its end.
+  const earned = jobs.some((job) => job.verdict === "pass") ? "pass" : "skipped";
+  return {
+    command: "up",
+    outcome: verdict !== "fail" && exitCode !== 0 ? "error" : verdict === "pass" ? earned : verdict,
+    headline: exitCode === 0 ? summary : `${summary} The command exited with code ${exitCode}.`,
+    entries: [...jobEntries, ...ruleEntries],
+    page,
+  };
 }
