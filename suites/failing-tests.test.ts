@@ -47,7 +47,8 @@ test("a job that crashes on resume, times out or diverges gets a page and a shor
 
   const junit = readFileSync(join(root, "junit.xml"), "utf8");
   const failureOf = (name: string) => junit.split("<testcase").find((each) => each.includes(`name="${name}"`)) ?? "";
-  const pageOf = (name: string) => readFileSync(/Report: (\S+html)/.exec(failureOf(name))?.[1] ?? "", "utf8");
+  const pageOf = (name: string) =>
+    readFileSync(join(root, /Report: (\S+html)/.exec(failureOf(name))?.[1] ?? ""), "utf8");
   expect(junit.length).toBeLessThan(30_000);
   expect(failureOf("crashes")).toMatch(/in attempt 2, which resumed from a checkpoint.*RuntimeError: cannot load/s);
   expect(pageOf("crashes")).toContain("RuntimeError: cannot load");

@@ -1,8 +1,7 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, statSync } from "node:fs";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { test as base, inject } from "vitest";
-import { sweepAndReport } from "../api/verify.ts";
+import { sweepAndReport, type VerifyOptions } from "../api/verify.ts";
 import { SetupError } from "../base/errors.ts";
 import { chooseHosts } from "../hosts/machine.ts";
 import { markRemovable } from "../hosts/old-evidence.ts";
@@ -10,13 +9,13 @@ import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Scenario } from "../model/scenario.ts";
 import { overrideSettings, type SettingsInput } from "../model/settings.ts";
-import type { VerifyOptions } from "../model/verify-options.ts";
+import { fromHere } from "../report/paths.ts";
 import type { SweepReport } from "../report/sweep-report.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
 import type { SharedServices } from "../sagemaker/launcher/shared-services.ts";
 import { skipIfUnavailable } from "./skipping.ts";
+import { note } from "./test-notes.ts";
 import { annotateUnfiredRules } from "./unfired-rules.ts";
-import { hasNotedSources, noteScript, noteSources } from "./watched-sources.ts";
 
 export interface SpotcheckFixtures {
   /** Settings for the tests in scope: `test.override({ settings: { hosts: "process" } })`. */
@@ -58,6 +57,7 @@ export const test = base.extend<SpotcheckFixtures>({
   async evidenceDir({ settings, task, signal }, use) {
     const slug = task.name.replace(/[^a-zA-Z0-9]+/g, "-").slice(0, 60);
     const folder = join(servicesWith(settings).settings.evidenceDir, `${slug}-${randomBytes(3).toString("hex")}`);
+    note(task, { evidence: fromHere(folder) });
     await use(folder);
     if (task.result?.state !== "fail") return removeFolder(folder);
     await (await import("./failed-runs.ts")).explainFailedRuns({ task, signal }, folder);
@@ -74,37 +74,29 @@ export const test = base.extend<SpotcheckFixtures>({
     );
     const session = await skipIfUnavailable(opening, { task, annotate, skip });
     await use(session);
-    // A trainer is given the session, and does not say what it runs.
-    if (!hasNotedSources(task)) noteSources(task, ".");
     await annotateUnfiredRules(session, { task, annotate }).finally(session.close);
   },
   verify: ({ settings, evidenceDir, signal, task }, use) =>
     use(async (options) => {
-      const { cwd = ".", command } = options;
-      const named = Array.isArray(command) ? command.map((word) => resolve(cwd, String(word))) : [];
-      const scripts = named.filter((path) => existsSync(path) && statSync(path).isFile());
-      noteSources(task, cwd, ...scripts, ...scripts.map(dirname));
       const { machine, settings: merged } = servicesWith(settings);
       const python = machine.python.executable;
       const env = { PATH: `${dirname(python)}${delimiter}${process.env.PATH}`, ...options.env };
       const { report } = await sweepAndReport(
         { ...options, env },
-        { ...merged, evidenceDir, python },
+        // The run's own summary tells of this test.
+        { ...merged, evidenceDir, python, summary: undefined },
         { tell() {}, signal },
       );
+      note(task, { verdicts: [report.summary] });
       return report;
     }),
   estimator: ({ session, task, annotate, skip }, use) =>
     use((options) => {
       const { fit } = session.estimator(options);
-      noteScript(task, options.entryPoint, options.sourceDir);
       return { fit: (...args) => skipIfUnavailable(fit(...args), { task, annotate, skip }) };
     }),
   launch: ({ session, task, annotate, skip }, use) =>
-    use((job, options) => {
-      if (job?.entryPoint) noteScript(task, job.entryPoint, job.sourceDir);
-      return skipIfUnavailable(session.launch(job, options), { task, annotate, skip });
-    }),
+    use((job, options) => skipIfUnavailable(session.launch(job, options), { task, annotate, skip })),
   imageFor: ({ session }, use) => use(session.imageFor),
   upload: ({ session }, use) => use(session.upload),
   async scratch({}, use) {

@@ -152,6 +152,22 @@ ${run}`,
   expect(await shell(root, inLocalCloud)).toMatch(/PASS resnet.*s3:\/\/team-bucket.*--hosts a,b.*exit 0$/s);
 });
 
+const matrix = example("finetune:");
+test("the matrix makes four jobs", async ({ project, shell }) => {
+  const root = await project({ "spotcheck.yml": matrix, "train.py": "" });
+  expect(await shell(root, "spotcheck run")).toMatch(
+    /PASS finetune \(size=small, precision=fp32\).*4 of 4 jobs passed/s,
+  );
+});
+
+const inCi = example("--changed origin/main");
+test("a branch that changes a script runs its test, and leaves a summary", async ({ project, shell }) => {
+  const root = await project({ "first.test.ts": testFiles["first.test.ts"], "train.py": program });
+  const branch = `unset GITHUB_STEP_SUMMARY; git init -q; git add train.py *.ts *.json; echo node_modules > .gitignore
+git -c user.name=t -c user.email=t@t commit -qm main; git update-ref refs/remotes/origin/main HEAD; echo >> train.py`;
+  expect(await shell(root, `${branch}\n${inCi}\ncat reports/summary.md`)).toMatch(/tests: PASS.*1 passed.*exit 0$/s);
+});
+
 const onAws = example("SPOTCHECK_TARGET=aws");
 clouded("the suites run against an account, for which the local cloud stands in", async ({ pretendAws }) => {
   const aws = await pretendAws({});
