@@ -25,8 +25,6 @@ env:
     SPOTCHECK_PENDING_SECONDS: "600"
     SPOTCHECK_TIMEOUT_SECONDS: "2400"
     TEST_MINUTES: "140"
-    # A stopped job trains on for two minutes, and must still have steps left after that.
-    STEP_SECONDS: "10"
     SHARDS: "2"
 
 phases:

@@ -44,7 +44,6 @@ jobs:
       SPOTCHECK_RETRY_PAUSE_SECONDS: "60"
       SPOTCHECK_PENDING_SECONDS: "240"
       SPOTCHECK_TIMEOUT_SECONDS: "1080"
-      STEP_SECONDS: "10"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-node@v4

@@ -1,36 +1,9 @@
 // What a first job on a real account depends on.
-import { once } from "node:events";
-import { createServer } from "node:http";
-import type { AddressInfo } from "node:net";
 import { AddTagsCommand, DescribeTrainingJobCommand, UpdateTrainingJobCommand } from "@aws-sdk/client-sagemaker";
-import { eventsOf, NoCapacityError, openSession, type Run, type Session } from "spotcheck";
+import { NoCapacityError } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
-import { onTestFinished, vi } from "vitest";
+import { onPretendedAws, warningsOf } from "../fixtures/pretended-aws.ts";
 import { test } from "../fixtures/programs.ts";
-
-const warningsOf = (run: Run) => eventsOf(run.history, "warning").map(({ message }) => message);
-
-/** A session that takes the local cloud for AWS, and whose IAM answers every call with this error. */
-async function onPretendedAws(local: Session, evidenceDir: string, iamError: string): Promise<Session> {
-  const iam = createServer((_, response) =>
-    response
-      .writeHead(403)
-      .end(`<ErrorResponse><Error><Code>${iamError}</Code><Message>No.</Message></Error></ErrorResponse>`),
-  ).listen(0, "127.0.0.1");
-  await once(iam, "listening");
-  const variables = {
-    ...local.environment,
-    AWS_ENDPOINT_URL_IAM: `http://127.0.0.1:${(iam.address() as AddressInfo).port}`,
-  };
-  for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
-  const session = await openSession({ target: "aws", evidenceDir });
-  onTestFinished(async () => {
-    await session.close();
-    iam.close();
-    vi.unstubAllEnvs();
-  });
-  return session;
-}
 
 test("a job's role is looked up, its image is AWS's own, and an odd instance type is pointed out", async ({
   program,
@@ -75,7 +48,7 @@ test("on AWS, a denied look-up falls back and says so, and an image outside ECR 
   folder,
   evidenceDir,
 }) => {
-  const aws = await onPretendedAws(session, evidenceDir, "AccessDenied");
+  const aws = await onPretendedAws(session, { evidenceDir }, "AccessDenied");
   const job = { entryPoint: "train.py", sourceDir: await folder({ "train.py": "" }), role: "Guessed" };
 
   await expect(aws.estimator({ ...job, image: "pytorch/pytorch:latest" }).fit()).rejects.toThrow("only from ECR");
@@ -86,7 +59,7 @@ test("on AWS, a denied look-up falls back and says so, and an image outside ECR 
 });
 
 test("on AWS, a role that does not exist is refused", async ({ session, folder, evidenceDir }) => {
-  const aws = await onPretendedAws(session, evidenceDir, "NoSuchEntity");
+  const aws = await onPretendedAws(session, { evidenceDir }, "NoSuchEntity");
   const job = { entryPoint: "train.py", sourceDir: await folder({ "train.py": "" }) };
   await expect(aws.estimator(job).fit()).rejects.toThrow("no role named SageMakerRole");
 });

@@ -53,7 +53,7 @@ test("CreateTrainingJob validates as SageMaker does", async ({ session }) => {
     [{ ResourceConfig: { InstanceCount: 1 } }, "needs InstanceType and InstanceCount, or InstanceGroups"],
     [{ EnableManagedSpotTraining: true }, "Invalid MaxWaitTimeInSeconds"],
     [{ StoppingCondition: { MaxPendingTimeInSeconds: 60 } }, "greater than or equal to 1800"],
-    [{ StoppingCondition: { MaxPendingTimeInSeconds: 1800 } }, "only supported for accelerated instance types"],
+    [{ ResourceConfig: { ...valid.ResourceConfig, KeepAlivePeriodInSeconds: 21_601 } }, "less than or equal to 21600"],
     [{ Tags: [{ Key: "a,b", Value: "" }] }, "at 'tags.1.member.key'"],
   ];
   for (const [change, text] of cases) {

@@ -25,6 +25,25 @@ test("two-host MNIST survives a spot interruption, and its forgetful twin does n
   expect(forgetful).toResumeLike(steady, { metrics: ["lr"] });
 });
 
+test("two-host MNIST on demand loses a host and is retried, and its twin that saves as it dies fails", {
+  tags: ["long"],
+}, async ({ mnist }) => {
+  const onDemand = { spot: false, maxRetries: 1 };
+  const losingAHost = { faults: [faults.hostFailure({ host: "algo-2", afterStep: 120 })] };
+  const steady = await mnist(onDemand).fit();
+  const shaken = await mnist(onDemand).fit(losingAHost);
+
+  expect(shaken).toResumeLike(steady);
+  expect(shaken).toHaveAttempts(2);
+  expect(shaken).toFailFast();
+  expect(shaken.metrics).toEqual(steady.metrics);
+
+  const anxious = await mnist({ ...onDemand, entryPoint: "saves_as_it_dies.py" }).fit(losingAHost);
+  expect(() => expect(anxious).toResumeLike(steady)).toThrow(
+    /^diverged: loss differs at step 12\d.*Not restored: random/,
+  );
+});
+
 test("a job that asks for NCCL, in any letter case, runs under MPI across an instance group, with gloo on CPUs", {
   tags: ["long"],
 }, async ({ mnist }) => {

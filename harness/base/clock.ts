@@ -22,6 +22,15 @@ export const systemClock: Clock = {
   },
 };
 
+/** A clock on which time passes this many times faster, from now on. */
+export function fastClock(speed: number): Clock {
+  const start = Date.now();
+  return {
+    now: () => start + (Date.now() - start) * speed,
+    sleep: (milliseconds, signal) => systemClock.sleep(milliseconds / speed, signal),
+  };
+}
+
 /** Calls `action` after a while, unless the returned function is called first. */
 export function after(clock: Clock, milliseconds: number, action: () => void): () => void {
   const cancelled = new AbortController();

@@ -1,4 +1,3 @@
-import { messageOf } from "../base/errors.ts";
 import { removeDeadRuns } from "../hosts/leftovers.ts";
 import { keptUnder } from "../hosts/set-aside.ts";
 import { describeKept } from "../report/words/protection.ts";
@@ -22,26 +21,6 @@ export async function clean({ run, dryRun }: CleanOptions): Promise<number> {
     return 0;
   }
 
-  const [{ orphanedJobs }, { stopJob }] = await Promise.all([
-    import("../sagemaker/aws/job-tags.ts"),
-    import("../sagemaker/aws/follow-job.ts"),
-  ]);
-  let failures = 0;
-  for (const region of new Set([backend.settings.region, ...backend.settings.regions])) {
-    // One region's trouble must not leave GPUs running in the next.
-    try {
-      const { aws, pollMs } = await backend.inRegion(region);
-      const polling = { clock: backend.clock, pollMs };
-      const orphans = await orphanedJobs(aws.clients.sagemaker, run, polling);
-      for (const name of dryRun ? [] : orphans) await stopJob(aws.clients, name, polling);
-      const verb = dryRun ? "would stop" : "stopped";
-      const outcome = orphans.length === 0 ? "no orphaned jobs" : `${verb} ${orphans.join(", ")}`;
-      console.log(`${region}: ${outcome}`);
-    } catch (error) {
-      console.error(`spotcheck: cannot clean ${region}: ${messageOf(error)}`);
-      failures++;
-    }
-  }
-  await backend.close();
-  return failures > 0 ? 1 : 0;
+  const { cleanJobs } = await import("./clean-jobs.ts");
+  return cleanJobs(backend, { run, dryRun }).finally(() => backend.close());
 }

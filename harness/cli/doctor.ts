@@ -1,3 +1,4 @@
+import { delimiter, dirname } from "node:path";
 import { messageOf } from "../base/errors.ts";
 import { containerEngine } from "../hosts/container.ts";
 import { findProgram } from "../hosts/find-program.ts";
@@ -6,6 +7,7 @@ import { runTool } from "../hosts/process.ts";
 import { startRunner } from "../hosts/runner.ts";
 import { probeSandbox } from "../hosts/sandbox-host.ts";
 import { readSettings, type Settings } from "../model/settings.ts";
+import { MPI_REMEDY } from "../sagemaker/contract/failures.ts";
 
 /** A part's name, what finds it or throws, and how to get it. */
 type Check = [part: string, find: () => Promise<string>, remedy: string];
@@ -36,6 +38,7 @@ export async function doctor(): Promise<void> {
       async () => `Docker ${(await containerEngine()).info.containerRuntime.serverVersion}`,
       "apt-get install docker.io, or set DOCKER_HOST",
     ],
+    ["MPI jobs", () => findMpi(settings), MPI_REMEDY],
     ["Process hosts", async () => "always there", ""],
     [
       "Tracing",
@@ -87,6 +90,21 @@ async function findSandbox(): Promise<string> {
     return findConda() ? "bubblewrap from conda-forge, installed on first use" : missing("bwrap is not on PATH");
   await probeSandbox(bwrap);
   return bwrap;
+}
+
+/** The `mpi`, `pytorchddp` and `smdistributed` distributions start `python -m mpi4py` under mpirun. */
+async function findMpi({ python }: Settings): Promise<string> {
+  const executable = await runTool([
+    typeof python === "string" ? python : "python3",
+    "-c",
+    "import sys; print(sys.executable)",
+  ]);
+  const mpirun =
+    findProgram("mpirun", dirname(executable) + delimiter + process.env.PATH) ?? missing("mpirun is not on PATH");
+  const [version = ""] = (await runTool([mpirun, "--version"])).split("\n");
+  if (!/Open ?(MPI|RTE)/.test(version)) missing(`${mpirun} is not Open MPI's, whose options SageMaker uses`);
+  await runTool([executable, "-c", "import mpi4py"]).catch(() => missing(`${executable} cannot import mpi4py`));
+  return `${version}, with mpi4py`;
 }
 
 async function findAws({ target, region }: Settings): Promise<string> {

@@ -4,6 +4,10 @@ import { PARTS } from "../model/parts.ts";
 
 export type Metrics = Record<string, number>;
 
+/** What a printed counter counts. A `step` is what the program itself calls a step or an iteration. */
+const unit = z.enum(["step", "optimizer step", "round", "epoch", "batch", "episode", "timestep", "printed count"]);
+export type Unit = z.output<typeof unit>;
+
 const text = z.string();
 const number = z.number();
 /** JSON has no NaN or Infinity, so the file holds them as text. */
@@ -64,7 +68,7 @@ export const eventSchema = z.discriminatedUnion("type", [
     slowed: z.boolean().optional(),
   }),
   event("output", { ...onHost, line: text }),
-  event("step", { ...onHost, step: number, metrics: z.record(text, metric) }),
+  event("step", { ...onHost, step: number, unit: unit.optional(), metrics: z.record(text, metric) }),
   event("metric-row", {
     ...onHost,
     file: text,
@@ -129,13 +133,27 @@ export const eventSchema = z.discriminatedUnion("type", [
     links: z.array(z.object({ path: text, target: text })).optional(),
   }),
   event("cut-off", { attempt: number, because: z.enum(["hang", "runaway"]) }),
-  event("host-exited", { ...onHost, code: number }),
+  event("host-exited", {
+    ...onHost,
+    code: number,
+    /** It did not end by itself: the platform killed it. */
+    wasKilled: z.boolean().optional(),
+  }),
   event("iteration", { attempt: number, iteration: number, sinceRestore: number }),
   event("checkpoint", { attempt: number, iteration: number, change: z.enum(["committed", "deleted"]) }),
   event("attempt-failed", { attempt: number, error: text }),
   /** What the store really holds at the end: the names directly under the checkpoint folder. */
   event("checkpoints-found", { names: z.array(text) }),
-  event("fault-fired", { attempt: number.optional(), fault: faultSchema, step: number.optional() }),
+  event("fault-fired", {
+    attempt: number.optional(),
+    fault: faultSchema,
+    /** The host that it struck, if it struck only one. */
+    host: text.optional(),
+    step: number.optional(),
+    unit: unit.optional(),
+    /** The last epoch that had ended. */
+    epoch: number.optional(),
+  }),
   event("run-ended", { status: z.enum(["Completed", "Failed", "Stopped"]), reason: text.optional() }),
 ]);
 

@@ -15,7 +15,19 @@ const MOST_BYTES = { output: 16 * 2 ** 20, countedOutput: 56 * 2 ** 20, update: 
 const LARGEST_FILE = 128 * 2 ** 20;
 const LAST_LINES = 100;
 /** Fields that hold only spotcheck's words. A password such as "output" must not blank them out. */
-const OWN_WORDS = ["type", "status", "change", "kind", "operation", "unsynced", "times", "format", "because", "digest"];
+const OWN_WORDS = [
+  "type",
+  "status",
+  "change",
+  "kind",
+  "operation",
+  "unsynced",
+  "times",
+  "format",
+  "because",
+  "digest",
+  "unit",
+];
 
 /** Appends each event to disk as it happens, so that a killed run leaves its evidence. */
 export class HistoryWriter {

@@ -41,7 +41,7 @@ test("any number is read back exactly from each format", () => {
       `{"loss": ${text}, "step": ${step}}`,
       `Step: ${step} | loss: ${text}`,
     ])
-      expect(new LiveSteps().add(line)).toEqual([{ step, metrics: { loss } }]);
+      expect(new LiveSteps().add(line)).toEqual([{ step, unit: "step", metrics: { loss } }]);
   });
   fc.assert(property, FUZZ);
 });

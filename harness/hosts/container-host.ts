@@ -2,10 +2,13 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { appendFileSync, writeFileSync } from "node:fs";
 import { type AddressInfo, connect, createServer } from "node:net";
+import { totalmem } from "node:os";
 import { join } from "node:path";
 import { PassThrough, pipeline } from "node:stream";
 import type { WaitStrategy } from "testcontainers";
+import { messageOf } from "../base/errors.ts";
 import { containerEngine, newContainer } from "./container.ts";
+import { gpusForContainers } from "./gpus.ts";
 import { type HostKind, type HostSpec, ML_ROOT } from "./host.ts";
 import { readLines } from "./lines.ts";
 import type { Running } from "./process.ts";
@@ -21,7 +24,11 @@ const NO_WAIT: WaitStrategy = {
 };
 
 /** Containers of one image on a network of their own, from which the cloud at `endpoint` can be reached. */
-export async function containerHosts(image: string, endpoint: string): Promise<HostKind> {
+export async function containerHosts(
+  image: string,
+  endpoint: string,
+  warn: (message: string) => void,
+): Promise<HostKind> {
   const engine = await containerEngine();
   const { ImageName } = await import("testcontainers");
   await engine.image.pull(ImageName.fromString(image));
@@ -37,24 +44,38 @@ export async function containerHosts(image: string, endpoint: string): Promise<H
   const hostsFile = join(folder, "hosts");
   writeFileSync(hostsFile, "127.0.0.1 localhost\n");
 
+  let gpus = await gpusForContainers(process.env);
+
   async function start({ name, disk, mounts, entrypoint, args, env, onLine }: HostSpec): Promise<Running> {
     const binds = [
       { source: join(disk, "ml"), target: ML_ROOT },
       ...mounts,
       { source: hostsFile, target: "/etc/hosts" },
     ];
-    const described = (await newContainer(image))
-      .withHostname(name)
-      .withNetworkMode(networkName)
-      .withEnvironment(
-        Object.fromEntries(
-          Object.entries(env).map(([key, value]) => [key, value === endpoint ? relay.endpoint : value]),
-        ),
-      )
-      .withBindMounts(binds.map((mount) => ({ ...mount, mode: "readOnly" in mount && mount.readOnly ? "ro" : "rw" })))
-      .withCommand(args)
-      .withWaitStrategy(NO_WAIT);
-    const started = await (entrypoint ? described.withEntrypoint(entrypoint) : described).start();
+    const startContainer = async () => {
+      const described = (await newContainer(image, gpus))
+        .withHostname(name)
+        .withNetworkMode(networkName)
+        // The engine's own 64 MiB is too little for NCCL and for a DataLoader's workers.
+        .withSharedMemorySize(Math.floor(totalmem() / 2))
+        .withEnvironment(
+          Object.fromEntries(
+            Object.entries(env).map(([key, value]) => [key, value === endpoint ? relay.endpoint : value]),
+          ),
+        )
+        .withBindMounts(binds.map((mount) => ({ ...mount, mode: "readOnly" in mount && mount.readOnly ? "ro" : "rw" })))
+        .withCommand(args)
+        .withWaitStrategy(NO_WAIT);
+      return (entrypoint ? described.withEntrypoint(entrypoint) : described).start();
+    };
+    const started = await startContainer().catch((error) => {
+      if (!gpus || !/gpu|nvidia/i.test(messageOf(error))) throw error;
+      warn(
+        `This machine has GPUs, but its container engine cannot hand them to the job, which runs without. Install the NVIDIA Container Toolkit. The engine said: ${messageOf(error).trim()}`,
+      );
+      gpus = undefined;
+      return startContainer();
+    });
     appendFileSync(hostsFile, `${started.getIpAddress(networkName)} ${name}\n`);
 
     const container = docker.getContainer(started.getId());
@@ -72,16 +93,20 @@ export async function containerHosts(image: string, endpoint: string): Promise<H
     });
     // The engine refuses these once the container has exited.
     const ignore = () => {};
+    const crash = async () => {
+      await container.kill().catch(ignore);
+      await exited;
+    };
     return {
       exited,
       signal: (signal) => container.kill({ signal }).catch(ignore),
       freeze: () => container.pause().catch(ignore),
       thaw: () => container.unpause().catch(ignore),
+      crash,
       async kill() {
         // The engine unpauses a container to kill it, and for that moment its peers must not hear that it has died.
         await network.disconnect({ Container: container.id, Force: true }).catch(ignore);
-        await container.kill().catch(ignore);
-        await exited;
+        await crash();
       },
     };
   }

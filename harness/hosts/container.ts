@@ -1,5 +1,6 @@
 import type { GenericContainer } from "testcontainers";
 import { SetupError } from "../base/errors.ts";
+import type { GpuRequest } from "./gpus.ts";
 import { containerLabels } from "./reaper.ts";
 
 /** testcontainers takes a second to load, so only a run that wants containers pays for it. */
@@ -11,8 +12,15 @@ export async function containerEngine() {
 }
 
 /** A container that the reaper will remove, ready to be configured and started. */
-export async function newContainer(image: string): Promise<GenericContainer> {
+export async function newContainer(image: string, gpus?: GpuRequest): Promise<GenericContainer> {
   await containerEngine();
   const { GenericContainer } = await import("testcontainers");
-  return new GenericContainer(image).withLabels(containerLabels());
+  // testcontainers has no method for devices.
+  class WithGpus extends GenericContainer {
+    constructor() {
+      super(image);
+      if (gpus) this.hostConfig.DeviceRequests = [gpus];
+    }
+  }
+  return new WithGpus().withLabels(containerLabels());
 }

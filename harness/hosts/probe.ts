@@ -19,6 +19,8 @@ interface ProbeSettings {
   isRestart: boolean;
   /** Also give what does not depend on the number of ranks: totals of whole tensors, and single samples. */
   isForResizing?: boolean;
+  /** A folder. The program waits before an update for as long as a file there has that update's number as its name. */
+  holds?: string;
 }
 
 export function probeVariables(probe: ProbeSettings) {
@@ -26,6 +28,7 @@ export function probeVariables(probe: ProbeSettings) {
     PYTHONPATH: [probe.folder ?? PROBE_FOLDER, probe.pythonPath].filter(Boolean).join(delimiter),
     SPOTCHECK_PROBE_FILE: probe.file,
     ...(probe.isForResizing && { SPOTCHECK_PROBE_TOTALS: "1" }),
+    ...(probe.holds && { SPOTCHECK_PROBE_HOLDS: probe.holds }),
     ...(probe.isRestart && { SPOTCHECK_PROBE_IN_FULL: String(UPDATES_IN_FULL) }),
   };
 }

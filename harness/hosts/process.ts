@@ -24,6 +24,8 @@ export interface Running {
   freeze(): Promise<void>;
   thaw(): Promise<void>;
   kill(): Promise<void>;
+  /** Kills it so that its peers hear its connections close, where `kill` would not. */
+  crash?(): Promise<void>;
 }
 
 export interface RunningProcess extends Running {

@@ -2,16 +2,30 @@ import { z } from "zod";
 import type { Accepts } from "../base/schema-types.ts";
 import { validate } from "../base/validate.ts";
 
-/** When and how the hosts of a spot job are lost. Give `afterStep` or `afterSeconds`. */
-export interface SpotInterruptionOptions {
-  /** The hosts freeze when one of them prints this step or a later one. */
+/** When a fault strikes a training job. Give one of these. Of several, the first to come counts. */
+export interface Moment {
+  /** Once this optimizer step or boosting round is done. Where neither the output nor the probe shows those, the printed counter counts. */
   afterStep?: number;
-  /** Or this long after they started, for a program that prints no steps. */
+  /** Once this epoch has ended, numbered as the program prints it. */
+  afterEpoch?: number;
+  /** This long after the hosts started, for a program that prints no steps. */
   afterSeconds?: number;
+}
+
+/** When and how the hosts of a spot job are lost. */
+export interface SpotInterruptionOptions extends Moment {
   /** Send SIGTERM this long before the kill. Without it the hosts just vanish. */
   noticeSeconds?: number;
   /** What becomes of checkpoint files that the sync has not reached. `upload`, the default, is repeatable. */
   unsynced?: "upload" | "lose";
+}
+
+/** Which host of a training job is struck, and when. */
+export interface HostFaultOptions extends Moment {
+  /** Such as `algo-2`. By default the last. */
+  host?: string;
+  /** Once a host has died, how long the others may go on before the platform ends them: 30 by default. */
+  waitSeconds?: number;
 }
 
 /** Which of a trainer's workers is struck, and when. */
@@ -44,6 +58,12 @@ export interface SpotInterruption extends SpotInterruptionOptions {
   kind: "spot-interruption";
 }
 
+/** What `faults.hostFailure`, `killHost` and `hangHost` make. */
+export interface HostFault extends HostFaultOptions {
+  /** The platform loses the host, or its program dies of SIGKILL or freezes. */
+  kind: "host-failure" | "host-kill" | "host-hang";
+}
+
 /** What `faults.throwInWorker`, `killWorker` and `hangWorker` make. */
 export interface WorkerFault extends WorkerFaultOptions {
   /** The worker gets an exception, dies of SIGKILL or never returns. */
@@ -57,21 +77,43 @@ export interface StorageFault extends StorageFaultOptions {
 }
 
 /** What breaks, where and when, as plain data. */
-export type Fault = SpotInterruption | WorkerFault | StorageFault;
+export type Fault = JobFault | WorkerFault | StorageFault;
+
+/** The faults that strike a training job's hosts. */
+export type JobFault = SpotInterruption | HostFault;
+
+const momentFields = {
+  afterStep: z.int().nonnegative().optional(),
+  afterEpoch: z.int().nonnegative().optional(),
+  afterSeconds: z.number().nonnegative().optional(),
+};
+
+export const namesAMoment = z.refine<Moment>(
+  ({ afterStep, afterEpoch, afterSeconds }) => (afterStep ?? afterEpoch ?? afterSeconds) !== undefined,
+  "give afterStep, afterEpoch or afterSeconds",
+);
 
 export const spotInterruptionFields = {
-  afterStep: z.int().nonnegative().optional(),
-  afterSeconds: z.number().nonnegative().optional(),
+  ...momentFields,
   noticeSeconds: z.number().positive().optional(),
   unsynced: z.enum(["upload", "lose"]).optional(),
 };
 
+export const hostFaultFields = {
+  kind: z.enum(["host-failure", "host-kill", "host-hang"]),
+  ...momentFields,
+  host: z
+    .string()
+    .regex(/^algo-[1-9]\d*$/, "expected a host's name, such as algo-2")
+    .optional(),
+  waitSeconds: z.number().nonnegative().optional(),
+};
+
 const spotInterruption = z
   .strictObject({ kind: z.literal("spot-interruption"), ...spotInterruptionFields })
-  .refine(
-    (fault) => fault.afterStep !== undefined || fault.afterSeconds !== undefined,
-    "give afterStep or afterSeconds",
-  );
+  .check(namesAMoment);
+
+const hostFault = z.strictObject(hostFaultFields).check(namesAMoment);
 
 const workerFault = z.strictObject({
   kind: z.enum(["worker-throw", "worker-kill", "worker-hang"]),
@@ -89,11 +131,13 @@ export const storageFaultSchema = z.strictObject({
   seconds: z.number().positive().optional(),
 });
 
-export const faultSchema = z.discriminatedUnion("kind", [spotInterruption, workerFault, storageFaultSchema]);
+export const faultSchema = z.discriminatedUnion("kind", [spotInterruption, hostFault, workerFault, storageFaultSchema]);
 
 true satisfies Accepts<typeof faultSchema, Fault>;
 
 export const isSpotInterruption = (fault: Fault): fault is SpotInterruption => fault.kind === "spot-interruption";
+export const isHostFault = (fault: Fault): fault is HostFault => fault.kind.startsWith("host-");
+export const isJobFault = (fault: Fault): fault is JobFault => isSpotInterruption(fault) || isHostFault(fault);
 export const isWorkerFault = (fault: Fault): fault is WorkerFault => fault.kind.startsWith("worker-");
 export const isStorageFault = (fault: Fault): fault is StorageFault => fault.kind.startsWith("s3-");
 
@@ -107,6 +151,15 @@ export const faults = {
    * @example await job.fit(inputs, { faults: [faults.spotInterruption({ afterStep: 40 })] })
    */
   spotInterruption: maker<SpotInterruptionOptions, SpotInterruption>("spot-interruption"),
+  /**
+   * The platform loses one host of any job. The attempt ends in `InternalServerError`, which `maxRetries` retries.
+   * @example await job.fit(inputs, { faults: [faults.hostFailure({ host: "algo-2", afterStep: 40 })] })
+   */
+  hostFailure: maker<HostFaultOptions, HostFault>("host-failure"),
+  /** The program on one host dies of SIGKILL while the others go on. The job fails, and SageMaker does not retry it. */
+  killHost: maker<HostFaultOptions, HostFault>("host-kill"),
+  /** The program on one host freezes while the others go on. The job ends only if one of those gives up. */
+  hangHost: maker<HostFaultOptions, HostFault>("host-hang"),
   /** A trainer's worker gets an `InjectedFault` exception from `report`. */
   throwInWorker: maker<WorkerFaultOptions, WorkerFault>("worker-throw"),
   /** A trainer's worker dies of SIGKILL. */
@@ -130,7 +183,20 @@ export function describeFault(fault: Fault): string {
   }
   if (isStorageFault(fault))
     return `${fault.kind} on ${fault.operation ?? "any request"}${fault.key ? ` of "${fault.key}"` : ""}`;
+  const moment = describeMoment(fault);
+  if (isHostFault(fault)) return `${HOST_FAULTS[fault.kind]} of ${fault.host ?? "the last host"} after ${moment}`;
   const notice = fault.noticeSeconds === undefined ? "" : `, with ${fault.noticeSeconds} s notice`;
-  const moment = fault.afterStep === undefined ? `${fault.afterSeconds} s` : `step ${fault.afterStep}`;
   return `spot interruption after ${moment}${notice}`;
+}
+
+const HOST_FAULTS = { "host-failure": "failure", "host-kill": "kill", "host-hang": "hang" };
+
+function describeMoment({ afterStep, afterEpoch, afterSeconds }: Moment): string {
+  return [
+    afterStep !== undefined && `step ${afterStep}`,
+    afterEpoch !== undefined && `epoch ${afterEpoch}`,
+    afterSeconds !== undefined && `${afterSeconds} s`,
+  ]
+    .filter(Boolean)
+    .join(" or ");
 }

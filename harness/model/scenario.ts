@@ -1,6 +1,9 @@
 import { z } from "zod";
 import type { Accepts } from "../base/schema-types.ts";
 import {
+  type HostFault,
+  hostFaultFields,
+  namesAMoment,
   type SpotInterruptionOptions,
   type StorageFault,
   spotInterruptionFields,
@@ -11,6 +14,10 @@ import {
 export interface Scenario {
   /** The version of this format. */
   version?: 1;
+  /** The account is new to SageMaker, and so is refused a job that asks for Debugger's hook, rules or profiler. */
+  newAccount?: boolean;
+  /** How long the platform takes around a job. `aws` gives times that are usual there. By default it takes none. */
+  delays?: "aws" | Delays | null;
   /** Jobs that do not get their instances. */
   capacity?: CapacityRule[] | null;
   /** The most instances that may run at once. The first rule that matches holds. */
@@ -21,8 +28,24 @@ export interface Scenario {
   lostReplies?: LostReplyRule[] | null;
   /** Each fires once in every spot job that it matches. */
   spotInterruptions?: SpotInterruptionRule[] | null;
+  /** Each fires once in every job that it matches and that has its host. */
+  hostFaults?: HostFaultRule[] | null;
   /** S3 faults that are armed for as long as the cloud runs. */
   s3?: StorageFault[] | null;
+}
+
+/** What the platform takes for each attempt of a job, in seconds. */
+export interface Delays {
+  /** Until it has found instances. */
+  waitingSeconds?: number;
+  /** Then, while the status message is "Preparing the instances for training". */
+  preparingSeconds?: number;
+  /** To pull the image and the data. */
+  downloadingSeconds?: number;
+  /** To upload the model. */
+  uploadingSeconds?: number;
+  /** Until a printed line can be read from CloudWatch. */
+  logSeconds?: number;
 }
 
 /** A shortage of instances. Each start or restart of a job is one try. */
@@ -73,17 +96,34 @@ export interface LostReplyRule {
   times?: number | "always";
 }
 
-/** An interruption of spot jobs. */
-export interface SpotInterruptionRule extends SpotInterruptionOptions {
+/** The jobs that a fault strikes. */
+export interface JobChoice {
   /** Only in this region. By default in all. */
   region?: string;
   /** Only jobs whose name contains this text. By default all. */
   job?: string;
 }
 
+/** An interruption of spot jobs. */
+export interface SpotInterruptionRule extends SpotInterruptionOptions, JobChoice {}
+
+/** A fault of one host. */
+export interface HostFaultRule extends HostFault, JobChoice {}
+
+/** In public logs of GPU jobs, four to five minutes pass between the create and the first line. */
+const AWS_DELAYS = {
+  waitingSeconds: 60,
+  preparingSeconds: 60,
+  downloadingSeconds: 180,
+  uploadingSeconds: 10,
+  logSeconds: 20,
+};
+
 const text = z.string().trim().min(1);
 const name = text.toLowerCase();
 const where = { region: name.optional(), instanceType: name.optional() };
+const jobChoice = { region: name.optional(), job: text.optional() };
+const seconds = z.number().nonnegative().optional();
 const after = z.int().nonnegative().default(0);
 const times = z.union([z.int().positive(), z.literal("always")]);
 const rules = <Rule extends z.ZodType>(rule: Rule) =>
@@ -94,6 +134,20 @@ const rules = <Rule extends z.ZodType>(rule: Rule) =>
 
 export const scenarioSchema = z.strictObject({
   version: z.literal(1, "this release reads version 1").default(1),
+  newAccount: z.boolean().default(false),
+  delays: z
+    .union([
+      z.literal("aws").transform((): Delays => AWS_DELAYS),
+      z.strictObject({
+        waitingSeconds: seconds,
+        preparingSeconds: seconds,
+        downloadingSeconds: seconds,
+        uploadingSeconds: seconds,
+        logSeconds: seconds,
+      }),
+    ])
+    .nullish()
+    .transform((delays): Delays => delays ?? {}),
   capacity: rules(
     z.strictObject({
       ...where,
@@ -114,14 +168,8 @@ export const scenarioSchema = z.strictObject({
       times: times.default(1),
     }),
   ),
-  spotInterruptions: rules(
-    z
-      .strictObject({ region: name.optional(), job: text.optional(), ...spotInterruptionFields })
-      .refine(
-        (rule) => rule.afterStep !== undefined || rule.afterSeconds !== undefined,
-        "give afterStep or afterSeconds",
-      ),
-  ),
+  spotInterruptions: rules(z.strictObject({ ...jobChoice, ...spotInterruptionFields }).check(namesAMoment)),
+  hostFaults: rules(z.strictObject({ ...jobChoice, ...hostFaultFields }).check(namesAMoment)),
   s3: rules(storageFaultSchema),
 });
 
@@ -131,7 +179,7 @@ export type ScenarioRules = z.output<typeof scenarioSchema>;
 
 /** A rule that nothing ever matched. */
 export interface UnfiredRule {
-  section: Exclude<keyof ScenarioRules, "version">;
+  section: Exclude<keyof ScenarioRules, "version" | "newAccount" | "delays">;
   /** Its place in its section, from 1. */
   number: number;
   rule: object;

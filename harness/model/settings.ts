@@ -38,9 +38,9 @@ export interface SettingsInput {
   region?: string;
   /** The launcher tries these in order. By default, `region` alone. */
   regions?: string[] | string;
-  /** A job's image URI, in which `*` matches anything, to the local image that runs it. As text: `URI=IMAGE`. */
+  /** A job's image URI, in which `*` matches anything, to the local image that must run it. As text: `URI=IMAGE`. */
   images?: Record<string, string> | string[] | string;
-  /** Fail a job whose image cannot be run, instead of running its program in a sandbox or process. */
+  /** Fail a job whose image is not in `images` and cannot be pulled, instead of running its program in a sandbox or process. */
   requireImage?: boolean | string;
   /** Create a missing ECR repository when an image is copied to another region. */
   createRepositories?: boolean | string;
@@ -68,6 +68,8 @@ export interface SettingsInput {
   timeoutSeconds?: number;
   /** From SIGTERM to SIGKILL when a local job is stopped: 120 by default. */
   stopGraceSeconds?: number;
+  /** For a rehearsal: the waits of the launcher and the local cloud pass this many times faster. 1 by default. */
+  clockSpeed?: number;
   /** The pause between passes of a local job's checkpoint sync: 0.1 by default. */
   checkpointSyncSeconds?: number;
   /** Put `.sagemaker-uploading` and `.sagemaker-uploaded` files in a local job's checkpoint folder, as AWS does. On by default. */
@@ -145,6 +147,7 @@ const schema = z.strictObject({
   instanceType: text.default("ml.c5.xlarge"),
   timeoutSeconds: seconds.positive().default(40 * 60),
   stopGraceSeconds: seconds.default(120),
+  clockSpeed: z.coerce.number<number>().min(1).default(1),
   checkpointSyncSeconds: seconds.positive().default(0.1),
   uploadMarkers: flag.default(true),
   forwardSigterm: flag.default(false),

@@ -2,6 +2,7 @@ import type { CreateTrainingJobRequest } from "@aws-sdk/client-sagemaker";
 import { z } from "zod";
 import type { Json } from "../base/json.ts";
 import type { Accepts } from "../base/schema-types.ts";
+import { type Distribution, type DistributionType, distributionSchema, type SdkDistribution } from "./distribution.ts";
 
 export const TRAINING_LOG_GROUP = "/aws/sagemaker/TrainingJobs";
 
@@ -22,16 +23,18 @@ export interface EstimatorOptions {
   /** Hosts of several types, instead of `instanceType` and `instanceCount`. */
   instanceGroups?: InstanceGroup[];
   /** What starts the program on the hosts. Without it, each host runs the program once. */
-  distribution?: DistributionType | Distribution;
+  distribution?: DistributionType | Distribution | SdkDistribution;
   /** Each reaches the program as `--name value`. */
   hyperparameters?: Record<string, Json>;
   /** Variables for the program. */
   environment?: Record<string, string>;
   /** Metric name to a regular expression whose first group is the value. */
   metricDefinitions?: Record<string, string>;
-  /** Use managed spot training. Only a spot job can be interrupted. */
+  /** Use managed spot training. Only a spot job can get a spot interruption. */
   spot?: boolean;
-  /** Where `/opt/ml/checkpoints` is synced. A spot job without one gets a new prefix for each `fit`. */
+  /** How often SageMaker starts the job again after an `InternalServerError`, such as a lost host: 0 to 30. */
+  maxRetries?: number;
+  /** Where `/opt/ml/checkpoints` is synced. Without one, a spot job or one with `maxRetries` gets a new prefix for each `fit`. */
   checkpointUri?: string;
   /** The `s3://` prefix for the model and other output. By default, the default bucket. */
   outputUri?: string;
@@ -55,20 +58,6 @@ export interface InstanceGroup {
   instanceType: string;
   /** How many hosts the group has. */
   instanceCount: number;
-}
-
-export type DistributionType = "torch_distributed" | "pytorchddp" | "mpi";
-
-/** How a job's processes are started. */
-export interface Distribution {
-  /** `torch_distributed` uses torchrun, and the others use mpirun. */
-  type: DistributionType;
-  /** By default one for each GPU, or one. */
-  processesPerHost?: number;
-  /** More options for mpirun, as on its command line. */
-  customMpiOptions?: string;
-  /** The groups that run under MPI. The others run the script plainly. */
-  instanceGroups?: string[];
 }
 
 /** `CreateTrainingJob` fields. A nested object is merged with the estimator's own, one level deep. */
@@ -100,14 +89,6 @@ export interface Channel {
 
 const text = z.string().min(1);
 const s3Uri = z.string().regex(/^s3:\/\/[^/]+/, "expected a URI such as s3://bucket/prefix");
-const distributionType = z.enum(["torch_distributed", "pytorchddp", "mpi"]);
-
-const distribution = z.strictObject({
-  type: distributionType,
-  processesPerHost: z.int().positive().optional(),
-  customMpiOptions: z.string().optional(),
-  instanceGroups: z.array(text).min(1).optional(),
-});
 
 export const trainingJobSchema = z
   .strictObject({
@@ -121,11 +102,12 @@ export const trainingJobSchema = z
       .array(z.strictObject({ name: text, instanceType: text, instanceCount: z.int().positive() }))
       .min(1)
       .optional(),
-    distribution: z.union([distributionType.transform((type): Distribution => ({ type })), distribution]).optional(),
+    distribution: distributionSchema.optional(),
     hyperparameters: z.record(z.string(), z.json()).default({}),
     environment: z.record(z.string(), z.string()).default({}),
     metricDefinitions: z.record(z.string(), z.string()).default({}),
     spot: z.boolean().default(false),
+    maxRetries: z.int().min(0).max(30).optional(),
     checkpointUri: s3Uri.optional(),
     outputUri: s3Uri.optional(),
     codeUri: s3Uri.optional(),
@@ -140,7 +122,7 @@ export const trainingJobSchema = z
   })
   .refine(
     (job) =>
-      (job.distribution?.instanceGroups ?? []).every((name) =>
+      (job.distribution?.instance_groups ?? []).every((name) =>
         job.instanceGroups?.some((group) => group.name === name),
       ),
     {
@@ -152,6 +134,10 @@ export const trainingJobSchema = z
 true satisfies Accepts<typeof trainingJobSchema, EstimatorOptions>;
 
 export type TrainingJob = z.output<typeof trainingJobSchema>;
+
+/** Whether SageMaker may start the job again by itself, so that its checkpoints need a place in S3. */
+export const mayRestart = ({ spot, maxRetries, request }: TrainingJob): boolean =>
+  Boolean(spot || maxRetries || request.RetryStrategy);
 
 const channel = z.strictObject({
   uri: s3Uri,

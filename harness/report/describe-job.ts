@@ -79,7 +79,9 @@ function describeUnjudgeable(reason: Unjudgeable): Verdict {
     case "unknown metric":
       return inconclusive(`The steady run never printed "${reason.name}". It printed: ${reason.printed.join(", ")}.`);
     case "never restarted":
-      return inconclusive("The run was never restarted. Give fit a fault, and pass the steady run as the argument.");
+      return inconclusive(
+        "The run was never restarted. Give fit a fault, and pass the steady run as the argument. For a job that went on from a failed one, expect the list of both runs.",
+      );
     case "no end":
       return inconclusive("The resumed run's history has no end.");
     case "failed":

@@ -1,13 +1,17 @@
 import { stripVTControlCharacters } from "node:util";
-import type { EventOf, History, HistoryEvent } from "../history/events.ts";
-import { describeFault } from "../model/faults.ts";
+import { type EventOf, eventsOf, type History, type HistoryEvent } from "../history/events.ts";
+import { aftermathsOf } from "../judge/other-hosts.ts";
+import { describeFault, isHostFault } from "../model/faults.ts";
 
 const TELLING_STATUSES = ["Pending", "Interrupted", "Stopping"];
 
 /** A run in a dozen lines: its attempts, their steps and saves, the faults and the end. */
-export function formatTimeline({ events }: History): string {
+export function formatTimeline(history: History): string {
+  const { events } = history;
   const start = events[0]?.at ?? 0;
-  const rows = [...events.flatMap(singleRow), ...attemptRows(events)].sort((a, b) => a.at - b.at);
+  const rows = [...events.flatMap(singleRow), ...attemptRows(events), ...aftermathRows(history)].sort(
+    (a, b) => a.at - b.at,
+  );
   return rows
     .map(({ at, text }) => `${((at - start) / 1000).toFixed(1).padStart(6)} s  ${stripVTControlCharacters(text)}`)
     .join("\n");
@@ -37,7 +41,7 @@ function describe(event: HistoryEvent): string | undefined {
       return `attempt ${event.attempt} starts${event.hosts.length > 0 ? " on " : ""}${event.hosts.join(", ")}${restored}`;
     }
     case "fault-fired":
-      return `FAULT ${describeFault(event.fault)}${event.step === undefined ? "" : `, fired at step ${event.step}`}`;
+      return describeFiring(event);
     case "attempt-failed":
       return `attempt ${event.attempt} failed: ${event.error.split("\n")[0]}`;
     case "checkpoints-found":
@@ -47,14 +51,35 @@ function describe(event: HistoryEvent): string | undefined {
   }
 }
 
+function describeFiring({ fault, host, step, unit = "step", epoch }: EventOf<"fault-fired">): string {
+  const at = step === undefined ? "" : `, fired at ${unit} ${step}`;
+  const ended = epoch === undefined || unit === "epoch" ? "" : `, once epoch ${epoch} had ended`;
+  return `FAULT ${describeFault(isHostFault(fault) ? { ...fault, host: host ?? fault.host } : fault)}${at}${ended}`;
+}
+
+/** How each host took a fault of another. */
+function aftermathRows(history: History): Row[] {
+  return aftermathsOf(history).flatMap(({ attempt, others }) =>
+    eventsOf(history, "host-exited")
+      .filter((exit) => exit.attempt === attempt && others.some(({ host }) => host === exit.host))
+      .map(({ at, host, code, wasKilled }) => ({
+        at,
+        text: `  ${host} ${wasKilled ? "is killed by the platform" : `exits with ${code}`}`,
+      })),
+  );
+}
+
 /** All the steps of an attempt make one row. */
 function attemptRows(events: HistoryEvent[]): Row[] {
   const attempts = new Map<number, { first: EventOf<"step">; last: EventOf<"step"> }>();
   for (const event of events) {
     if (event.type !== "step") continue;
     const { first = event, last = event } = attempts.get(event.attempt) ?? {};
-    const isLater = event.step > last.step || (event.step === last.step && event.host === last.host);
-    attempts.set(event.attempt, { first, last: isLater ? event : last });
+    // Such as the line that sums an epoch up, among those of its steps.
+    if (event.unit === "epoch" && last.unit !== "epoch") continue;
+    const order = (event.metrics.epoch ?? 0) - (last.metrics.epoch ?? 0) || event.step - last.step;
+    const isLater = order > 0 || (order === 0 && event.host === last.host) || event.unit !== last.unit;
+    attempts.set(event.attempt, { first: event.unit === first.unit ? first : event, last: isLater ? event : last });
   }
   return [...attempts].map(([attempt, { first, last }]) => {
     const uploads = events.filter(
@@ -64,8 +89,16 @@ function attemptRows(events: HistoryEvent[]): Row[] {
       .slice(0, 3)
       .map(([name, value]) => `${name} ${Number(value.toPrecision(4))}`);
     const synced = uploads.length > 0 ? `, ${count(uploads.length, "upload")} to S3` : "";
-    return { at: first.at, text: `  steps ${first.step} to ${last.step}${synced}; last: ${values.join(", ")}` };
+    return { at: first.at, text: `  ${describeSpan(first, last)}${synced}; last: ${values.join(", ")}` };
   });
+}
+
+function describeSpan(first: EventOf<"step">, last: EventOf<"step">): string {
+  const { unit = "step" } = first;
+  const [from, to] = [first.metrics.epoch, last.metrics.epoch];
+  const isWithinEpochs = from !== undefined && to !== undefined && (unit === "batch" || unit === "printed count");
+  if (isWithinEpochs) return `from ${unit} ${first.step} of epoch ${from} to ${last.step} of epoch ${to}`;
+  return `${unit === "batch" ? "batches" : `${unit}s`} ${first.step} to ${last.step}`;
 }
 
 const count = (number: number, noun: string) => `${number} ${noun}${number === 1 ? "" : "s"}`;

@@ -10,7 +10,7 @@ import { retireEvidence } from "../hosts/old-evidence.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import { checkFaultsFired } from "../judge/faults-fired.ts";
-import { type Fault, isSpotInterruption, isWorkerFault } from "../model/faults.ts";
+import { type Fault, isJobFault, isWorkerFault } from "../model/faults.ts";
 import type { Backend } from "../sagemaker/launcher/backend.ts";
 import { withStorageFaults } from "../sagemaker/launcher/storage-faults.ts";
 import { FileStorage } from "../storage/file-storage.ts";
@@ -35,8 +35,10 @@ export interface OpenRun {
 
 export async function fitRun(run: OpenRun, backend: Backend, faults: Fault[], signal: AbortSignal): Promise<Result> {
   const { name, log, unstored } = run;
-  if (faults.some(isSpotInterruption))
-    throw new InputError("A spot interruption needs an estimator. For a trainer, use faults.killWorker.");
+  if (faults.some(isJobFault))
+    throw new InputError(
+      "A spot interruption or a host fault needs an estimator. For a trainer, use faults.killWorker.",
+    );
   const remote = unstored.backend === "sagemaker";
   const secrets = [
     ...backend.secrets,

@@ -4,6 +4,7 @@ import { removeOldEvidence } from "../hosts/old-evidence.ts";
 import { adoptFolder } from "../hosts/reaper.ts";
 import { readSettings, type SettingsInput } from "../model/settings.ts";
 import { startSharedServices } from "../sagemaker/launcher/shared-services.ts";
+import { guardJobs } from "../sagemaker/launcher/started-jobs.ts";
 
 /** Once for each vitest run: the Python environment, the kind of host and the S3 server. */
 export default async function setup(project: TestProject): Promise<() => Promise<void>> {
@@ -15,6 +16,8 @@ export default async function setup(project: TestProject): Promise<() => Promise
   // Before the tests, so that all the failures of one run keep their evidence.
   await removeOldEvidence(settings);
   const { services, stop } = await startSharedServices(settings, printProgress);
-  (project.provide as (key: string, value: unknown) => void)("spotcheck", services);
+  const provide = project.provide as (key: string, value: unknown) => void;
+  provide("spotcheck", services);
+  if (settings.target === "aws") provide("spotcheckJobNotes", guardJobs());
   return stop;
 }

@@ -1,4 +1,5 @@
-import { expect } from "vitest";
+import { expect, inject } from "vitest";
+import { leaveJobsTo, stopStartedJobs } from "../sagemaker/launcher/started-jobs.ts";
 import { matchers, type SpotcheckMatchers } from "./matchers.ts";
 
 declare module "vitest" {
@@ -9,7 +10,12 @@ declare module "vitest" {
 expect.extend(matchers);
 
 // When vitest is killed, a worker that is waiting for a job would carry on, and so would the job.
-if (process.connected) process.once("disconnect", () => process.kill(process.pid, "SIGKILL"));
+if (process.connected)
+  process.once("disconnect", () => {
+    stopStartedJobs("vitest has ended");
+    process.kill(process.pid, "SIGKILL");
+  });
+leaveJobsTo((inject as (key: string) => string | undefined)("spotcheckJobNotes"));
 
 export { describe, expect } from "vitest";
 export { faults } from "../model/faults.ts";

@@ -2,9 +2,11 @@ import { dirname, join } from "node:path";
 import { judgeResume, type ResumeOptions } from "../api/resumes-like.ts";
 import { InputError } from "../base/errors.ts";
 import type { History } from "../history/events.ts";
+import { joinHistories } from "../history/join.ts";
 import { addPage } from "../hosts/old-evidence.ts";
 import { checkAttempts, checkIterations, checkRetention, type Iterations } from "../judge/counts.ts";
 import type { Judgement } from "../judge/judge.ts";
+import { checkFailsFast } from "../judge/other-hosts.ts";
 import type { Verdict } from "../judge/verdict.ts";
 import { describeJobJudgement } from "../report/describe-job.ts";
 import { runPage } from "../report/run-page.ts";
@@ -18,7 +20,8 @@ export type Evidence = History | { history: History };
 
 export interface SpotcheckMatchers {
   /**
-   * The run was restarted, picked up from a checkpoint, and then learned what the steady run learned.
+   * The run was restarted, picked up from a checkpoint, and then learned what the steady run learned. It may be a list of
+   * runs on one `checkpointUri`, of which each went on from the one before.
    * @example expect(shaken).toResumeLike(steady, { metrics: ["loss"], tolerance: { relative: 1e-6 } })
    */
   toResumeLike(steady: Evidence, options?: ResumeOptions): void;
@@ -26,6 +29,11 @@ export interface SpotcheckMatchers {
   toHaveIterations(expected: Iterations): void;
   /** @example expect(await verify({ command: ["python", "train.py", "{checkpoint_dir}"] })).toSurviveEveryCrash() */
   toSurviveEveryCrash(): void;
+  /**
+   * After a host fault, every other host exited by itself, and did not wait for the one that was struck.
+   * @example expect(error.run).toFailFast({ withinSeconds: 20 })
+   */
+  toFailFast(limit?: { withinSeconds?: number }): void;
   /** The first start counts, so two failures and a success are three attempts. */
   toHaveAttempts(expected: number): void;
   /** The store holds this many checkpoints, or exactly those of these iterations. */
@@ -57,6 +65,9 @@ export const matchers = {
     return { pass: unfired.length === 0, message: () => unfired.join("\n") || "Every rule of the scenario fired." };
   },
   toHaveIterations: matcherFor(checkIterations),
+  toFailFast: matcherFor((history, limit?: { withinSeconds?: number }) =>
+    checkFailsFast(history, limit?.withinSeconds),
+  ),
   toHaveAttempts: matcherFor(checkAttempts),
   toKeepCheckpoints: matcherFor(checkRetention),
 };
@@ -78,6 +89,7 @@ function judged(verdict: Verdict, subject: History, others: Record<string, Histo
 }
 
 function historyOf(value: unknown): History {
+  if (Array.isArray(value) && value.length > 0) return joinHistories(value.map(historyOf));
   const history = ((value as { history?: unknown } | undefined)?.history ?? value) as History | undefined;
   if (Array.isArray(history?.events)) return history;
   const hint = value instanceof Promise ? "a promise: await it first" : typeof value;

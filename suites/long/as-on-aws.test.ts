@@ -7,9 +7,9 @@ import { execa } from "execa";
 import { eventsOf, type Run, type VerifyOptions } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
 import { SPOTCHECK } from "../../fixtures/checkout.ts";
+import { warningsOf } from "../../fixtures/pretended-aws.ts";
 import { seenIn, test } from "../../fixtures/programs.ts";
 
-const warningsOf = (run: Run) => eventsOf(run.history, "warning").map(({ message }) => message);
 const stepsOf = (run: Run) => eventsOf(run.history, "step").map(({ step }) => step);
 
 test("CloudWatch has control characters escaped, and a run has plain text", async ({ program, session }) => {

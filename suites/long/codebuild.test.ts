@@ -45,19 +45,14 @@ async function launchFrom(folder: string, env: object, onTestFinished: TestConte
   return () => launcher.kill("SIGKILL");
 }
 
-test("the buildspecs' own commands pass against the local cloud, and need exactly what the policies allow", async ({
-  pretendAws,
-  scratch,
-  folder,
-  machine,
-  onTestFinished,
-}) => {
-  const aws = await pretendAws({ capacity: [{ region: "us-west-2" }, { instanceType: "ml.p4de.24xlarge" }] });
+test("the buildspecs' own commands pass against the local cloud, and need exactly what the policies allow", {
+  timeout: 600_000,
+}, async ({ pretendAws, scratch, folder, machine, onTestFinished }) => {
+  const aws = await pretendAws({ capacity: [{ region: "us-west-2" }, { instanceType: "ml.p4de.24xlarge" }] }, 20);
   const env = {
     ...aws.env,
     SPOTCHECK_IMAGE: await pushTrainingImage(aws.env),
     SPOTCHECK_ROLE: "TeamTraining",
-    STEP_SECONDS: "0.2",
     REPORTS: scratch,
   };
   const report = (name: string) => readFile(join(scratch, name), "utf8");
@@ -65,6 +60,8 @@ test("the buildspecs' own commands pass against the local cloud, and need exactl
   // An earlier try of the same build left this job, which the clean-up must stop.
   const withRoom = {
     ...env,
+    SPOTCHECK_CLOCK_SPEED: "1",
+    SPOTCHECK_TIMEOUT_SECONDS: "20000",
     SPOTCHECK_PYTHON: machine.python,
     SPOTCHECK_REGION: "us-east-1",
     SPOTCHECK_IMAGE: env.SPOTCHECK_IMAGE.replace("us-west-2", "us-east-1"),
@@ -170,15 +167,21 @@ test("spotcheck clean stops what a dead run left, from anywhere, and spares a li
 }) => {
   const { env } = await pretendAws({});
   const program = await folder(ENDLESS);
+  // Not the region that the clean-up's own settings name.
   const start = (SPOTCHECK_RUN_ID: string) =>
-    launchFrom(program, { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_LEASE_SECONDS: "4" }, onTestFinished);
+    launchFrom(
+      program,
+      { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_REGION: "ap-south-1", SPOTCHECK_LEASE_SECONDS: "8" },
+      onTestFinished,
+    );
   const clean = async (...args: string[]) =>
     (await execa(process.execPath, [SPOTCHECK, "clean", ...args], { env })).stdout;
   await start("live");
   (await start("dead"))();
 
-  await expect.poll(() => clean("--dry-run")).toMatch(/would stop dead-[\w-]+$/);
-  expect(await clean()).toMatch(/stopped dead-[\w-]+$/);
-  expect(await clean()).toContain("no orphaned jobs");
-  expect(await clean("--run", "live")).toMatch(/stopped live-[\w-]+$/);
+  const left = /^ap-south-1: left live-[\w-]+ running, since its lease is live .* --run live$/m;
+  await expect.poll(() => clean("--dry-run")).toMatch(/^ap-south-1: would stop dead-[\w-]+$/m);
+  expect(await clean()).toMatch(/^ap-south-1: stopped dead-[\w-]+$/m);
+  expect((await clean()).split("\n")).toEqual(["us-west-2: no orphaned jobs", expect.stringMatching(left)]);
+  expect(await clean("--run", "live")).toMatch(/^ap-south-1: stopped live-[\w-]+$/m);
 });

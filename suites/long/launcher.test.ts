@@ -138,7 +138,8 @@ test("a region has its own bucket, network, key and inputs, and China can do wit
   const bucket = `${await session.defaultBucket()}-own`;
   await (await session.clientsIn("cn-north-1")).s3.send(new CreateBucketCommand({ Bucket: bucket }));
   const perRegion = { "cn-north-1": { bucket, subnets: ["subnet-1"], securityGroups: ["sg-1"], kmsKey: "key" } };
-  const run = await launch(job, { regions: ["cn-north-1"], perRegion, disableProfilerInChina: true });
+  const profiled = { ...job, request: { ProfilerConfig: { ProfilingIntervalInMilliseconds: 500 } } };
+  const run = await launch(profiled, { regions: ["cn-north-1"], perRegion, disableProfilerInChina: true });
 
   expect(run.description).toMatchObject({
     RoleArn: expect.stringMatching(/^arn:aws-cn:iam::\d{12}:role\/service-role\/SageMakerRole$/),
@@ -147,7 +148,7 @@ test("a region has its own bucket, network, key and inputs, and China can do wit
     ProfilerConfig: { DisableProfiler: true },
   });
   const inputs = { ready: await session.upload(job.entryPoint) };
-  const home = await launch(job, { perRegion: { "us-west-2": { inputs } }, disableProfilerInChina: true });
+  const home = await launch(profiled, { perRegion: { "us-west-2": { inputs } }, disableProfilerInChina: true });
   expect(home.description).toMatchObject({
     ProfilerConfig: { DisableProfiler: false },
     InputDataConfig: [{ ChannelName: "ready" }],

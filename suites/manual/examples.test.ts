@@ -9,6 +9,7 @@ import { CHECKOUT, SPOTCHECK } from "../../fixtures/checkout.ts";
 import { pushTrainingImage } from "../../fixtures/images.ts";
 import { example, unusedExamples } from "../../fixtures/manual/examples.ts";
 import { test as withPython } from "../../fixtures/python-project.ts";
+import { REHEARSAL_SPEED, TIMED_OUT, withLocalTimeout } from "../../fixtures/rehearsal.ts";
 import { test as clouded } from "../../fixtures/running-cloud.ts";
 import { test as base, WITHOUT_VITEST } from "../../fixtures/user-project.ts";
 
@@ -169,12 +170,19 @@ git -c user.name=t -c user.email=t@t commit -qm main; git update-ref refs/remote
 });
 
 const onAws = example("SPOTCHECK_TARGET=aws");
-clouded("the suites run against an account, for which the local cloud stands in", async ({ pretendAws }) => {
-  const aws = await pretendAws({});
-  await pushTrainingImage(aws.env);
-  const env = { ...WITHOUT_VITEST, ...aws.env, STEP_SECONDS: "0.2", NO_COLOR: "1" };
-  expect((await execa("sh", ["-ec", onAws], { cwd: CHECKOUT, env })).stdout).toMatch(/Tests +2 passed/);
-});
+clouded(
+  "the first command for AWS passes the rehearsal, and would not under a local test's timeout",
+  { timeout: 600_000 },
+  async ({ pretendAws }) => {
+    const aws = await pretendAws({ delays: "aws", newAccount: true }, REHEARSAL_SPEED);
+    await pushTrainingImage(aws.env);
+    const env = { ...WITHOUT_VITEST, ...aws.env, NO_COLOR: "1" };
+    const rehearse = (command: string) => execa("sh", ["-ec", command], { cwd: CHECKOUT, env });
+
+    expect((await rehearse(onAws)).stdout).toMatch(/Tests +1 passed \(1\)/);
+    await expect(rehearse(withLocalTimeout(onAws))).rejects.toThrow(TIMED_OUT);
+  },
+);
 
 const budget = example("@spotcheck.failure_budget");
 test("the failure budget gives its default", async ({ project, shell }) => {

@@ -1,11 +1,24 @@
-import type { Metrics } from "../events.ts";
+import type { Metrics, Unit } from "../events.ts";
+import { LiveEpochs } from "./live-epochs.ts";
 import { type OutputReader, outputReader } from "./output.ts";
 import { BARS, type Reading, STEP_COUNTERS, shapeOf } from "./reading.ts";
 
 export interface LiveStep {
   step: number;
+  /** What `step` counts. */
+  unit: Unit;
   metrics: Metrics;
 }
+
+/** Any other counter with a name is a `step`. */
+const UNITS_OF_COUNTERS: Record<string, Unit> = {
+  total_timesteps: "timestep",
+  round: "round",
+  episode: "episode",
+  batch: "batch",
+  batch_idx: "batch",
+  count: "printed count",
+};
 
 /**
  * The steps of a job's host as it prints them, for faults and the `step` events. There is no undisturbed run to learn
@@ -17,14 +30,17 @@ export class LiveSteps {
   #heading?: number;
   /** Lines whose count may be a size or a total, as in `batch=8` and `steps=30`, by shape. One is a step if the next counts on. */
   readonly #doubted = new Map<string, LiveStep | "counts">();
-  /** The latest values that were printed with only a fraction of an epoch. The bar beside them counts the steps. */
+  /** The latest values that were printed with only an epoch, while a bar beside them counts the steps. */
   #besideBar?: Metrics;
   /** The total of the first bar with no title, which tells it from an evaluation's. */
   #barTotal?: number;
   #barCount = 0;
-  #printsFractions = false;
+  #lastBarStep = 0;
 
-  constructor(pattern?: string) {
+  constructor(
+    pattern?: string,
+    readonly epochs = new LiveEpochs(),
+  ) {
     this.#read = outputReader(pattern);
   }
 
@@ -36,9 +52,10 @@ export class LiveSteps {
     const { counters, source, label } = reading;
     const metrics: Metrics = Object.fromEntries(reading.values.filter(([, value]) => value !== null)) as Metrics;
     const hasValues = Object.keys(metrics).length > 0;
-    if (source === BARS) return this.#stepsOfFrame(reading, hasValues ? metrics : undefined);
     // "Resumed at step=40, loss=0.3" names a step without being one.
-    if (/\b(resum|restor|load|continu)/i.test(label)) return [];
+    if (source !== BARS && /\b(resum|restor|load|continu)/i.test(label)) return [];
+    this.epochs.add(reading);
+    if (source === BARS) return this.#stepsOfFrame(reading, hasValues ? metrics : undefined);
     if (!hasValues) {
       this.#heading = counters.epoch ?? this.#heading;
       return [];
@@ -47,8 +64,9 @@ export class LiveSteps {
     const epoch = counters.epoch ?? (reading.isFrame ? this.#heading : undefined);
     const counter = STEP_COUNTERS.find((name) => name in counters);
     if (counter) {
-      const step = {
+      const step: LiveStep = {
         step: counters[counter] as number,
+        unit: reading.format === "boosting rounds" ? "round" : (UNITS_OF_COUNTERS[counter] ?? "step"),
         metrics: epoch === undefined ? metrics : { ...metrics, epoch },
       };
       const isEvaluation = counter === "count" && epoch === undefined && label !== "";
@@ -57,21 +75,29 @@ export class LiveSteps {
       return mayBeSetting ? this.#onceItCounts(shapeOf(reading), step) : [step];
     }
     if (epoch === undefined) return [];
-    this.#printsFractions ||= !Number.isInteger(epoch);
-    if (this.#printsFractions) this.#besideBar = { ...metrics, epoch };
-    const hasBar = this.#printsFractions && this.#barCount > 0;
-    return Number.isInteger(epoch) && !hasBar ? [{ step: epoch, metrics }] : [];
+    // A bar that is still going when an epoch ends, and has counted more than the epochs, counts the whole run's steps.
+    const outrunsEpochs = this.#barCount > epoch + 1 && this.#barCount < (this.#barTotal ?? 0);
+    const isFirstBesideBar = !this.#besideBar;
+    if (this.#besideBar || outrunsEpochs || !Number.isInteger(epoch)) this.#besideBar = { ...metrics, epoch };
+    if (outrunsEpochs && isFirstBesideBar && Number.isInteger(epoch)) return this.#stepOfBar();
+    return Number.isInteger(epoch) && this.#lastBarStep === 0 ? [{ step: epoch, unit: "epoch", metrics }] : [];
   }
 
   #stepsOfFrame({ counters, label, total }: Reading, own: Metrics | undefined): LiveStep[] {
     const { count = 0, epoch } = counters;
-    if (own) return [{ step: count, metrics: epoch === undefined ? own : { ...own, epoch } }];
+    if (own && epoch !== undefined) return [{ step: count, unit: "batch", metrics: { ...own, epoch } }];
+    if (own) return [{ step: count, unit: "printed count", metrics: own }];
     if (label) return [];
     this.#barTotal ??= total;
-    const metrics = this.#besideBar;
-    if (!metrics || total !== this.#barTotal || count <= this.#barCount) return [];
+    if (total !== this.#barTotal) return [];
     this.#barCount = count;
-    return [{ step: count, metrics }];
+    return this.#stepOfBar();
+  }
+
+  #stepOfBar(): LiveStep[] {
+    if (!this.#besideBar || this.#barCount <= this.#lastBarStep) return [];
+    this.#lastBarStep = this.#barCount;
+    return [{ step: this.#barCount, unit: "optimizer step", metrics: this.#besideBar }];
   }
 
   #onceItCounts(shape: string, step: LiveStep): LiveStep[] {

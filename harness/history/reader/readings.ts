@@ -34,7 +34,7 @@ export function readingsOf(history: History, usesReportedSteps = hasOnlyReported
     return reader(event.line);
   };
   return history.events.flatMap((event, order) => {
-    if (!("host" in event)) return [];
+    if (!("host" in event) || event.type === "fault-fired") return [];
     const { attempt, host, at } = event;
     return read(event).map((reading) => ({ ...reading, attempt, host, order, at }));
   });

@@ -16,7 +16,7 @@ export class ToolkitLines {
 
   /** The program's other stream may be interleaved with the banner, so a line must also have its form. */
   isBanner(line: string): boolean {
-    if (BANNER[0]?.opens.test(line)) this.#part = 0;
+    if (opensBanner(line)) this.#part = 0;
     else if (this.#part < 0) return false;
     else if (BANNER[this.#part + 1]?.opens.test(line)) this.#part++;
     else if (!BANNER[this.#part]?.holds.test(line)) return false;
@@ -31,5 +31,7 @@ export class ToolkitLines {
     return start < 0 ? line : line.slice(0, start);
   }
 }
+
+export const opensBanner = (line: string): boolean => Boolean(BANNER[0]?.opens.test(line));
 
 export const isClosingLine = (line: string): boolean => /Reporting training (SUCCESS|FAILURE)$/.test(line);

@@ -8,6 +8,7 @@ const WHY: Record<UnfiredRule["section"], string> = {
   throttling: NO_CALL,
   lostReplies: NO_CALL,
   spotInterruptions: 'No spot job that it matches came that far. A step is a line such as "step=12 loss=0.31".',
+  hostFaults: 'No job that it matches has that host and came that far. A step is a line such as "step=12 loss=0.31".',
   s3: "No S3 request matched it, or fewer than `after`.",
 };
 

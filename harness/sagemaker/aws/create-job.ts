@@ -22,21 +22,25 @@ export async function createJob(
   } catch (error) {
     const { attempts = 1, httpStatusCode = 500 } = metadataOf(error) ?? { httpStatusCode: 400 };
     const mayHaveLanded = attempts > 1 || httpStatusCode >= 500;
-    const arn = mayHaveLanded && (await retryingTransient(() => findOwnJob(client, request), polling));
+    const requestId = request.Tags?.find(({ Key }) => Key === REQUEST_TAG)?.Value;
+    const arn = mayHaveLanded && (await findOwnJob(client, request.TrainingJobName, requestId, polling));
     if (arn) return arn;
     throw error;
   }
 }
 
-async function findOwnJob(
+/** The ARN of the job of this name, if there is one and this request made it. */
+export function findOwnJob(
   client: SageMakerClient,
-  { TrainingJobName, Tags }: CreateTrainingJobRequest,
+  TrainingJobName: string | undefined,
+  requestId: string | undefined,
+  polling: Polling,
 ): Promise<string | undefined> {
-  const job = await client
-    .send(new DescribeTrainingJobCommand({ TrainingJobName }))
-    .catch(ignoring("ValidationException", "ResourceNotFound"));
-  const isOwn =
-    job &&
-    (await tagsOf(client, job.TrainingJobArn)).get(REQUEST_TAG) === Tags?.find(({ Key }) => Key === REQUEST_TAG)?.Value;
-  return isOwn ? job.TrainingJobArn : undefined;
+  return retryingTransient(async () => {
+    const job = await client
+      .send(new DescribeTrainingJobCommand({ TrainingJobName }))
+      .catch(ignoring("ValidationException", "ResourceNotFound"));
+    const isOwn = job && (await tagsOf(client, job.TrainingJobArn)).get(REQUEST_TAG) === requestId;
+    return isOwn ? job.TrainingJobArn : undefined;
+  }, polling);
 }

@@ -11,11 +11,13 @@ import { type Polling, retryingTransient } from "./transient-errors.ts";
 export type JobDescription = DescribeTrainingJobResponse;
 
 export interface Follower extends Required<Polling> {
+  /** How long after it was printed a line may reach CloudWatch. */
+  logLagMs: number;
   onLine(line: LogLine): void;
   onDescription(description: JobDescription): Promise<void>;
 }
 
-const isOver = ({ TrainingJobStatus: status }: JobDescription) =>
+export const isOver = ({ TrainingJobStatus: status }: JobDescription) =>
   status === "Completed" || status === "Failed" || status === "Stopped";
 
 /** Streams a job's logs and statuses until it ends. Rejects with the signal's reason if that aborts first. */
@@ -31,7 +33,7 @@ export async function followJob(clients: AwsClients, name: string, follower: Fol
     await readLogs();
     if (isOver(description)) {
       // CloudWatch delivers the last lines after the job has ended.
-      await follower.clock.sleep(follower.pollMs);
+      if (description.TrainingStartTime) await follower.clock.sleep(follower.logLagMs, follower.signal);
       await readLogs();
       return description;
     }
@@ -40,7 +42,11 @@ export async function followJob(clients: AwsClients, name: string, follower: Fol
 }
 
 /** A job that has ended, or was never created, needs no stopping. */
-export async function stopJob({ sagemaker }: AwsClients, name: string, { clock, pollMs }: Polling): Promise<void> {
+export async function stopJob(
+  { sagemaker }: Pick<AwsClients, "sagemaker">,
+  name: string,
+  { clock, pollMs }: Polling,
+): Promise<void> {
   await retryingTransient(() => sagemaker.send(new StopTrainingJobCommand({ TrainingJobName: name })), {
     clock,
     pollMs,

@@ -33,12 +33,15 @@ export async function tagsOf(
   return new Map(Tags.map(({ Key, Value }) => [Key, Value]));
 }
 
-/** The running jobs that spotcheck started, and whose run is the given one or is no longer heard from. */
-export async function orphanedJobs(
-  client: SageMakerClient,
-  deadRun: string | undefined,
-  polling: Polling,
-): Promise<string[]> {
+/** A running job that spotcheck started. */
+export interface OwnJob {
+  name: string;
+  runId: string;
+  /** In epoch milliseconds. Past it, the job's launcher counts as dead. */
+  aliveUntil: number;
+}
+
+export async function ownRunningJobs(client: SageMakerClient, polling: Polling): Promise<OwnJob[]> {
   const running = await retryingTransient(async () => {
     const jobs = [];
     // The status filter runs after a page is cut, so without a time limit this would page through the account's history.
@@ -52,11 +55,11 @@ export async function orphanedJobs(
     return jobs;
   }, polling);
 
-  const orphans: string[] = [];
-  for (const { TrainingJobName = "", TrainingJobArn } of running) {
+  const own: OwnJob[] = [];
+  for (const { TrainingJobName: name = "", TrainingJobArn } of running) {
     const tags = await retryingTransient(() => tagsOf(client, TrainingJobArn), polling);
-    const hasExpired = Number(tags.get(LEASE)) * 1000 < polling.clock.now();
-    if (tags.has(RUN) && (tags.get(RUN) === deadRun || hasExpired)) orphans.push(TrainingJobName);
+    const runId = tags.get(RUN);
+    if (runId !== undefined) own.push({ name, runId, aliveUntil: Number(tags.get(LEASE)) * 1000 });
   }
-  return orphans;
+  return own;
 }

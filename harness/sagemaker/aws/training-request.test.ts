@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { type EstimatorOptions, trainingJobSchema } from "../../model/training-job.ts";
 import { uniqueJobName } from "./job-names.ts";
-import { type Launch, trainingRequest } from "./training-request.ts";
+import { trainingRequest } from "./training-request.ts";
 
 const launch = {
   name: "job",
@@ -23,18 +23,32 @@ const always = {
   sagemaker_region: '"us-west-2"',
 };
 const typed = { sagemaker_instance_type: '"ml.g5.xlarge"' };
+const dataParallel = {
+  sagemaker_distributed_dataparallel_enabled: "true",
+  sagemaker_distributed_dataparallel_custom_mpi_options: '""',
+  ...typed,
+};
 const instanceGroups = [{ name: "g", instanceType: "ml.g5.xlarge", instanceCount: 1 }];
 
 test.for<[Partial<EstimatorOptions>, object]>([
   [{ hyperparameters: { name: "run one", amp: true } }, { name: '"run one"', amp: "true" }],
   [{ distribution: "torch_distributed" }, { sagemaker_torch_distributed_enabled: "true", ...typed }],
+  [{ distribution: "pytorchddp" }, dataParallel],
+  [{ distribution: "smdistributed" }, dataParallel],
+  [{ distribution: { pytorchddp: { enabled: true } } }, dataParallel],
   [
-    { distribution: "pytorchddp" },
+    { distribution: { smdistributed: { dataparallel: { enabled: true, custom_mpi_options: "-x A" } } } },
+    { ...dataParallel, sagemaker_distributed_dataparallel_custom_mpi_options: '"-x A"' },
+  ],
+  [{ distribution: { smdistributed: { dataparallel: { enabled: false } } } }, {}],
+  [
     {
-      sagemaker_distributed_dataparallel_enabled: "true",
-      sagemaker_distributed_dataparallel_custom_mpi_options: '""',
-      ...typed,
+      distribution: {
+        torch_distributed: { enabled: true },
+        smdistributed: { modelparallel: { enabled: true, parameters: { tensor_parallel_degree: 2 } } },
+      },
     },
+    { sagemaker_torch_distributed_enabled: "true", mp_parameters: '{"tensor_parallel_degree":2}', ...typed },
   ],
   [
     { instanceGroups, distribution: { type: "torch_distributed", instanceGroups: ["g"] } },
@@ -57,13 +71,20 @@ test.for(["my_model.v2", "-".repeat(9), "日本語", "a-".repeat(60)])("a job na
   expect(uniqueJobName(base)).toMatch(/^(?=.{1,63}$)[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*$/);
 });
 
-test.for<[Partial<EstimatorOptions>, Partial<Launch>, boolean, boolean]>([
-  [{}, { checkpointUri: "s3://b/c" }, true, true],
-  [{ instanceCount: 2 }, {}, true, true],
-  [{ instanceCount: 2 }, { checkpointUri: "s3://b/c" }, false, true],
-  [{ distribution: "mpi" }, { checkpointUri: "s3://b/c" }, false, true],
-  [{}, { region: "eu-south-2" }, false, false],
-])("%j with %j asks for the debugger (%s) and the profiler (%s)", ([options, where, debugs, profiles]) => {
-  const request = trainingRequest(trainingJobSchema.parse({ entryPoint: "t.py", ...options }), { ...launch, ...where });
-  expect([Boolean(request.DebugHookConfig), !request.ProfilerConfig?.DisableProfiler]).toEqual([debugs, profiles]);
+const S3OutputPath = launch.outputUri;
+const off = { DisableProfiler: true };
+
+test.for<[EstimatorOptions["request"], object | undefined, object]>([
+  [{}, undefined, off],
+  [{ ProfilerConfig: off }, undefined, off],
+  [{ DebugHookConfig: { LocalPath: "/t" } }, { S3OutputPath, LocalPath: "/t" }, off],
+  [{ ProfilerConfig: {} }, undefined, { S3OutputPath, DisableProfiler: false }],
+])("the request fields %j give the hook %j and the profiler %j", ([fields, hook, profiler]) => {
+  const request = trainingRequest(trainingJobSchema.parse({ entryPoint: "t.py", request: fields }), launch);
+  expect([request.DebugHookConfig, request.ProfilerConfig]).toEqual([hook, profiler]);
+});
+
+test("the model parallel library alone would start no ranks", () => {
+  const distribution = { smdistributed: { modelparallel: { enabled: true } } };
+  expect(() => parametersOf({ distribution })).toThrow("needs torch_distributed or mpi");
 });

@@ -17,11 +17,7 @@ export interface Launch {
 
 const DAY = 86_400;
 
-/** They have no profiler either. */
-const REGIONS_WITHOUT_DEBUGGER = `us-iso-east-1 us-isob-east-1 us-gov-east-1 ap-south-2 ap-southeast-3 ap-southeast-4
-  eu-south-2 eu-central-2 me-central-1`.split(/\s+/);
-
-/** The request that the SageMaker Python SDK's framework estimators send for the same job. */
+/** The request that the SageMaker Python SDK's framework estimators send for the same job, but without Debugger. */
 export function trainingRequest(job: TrainingJob, launch: Launch): CreateTrainingJobRequest {
   const { name, code, outputUri, checkpointUri } = launch;
   const maxRun = job.maxRunSeconds ?? DAY;
@@ -63,21 +59,19 @@ export function trainingRequest(job: TrainingJob, launch: Launch): CreateTrainin
     },
     EnableManagedSpotTraining: job.spot || undefined,
     CheckpointConfig: checkpointUri ? { S3Uri: checkpointUri } : undefined,
-    ...debuggingFields(job, launch),
+    RetryStrategy: job.maxRetries ? { MaximumRetryAttempts: job.maxRetries } : undefined,
+    ...debuggerFields(job.request, outputUri),
   };
   return withFields(request, job.request);
 }
 
-function debuggingFields(
-  job: TrainingJob,
-  { region, outputUri, checkpointUri }: Launch,
-): Partial<CreateTrainingJobRequest> {
-  if (REGIONS_WITHOUT_DEBUGGER.includes(region)) return { ProfilerConfig: { DisableProfiler: true } };
-  const ProfilerConfig = { S3OutputPath: outputUri, DisableProfiler: false };
-  const hosts = job.instanceGroups?.reduce((sum, group) => sum + group.instanceCount, 0) ?? job.instanceCount ?? 1;
-  // The debugger does not support a distributed job with checkpoints.
-  if (checkpointUri && (hosts > 1 || job.distribution)) return { ProfilerConfig };
-  return { ProfilerConfig, DebugHookConfig: { S3OutputPath: outputUri, CollectionConfigurations: [] } };
+/** Debugger is closed to new accounts, which are refused a job with its hook or its profiler. So those must be asked for. */
+function debuggerFields(asked: RequestFields, S3OutputPath: string): Partial<CreateTrainingJobRequest> {
+  const profiles = (asked.ProfilerConfig || asked.ProfilerRuleConfigurations) && !asked.ProfilerConfig?.DisableProfiler;
+  return {
+    ProfilerConfig: profiles ? { S3OutputPath, DisableProfiler: false } : { DisableProfiler: true },
+    DebugHookConfig: (asked.DebugHookConfig || asked.DebugRuleConfigurations) && { S3OutputPath },
+  };
 }
 
 export function withFields(request: CreateTrainingJobRequest, fields: RequestFields): CreateTrainingJobRequest {
@@ -94,19 +88,24 @@ function distributionParameters(
   instanceType: string | undefined,
 ): Record<string, unknown> {
   if (!distribution) return {};
-  const { type, processesPerHost, customMpiOptions = "", instanceGroups } = distribution;
-  const perHost = { sagemaker_mpi_num_of_processes_per_host: processesPerHost };
-  // The Python SDK names no groups for torchrun, so each group then distributes by itself.
-  if (type === "torch_distributed")
-    return { ...perHost, sagemaker_torch_distributed_enabled: true, sagemaker_instance_type: instanceType };
-  const shared = { ...perHost, sagemaker_distribution_instance_groups: instanceGroups };
-  if (type === "mpi")
-    return { ...shared, sagemaker_mpi_enabled: true, sagemaker_mpi_custom_mpi_options: customMpiOptions };
+  const { torch_distributed: torchrun, mpi, smdistributed: { dataparallel, modelparallel } = {} } = distribution;
   return {
-    ...shared,
-    sagemaker_distributed_dataparallel_enabled: true,
-    sagemaker_distributed_dataparallel_custom_mpi_options: customMpiOptions,
-    sagemaker_instance_type: instanceType,
+    sagemaker_mpi_num_of_processes_per_host: distribution.processesPerHost,
+    // The Python SDK names no groups for torchrun alone, so each group then distributes by itself.
+    ...((mpi?.enabled || dataparallel?.enabled) && {
+      sagemaker_distribution_instance_groups: distribution.instance_groups,
+    }),
+    ...((torchrun?.enabled || dataparallel?.enabled) && { sagemaker_instance_type: instanceType }),
+    ...(torchrun?.enabled && { sagemaker_torch_distributed_enabled: true }),
+    ...(mpi?.enabled && {
+      sagemaker_mpi_enabled: true,
+      sagemaker_mpi_custom_mpi_options: mpi.custom_mpi_options ?? "",
+    }),
+    ...(dataparallel?.enabled && {
+      sagemaker_distributed_dataparallel_enabled: true,
+      sagemaker_distributed_dataparallel_custom_mpi_options: dataparallel.custom_mpi_options ?? "",
+    }),
+    ...(modelparallel?.enabled && { mp_parameters: modelparallel.parameters }),
   };
 }
 

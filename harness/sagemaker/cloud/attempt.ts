@@ -1,11 +1,12 @@
-import { after, within } from "../../base/clock.ts";
+import { once } from "node:events";
+import { within } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
-import { LiveSteps } from "../../history/reader/live-steps.ts";
+import { JobProgress, miscounted, type Position } from "../../history/reader/job-progress.ts";
 import { freePort } from "../../hosts/ports.ts";
 import { asShellCode, type Running } from "../../hosts/process.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
-import type { SpotInterruption } from "../../model/faults.ts";
+import { type HostFault, isHostFault, type JobFault, type SpotInterruption } from "../../model/faults.ts";
 import { FolderSync } from "../../storage/folder-sync.ts";
 import { downloadObjects } from "../../storage/folders.ts";
 import { listAll } from "../../storage/storage.ts";
@@ -13,26 +14,27 @@ import { MARKERS_EXPLAINED } from "../../storage/upload-markers.ts";
 import { uploadArtifacts } from "./artifacts.ts";
 import { downloadChannel } from "./channels.ts";
 import { planHosts, receives } from "./cluster.ts";
-import { Instance } from "./instance.ts";
+import type { FaultTrigger } from "./fault-trigger.ts";
+import { type LiveHost, strikeHost } from "./host-fault.ts";
+import { holdsIn, Instance } from "./instance.ts";
 import type { JobRecord } from "./job-record.ts";
 import { type LaunchPlan, planLaunch } from "./launch-plan.ts";
 import { LogAgent } from "./log-agent.ts";
 import { warnOfClashes } from "./name-clashes.ts";
 import type { Platform } from "./platform.ts";
 
-export interface Interruptions {
-  /** The faults yet to fire. One that fires is taken out. */
-  faults: SpotInterruption[];
-  /** The user's pattern for reading steps. */
-  metrics?: string;
+export interface AttemptEnd {
+  /** The spot instances were taken away. */
+  interrupted?: boolean;
+  failureReason?: string;
 }
-
-export type AttemptEnd = { interrupted: true } | { interrupted: false; failureReason?: string };
 
 type Turn =
   | { because: "finished" | "stopped" | "closing" }
-  | { because: "failed"; instance: Instance; code: number }
-  | { because: "fault"; fault: SpotInterruption; step?: number; frozen: Promise<unknown> };
+  | { because: "failed"; host: LiveHost }
+  | { because: "fault"; fault: JobFault; position: Position; frozen: Promise<unknown> };
+
+const HOST_LOST = "InternalServerError: We encountered an internal error. Please try again.";
 
 /** The job's data, permissions or network are at fault, in SageMaker's words. */
 export class ClientError extends Error {}
@@ -43,42 +45,49 @@ const blamingClient = (doing: string) => (error: unknown) =>
 /** One life of a job's hosts, from fresh disks to their removal. */
 export class Attempt {
   readonly #folder = scratchFolder("job");
-  readonly #hosts: Running[] = [];
+  readonly #hosts: LiveHost[] = [];
   readonly #syncs: FolderSync[] = [];
   #instances: Instance[] = [];
   #launch?: LaunchPlan;
-  #cancelTimer?: () => void;
-  #turned = false;
+  /** Set once the platform has begun to kill the hosts. */
+  #isKilling = false;
+  /** Told of what the hosts print, and of when each file that is synced was written. */
+  #listener?: { onLine(host: string, line: string): void; onSave(writtenAt: number): void };
   #turn: (turn: Turn) => void = () => {};
   /** The first thing that ends normal training. */
   readonly #firstTurn = new Promise<Turn>((resolve) => {
     this.#turn = (turn) => {
-      this.#turned = true;
       resolve(turn);
+      if (turn.because !== "fault") this.trigger.rest();
     };
   });
 
   constructor(
     private readonly job: JobRecord,
     private readonly attempt: number,
-    private readonly armed: Interruptions,
+    private readonly trigger: FaultTrigger,
     private readonly platform: Platform,
+    private readonly warmPool?: string,
   ) {}
 
   async run(): Promise<AttemptEnd> {
     const onStop = () => this.#turn({ because: "stopped" });
     const onClose = () => {
       this.#turn({ because: "closing" });
-      void this.#each((host) => host.kill());
+      void this.#killHosts();
     };
     this.job.stopRequested.addEventListener("abort", onStop);
     this.platform.closing.addEventListener("abort", onClose);
     try {
       await this.#prepare();
-      if (this.job.stopRequested.aborted) return { interrupted: false };
+      if (this.job.stopRequested.aborted) return {};
       await this.#startHosts();
       const end = await this.#finish(await this.#firstTurn);
-      const ended = { ...end, instances: this.#instances, checkpointKeys: this.#syncs.map((sync) => sync.uploaded) };
+      const ended = {
+        interrupted: Boolean(end.interrupted) || end.failureReason === HOST_LOST,
+        instances: this.#instances,
+        checkpointKeys: this.#syncs.map((sync) => sync.uploaded),
+      };
       if (!this.platform.closing.aborted) await warnOfClashes(this.job, ended, this.platform);
       for (const instance of this.#instances)
         for (const event of await instance.probeEvents(this.attempt)) this.job.note(event);
@@ -86,8 +95,9 @@ export class Attempt {
     } finally {
       this.job.stopRequested.removeEventListener("abort", onStop);
       this.platform.closing.removeEventListener("abort", onClose);
-      await Promise.all([this.#each((host) => host.kill()), ...this.#syncs.map((sync) => sync.stop())]);
-      this.#cancelTimer?.();
+      this.trigger.rest();
+      await Promise.all([this.#killHosts(), ...this.#syncs.map((sync) => sync.stop())]);
+      await Promise.allSettled(this.#instances.map((instance) => instance.keepCache()));
       await Promise.all([removeFolder(this.#folder), this.#launch?.kind.close?.()]);
     }
   }
@@ -95,12 +105,14 @@ export class Attempt {
   async #prepare(): Promise<void> {
     const { job, platform, attempt } = this;
     const plans = planHosts(job.request);
-    const launch = await planLaunch(job.request, platform);
+    const launch = await planLaunch(job.request, platform, (message) => job.warn(message));
     this.#launch = launch;
-    this.#instances = plans.map((plan) => new Instance(plan, plans, job, launch, this.#folder));
+    this.#instances = plans.map((plan) => new Instance(plan, plans, job, launch, this.#folder, this.warmPool));
     await Promise.all(this.#instances.map((instance) => instance.format()));
 
     job.enter("Downloading");
+    await job.linger(platform.scenarioPlayer.delays.downloadingSeconds);
+    if (job.stopRequested.aborted) return;
     for (const channel of job.request.InputDataConfig ?? []) {
       const folders = this.#instances
         .filter(({ plan }) => receives(plan, channel))
@@ -123,8 +135,10 @@ export class Attempt {
         mirrorDeletes: true,
         withMarkers: platform.settings.uploadMarkers,
         onBadName: ({ message }) => job.warn(message),
-        onChange: (path, change, writtenAt) =>
-          job.note({ type: "file-synced", attempt, host: plan.name, path, change, writtenAt }),
+        onChange: (path, change, writtenAt) => {
+          job.note({ type: "file-synced", attempt, host: plan.name, path, change, writtenAt });
+          if (writtenAt) this.#listener?.onSave(writtenAt);
+        },
       });
       this.#syncs.push(sync);
       await sync.start();
@@ -137,7 +151,11 @@ export class Attempt {
     job.enter("Training");
     const ports = new Map<unknown, number>();
     const distributesAsOne = job.request.HyperParameters?.sagemaker_distribution_instance_groups;
-    const exits: Promise<void>[] = [];
+    const probed = { files: this.#instances.map(({ probeFile }) => probeFile), holds: holdsIn(this.#folder) };
+    const isHeld = this.trigger.watch(platform.settings.probe ? probed : undefined, (fault, position) =>
+      // Frozen here and now: a fast program would be many steps further by the next turn of the event loop.
+      this.#turn({ because: "fault", fault, position, frozen: this.#each((host) => host.freeze()) }),
+    );
     for (const instance of this.#instances) {
       const { name, group } = instance.plan;
       const rendezvous = distributesAsOne ?? group;
@@ -148,57 +166,69 @@ export class Attempt {
         log.append(event.message);
         job.matchMetrics(event);
       });
-      const steps = new LiveSteps(this.armed.metrics);
-      const host = await instance.start(platform, {
+      const running = await instance.start(platform, {
         rendezvousPort: ports.get(rendezvous) as number,
         isRestart: attempt > 1,
+        isHeld,
         onLine: (line, isFrame) => {
           agent.add(line, isFrame);
-          this.#fireFaultsAt(line, steps);
+          this.trigger.read(name, line);
+          this.#listener?.onLine(name, line);
         },
       });
+      const exited = running.exited.then((status) => {
+        agent.flush();
+        const code = asShellCode(status);
+        host.hasExited = true;
+        job.note({ type: "host-exited", attempt, host: name, code, ...(this.#isKilling && { wasKilled: true }) });
+        if (code !== 0) this.#turn({ because: "failed", host });
+        return code;
+      });
+      const host: LiveHost = { name, running, exited, hasExited: false };
       this.#hosts.push(host);
-      exits.push(
-        host.exited.then((status) => {
-          agent.flush();
-          const code = asShellCode(status);
-          job.note({ type: "host-exited", attempt, host: name, code });
-          if (code !== 0) this.#turn({ because: "failed", instance, code });
-        }),
-      );
     }
-    void Promise.all(exits).then(() => this.#turn({ because: "finished" }));
-    const timed = this.armed.faults.find((fault) => fault.afterSeconds !== undefined);
-    if (timed) this.#cancelTimer = after(platform.clock, Number(timed.afterSeconds) * 1000, () => this.#fire(timed));
-  }
-
-  #fireFaultsAt(line: string, steps: LiveSteps): void {
-    if (this.#turned || this.armed.faults.length === 0) return;
-    const step = steps.add(line).at(-1)?.step ?? -1;
-    const due = this.armed.faults.find((fault) => step >= (fault.afterStep ?? Infinity));
-    if (due) this.#fire(due, step);
-  }
-
-  #fire(fault: SpotInterruption, step?: number): void {
-    if (this.#turned) return;
-    this.armed.faults.splice(this.armed.faults.indexOf(fault), 1);
-    // Frozen here and now: a fast program would be many steps further by the next turn of the event loop.
-    this.#turn({ because: "fault", fault, step, frozen: this.#each((host) => host.freeze()) });
+    void Promise.all(this.#hosts.map(({ exited }) => exited)).then(() => this.#turn({ because: "finished" }));
+    this.trigger.startTimers();
   }
 
   async #finish(turn: Turn): Promise<AttemptEnd> {
-    const { job, platform } = this;
-    if (turn.because === "fault") return this.#interrupt(turn);
-    if (turn.because === "stopped") await this.#terminate(platform.settings.stopGraceSeconds);
-    await this.#each((host) => host.kill());
-    if (platform.closing.aborted) return { interrupted: false };
+    if (turn.because === "stopped") await this.#terminate(this.platform.settings.stopGraceSeconds);
+    if (turn.because !== "fault") return this.#windUp(turn.because === "failed" ? turn.host : undefined);
 
-    const failureReason = turn.because === "failed" ? await algorithmError(turn.instance, turn.code) : undefined;
+    const { fault, position } = turn;
+    // A fault can fire while later hosts are still being started.
+    await turn.frozen;
+    await this.#each((host) => host.freeze());
+    const fired = { type: "fault-fired", attempt: this.attempt, fault, ...position } as const;
+    const warning = miscounted(fault, position);
+    if (warning) this.job.warn(warning);
+    if (!isHostFault(fault)) {
+      this.job.note(fired);
+      return this.#interrupt(fault);
+    }
+    const struck = (this.#hosts.find(({ name }) => name === fault.host) ?? this.#hosts.at(-1)) as LiveHost;
+    this.job.note({ ...fired, host: struck.name });
+    return this.#breakHost(fault, struck);
+  }
+
+  /** Ends the hosts that are left, and uploads what the job made. */
+  async #windUp(failed?: LiveHost): Promise<AttemptEnd> {
+    const { job, platform } = this;
+    await this.#killHosts();
+    if (platform.closing.aborted) return {};
+
+    const failureReason = failed && (await this.#algorithmError(failed));
     if (failureReason) await this.#warnOfMarkersRead();
     job.enter("Uploading");
     // A failed upload must not hide why the script failed.
     await this.#upload().catch(failureReason ? () => {} : blamingClient("Artifact upload"));
-    return { interrupted: false, failureReason };
+    await job.linger(platform.scenarioPlayer.delays.uploadingSeconds);
+    return { failureReason };
+  }
+
+  async #algorithmError({ name, exited }: LiveHost): Promise<string> {
+    const text = (await this.#instances.find(({ plan }) => plan.name === name)?.failureText()) ?? "";
+    return `AlgorithmError: ${text.slice(0, 1024)}, exit code: ${await exited}`;
   }
 
   /** An empty file fails to load with an error that seldom names it. */
@@ -214,19 +244,51 @@ export class Attempt {
     await uploadArtifacts(trees, this.#folder, await this.platform.storage(this.job.outputUri), compress);
   }
 
-  async #interrupt({ fault, step, frozen }: Extract<Turn, { because: "fault" }>): Promise<AttemptEnd> {
-    await frozen;
-    this.job.note({ type: "fault-fired", attempt: this.attempt, fault, step });
-    if (fault.noticeSeconds !== undefined) {
-      await this.#terminate(fault.noticeSeconds);
-      // Hosts vanish together. One that still ran would see the others go, and could save a step made without them.
-      await this.#each((host) => host.freeze());
-    }
-    const stopped = fault.unsynced === "lose" ? this.#syncs.map((sync) => sync.stop()) : [];
-    await Promise.all([this.#each((host) => host.kill()), ...stopped]);
+  async #interrupt(fault: SpotInterruption): Promise<AttemptEnd> {
+    if (fault.noticeSeconds !== undefined) await this.#terminate(fault.noticeSeconds);
+    await this.#vanish(fault.unsynced);
+    return { interrupted: true };
+  }
+
+  async #breakHost(fault: HostFault, struck: LiveHost): Promise<AttemptEnd> {
+    const { job, platform } = this;
+    // What the host had saved must not reach S3 later than what the others save as they end.
+    await this.#flushCheckpoints().catch(() => {});
+    const dead = await strikeHost(fault, {
+      struck,
+      others: this.#hosts.filter((host) => host !== struck),
+      clock: platform.clock,
+      stopped: job.stopRequested.aborted ? Promise.resolve() : once(job.stopRequested, "abort"),
+      trainedOn: this.#stepAfterSave(),
+      warn: (message) => job.warn(message),
+    });
+    if (fault.kind !== "host-failure") return this.#windUp(dead);
+    await this.#vanish();
+    return { failureReason: HOST_LOST };
+  }
+
+  /** Settles when a host prints a step after a file that is written from now on has been synced. */
+  #stepAfterSave(): Promise<void> {
+    const since = Date.now();
+    const progress = new JobProgress(this.trigger.metrics);
+    let hasSaved = false;
+    return new Promise((resolve) => {
+      this.#listener = {
+        onLine: (host, line) => progress.read(host, line).length > 0 && hasSaved && resolve(),
+        onSave(writtenAt) {
+          hasSaved ||= writtenAt >= since;
+        },
+      };
+    });
+  }
+
+  /** Hosts vanish together. One that still ran would see the others go, and could save a step made without them. */
+  async #vanish(unsynced: SpotInterruption["unsynced"] = "upload"): Promise<void> {
+    await this.#each((host) => host.freeze());
+    const stopped = unsynced === "lose" ? this.#syncs.map((sync) => sync.stop()) : [];
+    await Promise.all([this.#killHosts(), ...stopped]);
     // The hosts are gone either way, and the restart gets whatever arrived.
     await this.#flushCheckpoints().catch(() => {});
-    return { interrupted: true };
   }
 
   async #terminate(graceSeconds: number): Promise<void> {
@@ -239,15 +301,17 @@ export class Attempt {
     );
   }
 
+  async #killHosts(): Promise<void> {
+    this.#isKilling = true;
+    await this.#each((host) => host.kill());
+    await Promise.all(this.#hosts.map(({ exited }) => exited));
+  }
+
   async #flushCheckpoints(): Promise<void> {
     for (const sync of this.#syncs) await sync.flush();
   }
 
   #each(action: (host: Running) => Promise<unknown>): Promise<unknown> {
-    return Promise.all(this.#hosts.map(action));
+    return Promise.all(this.#hosts.map(({ running }) => action(running)));
   }
-}
-
-async function algorithmError(instance: Instance, code: number): Promise<string> {
-  return `AlgorithmError: ${(await instance.failureText()).slice(0, 1024)}, exit code: ${code}`;
 }

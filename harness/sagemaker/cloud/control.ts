@@ -2,13 +2,7 @@ import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { SpotcheckError } from "../../base/errors.ts";
 import type { HistoryEvent } from "../../history/events.ts";
-import {
-  type Fault,
-  faultSchema,
-  isSpotInterruption,
-  type StorageFault,
-  storageFaultSchema,
-} from "../../model/faults.ts";
+import { type Fault, faultSchema, isJobFault, type StorageFault, storageFaultSchema } from "../../model/faults.ts";
 import type { Credentials } from "../../storage/s3-client.ts";
 import { parseRequest } from "./constraints.ts";
 import type { Operations } from "./json-service.ts";
@@ -34,7 +28,7 @@ export function controlOperations(training: TrainingService, storage: StorageFau
     DisarmStorageFaults: (body) => storage.disarm(parseRequest(storageSet, body).set),
     ArmFaults(body, region) {
       const { job, faults, metrics } = parseRequest(arming, body);
-      training.arm(region, job, { faults: faults.filter(isSpotInterruption), metrics });
+      training.arm(region, job, { faults: faults.filter(isJobFault), metrics });
       return {};
     },
     GetHostEvents(body, region) {

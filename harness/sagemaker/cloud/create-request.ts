@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { isRegExp } from "../../base/validate.ts";
-import { instanceTypesOf, isAccelerated } from "../contract/instance-types.ts";
 import { invalid } from "./api-error.ts";
 import { integer, list, map, oneOf, parseRequest, text } from "./constraints.ts";
 
@@ -14,7 +13,7 @@ export const tags = list(
   0,
   MOST_TAGS,
 ).optional();
-export const keepAliveSeconds = integer(0, 3600);
+export const keepAliveSeconds = integer(0, 6 * 3600);
 const s3Uri = text(0, 1024, "(https|s3)://([^/]+)/?(.*)");
 const inputMode = oneOf("Pipe", "File", "FastFile");
 const instanceType = z
@@ -80,6 +79,10 @@ const schema = z.looseObject({
   CheckpointConfig: z.object({ S3Uri: s3Uri, LocalPath: text(0, 4096).optional() }).optional(),
   EnableManagedSpotTraining: z.boolean().default(false),
   RetryStrategy: z.object({ MaximumRetryAttempts: integer(1, 30) }).optional(),
+  DebugHookConfig: z.looseObject({ S3OutputPath: s3Uri }).optional(),
+  DebugRuleConfigurations: list(z.looseObject({}), 0, 20).optional(),
+  ProfilerConfig: z.looseObject({ DisableProfiler: z.boolean().optional() }).optional(),
+  ProfilerRuleConfigurations: list(z.looseObject({}), 0, 20).optional(),
   Tags: tags,
 });
 
@@ -91,12 +94,7 @@ const MOST_HOSTS = 64;
 
 export function parseCreateRequest(body: unknown): CreateRequest {
   const request = parseRequest(schema, body);
-  const problem =
-    resourceProblem(request) ??
-    pendingProblem(request) ??
-    spotProblem(request) ??
-    channelProblem(request) ??
-    metricProblem(request);
+  const problem = resourceProblem(request) ?? spotProblem(request) ?? channelProblem(request) ?? metricProblem(request);
   if (problem) throw invalid(problem);
   return request;
 }
@@ -113,12 +111,6 @@ function resourceProblem({
   if (grouped && KeepAlivePeriodInSeconds) return "Warm pools cannot be used with instance groups.";
   const hosts = InstanceGroups.reduce((sum, group) => sum + group.InstanceCount, InstanceCount ?? 0);
   if (hosts > MOST_HOSTS) return `The local cloud runs at most ${MOST_HOSTS} hosts for a job, not ${hosts}.`;
-}
-
-function pendingProblem({ StoppingCondition, ResourceConfig }: CreateRequest) {
-  const plain = instanceTypesOf(ResourceConfig).find((type) => !isAccelerated(type));
-  if (StoppingCondition.MaxPendingTimeInSeconds && plain)
-    return `MaxPendingTimeInSeconds is only supported for accelerated instance types, and not for ${plain}.`;
 }
 
 function spotProblem({ EnableManagedSpotTraining: spot, StoppingCondition: limits, ResourceConfig }: CreateRequest) {

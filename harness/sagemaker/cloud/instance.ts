@@ -1,5 +1,5 @@
-import { mkdir, readFile } from "node:fs/promises";
-import { join, posix } from "node:path";
+import { mkdir, readFile, rename } from "node:fs/promises";
+import { dirname, join, posix } from "node:path";
 import { InputError, undefinedIfMissing } from "../../base/errors.ts";
 import type { EventBody } from "../../history/events.ts";
 import { ML_ROOT, type Mount } from "../../hosts/host.ts";
@@ -13,13 +13,20 @@ import type { JobRecord } from "./job-record.ts";
 import type { LaunchPlan } from "./launch-plan.ts";
 import type { Platform } from "./platform.ts";
 
+const HOLDS = "holds";
+/** Where this machine sees the folder that tells the probes of an attempt's hosts where to wait. */
+export const holdsIn = (attemptFolder: string): string => join(attemptFolder, "cluster", HOLDS);
+
 const CLUSTER_DIR = "/opt/cluster";
 /** The probe takes the folder above its own for spotcheck's, so that must not be `/opt`. */
 const PROBE_DIR = "/opt/spotcheck-python/site";
+const WARM_POOL_CACHE = "sagemaker/warmpoolcache";
 
 interface Start {
   rendezvousPort: number;
   isRestart: boolean;
+  /** Have the probe wait at the updates that `holdsIn` names. */
+  isHeld: boolean;
   onLine: LineListener;
 }
 
@@ -38,6 +45,8 @@ export class Instance {
     private readonly job: JobRecord,
     private readonly launch: LaunchPlan,
     private readonly folder: string,
+    /** The folder in which a warm pool keeps its hosts' caches between jobs. */
+    private readonly warmPool?: string,
   ) {
     this.#disk = join(folder, plan.name);
     this.tree = treeAt(join(this.#disk, "ml"));
@@ -74,9 +83,26 @@ export class Instance {
       hyperparameters: this.#relocated(hyperparameters),
       ...(checkpointconfig && { checkpointconfig: this.#relocated(checkpointconfig) }),
     });
+    if (!this.warmPool) return;
+    const [kept, cache] = [join(this.warmPool, this.plan.name), join(this.tree.base, WARM_POOL_CACHE)];
+    await Promise.all([kept, dirname(cache)].map((folder) => mkdir(folder, { recursive: true })));
+    await rename(kept, cache);
   }
 
-  start(platform: Platform, { rendezvousPort, isRestart, onLine }: Start): Promise<Running> {
+  /** Hands the cache folder back to the warm pool, before the rest of the disk is removed. */
+  async keepCache(): Promise<void> {
+    if (this.warmPool)
+      await rename(join(this.tree.base, WARM_POOL_CACHE), join(this.warmPool, this.plan.name)).catch(
+        undefinedIfMissing,
+      );
+  }
+
+  /** Where this machine sees what the probe writes on this host. */
+  get probeFile(): string {
+    return join(this.folder, "cluster", `${this.plan.name}.probe`);
+  }
+
+  start(platform: Platform, { rendezvousPort, isRestart, isHeld, onLine }: Start): Promise<Running> {
     const { request, region, arn, name } = this.job;
     const { kind, entrypoint, args } = this.launch;
     const clusterDir = kind.isolated ? CLUSTER_DIR : join(this.folder, "cluster");
@@ -85,17 +111,22 @@ export class Instance {
       folder: kind.isolated ? PROBE_DIR : PROBE_FOLDER,
       pythonPath: this.#relocated(request.Environment ?? {}).PYTHONPATH ?? kind.pythonPath,
       isRestart,
+      holds: isHeld ? join(clusterDir, HOLDS) : undefined,
     };
     const env = {
       ...this.launch.env,
       AWS_SDK_UA_APP_ID: JOB_APP_ID,
       ...platform.clientEnvironment(region),
-      ...this.#relocated(request.Environment ?? {}),
+      ...this.#relocated({
+        ...(this.warmPool && { SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY: `${ML_ROOT}/${WARM_POOL_CACHE}` }),
+        ...request.Environment,
+      }),
       ...(platform.settings.probe && probeVariables(probe)),
       TRAINING_JOB_NAME: name,
       TRAINING_JOB_ARN: arn,
       SPOTCHECK_RENDEZVOUS_PORT: String(rendezvousPort),
       SPOTCHECK_CLUSTER_DIR: clusterDir,
+      SPOTCHECK_CLOCK_SPEED: String(platform.settings.clockSpeed),
       SPOTCHECK_FORWARD_SIGTERM: String(platform.settings.forwardSigterm),
     };
     const peers = this.#config.resourceconfig.hosts;
@@ -113,9 +144,7 @@ export class Instance {
 
   /** What the probe saw on this host, once it has exited. */
   async probeEvents(attempt: number): Promise<EventBody[]> {
-    const host = this.plan.name;
-    const lines = await readFile(join(this.folder, "cluster", `${host}.probe`), "utf8").catch(() => "");
-    return probeEventsIn(lines, { attempt, host });
+    return probeEventsIn(await readFile(this.probeFile, "utf8").catch(() => ""), { attempt, host: this.plan.name });
   }
 
   async failureText(): Promise<string> {

@@ -17,6 +17,7 @@ export function* eventsOfJob(job: JobRecord, logs: LogStore): Generator<HistoryE
     const host = name.slice(job.name.length + 1).replace(/-\d+$/, "");
     const attempt = (attempts.get(host) ?? 0) + 1;
     attempts.set(host, attempt);
+    stream.deliver();
     for (const { timestamp, message } of allOf(stream))
       for (const line of decoder.linesOf(message)) yield { type: "output", at: timestamp, attempt, host, line };
   }

@@ -10,7 +10,7 @@ export type StopCause = "Stopped" | "MaxRuntimeExceeded" | "MaxWaitTimeExceeded"
 type Status = "InProgress" | "Stopping" | "Completed" | "Failed" | "Stopped";
 
 const MESSAGES = {
-  Starting: "Preparing the instances for training",
+  Starting: "Starting the training job",
   Pending: "Training job waiting for capacity",
   Downloading: "Downloading input data",
   Training: "Training image download completed. Training in progress.",
@@ -25,7 +25,8 @@ const MESSAGES = {
 };
 type SecondaryStatus = keyof typeof MESSAGES;
 
-const NO_INSTANCES_YET = "Insufficient capacity error from EC2 while launching instances, retrying!";
+export const NO_INSTANCES_YET = "Insufficient capacity error from EC2 while launching instances, retrying!";
+export const PREPARING = "Preparing the instances for training";
 
 const LONGEST_REASON = 1024;
 
@@ -33,6 +34,7 @@ const LONGEST_REASON = 1024;
 export class JobRecord {
   status: Status = "InProgress";
   stopCause?: StopCause;
+  warmPool?: { Status: "InUse" | "Available" | "Reused" | "Terminated"; ReusedByJob?: string };
   /** What AWS would not tell: fired faults, restarts and synced files. The control route serves these. */
   readonly hostEvents: HistoryEvent[] = [];
   readonly created: number;
@@ -71,7 +73,7 @@ export class JobRecord {
   /** Time spent waiting for instances is not runtime. */
   get isPending(): boolean {
     const last = this.#transitions.at(-1);
-    return last?.Status === "Pending" || last?.StatusMessage === NO_INSTANCES_YET;
+    return last?.StatusMessage === MESSAGES.Pending || last?.StatusMessage === NO_INSTANCES_YET;
   }
 
   get outputUri(): string {
@@ -82,10 +84,15 @@ export class JobRecord {
     if (this.status === "InProgress" && this.#transitions.at(-1)?.Status !== status) this.#append(status);
   }
 
-  /** An on-demand job can also wait in `Starting`, which only the message shows. */
-  waitInStarting(): void {
+  /** Changes the message of the status that the job is in. Only that tells a wait for instances from their preparation. */
+  say(message: string): void {
     const last = this.#transitions.at(-1);
-    if (last?.Status === "Starting") last.StatusMessage = NO_INSTANCES_YET;
+    if (last && this.status === "InProgress") last.StatusMessage = message;
+  }
+
+  /** Stays in its status for a while, unless it is stopped. */
+  async linger(seconds = 0): Promise<void> {
+    if (seconds > 0) await this.clock.sleep(seconds * 1000, this.stopRequested).catch(() => {});
   }
 
   stop(cause: StopCause): void {
@@ -155,6 +162,7 @@ export class JobRecord {
       ...summary,
       SecondaryStatusTransitions: this.#transitions,
       FailureReason: this.#failureReason,
+      WarmPoolStatus: this.warmPool,
       FinalMetricDataList: this.#metrics.size > 0 ? [...this.#metrics.values()] : undefined,
       ModelArtifacts: this.isOver ? { S3ModelArtifacts: joinUri(this.outputUri, model) } : undefined,
       TrainingStartTime: start,

@@ -23,6 +23,7 @@ export interface LaunchPlan {
 export async function planLaunch(
   request: CreateRequest,
   { settings, machine, endpoint }: Platform,
+  warn: (message: string) => void,
 ): Promise<LaunchPlan> {
   const {
     TrainingImage: image,
@@ -34,13 +35,13 @@ export async function planLaunch(
     request.HyperParameters?.sagemaker_program ?? SAGEMAKER_PROGRAM ?? SAGEMAKER_TRAINING_MODULE,
   );
   const mapped = localImageFor(image, settings.images);
-  const insists = settings.requireImage || settings.hosts === "container";
+  const insists = mapped || settings.requireImage || settings.hosts === "container";
 
   let whyNot = "the images setting maps it to no local image";
-  if (insists || (settings.hosts === "auto" && (mapped || !(namesProgram || entrypoint)))) {
+  if (insists || (settings.hosts === "auto" && !(namesProgram || entrypoint))) {
     try {
       return {
-        kind: await containerHosts(mapped ?? image, endpoint),
+        kind: await containerHosts(mapped ?? image, endpoint, warn),
         entrypoint,
         args: args ?? (entrypoint ? [] : ["train"]),
         env: {},
@@ -52,7 +53,9 @@ export async function planLaunch(
     whyNot = `the hosts setting is ${settings.hosts}`;
   }
 
-  const refusal = (need: string) => new InputError(`${need}, and the image ${image} cannot be run: ${whyNot}.`);
+  const refusal = (need: string) =>
+    new InputError(`${need}, and the image ${mapped ?? image} cannot be run: ${whyNot}.`);
+  if (mapped) throw refusal(`The images setting says to run the job in ${mapped}`);
   if (insists) throw refusal("The settings forbid a stand-in for the image");
   if (!namesProgram && !entrypoint)
     throw refusal("The job names no sagemaker_program or ContainerEntrypoint, so only its image could run it");

@@ -30,12 +30,15 @@ import { serveHandlers } from "./serve-handlers.ts";
 import { scopeOf } from "./signature.ts";
 import { StorageFaults } from "./storage-faults.ts";
 import { TrainingService } from "./training-service.ts";
+import { WarmPools } from "./warm-pools.ts";
 
 export interface LocalCloud {
   /** One loopback address for every service and region. */
   endpoint: string;
   credentials: Credentials;
   account: string;
+  /** How long a printed line takes to become readable. */
+  logLagMs: number;
   /** How often callers have used each IAM action. */
   calls: ReadonlyMap<string, number>;
   clientEnvironment(region: string): Record<string, string>;
@@ -79,7 +82,8 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     machine,
     clock,
     scenarioPlayer,
-    logs: new LogStore(clock),
+    logs: new LogStore(clock, scenario.delays.logSeconds ?? 0, closing.signal),
+    warmPools: new WarmPools(clock),
     registry: new RegistryService(account, endpoint, layers, clock),
     closing: closing.signal,
     regionOfBucket: (bucket) => gateway.buckets.get(bucket),
@@ -121,6 +125,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     endpoint,
     credentials,
     account,
+    logLagMs: (scenario.delays.logSeconds ?? 0) * 1000,
     calls: calls.counts,
     clientEnvironment: platform.clientEnvironment,
     jobs: () => training.jobs,
@@ -131,7 +136,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
       server.close().closeAllConnections();
       await training.stopAll();
       ownS3.destroy();
-      await Promise.all([gateway.close(), layers.close(), platform.logs.close()]);
+      await Promise.all([gateway.close(), layers.close(), platform.logs.close(), platform.warmPools.close()]);
     },
   };
 }

@@ -10,7 +10,12 @@ export class LogStore {
   readonly #folder = scratchFolder("logs");
   #count = 0;
 
-  constructor(private readonly clock: Clock) {}
+  /** A line can be read `lagSeconds` after it was printed. */
+  constructor(
+    private readonly clock: Clock,
+    private readonly lagSeconds: number,
+    private readonly closing: AbortSignal,
+  ) {}
 
   newStream(region: string, job: string, host: string): LogStream {
     const streams = this.#regions.get(region) ?? new Map<string, LogStream>();
@@ -18,7 +23,8 @@ export class LogStore {
     let second = Math.floor(this.clock.now() / 1000);
     // A restart here can take less than the second that tells two streams apart.
     while (streams.has(`${job}/${host}-${second}`)) second++;
-    const stream = new LogStream(`${job}/${host}-${second}`, join(this.#folder, String(++this.#count)), this.clock);
+    const file = join(this.#folder, String(++this.#count));
+    const stream = new LogStream(`${job}/${host}-${second}`, file, this.clock, (deliver) => this.#afterLag(deliver));
     streams.set(stream.name, stream);
     return stream;
   }
@@ -30,5 +36,10 @@ export class LogStore {
 
   close(): Promise<void> {
     return removeFolder(this.#folder);
+  }
+
+  #afterLag(deliver: () => void): void {
+    if (this.lagSeconds === 0) deliver();
+    else this.clock.sleep(this.lagSeconds * 1000, this.closing).then(deliver, () => {});
   }
 }

@@ -24,6 +24,8 @@ export class LogStream {
   firstAt?: number;
   lastAt?: number;
   #written = 0;
+  /** How much of that can be read. */
+  #delivered = 0;
   #pending = "";
   #failure?: unknown;
 
@@ -31,6 +33,7 @@ export class LogStream {
     readonly name: string,
     private readonly file: string,
     private readonly clock: Clock,
+    private readonly afterLag: (deliver: () => void) => void,
   ) {
     this.created = clock.now();
   }
@@ -49,7 +52,12 @@ export class LogStream {
         "InvalidOperationException",
         `The local cloud cannot keep the log ${this.name} in ${dirname(this.file)}: ${messageOf(this.#failure)}`,
       );
-    return this.#written;
+    return this.#delivered;
+  }
+
+  /** Makes this much readable, by default all that was printed. */
+  deliver(bytes = this.#written): void {
+    this.#delivered = Math.max(this.#delivered, bytes);
   }
 
   /** The events that lie whole in the page after this place. */
@@ -96,5 +104,7 @@ export class LogStream {
       this.#failure = error;
     }
     this.#pending = "";
+    const written = this.#written;
+    this.afterLag(() => this.deliver(written));
   }
 }

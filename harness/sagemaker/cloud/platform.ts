@@ -5,6 +5,7 @@ import type { Storage } from "../../storage/storage.ts";
 import type { LogStore } from "./log-store.ts";
 import type { RegistryService } from "./registry-service.ts";
 import type { ScenarioPlayer } from "./scenario-player.ts";
+import type { WarmPools } from "./warm-pools.ts";
 
 /** What the local cloud lends to the jobs that it runs. */
 export interface Platform {
@@ -18,6 +19,7 @@ export interface Platform {
   machine: Machine;
   clock: Clock;
   logs: LogStore;
+  warmPools: WarmPools;
   /** Aborts when the cloud shuts down. */
   closing: AbortSignal;
   storage(uri: string): Promise<Storage>;

@@ -5,7 +5,7 @@ import type { ScenarioRules } from "../../model/scenario.ts";
 
 /** Refuses a rule that could never fire. `ownRegions` are those of the settings, which may be newer than the known ones. */
 export function requireKnownNames(scenario: ScenarioRules, operations: string[], ownRegions: string[]): void {
-  const { capacity, quotas, throttling, lostReplies, spotInterruptions } = scenario;
+  const { capacity, quotas, throttling, lostReplies, spotInterruptions, hostFaults } = scenario;
   const regions = [...KNOWN_REGIONS, ...ownRegions];
   const isAmong = (names: string[], name: string) => names.some((each) => each.toLowerCase() === name.toLowerCase());
   const problems = [
@@ -14,7 +14,7 @@ export function requireKnownNames(scenario: ScenarioRules, operations: string[],
         ? []
         : `The local cloud has no operation "${operation}". Did you mean "${nearest(operation, operations)}"? S3 has rules of its own, under s3.`,
     ),
-    ...[capacity, quotas, throttling, lostReplies, spotInterruptions]
+    ...[capacity, quotas, throttling, lostReplies, spotInterruptions, hostFaults]
       .flat()
       .flatMap(({ region }) =>
         region === undefined || isAmong(regions, region)

@@ -1,7 +1,8 @@
-import type { SpotInterruption } from "../../model/faults.ts";
-import type { ScenarioRules, UnfiredRule } from "../../model/scenario.ts";
-import { ApiError } from "./api-error.ts";
+import type { JobFault } from "../../model/faults.ts";
+import type { Delays, ScenarioRules, UnfiredRule } from "../../model/scenario.ts";
+import { ApiError, invalid } from "./api-error.ts";
 import { planHosts } from "./cluster.ts";
+import type { CreateRequest } from "./create-request.ts";
 import type { JobRecord } from "./job-record.ts";
 import type { StorageFaults } from "./storage-faults.ts";
 import { TryCounter } from "./try-counter.ts";
@@ -17,6 +18,22 @@ export class ScenarioPlayer {
   readonly #rulesOfFaults = new WeakMap<object, object>();
 
   constructor(private readonly rules: ScenarioRules) {}
+
+  get delays(): Delays {
+    return this.rules.delays;
+  }
+
+  checkDebugger({
+    DebugHookConfig,
+    DebugRuleConfigurations,
+    ProfilerConfig,
+    ProfilerRuleConfigurations,
+  }: CreateRequest): void {
+    const profiles = ProfilerConfig && !ProfilerConfig.DisableProfiler;
+    const usesIt = DebugHookConfig || profiles || DebugRuleConfigurations?.length || ProfilerRuleConfigurations?.length;
+    if (this.rules.newAccount && usesIt)
+      throw invalid("SageMaker Debugger is in maintenance mode and is not available to new customers.");
+  }
 
   throttles(operation: string, region: string): boolean {
     return this.#strikes(this.rules.throttling, operation, region);
@@ -48,20 +65,23 @@ export class ScenarioPlayer {
     }
   }
 
-  interruptionsOf(record: JobRecord): SpotInterruption[] {
-    return this.rules.spotInterruptions.flatMap((rule) => {
+  faultsOf(record: JobRecord): JobFault[] {
+    const hosts = planHosts(record.request).map(({ name }) => name);
+    const rules = [
+      ...(record.request.EnableManagedSpotTraining ? this.rules.spotInterruptions : []),
+      ...this.rules.hostFaults.filter(({ host }) => host === undefined || hosts.includes(host)),
+    ];
+    return rules.flatMap((rule) => {
       const { region, job = "", ...options } = rule;
-      const applies =
-        record.request.EnableManagedSpotTraining && holds(region, record.region) && record.name.includes(job);
-      const fault = { kind: "spot-interruption", ...options } as const;
+      const fault: JobFault = { kind: "spot-interruption", ...options };
       this.#rulesOfFaults.set(fault, rule);
-      return applies ? [fault] : [];
+      return holds(region, record.region) && record.name.includes(job) ? [fault] : [];
     });
   }
 
   unfiredRules(jobs: JobRecord[], storageFaults: StorageFaults): UnfiredRule[] {
-    const { capacity, quotas, throttling, lostReplies, spotInterruptions, s3 } = this.rules;
-    const interrupted = jobs.flatMap(({ hostEvents }) =>
+    const { capacity, quotas, throttling, lostReplies, spotInterruptions, hostFaults, s3 } = this.rules;
+    const struck = jobs.flatMap(({ hostEvents }) =>
       hostEvents.flatMap((event) => (event.type === "fault-fired" && this.#rulesOfFaults.get(event.fault)) || []),
     );
     const unfired = <Rule extends object>(
@@ -74,7 +94,8 @@ export class ScenarioPlayer {
       ...unfired("quotas", quotas, (rule) => this.#quotasExceeded.has(rule)),
       ...unfired("throttling", throttling, (rule) => this.#tries.hasStruck(rule)),
       ...unfired("lostReplies", lostReplies, (rule) => this.#tries.hasStruck(rule)),
-      ...unfired("spotInterruptions", spotInterruptions, (rule) => interrupted.includes(rule)),
+      ...unfired("spotInterruptions", spotInterruptions, (rule) => struck.includes(rule)),
+      ...unfired("hostFaults", hostFaults, (rule) => struck.includes(rule)),
       ...unfired("s3", s3, (rule) => storageFaults.hasFired(rule)),
     ];
   }

@@ -4,7 +4,6 @@ import { parseEcrUri } from "../../model/ecr-uri.ts";
 import { partitionOf } from "../../model/regions.ts";
 import { imageProblem, requestWarnings } from "../contract/request-warnings.ts";
 import { ApiError, invalid } from "./api-error.ts";
-import type { Interruptions } from "./attempt.ts";
 import { hasObjects } from "./channels.ts";
 import { integer, list, oneOf, parseRequest, text } from "./constraints.ts";
 import {
@@ -16,6 +15,7 @@ import {
   parseCreateRequest,
   tags,
 } from "./create-request.ts";
+import type { ArmedFaults } from "./fault-trigger.ts";
 import { JobRecord } from "./job-record.ts";
 import type { Operations } from "./json-service.ts";
 import type { Platform } from "./platform.ts";
@@ -48,7 +48,7 @@ const listing = z.object({
 /** SageMaker's training operations. Jobs belong to a region, and keep their names after they end. */
 export class TrainingService {
   readonly #jobs = new Map<string, JobRecord>();
-  readonly #armed = new Map<string, Interruptions>();
+  readonly #armed = new Map<string, ArmedFaults>();
   readonly #running = new Set<Promise<void>>();
 
   constructor(private readonly platform: Platform) {}
@@ -69,6 +69,7 @@ export class TrainingService {
       if (job.isOver && Object.keys(fields).some((field) => field !== "ResourceConfig"))
         throw invalid(`The request was rejected because the training job is in status ${job.status}.`);
       job.update(fields);
+      if (fields.ResourceConfig) this.platform.warmPools.renew(job);
       return { TrainingJobArn: job.arn };
     },
     ListTags: (body) => ({
@@ -86,8 +87,8 @@ export class TrainingService {
   };
 
   /** Faults are armed before the job is created, so that none can be missed. */
-  arm(region: string, name: string, interruptions: Interruptions): void {
-    this.#armed.set(this.#arn(region, name), interruptions);
+  arm(region: string, name: string, armed: ArmedFaults): void {
+    this.#armed.set(this.#arn(region, name), armed);
   }
 
   /** In order of creation. */
@@ -111,6 +112,7 @@ export class TrainingService {
   }
 
   async #create(request: CreateRequest, region: string) {
+    this.platform.scenarioPlayer.checkDebugger(request);
     this.#checkRegions(request, region);
     await this.#checkInputs(request);
     this.platform.closing.throwIfAborted();
@@ -129,7 +131,7 @@ export class TrainingService {
     if (refusal) job.warn(`AWS would refuse this job. ${refusal}`);
     for (const warning of requestWarnings(request)) job.warn(warning);
     const { faults: armed = [], metrics } = this.#armed.get(arn) ?? {};
-    const faults = [...armed, ...this.platform.scenarioPlayer.interruptionsOf(job)];
+    const faults = [...armed, ...this.platform.scenarioPlayer.faultsOf(job)];
     const running = runJob(job, { faults, metrics }, this.platform).finally(() => this.#running.delete(running));
     this.#running.add(running);
     this.#armed.delete(arn);

@@ -7,6 +7,9 @@ const COMPILER_PATHS = [
   "torch_xla/",
 ];
 
+export const MPI_REMEDY =
+  "install openmpi and mpi4py from conda-forge into the Python environment that jobs use, or apt-get install openmpi-bin and pip install mpi4py";
+
 export const mentionsCompiler = (text: string): boolean => COMPILER_PATHS.some((path) => text.includes(path));
 
 /** The submitted code is at fault. Its message is the whole failure file. */
@@ -16,11 +19,10 @@ export class UserError extends Error {}
 export class ModuleError extends Error {
   constructor(
     message: string,
-    trace: string,
+    readonly trace: string,
     readonly errno: unknown,
   ) {
     super(message);
-    this.stack = trace;
   }
 }
 
@@ -31,9 +33,10 @@ export interface Failure {
 
 export function failureOf(error: unknown): Failure {
   if (error instanceof UserError) return { text: error.message, exitCode: 1 };
-  const trace = (error instanceof Error && error.stack) || "";
+  // Only Python's trace means anything to the job's owner.
+  const trace = error instanceof ModuleError ? `${error.trace}\n` : "";
   const heading = mentionsCompiler(trace) ? "SMTrainingCompiler Error:" : "Framework Error:";
-  return { text: `${heading} \n${trace}\n${messageOf(error)}`, exitCode: exitCodeOf(error) };
+  return { text: `${heading} \n${trace}${messageOf(error)}`, exitCode: exitCodeOf(error) };
 }
 
 // An errno of 0 or 256 would read as success.

@@ -9,6 +9,7 @@ import { compiledScript } from "../../base/package-files.ts";
 import { retrying } from "../../base/retry.ts";
 import { findProgram } from "../../hosts/find-program.ts";
 import { SocketFolder } from "../../hosts/sockets.ts";
+import { MPI_REMEDY } from "./failures.ts";
 import { runScript, type ScriptContext } from "./script.ts";
 import type { TrainingEnvironment } from "./training-environment.ts";
 
@@ -29,7 +30,7 @@ export async function runUnderMpi(
   const sockets = new SocketFolder(cluster);
   if (host !== leader) return serveLeader(socketOf(sockets, host), context);
   if (!findProgram("mpirun", context.env.PATH)) {
-    throw new Error("mpirun is not on PATH. Add openmpi and mpi4py to the Python environment that jobs use.");
+    throw new Error(`mpirun is not on PATH. To add it: ${MPI_REMEDY}.`);
   }
 
   const workers = peers.filter((peer) => peer !== leader);

@@ -29,6 +29,21 @@ export function requestWarnings({ HyperParameters = {}, ResourceConfig }: Reques
   ];
 }
 
+interface Completed {
+  AlgorithmSpecification?: { MetricDefinitions?: { Name?: string; Regex?: string }[] };
+  FinalMetricDataList?: { MetricName?: string }[];
+}
+
+/** A metric with no value is simply missing from a job's description, and so from `run.metrics`. */
+export function unmatchedMetrics({ AlgorithmSpecification, FinalMetricDataList = [] }: Completed): string[] {
+  return (AlgorithmSpecification?.MetricDefinitions ?? [])
+    .filter(({ Name }) => !FinalMetricDataList.some(({ MetricName }) => MetricName === Name))
+    .map(
+      ({ Name, Regex }) =>
+        `The pattern of the metric ${Name} never matched, so that metric has no value: ${Regex}. Compare it with the job's output. Its first group must hold the number alone, as in loss=([0-9.e+-]+).`,
+    );
+}
+
 /** Why AWS would not pull the image. A private registry in the job's VPC is the one other place that it can. */
 export function imageProblem({ TrainingImage, TrainingImageConfig }: Request["AlgorithmSpecification"] = {}) {
   if (!TrainingImage || TrainingImageConfig || parseEcrUri(TrainingImage)) return undefined;

@@ -1,6 +1,13 @@
+import { messageOf } from "../../base/errors.ts";
 import { printWarningsAsLines } from "../../base/node-warnings.ts";
 import { train } from "./toolkit.ts";
 import { logLine } from "./toolkit-log.ts";
+
+// Node would put its own trace into the job's log.
+process.on("uncaughtException", (error) => {
+  console.error(logLine("ERROR", `Framework Error: ${messageOf(error)}`));
+  process.exit(1);
+});
 
 printWarningsAsLines((line) => console.error(logLine("WARNING", line)));
 const code = await train(process.env);

@@ -2,9 +2,8 @@ import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { delimiter } from "node:path";
 import { messageOf } from "../../base/errors.ts";
-import { findProgram } from "../../hosts/find-program.ts";
+import { countGpus } from "../../hosts/gpus.ts";
 import { ML_ROOT } from "../../hosts/host.ts";
-import { startChild } from "../../hosts/process.ts";
 import type { FolderSync } from "../../storage/folder-sync.ts";
 import { joinUri } from "../../storage/locations.ts";
 import { openStorage } from "../../storage/open-storage.ts";
@@ -110,14 +109,4 @@ function storageFor(uri: string, { variables }: TrainingEnvironment, env: NodeJS
       endpoint: env.S3_ENDPOINT_URL,
     });
   });
-}
-
-async function countGpus(env: NodeJS.ProcessEnv): Promise<number> {
-  const tool = findProgram("nvidia-smi", env.PATH);
-  let count = 0;
-  const onLine = (line: string) => {
-    if (line.startsWith("GPU ")) count++;
-  };
-  if (tool) await (await startChild([tool, "--list-gpus"], { env, onLine })).exited;
-  return count;
 }

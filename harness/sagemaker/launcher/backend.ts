@@ -1,5 +1,5 @@
 import type { S3Client } from "@aws-sdk/client-s3";
-import { type Clock, systemClock } from "../../base/clock.ts";
+import { type Clock, fastClock, systemClock } from "../../base/clock.ts";
 import { InputError, SpotcheckError } from "../../base/errors.ts";
 import { printProgress } from "../../base/progress.ts";
 import { secretsIn } from "../../base/secrets.ts";
@@ -11,6 +11,7 @@ import type { Storage } from "../../storage/storage.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import type { ControlClient } from "../cloud/control.ts";
 import type { LocalCloud } from "../cloud/local-cloud.ts";
+import { nextSignal } from "./started-jobs.ts";
 
 /** A region to run jobs in, on AWS or in the local cloud. */
 export interface RegionAccess {
@@ -18,10 +19,23 @@ export interface RegionAccess {
   /** Only the local cloud has one. */
   control?: ControlClient;
   pollMs: number;
+  /** How long after a job's end its last lines are waited for. */
+  logLagMs: number;
 }
 
 const LOCAL_POLL_MS = 50;
 const AWS_POLL_MS = 5000;
+const AWS_LOG_LAG_MS = 30_000;
+
+const isOnLoopback = () => /^http:\/\/(127\.|localhost)/.test(process.env.AWS_ENDPOINT_URL ?? "");
+
+/** The clock for all that a session waits for. */
+export function clockFor({ clockSpeed, target }: Settings): Clock {
+  if (clockSpeed === 1) return systemClock;
+  if (target === "aws" && !isOnLoopback())
+    throw new InputError("AWS does not run faster. Unset clockSpeed, or point AWS_ENDPOINT_URL at `spotcheck up`.");
+  return fastClock(clockSpeed);
+}
 
 /** The key under which a session holds its backend. It is not enumerable, so test runners do not print credentials. */
 const BACKEND = Symbol("backend");
@@ -91,9 +105,10 @@ export class Backend {
     return { AWS_REGION: this.settings.region, ...(Object.fromEntries(inherited) as Record<string, string>) };
   }
 
-  /** Runs work that `close` waits for. The signal aborts when it is called. */
+  /** Runs work that `close` waits for. The signal aborts when it is called, and on AWS at SIGINT or SIGTERM. */
   track<T>(work: (closing: AbortSignal) => Promise<T>): Promise<T> {
-    const running = work(this.#closing.signal).finally(() => this.#unfinished.delete(running));
+    const ends = [this.#closing.signal, ...(this.settings.target === "aws" ? [nextSignal()] : [])];
+    const running = work(AbortSignal.any(ends)).finally(() => this.#unfinished.delete(running));
     this.#unfinished.add(running);
     return running;
   }
@@ -111,11 +126,13 @@ export class Backend {
       import("../aws/region.ts"),
       import("../cloud/control.ts"),
     ]);
-    const isNearby = this.cloud || /^http:\/\/(127\.|localhost)/.test(process.env.AWS_ENDPOINT_URL ?? "");
+    // A rehearsal polls as it would on AWS.
+    const isNearby = (this.cloud || isOnLoopback()) && this.settings.clockSpeed === 1;
     return {
       aws: new AwsRegion(region, connection),
       control: this.cloud && new ControlClient({ ...this.cloud, region }),
       pollMs: isNearby ? LOCAL_POLL_MS : AWS_POLL_MS,
+      logLagMs: Math.max(isNearby ? LOCAL_POLL_MS : AWS_LOG_LAG_MS, this.cloud?.logLagMs ?? 0),
     };
   }
 

@@ -8,13 +8,14 @@ import { validate } from "../../base/validate.ts";
 import type { HistoryEvent } from "../../history/events.ts";
 import { patternReader } from "../../history/reader/pattern.ts";
 import { checkFaultsFired } from "../../judge/faults-fired.ts";
-import { type Fault, faultSchema, isSpotInterruption, isWorkerFault } from "../../model/faults.ts";
+import { type Fault, faultSchema, isHostFault, isSpotInterruption, isWorkerFault } from "../../model/faults.ts";
 import type { Settings } from "../../model/settings.ts";
 import {
   type Channel,
   type EstimatorOptions,
   type Inputs,
   inputsSchema,
+  mayRestart,
   type TrainingJob,
   trainingJobSchema,
 } from "../../model/training-job.ts";
@@ -94,7 +95,10 @@ export async function fitJob(
   if (faults.some(isWorkerFault))
     throw new InputError("Worker faults strike inside `report`, so they need a trainer, not an estimator.");
   if (faults.some(isSpotInterruption) && !job.spot)
-    throw new InputError("Only a spot job can be interrupted. Give the estimator `spot: true`.");
+    throw new InputError(
+      "Only a spot job can be interrupted. Give the estimator `spot: true`, or break it with faults.hostFailure.",
+    );
+  requireHosts(faults, job);
 
   requireUsableImage(job, backend.settings);
   const secrets = secretsOfJob(job);
@@ -117,6 +121,15 @@ export async function fitJob(
   const fired = checkFaultsFired(run.history);
   if (fired.outcome !== "pass") throw new FaultNotFiredError(`${fired.message}\nEvidence: ${run.history.path}`);
   return run;
+}
+
+function requireHosts(faults: Fault[], { instanceGroups, instanceCount = 1, request }: TrainingJob): void {
+  const { InstanceCount, InstanceGroups } = request.ResourceConfig ?? {};
+  const counts = InstanceGroups?.map((group) => group.InstanceCount ?? 0) ??
+    instanceGroups?.map((group) => group.instanceCount) ?? [InstanceCount ?? instanceCount];
+  const count = counts.reduce((sum, each) => sum + each, 0);
+  const missing = faults.filter(isHostFault).find(({ host = "" }) => Number(host.replace("algo-", "")) > count);
+  if (missing) throw new InputError(`The job has no host ${missing.host}. Its last is algo-${count}.`);
 }
 
 function secretsOfJob({ environment, hyperparameters, request, sourceDir }: TrainingJob): string[] {
@@ -186,7 +199,7 @@ export async function prepareRequest(
       roleArn: await aws.roleArn(job.role ?? settings.role),
       instanceType: job.instanceType ?? settings.instanceType,
       code: await submitCode(job, await codeStorageOf(job, name, aws), settings),
-      checkpointUri: job.checkpointUri ?? (job.spot ? joinUri(outputUri, name, "checkpoints") : undefined),
+      checkpointUri: job.checkpointUri ?? (mayRestart(job) ? joinUri(outputUri, name, "checkpoints") : undefined),
     },
   );
 }

@@ -1,7 +1,10 @@
 import { groupBy } from "../../base/group-by.ts";
+import { listed } from "../../base/wording.ts";
 import { eventsOf, type History } from "../../history/events.ts";
 import { ToolkitLines } from "../../history/reader/toolkit-lines.ts";
 import { CONFINEMENT_EXPLAINED } from "../../hosts/process-host.ts";
+import { aftermathsOf } from "../../judge/other-hosts.ts";
+import { describeFault } from "../../model/faults.ts";
 import { MARKERS_EXPLAINED, markerNamedIn } from "../../storage/upload-markers.ts";
 import { JobFailedError, type Run } from "./run.ts";
 
@@ -27,12 +30,22 @@ export function describeLastAttempt(history: History): string {
   const origin = start?.restoredFiles ? "which resumed from a checkpoint" : "which began with no checkpoint";
   return [
     start ? `That was in attempt ${start.attempt}, ${origin}.` : "No attempt had started.",
+    ...hostsLeftWaiting(history, start?.attempt),
     ...(shown.length > 0 ? ["Last output:", ...shown] : []),
     ...(marker ? [`Its output names ${marker}. ${MARKERS_EXPLAINED}`] : []),
     ...(wasDenied ? [CONFINEMENT_EXPLAINED] : []),
     ...eventsOf(history, "warning").map((warning) => `Warning: ${warning.message}`),
     `Evidence: ${history.path}`,
   ].join("\n");
+}
+
+/** What a host fault did to the others is the reason for many a timeout. */
+function hostsLeftWaiting(history: History, attempt?: number): string[] {
+  const last = aftermathsOf(history).findLast((each) => each.attempt === attempt);
+  if (!last) return [];
+  const waiting = last.others.flatMap(({ host, endedAfter }) => (endedAfter === undefined ? host : []));
+  const fired = `The fault had fired: ${describeFault({ ...last.fault, host: last.host })}.`;
+  return [waiting.length > 0 ? `${fired} After it, ${listed(waiting)} did not end unaided.` : fired];
 }
 
 function linesWithoutBanner(history: History, attempt = 1): string[] {

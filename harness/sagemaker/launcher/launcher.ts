@@ -8,6 +8,7 @@ import {
   type EstimatorOptions,
   type Inputs,
   inputsSchema,
+  mayRestart,
   type RequestFields,
   type TrainingJob,
   trainingJobSchema,
@@ -44,7 +45,7 @@ export interface LaunchOptions extends FitOptions {
   inputs?: Inputs;
   /** Region name to what holds only there. */
   perRegion?: Record<string, RegionOptions>;
-  /** Turn SageMaker's profiler off in `cn-north-1` and `cn-northwest-1`. */
+  /** Turn off in `cn-north-1` and `cn-northwest-1` the profiler that the job's `request` asks for. */
   disableProfilerInChina?: boolean;
   /** Times the rounds and the pauses between them. */
   clock?: Clock;
@@ -123,8 +124,8 @@ class Launcher {
 
   async run(): Promise<Ended> {
     const { backend, signal, recording } = this.context;
-    const { spot, checkpointUri } = this.job;
-    if (spot || checkpointUri) {
+    const { checkpointUri } = this.job;
+    if (mayRestart(this.job) || checkpointUri) {
       const { aws } = await backend.inRegion(this.#regions[0]);
       const users = checkpointUri ? await aws.storage(checkpointUri) : undefined;
       this.#checkpoints = new MovingCheckpoints(users, (message) => recording.warn(message));

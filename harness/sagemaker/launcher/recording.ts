@@ -5,7 +5,7 @@ import { mask, maskError } from "../../base/secrets.ts";
 import { type EventBody, type EventOf, eventsOf, type HistoryEvent } from "../../history/events.ts";
 import { HistoryWriter } from "../../history/history-file.ts";
 import { makeNewFolder, markRemovable } from "../../hosts/old-evidence.ts";
-import { type Fault, isSpotInterruption, type SpotInterruption } from "../../model/faults.ts";
+import { type Fault, isJobFault, type JobFault } from "../../model/faults.ts";
 import { topLevelNames } from "../../storage/storage.ts";
 import type { JobDescription } from "../aws/follow-job.ts";
 import type { AwsRegion } from "../aws/region.ts";
@@ -33,8 +33,8 @@ export interface Ended {
 
 /** One history across all the training jobs that a run takes: after a move or a stand-in interruption there are several. */
 export class Recording {
-  /** The interruptions yet to fire. */
-  readonly armed: SpotInterruption[];
+  /** The faults of the job's hosts that are yet to fire. */
+  readonly armed: JobFault[];
   readonly metrics?: string;
   lastStart?: EventOf<"attempt-started">;
   #attempts = 0;
@@ -44,7 +44,7 @@ export class Recording {
     { faults, metrics }: Watch,
   ) {
     this.metrics = metrics;
-    this.armed = faults.filter(isSpotInterruption);
+    this.armed = faults.filter(isJobFault);
   }
 
   warn(message: string): void {

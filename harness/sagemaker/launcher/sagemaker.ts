@@ -1,21 +1,22 @@
 import { randomUUID } from "node:crypto";
 import type { CreateTrainingJobRequest } from "@aws-sdk/client-sagemaker";
 import { after } from "../../base/clock.ts";
-import { FaultUnavailableError } from "../../base/errors.ts";
 import { doubling, retrying } from "../../base/retry.ts";
 import type { HistoryEvent } from "../../history/events.ts";
-import { LiveSteps } from "../../history/reader/live-steps.ts";
-import type { SpotInterruption } from "../../model/faults.ts";
+import { JobProgress, miscounted } from "../../history/reader/job-progress.ts";
+import type { JobFault } from "../../model/faults.ts";
 import { listAll } from "../../storage/storage.ts";
 import { createJob } from "../aws/create-job.ts";
-import { followJob, type JobDescription, stopJob } from "../aws/follow-job.ts";
+import { followJob, isOver, type JobDescription, stopJob } from "../aws/follow-job.ts";
 import type { LogLine } from "../aws/job-logs.ts";
 import { ownershipTags, renewLease } from "../aws/job-tags.ts";
-import { isThrottling, type Polling } from "../aws/transient-errors.ts";
-import { requestWarnings } from "../contract/request-warnings.ts";
+import { isThrottling, isTransient, type Polling } from "../aws/transient-errors.ts";
+import { requestWarnings, unmatchedMetrics } from "../contract/request-warnings.ts";
 import type { Backend, RegionAccess } from "./backend.ts";
+import { HOST_FAILURE_STOOD_IN, requireStandIns } from "./faults-on-aws.ts";
 import type { Ended, Recording } from "./recording.ts";
 import { JobTimeoutError } from "./run.ts";
+import { noteJob } from "./started-jobs.ts";
 import { isWaiting, lackedCapacity, NoCapacityError } from "./unavailable.ts";
 
 export interface JobContext {
@@ -31,14 +32,12 @@ export interface JobContext {
 const RETRIES_WHEN_THROTTLED = 6;
 
 /**
- * Runs a job to its end, or throws `NoCapacityError`. AWS cannot be asked to interrupt a job, so there an interruption
+ * Runs a job to its end, or throws `NoCapacityError`. AWS cannot be asked to interrupt a job, so there a fault
  * stops it and starts another on its checkpoints.
  */
 export async function runOnSageMaker(request: CreateTrainingJobRequest, context: JobContext): Promise<Ended> {
   const { access, recording } = context;
-  if (!access.control && recording.armed.some((fault) => fault.unsynced === "lose")) {
-    throw new FaultUnavailableError("AWS cannot be asked to lose the checkpoint files that it has not synced.");
-  }
+  if (!access.control) requireStandIns(recording.armed, request);
   // The local cloud gives these itself, so that other launchers get them too.
   const warnings = [...access.aws.takeWarnings(), ...(access.control ? [] : requestWarnings(request))];
   for (const message of warnings) recording.warn(message);
@@ -51,7 +50,10 @@ export async function runOnSageMaker(request: CreateTrainingJobRequest, context:
     const hasOtherRegions = context.hasOtherRegions && restarts === 0;
     const job = new WatchedJob({ ...request, TrainingJobName }, { ...context, hasOtherRegions });
     const description = await job.run();
-    if (!job.wasInterrupted) return { aws: access.aws, description };
+    if (job.wasInterrupted) continue;
+    if (!access.control && description.TrainingJobStatus === "Completed")
+      for (const message of unmatchedMetrics(description)) recording.warn(message);
+    return { aws: access.aws, description };
   }
 }
 
@@ -61,19 +63,22 @@ class WatchedJob {
   readonly #name: string;
   readonly #record: ReturnType<Recording["nextJob"]>;
   readonly #polling: Polling;
-  readonly #steps = new Map<string, LiveSteps>();
-  #seen = { transitions: 0, hostEvents: 0, step: -1 };
+  readonly #progress: JobProgress;
+  #seen = { transitions: 0, hostEvents: 0 };
+  /** Only a job on AWS has one. The local cloud's jobs end with the process that runs it. */
+  #note?: ReturnType<typeof noteJob>;
   #leaseRenewedAt: number;
   #waitingSince?: number;
   #trainingSince?: number;
   /** Why this side stopped the job. */
-  #stoppedFor?: SpotInterruption | "capacity";
+  #stoppedFor?: JobFault | "capacity";
 
   constructor(
     private readonly request: CreateTrainingJobRequest,
     private readonly context: JobContext,
   ) {
     this.#name = request.TrainingJobName as string;
+    this.#progress = new JobProgress(context.recording.metrics);
     this.#record = context.recording.nextJob();
     this.#polling = { clock: context.backend.clock, pollMs: context.access.pollMs };
     this.#leaseRenewedAt = context.backend.clock.now();
@@ -87,31 +92,46 @@ class WatchedJob {
     const restoredFiles = access.control ? undefined : await this.#countCheckpoints();
 
     const timeout = new AbortController();
-    const late = `${this.#name} did not end within ${timeoutSeconds} s, and was told to stop. Raise timeoutSeconds if it needs longer.`;
+    const late = `${this.#name} did not end within ${timeoutSeconds} s, and was told to stop. Raise timeoutSeconds if it needs longer. Under vitest, the test's own timeout caps that.`;
     const cancelTimeout = after(backend.clock, timeoutSeconds * 1000, () => timeout.abort(new JobTimeoutError(late)));
     try {
       await this.#create();
       const description = await followJob(clients, this.#name, {
         ...this.#polling,
+        logLagMs: access.logLagMs,
         signal: AbortSignal.any([this.context.signal, timeout.signal]),
         onLine: (line) => this.#onLine(line),
-        onDescription: (latest) => this.#onDescription(latest, restoredFiles),
+        onDescription: (latest) => {
+          // Only its last lines are still waited for.
+          if (isOver(latest)) cancelTimeout();
+          return this.#onDescription(latest, restoredFiles);
+        },
       }).catch(async (error) => {
         await stopJob(clients, this.#name, this.#polling);
+        this.#note?.forget();
         throw error;
       });
+      this.#note?.forget();
       return this.#conclude(description);
     } finally {
       cancelTimeout();
     }
   }
 
-  #create(): Promise<string> {
+  #create(): Promise<void> {
     const { backend, access, signal, hasOtherRegions } = this.context;
-    const create = () => {
-      const ownership = ownershipTags(backend.settings.runId, randomUUID(), this.#leaseEnd());
-      const Tags = [...(this.request.Tags ?? []), ...ownership];
-      return createJob(access.aws.clients.sagemaker, { ...this.request, Tags }, this.#polling);
+    const { runId } = backend.settings;
+    const create = async () => {
+      const requestId = randomUUID();
+      const Tags = [...(this.request.Tags ?? []), ...ownershipTags(runId, requestId, this.#leaseEnd())];
+      signal.throwIfAborted();
+      if (!access.control) this.#note = noteJob({ region: access.aws.name, name: this.#name, runId, requestId });
+      await createJob(access.aws.clients.sagemaker, { ...this.request, Tags }, this.#polling).catch((error) => {
+        // With no answer, the job may exist.
+        if (isThrottling(error) || !isTransient(error)) this.#note?.forget();
+        throw error;
+      });
+      this.#note?.created();
     };
     return retrying(create, {
       retries: hasOtherRegions ? 0 : RETRIES_WHEN_THROTTLED,
@@ -132,25 +152,18 @@ class WatchedJob {
     if (shortage) throw new NoCapacityError(`${this.#name}: ${shortage}`);
     if (typeof cause === "object") {
       this.wasInterrupted = true;
-      this.#record({
-        type: "fault-fired",
-        attempt: 1,
-        fault: cause,
-        step: this.#seen.step < 0 ? undefined : this.#seen.step,
-      });
+      const { position } = this.#progress;
+      this.#record({ type: "fault-fired", attempt: 1, fault: cause, ...position });
+      const warnings = [miscounted(cause, position), cause.kind === "host-failure" && HOST_FAILURE_STOOD_IN];
+      for (const message of warnings) if (message) this.context.recording.warn(message);
     }
     return description;
   }
 
   #onLine({ line, ...place }: LogLine): void {
     this.#record({ type: "output", ...place, line });
-    const stream = `${place.attempt} ${place.host}`;
-    const steps = this.#steps.get(stream) ?? new LiveSteps(this.context.recording.metrics);
-    this.#steps.set(stream, steps);
-    for (const step of steps.add(line)) {
+    for (const step of this.#progress.read(`${place.attempt} ${place.host}`, line))
       this.#record({ type: "step", ...place, ...step });
-      this.#seen.step = step.step;
-    }
   }
 
   async #onDescription(description: JobDescription, restoredFiles: number | undefined): Promise<void> {
@@ -161,7 +174,7 @@ class WatchedJob {
       this.#trainingSince = now;
       const at = description.TrainingStartTime?.getTime();
       if (restoredFiles !== undefined)
-        this.#record({ type: "attempt-started", at: at ?? now, attempt: 1, hosts: [], restoredFiles });
+        this.#record({ type: "attempt-started", at: at ?? Date.now(), attempt: 1, hosts: [], restoredFiles });
     }
     if (description.TrainingJobStatus !== "InProgress") return;
 
@@ -179,15 +192,15 @@ class WatchedJob {
       ? (this.#waitingSince ?? now)
       : undefined;
     const isStuck = now - (this.#waitingSince ?? now) > backend.settings.pendingSeconds * 1000;
-    this.#stoppedFor ??= isStuck ? "capacity" : this.#dueInterruption(now);
+    this.#stoppedFor ??= isStuck ? "capacity" : this.#dueFault(now);
     if (this.#stoppedFor) await stopJob(access.aws.clients, this.#name, this.#polling);
   }
 
-  #dueInterruption(now: number): SpotInterruption | undefined {
+  #dueFault(now: number): JobFault | undefined {
     if (this.context.access.control || this.#trainingSince === undefined) return undefined;
     const seconds = (now - this.#trainingSince) / 1000;
     return this.context.recording.armed.find(
-      ({ afterStep = Infinity, afterSeconds = Infinity }) => this.#seen.step >= afterStep || seconds >= afterSeconds,
+      (fault) => this.#progress.hasReached(fault) || seconds >= (fault.afterSeconds ?? Infinity),
     );
   }
 
@@ -212,6 +225,7 @@ class WatchedJob {
   }
 
   #leaseEnd(): number {
-    return this.context.backend.clock.now() + this.context.backend.settings.leaseSeconds * 1000;
+    // Another process reads it by its own clock.
+    return Date.now() + this.context.backend.settings.leaseSeconds * 1000;
   }
 }

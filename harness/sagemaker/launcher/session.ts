@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
 import { basename } from "node:path";
-import { systemClock } from "../../base/clock.ts";
 import { FaultUnavailableError, InputError } from "../../base/errors.ts";
 import { printProgress } from "../../base/progress.ts";
 import { validate } from "../../base/validate.ts";
@@ -14,7 +13,7 @@ import { listAll } from "../../storage/storage.ts";
 import type { AwsClients, AwsRegion } from "../aws/region.ts";
 import { uploadData } from "../aws/uploads.ts";
 import { startLocalCloud } from "../cloud/local-cloud.ts";
-import { Backend } from "./backend.ts";
+import { Backend, clockFor } from "./backend.ts";
 import { createEstimator, type Estimator } from "./estimator.ts";
 import { imageFor, type LaunchOptions, launch } from "./launcher.ts";
 import type { Run } from "./run.ts";
@@ -65,12 +64,13 @@ export async function openSessionWith(settings: Settings, scenario: Scenario): P
 
 export async function sessionOn({ settings, machine, s3 }: SharedServices, given: Scenario): Promise<Session> {
   const scenario = validate(scenarioSchema, given, "this scenario");
-  const clock = systemClock;
-  if (settings.target === "aws" && Object.values(scenario).some((rules) => Array.isArray(rules) && rules.length > 0)) {
+  const clock = clockFor(settings);
+  const hasRules = Object.values(scenario).some((rules) => Array.isArray(rules) && rules.length > 0);
+  if (settings.target === "aws" && (hasRules || scenario.newAccount))
     throw new FaultUnavailableError("AWS cannot be asked to play a scenario.");
-  }
-  const cloud =
-    s3 && settings.target === "local" ? await startLocalCloud({ settings, machine, s3, clock, scenario }) : undefined;
+  // The cloud's times are set beside those of files and S3 objects, so only its waits may be faster.
+  const parts = { settings, machine, scenario, clock: { now: Date.now, sleep: clock.sleep } };
+  const cloud = s3 && settings.target === "local" ? await startLocalCloud({ ...parts, s3 }) : undefined;
   const backend = new Backend(settings, clock, cloud, machine.python);
   const { aws } = await backend.inRegion();
   const session: Session = {

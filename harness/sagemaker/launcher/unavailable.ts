@@ -35,9 +35,13 @@ export function lackedCapacity({
     return "No spot instances came within MaxWaitTimeInSeconds.";
 }
 
-/** A spot job waits for its instances in `Starting`. So may any other, which only the message shows. */
+/**
+ * A spot job waits for its instances in `Starting`. So may any other, which only the message shows. A job stays in
+ * `Starting` or `Pending` while the instances that it has got are prepared, and again only the message tells.
+ */
 export function isWaiting(phase: { Status?: string; StatusMessage?: string } = {}, spot = false): boolean {
   const { Status: status, StatusMessage: message = "" } = phase;
+  if (/preparing the instances/i.test(message)) return false;
   if (status === "Starting") return spot || /capacity/i.test(message);
   return status === "Pending" || (spot && status === "Interrupted");
 }

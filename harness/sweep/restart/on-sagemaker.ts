@@ -2,10 +2,11 @@ import { join, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import type { Progress } from "../../base/progress.ts";
 import { type EventBody, eventsOf, type History } from "../../history/events.ts";
-import { isClosingLine, ToolkitLines } from "../../history/reader/toolkit-lines.ts";
+import { isClosingLine, opensBanner, ToolkitLines } from "../../history/reader/toolkit-lines.ts";
 import { traceOf } from "../../history/trace.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
+import { FOLDER_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { Settings } from "../../model/settings.ts";
 import { uniqueJobName } from "../../sagemaker/aws/job-names.ts";
 import { CHECKPOINT_PATH } from "../../sagemaker/contract/tree.ts";
@@ -29,7 +30,9 @@ import type { Restarter } from "./restarter.ts";
 
 /** What an instance is billed for beyond the program itself: pulling the image and moving data. */
 export const JOB_OVERHEAD_SECONDS = 180;
-const ENTRY_POINT = "spotcheck_restart.sh";
+const SCRIPT = "spotcheck_restart.sh";
+/** The toolkit installs `requirements.txt` for a Python entry point, and not for a shell script. */
+const ENTRY_POINT = "spotcheck_restart.py";
 
 export interface RemoteRestarter extends Restarter {
   /** A run whose steps are not yet known. */
@@ -55,7 +58,8 @@ export async function sagemakerRestarter(
     also: settings.packAlso,
     progress,
     extraFiles: {
-      [ENTRY_POINT]: RECEIVE_SECRETS + (isProbed ? LOAD_PROBE : "") + RUN_COMMAND,
+      [ENTRY_POINT]: `import os\nos.execv("/bin/sh", ["sh", "${SCRIPT}"])\n`,
+      [SCRIPT]: RECEIVE_SECRETS + (isProbed ? LOAD_PROBE : "") + RUN_COMMAND,
       ...receiverFiles(),
       ...(isProbed && probeFiles()),
     },
@@ -126,7 +130,11 @@ function environmentFor(
 ): ReturnType<typeof withoutSecrets> {
   // This machine's PATH means nothing there.
   const { PATH: _, ...own } = options.env;
-  const env = { WANDB_MODE: "offline", PYTHONUNBUFFERED: "1", ...own };
+  const filledIn = Object.entries(own).map(([name, value]) => [
+    name,
+    value.replaceAll(FOLDER_PLACEHOLDER, CHECKPOINT_PATH),
+  ]);
+  const env = { WANDB_MODE: "offline", PYTHONUNBUFFERED: "1", ...Object.fromEntries(filledIn) };
   const words = commandFor(options, state, CHECKPOINT_PATH, setUp);
   const pieces = commandVariables(words, CHECKPOINT_PATH);
   // The sweep's own local cloud shows its jobs to no one, and their Python may lack the boto3 that a handover needs.
@@ -146,7 +154,14 @@ function historyOf(rig: Rig, job: Run | undefined, probed: EventBody[]): Promise
   const { name, writer } = rig.newHistory("job");
   writer.record({ type: "run-started", name, faults: [], metrics: rig.options.metrics, at: 0 });
   const toolkit = new ToolkitLines();
-  for (const event of job ? eventsOf(job.history, "output") : []) {
+  const output = job ? eventsOf(job.history, "output") : [];
+  // What pip printed comes before the banner. A job that never got that far is shown whole.
+  for (const event of output.slice(
+    Math.max(
+      0,
+      output.findIndex(({ line }) => opensBanner(line)),
+    ),
+  )) {
     const line = toolkit.programsPartOf(event.line);
     if (line) writer.record({ ...event, ...ON_HOST, line });
     if (isClosingLine(event.line)) break;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ class Follower:
         self.file = os.environ["SPOTCHECK_PROBE_FILE"]
         # After these, only the weights and the rates are followed.
         self.updates_in_full = int(os.environ.get("SPOTCHECK_PROBE_IN_FULL", MOST_FOLLOWED))
+        self.holds = os.environ.get("SPOTCHECK_PROBE_HOLDS")
         self.updates = 0
         self.has_failed = False
         self.found: Inventory | None = None
@@ -110,6 +112,9 @@ class Follower:
         samples = {"samples": self.samples} if self.samples else {}
         self._write({"type": "update", "step": self.updates, "values": values, "batches": self.batches, **samples})
         self.entry, self.batches, self.samples, self.buffers = lambda: None, [], [], []
+        # A fault is aimed at this update, and a fast program would be far past it before it could be frozen.
+        while self.holds and os.path.exists(f"{self.holds}/{self.updates}"):
+            time.sleep(0.005)
 
     def _state(self, optimizer: Any, gradients: dict[str, Any]) -> Iterator[dict[str, Any]]:
         found = self.found = self.found or Inventory(self.torch)
