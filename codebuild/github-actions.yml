@@ -16,7 +16,10 @@ jobs:
         with: { node-version: 22 }
       - run: npm ci
       - run: docker build --tag spotcheck-training containers/training
-      - run: npx vitest run suites/stages/resume --reporter=default --reporter=junit --outputFile.junit=reports/local.xml
+      - run: >-
+          SPOTCHECK_SUMMARY="$GITHUB_STEP_SUMMARY" npx vitest run suites/stages/resume
+          --reporter=default --reporter=junit --outputFile.junit=reports/local.xml
+      # In the artifact, .spotcheck/index.html links all the pages.
       - if: always()
         uses: actions/upload-artifact@v4
         with:
@@ -53,7 +56,9 @@ jobs:
         with:
           role-to-assume: ${{ vars.SPOTCHECK_CALLER_ROLE }}
           aws-region: us-west-2
-      - run: npx vitest run suites/stages --reporter=default --reporter=junit --outputFile.junit=reports/sagemaker.xml
+      - run: >-
+          SPOTCHECK_SUMMARY="$GITHUB_STEP_SUMMARY" npx vitest run suites/stages
+          --reporter=default --reporter=junit --outputFile.junit=reports/sagemaker.xml
         timeout-minutes: 58
       # The first session may be about to end.
       - if: always()
@@ -64,6 +69,7 @@ jobs:
           unset-current-credentials: true
       - if: always()
         run: npx spotcheck clean --run "$SPOTCHECK_RUN_ID"
+      # In the artifact, .spotcheck/index.html links all the pages.
       - if: always()
         uses: actions/upload-artifact@v4
         with:

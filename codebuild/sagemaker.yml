@@ -4,6 +4,8 @@ version: 0.2
 env:
   variables:
     REPORTS: reports
+    # Markdown for a pull request. The page that links all the others is .spotcheck/index.html.
+    SPOTCHECK_SUMMARY: reports/summary.md
     SPOTCHECK_REQUIRE_IMAGE: "true"
     # SPOTCHECK_IMAGE and SPOTCHECK_ROLE come from the project.
     SPOTCHECK_TARGET: aws

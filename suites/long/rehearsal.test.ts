@@ -51,6 +51,7 @@ test.for([
           const own = {
             REPORTS,
             SPOTCHECK_SUMMARY: join(REPORTS, "summary.md"),
+            GITHUB_STEP_SUMMARY: join(REPORTS, "summary.md"),
             CODEBUILD_BUILD_ID: `build:${randomUUID()}`,
           };
           await runBuildspec(buildspec, {

@@ -126,6 +126,12 @@ test("a script whose package is only in its image resumes there", { tags: ["cont
   );
 });
 
+const hostDies = example("// one-host-dies.test.ts");
+test("the test of a host that dies passes", async ({ project, shell }) => {
+  const root = await project({ "one-host-dies.test.ts": hostDies, "train.py": fileOf("fixtures/counter/counter.py") });
+  expect(await shell(root, "npx vitest run")).toMatch(/Tests +1 passed.*exit 0$/s);
+});
+
 const judged = example("> interrupted.yml").split("\n");
 test("up --check fails the job that starts over", async ({ project, shell }) => {
   const root = await project({
