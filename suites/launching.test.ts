@@ -1,7 +1,8 @@
 // What a first job on a real account depends on.
 import { AddTagsCommand, DescribeTrainingJobCommand, UpdateTrainingJobCommand } from "@aws-sdk/client-sagemaker";
-import { NoCapacityError } from "spotcheck";
+import { NoCapacityError, openSession } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
+import { onTestFinished } from "vitest";
 import { onPretendedAws, warningsOf } from "../fixtures/pretended-aws.ts";
 import { test } from "../fixtures/programs.ts";
 

@@ -1,9 +1,7 @@
 import { once } from "node:events";
-import { within } from "../../base/clock.ts";
 import { messageOf } from "../../base/errors.ts";
-import { JobProgress, miscounted, type Position } from "../../history/reader/job-progress.ts";
+import { miscounted, type Position } from "../../history/reader/job-progress.ts";
 import { freePort } from "../../hosts/ports.ts";
-import { asShellCode, type Running } from "../../hosts/process.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import { type HostFault, isHostFault, type JobFault, type SpotInterruption } from "../../model/faults.ts";
@@ -15,10 +13,11 @@ import { uploadArtifacts } from "./artifacts.ts";
 import { downloadChannel } from "./channels.ts";
 import { planHosts, receives } from "./cluster.ts";
 import type { FaultTrigger } from "./fault-trigger.ts";
-import { type LiveHost, strikeHost } from "./host-fault.ts";
+import { Survivors, strikeHost } from "./host-fault.ts";
 import { holdsIn, Instance } from "./instance.ts";
 import type { JobRecord } from "./job-record.ts";
 import { type LaunchPlan, planLaunch } from "./launch-plan.ts";
+import { type LiveHost, LiveHosts } from "./live-hosts.ts";
 import { LogAgent } from "./log-agent.ts";
 import { warnOfClashes } from "./name-clashes.ts";
 import type { Platform } from "./platform.ts";
@@ -45,14 +44,12 @@ const blamingClient = (doing: string) => (error: unknown) =>
 /** One life of a job's hosts, from fresh disks to their removal. */
 export class Attempt {
   readonly #folder = scratchFolder("job");
-  readonly #hosts: LiveHost[] = [];
+  readonly #hosts = new LiveHosts();
   readonly #syncs: FolderSync[] = [];
   #instances: Instance[] = [];
   #launch?: LaunchPlan;
-  /** Set once the platform has begun to kill the hosts. */
-  #isKilling = false;
-  /** Told of what the hosts print, and of when each file that is synced was written. */
-  #listener?: { onLine(host: string, line: string): void; onSave(writtenAt: number): void };
+  /** Set once a fault has struck one host. */
+  #survivors?: Survivors;
   #turn: (turn: Turn) => void = () => {};
   /** The first thing that ends normal training. */
   readonly #firstTurn = new Promise<Turn>((resolve) => {
@@ -74,7 +71,7 @@ export class Attempt {
     const onStop = () => this.#turn({ because: "stopped" });
     const onClose = () => {
       this.#turn({ because: "closing" });
-      void this.#killHosts();
+      void this.#hosts.kill();
     };
     this.job.stopRequested.addEventListener("abort", onStop);
     this.platform.closing.addEventListener("abort", onClose);
@@ -96,7 +93,7 @@ export class Attempt {
       this.job.stopRequested.removeEventListener("abort", onStop);
       this.platform.closing.removeEventListener("abort", onClose);
       this.trigger.rest();
-      await Promise.all([this.#killHosts(), ...this.#syncs.map((sync) => sync.stop())]);
+      await Promise.all([this.#hosts.kill(), ...this.#syncs.map((sync) => sync.stop())]);
       await Promise.allSettled(this.#instances.map((instance) => instance.keepCache()));
       await Promise.all([removeFolder(this.#folder), this.#launch?.kind.close?.()]);
     }
@@ -137,7 +134,7 @@ export class Attempt {
         onBadName: ({ message }) => job.warn(message),
         onChange: (path, change, writtenAt) => {
           job.note({ type: "file-synced", attempt, host: plan.name, path, change, writtenAt });
-          if (writtenAt) this.#listener?.onSave(writtenAt);
+          if (writtenAt) this.#survivors?.saved(writtenAt);
         },
       });
       this.#syncs.push(sync);
@@ -154,7 +151,7 @@ export class Attempt {
     const probed = { files: this.#instances.map(({ probeFile }) => probeFile), holds: holdsIn(this.#folder) };
     const isHeld = this.trigger.watch(platform.settings.probe ? probed : undefined, (fault, position) =>
       // Frozen here and now: a fast program would be many steps further by the next turn of the event loop.
-      this.#turn({ because: "fault", fault, position, frozen: this.#each((host) => host.freeze()) }),
+      this.#turn({ because: "fault", fault, position, frozen: this.#hosts.freeze() }),
     );
     for (const instance of this.#instances) {
       const { name, group } = instance.plan;
@@ -173,32 +170,29 @@ export class Attempt {
         onLine: (line, isFrame) => {
           agent.add(line, isFrame);
           this.trigger.read(name, line);
-          this.#listener?.onLine(name, line);
+          this.#survivors?.printed(name, line);
         },
       });
-      const exited = running.exited.then((status) => {
+      this.#hosts.add(name, running, (host, code, wasKilled) => {
         agent.flush();
-        const code = asShellCode(status);
-        host.hasExited = true;
-        job.note({ type: "host-exited", attempt, host: name, code, ...(this.#isKilling && { wasKilled: true }) });
+        job.note({ type: "host-exited", attempt, host: name, code, ...(wasKilled && { wasKilled }) });
         if (code !== 0) this.#turn({ because: "failed", host });
-        return code;
       });
-      const host: LiveHost = { name, running, exited, hasExited: false };
-      this.#hosts.push(host);
     }
-    void Promise.all(this.#hosts.map(({ exited }) => exited)).then(() => this.#turn({ because: "finished" }));
+    void this.#hosts.exited().then(() => this.#turn({ because: "finished" }));
     this.trigger.startTimers();
   }
 
   async #finish(turn: Turn): Promise<AttemptEnd> {
-    if (turn.because === "stopped") await this.#terminate(this.platform.settings.stopGraceSeconds);
+    if (turn.because === "stopped")
+      await this.#hosts.terminate(this.platform.settings.stopGraceSeconds, this.platform.clock);
     if (turn.because !== "fault") return this.#windUp(turn.because === "failed" ? turn.host : undefined);
 
     const { fault, position } = turn;
-    // A fault can fire while later hosts are still being started.
     await turn.frozen;
-    await this.#each((host) => host.freeze());
+    // A fault can fire while later hosts are still being started.
+    await this.#hosts.freeze();
+    this.trigger.rest();
     const fired = { type: "fault-fired", attempt: this.attempt, fault, ...position } as const;
     const warning = miscounted(fault, position);
     if (warning) this.job.warn(warning);
@@ -206,7 +200,7 @@ export class Attempt {
       this.job.note(fired);
       return this.#interrupt(fault);
     }
-    const struck = (this.#hosts.find(({ name }) => name === fault.host) ?? this.#hosts.at(-1)) as LiveHost;
+    const struck = (this.#hosts.all.find(({ name }) => name === fault.host) ?? this.#hosts.all.at(-1)) as LiveHost;
     this.job.note({ ...fired, host: struck.name });
     return this.#breakHost(fault, struck);
   }
@@ -214,7 +208,7 @@ export class Attempt {
   /** Ends the hosts that are left, and uploads what the job made. */
   async #windUp(failed?: LiveHost): Promise<AttemptEnd> {
     const { job, platform } = this;
-    await this.#killHosts();
+    await this.#hosts.kill();
     if (platform.closing.aborted) return {};
 
     const failureReason = failed && (await this.#algorithmError(failed));
@@ -245,7 +239,7 @@ export class Attempt {
   }
 
   async #interrupt(fault: SpotInterruption): Promise<AttemptEnd> {
-    if (fault.noticeSeconds !== undefined) await this.#terminate(fault.noticeSeconds);
+    if (fault.noticeSeconds !== undefined) await this.#hosts.terminate(fault.noticeSeconds, this.platform.clock);
     await this.#vanish(fault.unsynced);
     return { interrupted: true };
   }
@@ -254,12 +248,13 @@ export class Attempt {
     const { job, platform } = this;
     // What the host had saved must not reach S3 later than what the others save as they end.
     await this.#flushCheckpoints().catch(() => {});
+    this.#survivors = new Survivors(this.trigger.metrics);
     const dead = await strikeHost(fault, {
       struck,
-      others: this.#hosts.filter((host) => host !== struck),
+      others: this.#hosts.all.filter((host) => host !== struck),
       clock: platform.clock,
       stopped: job.stopRequested.aborted ? Promise.resolve() : once(job.stopRequested, "abort"),
-      trainedOn: this.#stepAfterSave(),
+      survivors: this.#survivors,
       warn: (message) => job.warn(message),
     });
     if (fault.kind !== "host-failure") return this.#windUp(dead);
@@ -267,51 +262,16 @@ export class Attempt {
     return { failureReason: HOST_LOST };
   }
 
-  /** Settles when a host prints a step after a file that is written from now on has been synced. */
-  #stepAfterSave(): Promise<void> {
-    const since = Date.now();
-    const progress = new JobProgress(this.trigger.metrics);
-    let hasSaved = false;
-    return new Promise((resolve) => {
-      this.#listener = {
-        onLine: (host, line) => progress.read(host, line).length > 0 && hasSaved && resolve(),
-        onSave(writtenAt) {
-          hasSaved ||= writtenAt >= since;
-        },
-      };
-    });
-  }
-
   /** Hosts vanish together. One that still ran would see the others go, and could save a step made without them. */
   async #vanish(unsynced: SpotInterruption["unsynced"] = "upload"): Promise<void> {
-    await this.#each((host) => host.freeze());
+    await this.#hosts.freeze();
     const stopped = unsynced === "lose" ? this.#syncs.map((sync) => sync.stop()) : [];
-    await Promise.all([this.#killHosts(), ...stopped]);
+    await Promise.all([this.#hosts.kill(), ...stopped]);
     // The hosts are gone either way, and the restart gets whatever arrived.
     await this.#flushCheckpoints().catch(() => {});
   }
 
-  async #terminate(graceSeconds: number): Promise<void> {
-    await this.#each((host) => host.signal("SIGTERM"));
-    await this.#each((host) => host.thaw());
-    await within(
-      this.platform.clock,
-      graceSeconds * 1000,
-      this.#each((host) => host.exited),
-    );
-  }
-
-  async #killHosts(): Promise<void> {
-    this.#isKilling = true;
-    await this.#each((host) => host.kill());
-    await Promise.all(this.#hosts.map(({ exited }) => exited));
-  }
-
   async #flushCheckpoints(): Promise<void> {
     for (const sync of this.#syncs) await sync.flush();
-  }
-
-  #each(action: (host: Running) => Promise<unknown>): Promise<unknown> {
-    return Promise.all(this.#hosts.map(({ running }) => action(running)));
   }
 }

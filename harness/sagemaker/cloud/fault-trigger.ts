@@ -62,7 +62,7 @@ export class FaultTrigger {
     if (this.#dueFault() || this.#progress.position.epoch !== epoch) this.#fireIfDue();
   }
 
-  /** Nothing more fires in this attempt. */
+  /** Nothing more fires in this attempt, and a program that is held may go on. After a firing, freeze the hosts first. */
   rest(): void {
     this.#onFire = this.#counter = undefined;
     for (const cancel of this.#cancels.splice(0)) cancel();
@@ -74,6 +74,7 @@ export class FaultTrigger {
 
   /** The probe is read first, since its count outranks a line that only counts samples. */
   #fireIfDue(): void {
+    if (!this.#onFire) return;
     this.#progress.countUpdates(this.#counter?.read());
     const due = this.#dueFault();
     if (due) this.#fire(due);
@@ -84,6 +85,6 @@ export class FaultTrigger {
     if (!this.#onFire) return;
     this.#waiting.splice(this.#waiting.indexOf(fault), 1);
     this.#onFire(fault, this.#progress.position);
-    this.rest();
+    this.#onFire = undefined;
   }
 }

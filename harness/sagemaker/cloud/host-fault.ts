@@ -1,17 +1,35 @@
 // What a fault of one host does to it, and how long the platform then leaves the others alone.
 import { type Clock, within } from "../../base/clock.ts";
 import { listed } from "../../base/wording.ts";
-import type { Running } from "../../hosts/process.ts";
+import { JobProgress } from "../../history/reader/job-progress.ts";
 import type { HostFault } from "../../model/faults.ts";
+import type { LiveHost } from "./live-hosts.ts";
 
 const WAIT_SECONDS = 30;
 
-export interface LiveHost {
-  name: string;
-  running: Running;
-  /** Its exit code, as a shell would give it. */
-  exited: Promise<number>;
-  hasExited: boolean;
+/** Watches whether the hosts that are left save, and then train on. */
+export class Survivors {
+  /** Settles when a host prints a step, after a file that was written since the fault has been synced. */
+  readonly trainedOn: Promise<void>;
+  readonly #since = Date.now();
+  readonly #progress: JobProgress;
+  #hasSaved = false;
+  #settle = () => {};
+
+  constructor(metrics?: string) {
+    this.#progress = new JobProgress(metrics);
+    this.trainedOn = new Promise((resolve) => {
+      this.#settle = resolve;
+    });
+  }
+
+  printed(host: string, line: string): void {
+    if (this.#progress.read(host, line).length > 0 && this.#hasSaved) this.#settle();
+  }
+
+  saved(writtenAt: number): void {
+    this.#hasSaved ||= writtenAt >= this.#since;
+  }
 }
 
 export interface Scene {
@@ -21,8 +39,7 @@ export interface Scene {
   clock: Clock;
   /** Settles when the job is stopped, or the cloud closes. */
   stopped: Promise<unknown>;
-  /** Settles when another host has saved since the fault, and has printed a step after that. */
-  trainedOn: Promise<unknown>;
+  survivors: Survivors;
   warn(message: string): void;
 }
 
@@ -41,7 +58,7 @@ export async function strikeHost(fault: HostFault, scene: Scene): Promise<LiveHo
   const seconds = fault.waitSeconds ?? WAIT_SECONDS;
   // Hosts that do without the lost one would finish the training, and leave a retry nothing to be judged by.
   const ends = [Promise.all(others.map(({ exited }) => exited)), stopped];
-  if (fault.kind === "host-failure") ends.push(scene.trainedOn);
+  if (fault.kind === "host-failure") ends.push(scene.survivors.trainedOn);
   if (!(await within(clock, seconds * 1000, Promise.race(ends)))) {
     const left = others.flatMap(({ name, hasExited }) => (hasExited ? [] : name));
     scene.warn(
