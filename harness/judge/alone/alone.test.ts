@@ -8,6 +8,7 @@ interface Attempt {
   line?: (step: number) => string;
   /** The file that it writes after a step. By default it saves after every fourth. */
   writes?: (step: number) => string | false;
+  endsWith?: EventBody[];
 }
 
 const lossAt = (step: number) => (0.8 ** step).toFixed(6);
@@ -25,7 +26,7 @@ function judged(...attempts: Attempt[]) {
       if (path) events.push({ type: "file-synced", ...place, path, change: "uploaded" });
       if (path) uploads++;
     }
-    return events;
+    return [...events, ...(each.endsWith ?? [])];
   });
   const history: History = { path: "", events: bodies.map((body, at) => ({ ...body, at, writtenAt: at })) };
   const { problem, lacks, repeated } = judgeAlone(history).at(-1) ?? {};
@@ -130,4 +131,11 @@ test.for<[string, Attempt[], string]>([
   ],
 ])("a job that %s", ([, attempts, expected]) => {
   expect(judged(...attempts)).toBe(expected);
+});
+
+test("a restart that fails is blamed, unless a fault ended it", () => {
+  const failed = { type: "run-ended", status: "Failed" } as const;
+  const struck = { type: "fault-fired", attempt: 2, fault: { kind: "host-kill", afterStep: 20 } } as const;
+  expect(judged(killed, { from: 13, to: 20, endsWith: [failed] })).toBe("restart-failed");
+  expect(judged(killed, { from: 13, to: 20, endsWith: [struck, failed] })).toBe("sound on loss");
 });

@@ -29,7 +29,9 @@ export function judgeAlone(history: History): RestartAlone[] {
   const attempts = Array.from({ length: attemptsOf(history) }, (_, index) =>
     traceOf(history, dialect, index + 1, readings),
   );
-  const hasFailed = eventsOf(history, "run-ended")[0]?.status === "Failed";
+  // A job that a fault ended, with no retry left, did not fail through its restart.
+  const wasStruck = eventsOf(history, "fault-fired").some(({ attempt }) => attempt === attempts.length);
+  const hasFailed = eventsOf(history, "run-ended")[0]?.status === "Failed" && !wasStruck;
   return attempts.slice(1).map((run, index) => {
     const attempt = index + 2;
     const restart = judgeRestart({ history, dialect, earlier: attempts.slice(0, index + 1), run });
