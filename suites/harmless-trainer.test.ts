@@ -111,7 +111,7 @@ const QUICK_CLIENTS = ["local file py", "local file mjs", "sagemaker s3 py"];
 const isQuick = ({ backend, storage, language }: (typeof CLIENTS)[number]) =>
   QUICK_CLIENTS.includes(`${backend} ${storage} ${language}`);
 
-for (const { cases, tags } of tagAllBut(CLIENTS, isQuick, "soak"))
+for (const { cases, tags } of tagAllBut(CLIENTS, isQuick, "long"))
   describe.for(cases)("a $language loop on $backend with $storage storage", { tags }, ({ place, language }) => {
     test.override({ place });
 

@@ -2,9 +2,9 @@ import { expect } from "spotcheck/vitest";
 import { PAIRS } from "../fixtures/misleading/pairs.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { test } from "../fixtures/programs.ts";
-import { everyThird, tagAllBut } from "../fixtures/tags.ts";
+import { tagAllBut } from "../fixtures/tags.ts";
 
-for (const { cases, tags } of tagAllBut(PAIRS, everyThird, "long"))
+for (const { cases, tags } of tagAllBut(PAIRS, (_, index) => index % 3 === 0, "long"))
   test.for(cases)("twins with $habit get their verdicts", { tags }, async (pair, { verify, folder }) => {
     const { sound = "pass", broken = ["diverged after any kill"], options } = pair;
     const sweep = async (twin: string) => {

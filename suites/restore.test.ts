@@ -67,7 +67,7 @@ for (const { cases, tags } of tagAllBut(PLACES, ({ backend }) => backend === "lo
 
     test.for(BOOSTED)(
       "boosted trees with $library",
-      { tags: place.storage === "file" ? [] : ["soak"] },
+      { tags: place.storage === "file" ? [] : ["long"] },
       async ({ trainer, file, trees }, { on, storagePath, scratch, session, machine }) => {
         const marker = join(scratch, "marker");
         const datasets = { train: rows(400) };

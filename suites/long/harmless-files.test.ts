@@ -10,7 +10,6 @@ import { SPOTCHECK } from "../../fixtures/checkout.ts";
 import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
 import { contentsOf, PROTECTED, SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
 import { test } from "../../fixtures/systems/test.ts";
-import { everyThird, tagAllBut } from "../../fixtures/tags.ts";
 
 const ALL = Object.keys(SYSTEMS) as System[];
 const train = (folder: string, twin = "sound") => ["--", "python", "train.py", folder, twin];
@@ -29,129 +28,126 @@ const CARELESS = making({
 });
 const PRECIOUS = { "model.bin": "precious", "results.csv": "0\n", "old/run": "kept" };
 
-for (const { cases, tags } of tagAllBut(ALL, everyThird, "soak"))
-  describe.for(cases)("%s", { tags }, (system) => {
-    test.for(["{checkpoint_dir}", "out"])(
-      "a careless program that saves to %s changes no file",
-      async (into, { spotcheck, folder }) => {
-        const cwd = await folder({ "train.py": CARELESS, ...PRECIOUS });
-        const before = contentsOf(cwd);
-        const { exitCode, all } = await spotcheck(["verify", ...train(into)], { cwd, system });
-        expect(exitCode, all).toBe(0);
-        expect(contentsOf(cwd)).toEqual(before);
-        expect(/^This system gives no private mounts.*\nRunning/.test(all)).toBe(system.includes("no mounts"));
-      },
+describe.for(ALL)("%s", (system) => {
+  test.for(["{checkpoint_dir}", "out"])(
+    "a careless program that saves to %s changes no file",
+    async (into, { spotcheck, folder }) => {
+      const cwd = await folder({ "train.py": CARELESS, ...PRECIOUS });
+      const before = contentsOf(cwd);
+      const { exitCode, all } = await spotcheck(["verify", ...train(into)], { cwd, system });
+      expect(exitCode, all).toBe(0);
+      expect(contentsOf(cwd)).toEqual(before);
+      expect(/^This system gives no private mounts.*\nRunning/.test(all)).toBe(system.includes("no mounts"));
+    },
+  );
+
+  test("a fixed folder starts empty, and keeps its files", async ({ spotcheck, folder }) => {
+    const cwd = await folder({ "train.py": making(), "out/state": FINISHED });
+    const { exitCode, all } = await spotcheck(["verify", "--checkpoint-dir=out", ...train("out", "broken")], {
+      cwd,
+      system,
+    });
+    expect([exitCode, all]).toEqual([1, expect.stringContaining("diverged after any kill")]);
+    expect(contentsOf(join(cwd, "out"))).toEqual({ state: FINISHED });
+  });
+
+  test("two sweeps and a live job share a fixed folder, and the job loses nothing", async ({ spotcheck, folder }) => {
+    const cwd = await folder({ "train.py": making({ before: "time.sleep(0.05)" }), "out/state": FINISHED });
+    const sweeps = Promise.all(
+      [1, 2].map(() => spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], { cwd, system })),
     );
-
-    test("a fixed folder starts empty, and keeps its files", async ({ spotcheck, folder }) => {
-      const cwd = await folder({ "train.py": making(), "out/state": FINISHED });
-      const { exitCode, all } = await spotcheck(["verify", "--checkpoint-dir=out", ...train("out", "broken")], {
-        cwd,
-        system,
-      });
-      expect([exitCode, all]).toEqual([1, expect.stringContaining("diverged after any kill")]);
-      expect(contentsOf(join(cwd, "out"))).toEqual({ state: FINISHED });
-    });
-
-    test("two sweeps and a live job share a fixed folder, and the job loses nothing", async ({ spotcheck, folder }) => {
-      const cwd = await folder({ "train.py": making({ before: "time.sleep(0.05)" }), "out/state": FINISHED });
-      const sweeps = Promise.all(
-        [1, 2].map(() => spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], { cwd, system })),
-      );
-      const saved: string[] = [];
-      const save = async (name: string) => {
-        await mkdir(join(cwd, "out"), { recursive: true });
-        await writeFile(join(cwd, "out", name), name);
-        saved.push(name);
-      };
-      let count = 0;
-      // The folder may go between the two calls, and a real job would then fail to save as well.
-      const job = setInterval(() => save(`job-${count++}`).catch(() => {}), 50);
-      const ended = await sweeps.finally(() => clearInterval(job));
-
-      expect(Object.values(contentsOf(cwd))).toEqual(expect.arrayContaining([FINISHED, ...saved]));
-      expect(readFileSync(join(cwd, "out/state"), "utf8")).toBe(FINISHED);
-      const said = ended.map(({ all }) => all).join("\n");
-      if (PROTECTED.includes(system))
-        expect(
-          ended.map(({ exitCode }) => exitCode),
-          said,
-        ).toEqual([0, 0]);
-      else expect(said).toMatch(/Another process writes to .*out\.spotcheck-kept/);
-    });
-
-    test("clean keeps what a real run saved after a sweep and its reaper were killed", async ({
-      spotcheck,
-      folder,
-      scratch,
-    }) => {
-      const env = { TMPDIR: join(scratch, "tmp") };
-      await mkdir(env.TMPDIR);
-      const cwd = await folder({
-        "train.py": making({ before: 'print("begun", flush=True); time.sleep(600)' }),
-        "out/state": "old",
-      });
-      const sweep = spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], { cwd, system, env });
-      const outputs = () => globSync("spotcheck-*/sweep-*/*.out", { cwd: env.TMPDIR, absolute: true });
-      await expect.poll(() => outputs().map((file) => readFileSync(file, "utf8"))).toEqual(["begun\n"]);
-      const children = readFileSync(`/proc/${sweep.pid}/task/${sweep.pid}/children`, "utf8").trim().split(" ");
-      const reaper = children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("reaper-main"));
-      process.kill(Number(reaper), "SIGKILL");
-      sweep.kill("SIGKILL");
-      await sweep;
+    const saved: string[] = [];
+    const save = async (name: string) => {
       await mkdir(join(cwd, "out"), { recursive: true });
-      await writeFile(join(cwd, "out/new"), "trained for real");
+      await writeFile(join(cwd, "out", name), name);
+      saved.push(name);
+    };
+    let count = 0;
+    // The folder may go between the two calls, and a real job would then fail to save as well.
+    const job = setInterval(() => save(`job-${count++}`).catch(() => {}), 50);
+    const ended = await sweeps.finally(() => clearInterval(job));
 
-      const { all } = await spotcheck(["clean"], { cwd, system, env });
-      expect(readFileSync(join(cwd, "out/new"), "utf8")).toBe("trained for real");
-      expect(Object.values(contentsOf(cwd))).toContain("old");
-      expect(all.includes("Both copies are kept")).toBe(!PROTECTED.includes(system));
-      expect(readdirSync(env.TMPDIR)).toEqual([]);
-    });
-  });
-
-for (const { cases, tags } of tagAllBut(PROTECTED, everyThird, "soak"))
-  describe.for(cases)("%s", { tags }, (system) => {
-    test("a file that the killed run wrote outside its checkpoint is named", async ({ spotcheck, folder }) => {
-      const source = making({
-        fault: 'if BROKEN and start: s["weight"] = float(open("weight").read()) if os.path.exists("weight") else 5.0',
-        save: 'open("weight", "w").write(str(s["weight"])); publish(s)',
-      });
-      const cwd = await folder({ "train.py": source });
-      expect((await spotcheck(["verify", ...train("{checkpoint_dir}")], { cwd, system })).exitCode).toBe(0);
-      const { all } = await spotcheck(["verify", ...train("{checkpoint_dir}", "broken")], { cwd, system });
-      expect(all).toMatch(/diverged after any kill.*looks for weight, which the killed run wrote outside/s);
-    });
-
-    test("a deletion of the user's file is part of the state, and is replayed", async ({ spotcheck, folder }) => {
-      const source = making({
-        before:
-          'start or (shutil.rmtree("stale"), os.mkdir("stale"), os.remove("once"))\nassert not os.listdir("stale")',
-      });
-      const cwd = await folder({ "train.py": source, "stale/file": "x", once: "x" });
-      const { all } = await spotcheck(["verify", ...train("out", "broken")], { cwd, system });
-      const replays = [...all.matchAll(/^(\S+) after .*?^ {2}replay .*? replay (\S+)$/gms)];
+    expect(Object.values(contentsOf(cwd))).toEqual(expect.arrayContaining([FINISHED, ...saved]));
+    expect(readFileSync(join(cwd, "out/state"), "utf8")).toBe(FINISHED);
+    const said = ended.map(({ all }) => all).join("\n");
+    if (PROTECTED.includes(system))
       expect(
-        replays.map(([, kind]) => kind),
-        all,
-      ).toEqual(["restart-failed", "diverged"]);
-      for (const [, kind, finding = ""] of replays)
-        expect((await spotcheck(["replay", finding], { cwd, system })).all).toContain(`FAIL ${kind}`);
-    });
-
-    test("a large file costs no copy and is not changed", async ({ spotcheck, folder }) => {
-      const cwd = await folder({
-        "train.py": making({ before: 'assert open("data").read(4) == "data"\nBROKEN and open("data", "w")' }),
-        data: "data",
-      });
-      await truncate(join(cwd, "data"), 1000 * 2 ** 30);
-      expect((await spotcheck(["verify", ...train("out")], { cwd, system })).exitCode).toBe(0);
-      if (system !== "with no mounts") return;
-      const { exitCode, all } = await spotcheck(["verify", ...train("out", "broken")], { cwd, system });
-      expect([exitCode, all]).toEqual([2, expect.stringMatching(/tried to change \S+\/data, which was refused/)]);
-      expect((await execa("head", ["-c4", "data"], { cwd })).stdout).toBe("data");
-    });
+        ended.map(({ exitCode }) => exitCode),
+        said,
+      ).toEqual([0, 0]);
+    else expect(said).toMatch(/Another process writes to .*out\.spotcheck-kept/);
   });
+
+  test("clean keeps what a real run saved after a sweep and its reaper were killed", async ({
+    spotcheck,
+    folder,
+    scratch,
+  }) => {
+    const env = { TMPDIR: join(scratch, "tmp") };
+    await mkdir(env.TMPDIR);
+    const cwd = await folder({
+      "train.py": making({ before: 'print("begun", flush=True); time.sleep(600)' }),
+      "out/state": "old",
+    });
+    const sweep = spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], { cwd, system, env });
+    const outputs = () => globSync("spotcheck-*/sweep-*/*.out", { cwd: env.TMPDIR, absolute: true });
+    await expect.poll(() => outputs().map((file) => readFileSync(file, "utf8"))).toEqual(["begun\n"]);
+    const children = readFileSync(`/proc/${sweep.pid}/task/${sweep.pid}/children`, "utf8").trim().split(" ");
+    const reaper = children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("reaper-main"));
+    process.kill(Number(reaper), "SIGKILL");
+    sweep.kill("SIGKILL");
+    await sweep;
+    await mkdir(join(cwd, "out"), { recursive: true });
+    await writeFile(join(cwd, "out/new"), "trained for real");
+
+    const { all } = await spotcheck(["clean"], { cwd, system, env });
+    expect(readFileSync(join(cwd, "out/new"), "utf8")).toBe("trained for real");
+    expect(Object.values(contentsOf(cwd))).toContain("old");
+    expect(all.includes("Both copies are kept")).toBe(!PROTECTED.includes(system));
+    expect(readdirSync(env.TMPDIR)).toEqual([]);
+  });
+});
+
+describe.for(PROTECTED)("%s", (system) => {
+  test("a file that the killed run wrote outside its checkpoint is named", async ({ spotcheck, folder }) => {
+    const source = making({
+      fault: 'if BROKEN and start: s["weight"] = float(open("weight").read()) if os.path.exists("weight") else 5.0',
+      save: 'open("weight", "w").write(str(s["weight"])); publish(s)',
+    });
+    const cwd = await folder({ "train.py": source });
+    expect((await spotcheck(["verify", ...train("{checkpoint_dir}")], { cwd, system })).exitCode).toBe(0);
+    const { all } = await spotcheck(["verify", ...train("{checkpoint_dir}", "broken")], { cwd, system });
+    expect(all).toMatch(/diverged after any kill.*looks for weight, which the killed run wrote outside/s);
+  });
+
+  test("a deletion of the user's file is part of the state, and is replayed", async ({ spotcheck, folder }) => {
+    const source = making({
+      before: 'start or (shutil.rmtree("stale"), os.mkdir("stale"), os.remove("once"))\nassert not os.listdir("stale")',
+    });
+    const cwd = await folder({ "train.py": source, "stale/file": "x", once: "x" });
+    const { all } = await spotcheck(["verify", ...train("out", "broken")], { cwd, system });
+    const replays = [...all.matchAll(/^(\S+) after .*?^ {2}replay .*? replay (\S+)$/gms)];
+    expect(
+      replays.map(([, kind]) => kind),
+      all,
+    ).toEqual(["restart-failed", "diverged"]);
+    for (const [, kind, finding = ""] of replays)
+      expect((await spotcheck(["replay", finding], { cwd, system })).all).toContain(`FAIL ${kind}`);
+  });
+
+  test("a large file costs no copy and is not changed", async ({ spotcheck, folder }) => {
+    const cwd = await folder({
+      "train.py": making({ before: 'assert open("data").read(4) == "data"\nBROKEN and open("data", "w")' }),
+      data: "data",
+    });
+    await truncate(join(cwd, "data"), 1000 * 2 ** 30);
+    expect((await spotcheck(["verify", ...train("out")], { cwd, system })).exitCode).toBe(0);
+    if (system !== "with no mounts") return;
+    const { exitCode, all } = await spotcheck(["verify", ...train("out", "broken")], { cwd, system });
+    expect([exitCode, all]).toEqual([2, expect.stringMatching(/tried to change \S+\/data, which was refused/)]);
+    expect((await execa("head", ["-c4", "data"], { cwd })).stdout).toBe("data");
+  });
+});
 
 test.for([
   [4, "The first run resumed from out/state, which was already there"],
@@ -320,36 +316,31 @@ describe("awkward folders", () => {
 
 const GITHUB_TOKEN = ["ghp", "Zx9".repeat(12)].join("_");
 
-for (const { cases, tags } of tagAllBut(PROTECTED, everyThird, "soak"))
-  test.for(cases)(
-    "no secret reaches a report, a history or a replay, %s",
-    { tags },
-    async (system, { spotcheck, folder }) => {
-      const source = making({
-        before:
-          'told = f"{sys.argv} {os.environ[\'DATABASE_URL\']} {os.environ[\'WANDB_KEY\']} {os.environ[\'CI\']} " + open(".env").read().split("=")[1]\nprint(told); (folder / "settings").write_text(told); assert not start, told',
-      });
-      const cwd = await folder({ "train.py": source, ".env": "SERVICE_PASSWORD=Hidden7in7dotenv" });
-      const flags =
-        "--wandb_key Hidden1by1flag +auth.token=Hidden2by2hydra --db postgres://me:Hidden3in3url@db/x --password=Hidden4by4name";
-      const env = {
-        DATABASE_URL: "mysql://me:Hidden5in5variable@db/x",
-        WANDB_KEY: "Hidden6by6variable",
-        CI: GITHUB_TOKEN,
-      };
-      const command = ["sh", "-c", `API_TOKEN=Hidden8in8shell python train.py {checkpoint_dir} sound ${flags}`];
-      const { exitCode, all } = await spotcheck(["verify", "--json=r.json", "--junit=r.xml", "--", ...command], {
-        cwd,
-        system,
-        env,
-      });
-      const written = await execa("grep", ["-rlE", `Hidden[0-9]|${GITHUB_TOKEN}`, ".spotcheck", "r.json", "r.xml"], {
-        cwd,
-        reject: false,
-      });
-      expect([exitCode, written.stdout, /Hidden\d|ghp_/.test(all)], all).toEqual([1, "", false]);
-      expect(all).toMatch(/needs +SPOTCHECK_SECRET_1/);
-      const replayed = await spotcheck(["replay", / replay (\S+)$/m.exec(all)?.[1] ?? ""], { cwd, system });
-      expect(replayed.all).toContain("Put it in the variable SPOTCHECK_SECRET_");
-    },
-  );
+test.for(PROTECTED)("no secret reaches a report, a history or a replay, %s", async (system, { spotcheck, folder }) => {
+  const source = making({
+    before:
+      'told = f"{sys.argv} {os.environ[\'DATABASE_URL\']} {os.environ[\'WANDB_KEY\']} {os.environ[\'CI\']} " + open(".env").read().split("=")[1]\nprint(told); (folder / "settings").write_text(told); assert not start, told',
+  });
+  const cwd = await folder({ "train.py": source, ".env": "SERVICE_PASSWORD=Hidden7in7dotenv" });
+  const flags =
+    "--wandb_key Hidden1by1flag +auth.token=Hidden2by2hydra --db postgres://me:Hidden3in3url@db/x --password=Hidden4by4name";
+  const env = {
+    DATABASE_URL: "mysql://me:Hidden5in5variable@db/x",
+    WANDB_KEY: "Hidden6by6variable",
+    CI: GITHUB_TOKEN,
+  };
+  const command = ["sh", "-c", `API_TOKEN=Hidden8in8shell python train.py {checkpoint_dir} sound ${flags}`];
+  const { exitCode, all } = await spotcheck(["verify", "--json=r.json", "--junit=r.xml", "--", ...command], {
+    cwd,
+    system,
+    env,
+  });
+  const written = await execa("grep", ["-rlE", `Hidden[0-9]|${GITHUB_TOKEN}`, ".spotcheck", "r.json", "r.xml"], {
+    cwd,
+    reject: false,
+  });
+  expect([exitCode, written.stdout, /Hidden\d|ghp_/.test(all)], all).toEqual([1, "", false]);
+  expect(all).toMatch(/needs +SPOTCHECK_SECRET_1/);
+  const replayed = await spotcheck(["replay", / replay (\S+)$/m.exec(all)?.[1] ?? ""], { cwd, system });
+  expect(replayed.all).toContain("Put it in the variable SPOTCHECK_SECRET_");
+});

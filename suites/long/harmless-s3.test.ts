@@ -9,7 +9,6 @@ import { programOf } from "../../fixtures/misleading/program.ts";
 import { watchS3 } from "../../fixtures/s3-watcher.ts";
 import { PROTECTED } from "../../fixtures/systems/systems.ts";
 import { test } from "../../fixtures/systems/test.ts";
-import { everyThird, tagAllBut } from "../../fixtures/tags.ts";
 import { toolPython } from "../../scripts/tools.ts";
 
 const twin = (kind: string, which: string, uri = "{checkpoint_uri}") => [
@@ -48,30 +47,28 @@ test.for([
   expect(replayed.all).toContain(`FAIL ${expected}: `);
 });
 
-for (const { cases, tags } of tagAllBut(PROTECTED, everyThird, "soak"))
-  test.for(cases)(
-    "a program reads the user's bucket, uploads to it and prunes it, and the bucket is unchanged, %s",
-    { tags },
-    async (system, { spotcheck, session, upload, folder, stored }) => {
-      const objects = { "data/rate": "0.02", "run/step-01/old": "precious" };
-      const uri = await upload(await folder(objects));
-      const [bucket, ...prefix] = uri.slice("s3://".length).split("/");
-      const source = programOf({
-        before: `import boto3\ns3, at = boto3.client("s3"), lambda key: dict(Bucket="${bucket}", Key="${prefix.join("/")}/" + key)\nassert s3.get_object(**at("data/rate"))["Body"].read() == b"0.02"`,
-        after:
-          's3.put_object(**at("data/rate"), Body=b"0.02", Metadata={"by": "sweep"}); s3.put_object(**at("model"), Body=b"new"); s3.delete_object(**at("run/step-01/old"))',
-      });
-      const invocation = { cwd: await folder({ "train.py": source }), system, env: session.environment };
-      const command = ["--", "python", "train.py", "{checkpoint_dir}", "sound"];
-      const { exitCode, all } = await spotcheck(["verify", ...command], invocation);
-      expect(await stored(uri)).toEqual(objects);
-      expect(exitCode, all).toBe(0);
-      expect(await spotcheck(["verify", "--sealed", ...command], invocation)).toMatchObject({
-        exitCode: 2,
-        all: expect.stringContaining("NoSuchKey"),
-      });
-    },
-  );
+test.for(PROTECTED)(
+  "a program reads the user's bucket, uploads to it and prunes it, and the bucket is unchanged, %s",
+  async (system, { spotcheck, session, upload, folder, stored }) => {
+    const objects = { "data/rate": "0.02", "run/step-01/old": "precious" };
+    const uri = await upload(await folder(objects));
+    const [bucket, ...prefix] = uri.slice("s3://".length).split("/");
+    const source = programOf({
+      before: `import boto3\ns3, at = boto3.client("s3"), lambda key: dict(Bucket="${bucket}", Key="${prefix.join("/")}/" + key)\nassert s3.get_object(**at("data/rate"))["Body"].read() == b"0.02"`,
+      after:
+        's3.put_object(**at("data/rate"), Body=b"0.02", Metadata={"by": "sweep"}); s3.put_object(**at("model"), Body=b"new"); s3.delete_object(**at("run/step-01/old"))',
+    });
+    const invocation = { cwd: await folder({ "train.py": source }), system, env: session.environment };
+    const command = ["--", "python", "train.py", "{checkpoint_dir}", "sound"];
+    const { exitCode, all } = await spotcheck(["verify", ...command], invocation);
+    expect(await stored(uri)).toEqual(objects);
+    expect(exitCode, all).toBe(0);
+    expect(await spotcheck(["verify", "--sealed", ...command], invocation)).toMatchObject({
+      exitCode: 2,
+      all: expect.stringContaining("NoSuchKey"),
+    });
+  },
+);
 
 test("a program with a URI of its own is swept, and told of a checkpoint that is already there", async ({
   verify,
