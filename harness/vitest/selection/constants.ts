@@ -32,7 +32,9 @@ export class Constants {
       return more.length > 0 ? UNKNOWN : text;
     };
     const named = (name: string | undefined, among: Module[]) => {
-      const [only, another] = among.flatMap((owner) => bindingsOf(name, owner).map((value) => ({ value, owner })));
+      const [only, another] = among.flatMap((owner) =>
+        (owner.bindings.get(name) ?? []).map(({ value }) => ({ value, owner })),
+      );
       return only && !another ? this.read(only.value, only.owner, depth + 1) : [UNKNOWN];
     };
     const own = { dirname: dirname(module.file), filename: module.file, url: pathToFileURL(module.file).href };
@@ -76,13 +78,4 @@ function applied({ callee }: Syntax, texts: string[]): string {
   } catch {
     return UNKNOWN;
   }
-}
-
-/** What this name is bound to anywhere in a file. A parameter or a variable that can change counts as `undefined`. */
-function bindingsOf(name: string | undefined, { nodes }: Module): (Syntax | null | undefined)[] {
-  const binds = (pattern: unknown) => nodesIn(pattern).some((node) => node.name === name);
-  return nodes.flatMap(({ kind, declarations = [], params, param }) => [
-    ...declarations.flatMap(({ id, init }) => (binds(id) ? [kind === "const" && id?.name ? init : undefined] : [])),
-    ...(binds([params, param]) ? [undefined] : []),
-  ]);
 }

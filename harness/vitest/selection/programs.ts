@@ -43,9 +43,10 @@ const TELLTALES = new Set(["entryPoint", "specTests", "toResumeLike", "toSurvive
 
 /** Empty for a test that has nothing to do with spotcheck. */
 export async function sourcesOf({ modules, packages }: TestCode): Promise<Source[]> {
-  const nodes = modules.flatMap((module) => module.nodes.map((node) => ({ node, module })));
-  if (!packages.has("spotcheck") && !nodes.some(({ node }) => TELLTALES.has(node.name ?? ""))) return [];
+  const isTelltale = ({ name = "" }: Syntax) => TELLTALES.has(name);
+  if (!packages.has("spotcheck") && !modules.some(({ nodes }) => nodes.some(isTelltale))) return [];
 
+  const nodes = modules.flatMap((module) => module.nodes.map((node) => ({ node, module })));
   const constants = new Constants(modules);
   const objects = nodes.filter(({ node }) => node.type === "ObjectExpression");
   const field = ({ node, module }: { node: Syntax; module: Module }, name: string) =>

@@ -24,11 +24,15 @@ export async function selectByPrograms(vitest: Vitest, settings: Settings[]): Pr
   }
   if (!config.watch) return;
 
-  // The watcher cannot wait for an answer, so the tests are read again whenever some are about to run.
+  // The watcher cannot wait for an answer, so the tests are read again while each run goes on.
+  let reading: Promise<unknown> | undefined;
   (config.reporters as unknown[]).push({
-    async onTestRunStart() {
-      tests = await readTests(vitest);
+    onTestRunStart() {
+      reading = readTests(vitest).then((read) => {
+        tests = read;
+      });
     },
+    onTestRunEnd: () => reading,
   });
   config.watchTriggerPatterns ??= [];
   config.watchTriggerPatterns.push({

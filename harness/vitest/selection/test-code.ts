@@ -1,6 +1,7 @@
 import { existsSync, realpathSync } from "node:fs";
 import { join, sep } from "node:path";
 import { parseAst, type TestSpecification } from "vitest/node";
+import { groupBy } from "../../base/group-by.ts";
 import { compiledScript } from "../../base/package-files.ts";
 
 /** A node of an ESTree, with the fields that are read here. */
@@ -36,6 +37,8 @@ export interface Syntax {
 export interface Module {
   file: string;
   nodes: Syntax[];
+  /** What each name is bound to anywhere in it. A parameter, or a variable that can change, has no value. */
+  bindings: Map<string | undefined, { value?: Syntax | null }[]>;
 }
 
 export interface TestCode {
@@ -45,6 +48,9 @@ export interface TestCode {
   packages: Set<string>;
 }
 
+/** Tests share their helpers. Vite keeps what it compiled until the file changes. */
+const parsed = new WeakMap<object, Module>();
+
 /** Reads a test file without running it. */
 export async function readTestCode({ project, moduleId }: TestSpecification): Promise<TestCode> {
   const code: TestCode = { modules: [], packages: new Set() };
@@ -52,7 +58,9 @@ export async function readTestCode({ project, moduleId }: TestSpecification): Pr
   for (const file of files) {
     const compiled = await project.vite.environments.ssr.transformRequest(file);
     if (!compiled) continue;
-    code.modules.push({ file, nodes: nodesIn(parseAst(compiled.code)) });
+    const module = parsed.get(compiled) ?? moduleOf(file, compiled.code);
+    parsed.set(compiled, module);
+    code.modules.push(module);
     for (const url of [...(compiled.deps ?? []), ...(compiled.dynamicDeps ?? [])]) {
       const path = url.startsWith("/@fs/") ? url.slice("/@fs".length) : join(project.config.root, url);
       const name = url.startsWith("/") && existsSync(path) ? packageOf(path) : nameIn(url);
@@ -63,6 +71,17 @@ export async function readTestCode({ project, moduleId }: TestSpecification): Pr
   return code;
 }
 
+function moduleOf(file: string, code: string): Module {
+  const nodes = nodesIn(parseAst(code));
+  const bound = (pattern: unknown, value?: Syntax | null) =>
+    nodesIn(pattern).flatMap(({ name }) => (name ? { name, value } : []));
+  const bindings = nodes.flatMap(({ kind, declarations = [], params, param }) => [
+    ...declarations.flatMap(({ id, init }) => bound(id, kind === "const" && id?.name ? init : undefined)),
+    ...bound(params ?? param),
+  ]);
+  return { file, nodes, bindings: groupBy(bindings, ({ name }) => name) };
+}
+
 function packageOf(path: string): string | undefined {
   // A linked spotcheck lies outside node_modules.
   if (realpathSync(path).startsWith(compiledScript(sep))) return "spotcheck";
@@ -71,10 +90,11 @@ function packageOf(path: string): string | undefined {
 
 const nameIn = (specifier: string) => specifier.replace(/^node:|.*\/node_modules\//, "").split("/")[0] || specifier;
 
-export function nodesIn(tree: unknown): Syntax[] {
-  if (typeof tree !== "object" || tree === null) return [];
-  const inner = Object.values(tree).flatMap(nodesIn);
-  return "type" in tree ? [tree as Syntax, ...inner] : inner;
+export function nodesIn(tree: unknown, found: Syntax[] = []): Syntax[] {
+  if (typeof tree !== "object" || tree === null) return found;
+  if ("type" in tree) found.push(tree as Syntax);
+  for (const inner of Object.values(tree)) nodesIn(inner, found);
+  return found;
 }
 
 /** The last name of `a`, `b.a` or `(0, b.a)`, or the name of the field `a: …`. */
