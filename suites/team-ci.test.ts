@@ -216,6 +216,12 @@ test("a vitest run replaces no index of the user's, and all skips are no pass", 
   expect(await run("a.test.ts")).toMatchObject({ exitCode: 1, all: expect.stringContaining("no Markdown file") });
 });
 
+test("a vitest run whose set-up fails is an error in the summary", async ({ project }) => {
+  const root = await project({ "a.test.ts": "" });
+  await runVitest(root, { SPOTCHECK_PYTHON: join(root, "no-python"), SPOTCHECK_SUMMARY: "pr.md" });
+  expect(await read(root, "pr.md")).toMatch(/tests: ERROR.*failed before any test/s);
+});
+
 test.for([
   ["verify --summary train.py -- touch started", "no Markdown file"],
   ["up --summary train.py -- touch started", "no Markdown file"],

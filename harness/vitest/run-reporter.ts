@@ -15,7 +15,7 @@ import { type TestRun, testsOverview } from "./tests-overview.ts";
 export class RunReporter implements Reporter {
   /** Those of each project that has the plugin. */
   readonly settings: Settings[] = [];
-  #startedAt = Date.now();
+  #start = { startedAt: Date.now(), plannedFiles: 0 };
 
   constructor(private readonly vitest: Vitest) {}
 
@@ -23,8 +23,8 @@ export class RunReporter implements Reporter {
     for (const { summary } of this.settings) await requireSummaryPath(summary);
   }
 
-  onTestRunStart(): void {
-    this.#startedAt = Date.now();
+  onTestRunStart(specifications: readonly unknown[]): void {
+    this.#start = { startedAt: Date.now(), plannedFiles: specifications.length };
   }
 
   /** Errors come from every layer, and outside a test runner their whole paths serve better. So they change here. */
@@ -42,7 +42,7 @@ export class RunReporter implements Reporter {
     unhandledErrors: TestRun["unhandledErrors"],
     reason: TestRunEndReason,
   ) {
-    const run = { modules, unhandledErrors, reason, startedAt: this.#startedAt };
+    const run = { modules, unhandledErrors, reason, ...this.#start };
     const variables = [process.env, ...this.vitest.projects.map(({ config }) => config.env)];
     const secrets = [...secretsIn([variables, this.settings]), ...secretsOfDotenv(".")];
     const summaries = new Set(this.settings.map(({ summary }) => summary));

@@ -15,11 +15,12 @@ export interface TestRun {
   unhandledErrors: Errors;
   reason: TestRunEndReason;
   startedAt: number;
+  plannedFiles: number;
 }
 
 /** The outcome of each test of a run, with the pages that it left. */
 export async function testsOverview(run: TestRun, evidenceDir: string, secrets: string[]): Promise<Overview> {
-  const { modules, unhandledErrors, reason, startedAt } = run;
+  const { modules, unhandledErrors, reason, startedAt, plannedFiles } = run;
   const pages = await pagesIn(evidenceDir);
   const entries: Entry[] = [];
   for (const module of modules) {
@@ -32,6 +33,13 @@ export async function testsOverview(run: TestRun, evidenceDir: string, secrets: 
     if (module.children.size === 0 && ["queued", "pending"].includes(module.state())) entries.push(unfinished(prefix));
   }
   entries.push(...failure("Outside any test", unhandledErrors, pages));
+  // vitest 4 does not hand the error of a global set-up to reporters.
+  if (entries.length === 0 && plannedFiles > 0 && reason !== "interrupted")
+    entries.push({
+      name: "The set-up",
+      outcome: "error",
+      remark: "It failed before any test began. The log says why.",
+    });
 
   const { outcome, headline } = tally(entries, "test");
   const linked = new Set(entries.flatMap((entry) => entry.pages ?? []));
