@@ -17,6 +17,7 @@ import type { Estimator, Inputs, Run, Session } from "spotcheck";
 import type { Result } from "spotcheck/trainer";
 import { defineConfig } from "vitest/config";
 declare const job: Estimator, inputs: Inputs, steady: Run, shaken: Run, session: Session, result: Result;
+declare const error: JobFailedError;
 declare function runEvaluation(): Record<string, number>;`;
 
 /** The types as an editor reads them, with their comments. */
