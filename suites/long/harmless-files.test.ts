@@ -8,6 +8,7 @@ import { describe, expect } from "spotcheck/vitest";
 import { globSync } from "tinyglobby";
 import { SPOTCHECK } from "../../fixtures/checkout.ts";
 import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
+import { killProcessesMentioning } from "../../fixtures/processes.ts";
 import { contentsOf, PROTECTED, SYSTEMS, type System } from "../../fixtures/systems/systems.ts";
 import { test } from "../../fixtures/systems/test.ts";
 
@@ -82,6 +83,7 @@ describe.for(ALL)("%s", (system) => {
     spotcheck,
     folder,
     scratch,
+    onTestFinished,
   }) => {
     const env = { TMPDIR: join(scratch, "tmp") };
     await mkdir(env.TMPDIR);
@@ -94,6 +96,8 @@ describe.for(ALL)("%s", (system) => {
     await expect.poll(() => outputs().map((file) => readFileSync(file, "utf8"))).toEqual(["begun\n"]);
     const children = readFileSync(`/proc/${sweep.pid}/task/${sweep.pid}/children`, "utf8").trim().split(" ");
     const reaper = children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("reaper-main"));
+    // Each command here gets a user namespace of its own, from which `clean` cannot read the labels of another's processes.
+    if (system === "as another user") onTestFinished(() => killProcessesMentioning(env.TMPDIR));
     process.kill(Number(reaper), "SIGKILL");
     sweep.kill("SIGKILL");
     await sweep;
