@@ -52,6 +52,7 @@ const ownForm = z.strictObject({
 });
 
 const sdkForm = z.strictObject({
+  type: z.undefined().optional(),
   torch_distributed: switched.optional(),
   pytorchddp: underMpi.optional(),
   mpi: underMpi.extend({ processes_per_host: processes }).optional(),
@@ -65,11 +66,15 @@ const sdkForm = z.strictObject({
 });
 
 export const distributionSchema = z
-  .union([type, ownForm, sdkForm])
-  .transform((given): Runners => {
-    if (typeof given === "string") return fromOwnForm({ type: given });
-    return "type" in given ? fromOwnForm(given) : fromSdkForm(given);
-  })
+  .preprocess(
+    (given: DistributionType | Distribution | SdkDistribution) => (typeof given === "string" ? { type: given } : given),
+    z.discriminatedUnion(
+      "type",
+      [ownForm, sdkForm],
+      `expected one of ${type.options.join(", ")}, or the Python SDK's form`,
+    ),
+  )
+  .transform((given): Runners => (given.type ? fromOwnForm(given) : fromSdkForm(given)))
   .refine(
     ({ smdistributed, torch_distributed, mpi }) =>
       !smdistributed?.modelparallel?.enabled || torch_distributed?.enabled || mpi?.enabled,

@@ -88,3 +88,12 @@ test("the model parallel library alone would start no ranks", () => {
   const distribution = { smdistributed: { modelparallel: { enabled: true } } };
   expect(() => parametersOf({ distribution })).toThrow("needs torch_distributed or mpi");
 });
+
+test.for<[unknown, string]>([
+  ["torchrun", "expected one of torch_distributed, pytorchddp, smdistributed, mpi, or the Python SDK's form"],
+  [{ type: "mpi", processesPerHost: 0 }, "Too small"],
+  [{ smdistributed: { dataparallel: {} } }, "expected boolean"],
+])("the distribution %j is refused for its own fault alone", ([distribution, problem]) => {
+  const { error } = trainingJobSchema.safeParse({ entryPoint: "t.py", distribution });
+  expect(error?.issues.map(({ message }) => message)).toEqual([expect.stringContaining(problem)]);
+});
