@@ -32,7 +32,9 @@ export async function cleanJobs(backend: Backend, options: CleanOptions): Promis
   const unsearched = outcomes.flatMap(({ region, lines, problems }) => (lines || problems.length > 0 ? [] : region));
   if (searched > 0) console.error(`spotcheck: No job of spotcheck's runs in ${searched} other regions.`);
   if (unsearched.length > 0)
-    console.error(`spotcheck: These regions refused the credentials or did not answer: ${unsearched.join(", ")}.`);
+    console.error(
+      `spotcheck: These regions refused the credentials or did not answer: ${unsearched.join(", ")}. If a run used one of them, name it in SPOTCHECK_REGIONS.`,
+    );
   const problems = outcomes.flatMap(({ region, problems }) =>
     problems.map((each) => `cannot clean ${region}: ${each}`),
   );
