@@ -118,7 +118,7 @@ describe.for(["auto", "process"] as const)("with an image mapped to one that can
 });
 
 test("an error of the toolkit's own is told without a JavaScript trace", async ({ program }) => {
-  const job = await program("", { distribution: "smdistributed", environment: { PATH: "/nowhere" } });
+  const job = await program("", { distribution: "mpi", environment: { PATH: "/nowhere" } });
   const run = await failureOf(job.fit());
   expect(run.description.FailureReason).toMatch(/^AlgorithmError: Framework Error: \nmpirun is not on PATH. To add it/);
   expect(run.logs.filter((line) => /^\s+at |\.js:\d/.test(line))).toEqual([]);

@@ -110,6 +110,16 @@ test.for(["sagemaker.yml", "gpu.yml", "batch.yml"])(
   },
 );
 
+test("each build writes a summary, and keeps it with the index of its pages", () => {
+  for (const name of ["local.yml", "sagemaker.yml", "gpu.yml", "batch.yml"]) {
+    const { env, artifacts } = read(name);
+    expect(env.variables.SPOTCHECK_SUMMARY).toBe("reports/summary.md");
+    expect(artifacts.files).toEqual([".spotcheck/**/*", "reports/*"]);
+  }
+  for (const { steps } of Object.values<{ steps: Step[] }>(read("github-actions.yml").jobs))
+    expect(steps.find(({ run }) => run?.includes("vitest"))?.run).toContain('SPOTCHECK_SUMMARY="$GITHUB_STEP_SUMMARY"');
+});
+
 test("the project is one that CodeBuild takes, keeps the evidence, and can run a batch", async ({ machine }) => {
   const project = read("project.json");
   const codebuild = (await apiModelsOf(machine.python))("codebuild");
