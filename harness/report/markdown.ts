@@ -77,7 +77,7 @@ function pageLink(page: string, folder?: string): PhrasingContent {
   return folder ? { type: "link", url: linkTo(page, folder), children: [path] } : path;
 }
 
-const PLAIN_WORD = /^(?!.*(www\.|gh-\d))[("]?[\p{L}\p{N}][\p{L}\p{N}.,'=%/+-]*[)"]?[.,;:]?$/iu;
+const PLAIN_WORD = /^(?!.*(www\.|gh-\d))[("]?[\p{L}\p{N}][\p{L}\p{N}.,'=%/+-]*[)"]?[.,;:…]?$/iu;
 
 /** GitHub finds mentions, issues, addresses, emoji and formulas even in escaped text, and leaves only code alone. */
 function prose(sentence: string): PhrasingContent[] {
@@ -94,10 +94,10 @@ function prose(sentence: string): PhrasingContent[] {
   ]);
 }
 
-const oneLine = (value: string) =>
-  asText(abridged(stripVTControlCharacters(value), LONGEST_LINE))
-    .replace(/\s+/g, " ")
-    .trim();
+function oneLine(value: string): string {
+  const line = asText(stripVTControlCharacters(value)).replace(/\s+/g, " ").trim();
+  return line.length > LONGEST_LINE ? `${line.slice(0, LONGEST_LINE)}…` : line;
+}
 
 const text = (value: string): PhrasingContent => ({ type: "text", value });
 const code = (value: string): PhrasingContent => ({ type: "inlineCode", value: oneLine(value) || " " });
