@@ -38,7 +38,7 @@ export async function doctor(): Promise<void> {
       async () => `Docker ${(await containerEngine()).info.containerRuntime.serverVersion}`,
       "apt-get install docker.io, or set DOCKER_HOST",
     ],
-    ["MPI jobs", () => findMpi(settings), MPI_REMEDY],
+    ["MPI jobs", () => findMpi(python), MPI_REMEDY],
     ["Process hosts", async () => "always there", ""],
     [
       "Tracing",
@@ -93,12 +93,8 @@ async function findSandbox(): Promise<string> {
 }
 
 /** The `mpi`, `pytorchddp` and `smdistributed` distributions start `python -m mpi4py` under mpirun. */
-async function findMpi({ python }: Settings): Promise<string> {
-  const executable = await runTool([
-    typeof python === "string" ? python : "python3",
-    "-c",
-    "import sys; print(sys.executable)",
-  ]);
+async function findMpi(python: string): Promise<string> {
+  const executable = await runTool([python, "-c", "import sys; print(sys.executable)"]);
   const mpirun =
     findProgram("mpirun", dirname(executable) + delimiter + process.env.PATH) ?? missing("mpirun is not on PATH");
   const [version = ""] = (await runTool([mpirun, "--version"])).split("\n");

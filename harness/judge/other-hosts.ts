@@ -13,11 +13,12 @@ export interface Aftermath {
 }
 
 export function aftermathsOf(history: History): Aftermath[] {
+  const exits = eventsOf(history, "host-exited");
   return eventsOf(history, "fault-fired").flatMap(({ at, attempt, fault, host }) => {
     if (!isHostFault(fault) || !host) return [];
     const hosts = eventsOf(history, "attempt-started").find((event) => event.attempt === attempt)?.hosts ?? [];
     const others = hosts.flatMap((other) => {
-      const exit = eventsOf(history, "host-exited").find((event) => event.attempt === attempt && event.host === other);
+      const exit = exits.find((event) => event.attempt === attempt && event.host === other);
       const seconds = exit && (exit.at - at) / 1000;
       // One that had ended before the fault shows nothing.
       if (other === host || (seconds ?? 0) < 0) return [];

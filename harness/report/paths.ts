@@ -1,10 +1,11 @@
 // CI uploads `.spotcheck/` and `reports/` from the working folder, so a path from there still holds after a download.
 import { relative, sep } from "node:path";
 
+export const isInside = (folder: string, path: string): boolean => relative(folder, path).split(sep)[0] !== "..";
+
 /** The path from the working folder, or the whole path of what lies outside it. */
 export function fromHere(path: string): string {
-  const inside = relative(process.cwd(), path);
-  return inside.split(sep)[0] === ".." ? path : inside || ".";
+  return isInside(".", path) ? relative(".", path) || "." : path;
 }
 
 /** The URL of a file in a document that lies in this folder. */

@@ -1,12 +1,12 @@
 // A summary is appended, so that the steps of a build can share one file. `--summary train.py` is an easy slip.
 import { constants, existsSync } from "node:fs";
 import { access, appendFile, realpath, stat } from "node:fs/promises";
-import { dirname, isAbsolute, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { InputError, messageOf } from "../base/errors.ts";
 import { printProgress } from "../base/progress.ts";
 import { mask } from "../base/secrets.ts";
 import type { Overview } from "./overview.ts";
-import { fromHere } from "./paths.ts";
+import { isInside } from "./paths.ts";
 import { beginningOf, putReport } from "./report-file.ts";
 
 /** GitHub takes 65,536 characters in a comment. */
@@ -46,7 +46,7 @@ export async function appendSummary(path: string | undefined, overview: Overview
   const found = await stat(path).catch(() => undefined);
   const size = found?.isFile() ? found.size : 0;
   // A relative link leads somewhere only from a file that is uploaded along with the pages.
-  const travels = !isAbsolute(fromHere(resolve(path))) && !isStepSummary(path);
+  const travels = isInside(".", path) && !isStepSummary(path);
   const { markdownOf } = await import("./markdown.ts");
   const markdown = markdownOf(overview, {
     mostBytes: Math.min(MOST_BYTES, LARGEST_FILE - KEPT_FOR_VERDICTS - size),

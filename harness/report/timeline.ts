@@ -2,6 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import { type EventOf, eventsOf, type History, type HistoryEvent } from "../history/events.ts";
 import { aftermathsOf } from "../judge/other-hosts.ts";
 import { describeFault, isHostFault } from "../model/faults.ts";
+import { counted } from "./words/verdicts.ts";
 
 const TELLING_STATUSES = ["Pending", "Interrupted", "Stopping"];
 
@@ -37,7 +38,7 @@ function describe(event: HistoryEvent): string | undefined {
     case "warning":
       return `warning: ${event.message}`;
     case "attempt-started": {
-      const restored = event.restoredFiles > 0 ? `, ${count(event.restoredFiles, "checkpoint file")} restored` : "";
+      const restored = event.restoredFiles > 0 ? `, ${counted(event.restoredFiles, "checkpoint file")} restored` : "";
       return `attempt ${event.attempt} starts${event.hosts.length > 0 ? " on " : ""}${event.hosts.join(", ")}${restored}`;
     }
     case "fault-fired":
@@ -88,7 +89,7 @@ function attemptRows(events: HistoryEvent[]): Row[] {
     const values = Object.entries(last.metrics)
       .slice(0, 3)
       .map(([name, value]) => `${name} ${Number(value.toPrecision(4))}`);
-    const synced = uploads.length > 0 ? `, ${count(uploads.length, "upload")} to S3` : "";
+    const synced = uploads.length > 0 ? `, ${counted(uploads.length, "upload")} to S3` : "";
     return { at: first.at, text: `  ${describeSpan(first, last)}${synced}; last: ${values.join(", ")}` };
   });
 }
@@ -100,5 +101,3 @@ function describeSpan(first: EventOf<"step">, last: EventOf<"step">): string {
   if (isWithinEpochs) return `from ${unit} ${first.step} of epoch ${from} to ${last.step} of epoch ${to}`;
   return `${unit === "batch" ? "batches" : `${unit}s`} ${first.step} to ${last.step}`;
 }
-
-const count = (number: number, noun: string) => `${number} ${noun}${number === 1 ? "" : "s"}`;

@@ -1,5 +1,5 @@
 import { mkdir, readFile, rename } from "node:fs/promises";
-import { dirname, join, posix } from "node:path";
+import { basename, dirname, join, posix } from "node:path";
 import { InputError, undefinedIfMissing } from "../../base/errors.ts";
 import type { EventBody } from "../../history/events.ts";
 import { ML_ROOT, type Mount } from "../../hosts/host.ts";
@@ -107,7 +107,7 @@ export class Instance {
     const { kind, entrypoint, args } = this.launch;
     const clusterDir = kind.isolated ? CLUSTER_DIR : join(this.folder, "cluster");
     const probe = {
-      file: join(clusterDir, `${this.plan.name}.probe`),
+      file: join(clusterDir, basename(this.probeFile)),
       folder: kind.isolated ? PROBE_DIR : PROBE_FOLDER,
       pythonPath: this.#relocated(request.Environment ?? {}).PYTHONPATH ?? kind.pythonPath,
       isRestart,

@@ -156,12 +156,8 @@ function historyOf(rig: Rig, job: Run | undefined, probed: EventBody[]): Promise
   const toolkit = new ToolkitLines();
   const output = job ? eventsOf(job.history, "output") : [];
   // What pip printed comes before the banner. A job that never got that far is shown whole.
-  for (const event of output.slice(
-    Math.max(
-      0,
-      output.findIndex(({ line }) => opensBanner(line)),
-    ),
-  )) {
+  const banner = output.findIndex(({ line }) => opensBanner(line));
+  for (const event of output.slice(Math.max(0, banner))) {
     const line = toolkit.programsPartOf(event.line);
     if (line) writer.record({ ...event, ...ON_HOST, line });
     if (isClosingLine(event.line)) break;

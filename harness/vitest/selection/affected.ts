@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
-import { basename, dirname, relative, sep } from "node:path";
+import { basename, dirname, relative } from "node:path";
 import { globSync } from "tinyglobby";
+import { isInside } from "../../report/paths.ts";
 import type { Source } from "./programs.ts";
 
 export interface TestFile {
@@ -13,8 +14,6 @@ const CODE = /\.(py|sh|ya?ml|toml)$/;
 /** No job depends on these. vitest follows TypeScript itself. */
 const NO_INPUT =
   /\.(md|mdx|rst|adoc|[cm]?tsx?|snap)$|\.(test|spec)\.[cm]?js$|^docs?\/.*\.(png|jpe?g|gif|svg|pdf|html|txt)$|(^|\/)(README|LICEN[CS]E|NOTICE|CHANGELOG|CODEOWNERS|\.git\w+)(\.txt)?$|(^|\/)(\.github|__pycache__|node_modules)\//;
-
-export const isInside = (folder: string, path: string): boolean => relative(folder, path).split(sep)[0] !== "..";
 
 /** A running job writes files too, and watch mode must not start its test again for those. */
 export function isProgramText(path: string, tests: TestFile[]): boolean {

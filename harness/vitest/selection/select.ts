@@ -4,7 +4,8 @@ import { InputError } from "../../base/errors.ts";
 import { printProgress } from "../../base/progress.ts";
 import { runTool } from "../../hosts/process.ts";
 import type { Settings } from "../../model/settings.ts";
-import { isInside, isProgramText, type TestFile, testsAffectedBy } from "./affected.ts";
+import { isInside } from "../../report/paths.ts";
+import { isProgramText, type TestFile, testsAffectedBy } from "./affected.ts";
 import { sourcesOf } from "./programs.ts";
 import { readTestCode } from "./test-code.ts";
 
