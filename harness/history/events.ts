@@ -33,9 +33,13 @@ export const fingerprintSchema = z.object({
   marks: z.array(text).optional(),
   /** The sum of all of a rank's values, and that of their squares. Given where the number of ranks changes. */
   totals: z.tuple([number, number]).optional(),
-  /** Only the probe knows these two. */
+  /** Only the probe knows the rest. */
   part: z.enum(PARTS).optional(),
-  role: z.enum(["trained", "buffers", "rate", "gradients"]).optional(),
+  role: z.enum(["trained", "buffers", "rate", "gradients", "scaler"]).optional(),
+  /** A digest of every number, where `digest` is of samples. Taken at a process's first update, and after a save. */
+  whole: text.optional(),
+  /** A digest of its tensors' types and shapes, and of which of them train. */
+  layout: text.optional(),
 });
 
 const paths = z.array(text);
@@ -77,6 +81,25 @@ export const eventSchema = z.discriminatedUnion("type", [
     /** The file was written anew with this row as it stood before, so the row may be a copy or a step done again. */
     carried: z.boolean().optional(),
   }),
+  /** Rows of a restored metric file that no metric file of the checkpoint has any more. A row is known by its counters. */
+  event("rows-gone", {
+    attempt: number,
+    file: text,
+    /** How many rows the file had, and how many of those are gone. */
+    had: number,
+    count: number,
+    /** The first that is gone: its index among them, and its counters. */
+    index: number,
+    counters: z.record(text, number),
+  }),
+  /** A metric file, save or artifact that the run wrote, and that could not be compared in any way. */
+  event("file-unread", {
+    attempt: number,
+    path: text,
+    because: z.enum(["unparsed", "too large", "too many", "no access"]),
+    /** The limit that it is past, or the error. */
+    detail: text,
+  }),
   event("file-synced", {
     ...onHost,
     path: text,
@@ -106,6 +129,10 @@ export const eventSchema = z.discriminatedUnion("type", [
     written: z.boolean(),
     /** Whether it is restored with the checkpoint. */
     inState: z.boolean(),
+    /** It is part of the model that a job ships, and so is compared unasked. */
+    isShipped: z.boolean().optional(),
+    /** Its keys, as a save's, if it has any. */
+    values: z.array(fingerprintSchema).optional(),
   }),
   /** The probe attached to a process, or gave up. */
   event("probe", { ...onHost, rank: number, failure: text.optional() }),
@@ -118,7 +145,11 @@ export const eventSchema = z.discriminatedUnion("type", [
     batches: z.array(text),
     /** A digest of each of their rows. Given where the number of ranks changes. */
     samples: z.array(text).optional(),
+    /** Since the update before, a model was run with no gradients, as in an evaluation. */
+    hasEvaluated: z.boolean().optional(),
   }),
+  /** The program asked for a `state_dict` after this many updates. A kill may come before the next one. */
+  event("saving", { ...onHost, rank: number, step: number, values: z.array(fingerprintSchema) }),
   event("save-read", {
     attempt: number,
     path: text,

@@ -27,6 +27,8 @@ const OWN_WORDS = [
   "because",
   "digest",
   "unit",
+  "whole",
+  "layout",
 ];
 
 /** Appends each event to disk as it happens, so that a killed run leaves its evidence. */

@@ -1,13 +1,4 @@
-export const FINDING_KINDS = [
-  "restart-failed",
-  "hang",
-  "ranks-disagree",
-  "lost-work",
-  "diverged",
-  "wrong-steps",
-] as const;
-
-export type FindingKind = (typeof FINDING_KINDS)[number];
+import type { FindingKind } from "../model/findings.ts";
 
 /** Missing evidence is `inconclusive`, never `pass`. */
 export type Verdict =

@@ -1,5 +1,5 @@
 import { formatSeconds } from "../base/wording.ts";
-import { findingId } from "../sweep/baseline.ts";
+import { findingId } from "../model/findings.ts";
 import type { SweepEvent } from "../sweep/outcome.ts";
 import { describeKilled } from "./words/places.ts";
 import { describeProblem } from "./words/problems.ts";

@@ -1,6 +1,5 @@
-import type { FindingKind } from "../judge/verdict.ts";
+import type { Circumstance, FindingKind } from "../model/findings.ts";
 import type { Part } from "../model/parts.ts";
-import type { Circumstance } from "../sweep/plan/crash-point.ts";
 
 export interface Chart {
   metric: string;

@@ -1,8 +1,5 @@
 import { z } from "zod";
-import { FINDING_KINDS, type FindingKind } from "../judge/verdict.ts";
-import { CIRCUMSTANCES, type Circumstance } from "./plan/crash-point.ts";
-
-export const findingId = (kind: FindingKind, circumstance: Circumstance): string => `${kind} after ${circumstance}`;
+import { CIRCUMSTANCES, type Circumstance, FINDING_KINDS, type FindingKind, findingId } from "../model/findings.ts";
 
 const IDS = FINDING_KINDS.flatMap((kind) => CIRCUMSTANCES.map((circumstance) => findingId(kind, circumstance)));
 

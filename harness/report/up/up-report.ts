@@ -1,6 +1,7 @@
 import { attemptsOf, eventsOf } from "../../history/events.ts";
 import { judgeAlone } from "../../judge/alone/alone.ts";
-import type { FindingKind, Verdict } from "../../judge/verdict.ts";
+import type { Verdict } from "../../judge/verdict.ts";
+import type { FindingKind } from "../../model/findings.ts";
 import type { UnfiredRule } from "../../model/scenario.ts";
 import type { FoundJob } from "../../sagemaker/launcher/found-jobs.ts";
 import { MARKERS_EXPLAINED, markerNamedIn } from "../../storage/upload-markers.ts";

@@ -2,8 +2,9 @@ import { groupBy } from "../../base/group-by.ts";
 import { type Inspection, problemsOf } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import { isAboutKept, type Problem } from "../../judge/problem.ts";
-import type { FindingKind } from "../../judge/verdict.ts";
-import { type Circumstance, type CrashPoint, isSignal } from "../plan/crash-point.ts";
+import type { FindingKind } from "../../model/findings.ts";
+import { type Circumstance, FINDING_KINDS } from "../../model/findings.ts";
+import { type CrashPoint, isSignal } from "../plan/crash-point.ts";
 import { entryOf } from "../restart/inference.ts";
 
 export interface Suspect {
@@ -21,16 +22,6 @@ export interface Group {
   /** The best witnesses first. */
   members: Suspect[];
 }
-
-/** Of several ways in which one fault shows, the first here is the others' reason or says most. */
-const TELLING_KINDS: FindingKind[] = [
-  "ranks-disagree",
-  "restart-failed",
-  "hang",
-  "lost-work",
-  "wrong-steps",
-  "diverged",
-];
 
 /**
  * `areSavesExact` says that each save is known to be one, since a line is printed for each step. `standIns` also
@@ -71,7 +62,7 @@ export function groupsOf(
 }
 
 function groupOf(own: Suspect[], heirs: Suspect[]): Group {
-  const kind = TELLING_KINDS.find((each) => own.some(({ problem }) => problem.kind === each)) as FindingKind;
+  const kind = FINDING_KINDS.find((each) => own.some(({ problem }) => problem.kind === each)) as FindingKind;
   // The plainest witness shows that kind, and does not lie in the first save.
   const liesInFirstSave = ({ between, save }: CrashPoint) => between !== undefined && save === 0;
   const costOf = ({ problem, point, inspection }: Suspect) =>

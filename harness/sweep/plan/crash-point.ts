@@ -1,18 +1,8 @@
 import type { Kill } from "../../judge/evidence.ts";
+import type { Circumstance } from "../../model/findings.ts";
 import { WARNING_SIGNALS, type WarningSignal } from "../../model/signals.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import { identityOf, type State } from "../media/state.ts";
-
-export const CIRCUMSTANCES = [
-  "any kill",
-  "a kill during a save",
-  "a second kill",
-  ...WARNING_SIGNALS,
-  "a lagging sync",
-] as const;
-
-/** What it takes to get to a crash point. */
-export type Circumstance = (typeof CIRCUMSTANCES)[number];
 
 export const isSignal = (circumstance: Circumstance): circumstance is WarningSignal =>
   WARNING_SIGNALS.some((signal) => signal === circumstance);

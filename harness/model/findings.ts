@@ -1,0 +1,27 @@
+import { WARNING_SIGNALS } from "./signals.ts";
+
+/** Of several ways in which one fault shows, an earlier one here is the others' reason, or says more. */
+export const FINDING_KINDS = [
+  "ranks-disagree",
+  "restart-failed",
+  "hang",
+  "lost-work",
+  "wrong-steps",
+  "diverged",
+  "lost-log",
+] as const;
+
+export type FindingKind = (typeof FINDING_KINDS)[number];
+
+export const CIRCUMSTANCES = [
+  "any kill",
+  "a kill during a save",
+  "a second kill",
+  ...WARNING_SIGNALS,
+  "a lagging sync",
+] as const;
+
+/** What it takes to get to a crash point. */
+export type Circumstance = (typeof CIRCUMSTANCES)[number];
+
+export const findingId = (kind: FindingKind, circumstance: Circumstance): string => `${kind} after ${circumstance}`;
