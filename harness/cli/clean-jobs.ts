@@ -8,7 +8,11 @@ import { stopJob } from "../sagemaker/aws/follow-job.ts";
 import { type OwnJob, ownRunningJobs } from "../sagemaker/aws/job-tags.ts";
 import { isTransient } from "../sagemaker/aws/transient-errors.ts";
 import type { Backend } from "../sagemaker/launcher/backend.ts";
-import type { CleanOptions } from "./clean.ts";
+
+export interface CleanOptions {
+  run?: string;
+  dryRun?: boolean;
+}
 
 /** A region that was not named may be out of this network's reach, and is not waited for any longer. */
 const PATIENCE_MS = 45_000;

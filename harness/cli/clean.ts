@@ -2,11 +2,7 @@ import { removeDeadRuns } from "../hosts/leftovers.ts";
 import { keptUnder } from "../hosts/set-aside.ts";
 import { describeKept } from "../report/words/protection.ts";
 import { Backend } from "../sagemaker/launcher/backend.ts";
-
-export interface CleanOptions {
-  run?: string;
-  dryRun?: boolean;
-}
+import type { CleanOptions } from "./clean-jobs.ts";
 
 export async function clean({ run, dryRun }: CleanOptions): Promise<number> {
   const { removed = [], kept = [] } = dryRun ? {} : await removeDeadRuns();

@@ -11,8 +11,9 @@ import { sweepText } from "../report/sweep-text.ts";
 import { describeKilled } from "../report/words/places.ts";
 import { describeProblem } from "../report/words/problems.ts";
 import { baselineText } from "../sweep/baseline.ts";
+import type { Openings } from "../sweep/outcome.ts";
 import { preview } from "../sweep/preview.ts";
-import { type Openings, replay } from "../sweep/replay/replay.ts";
+import { replay } from "../sweep/replay/replay.ts";
 import { verifyFlags } from "./flags.ts";
 import { EXIT_CODES, pairsOf, terminalObserver } from "./terminal.ts";
 

@@ -16,14 +16,14 @@ import { homeOf } from "./options.ts";
 import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt, type SweepOutcome } from "./outcome.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
 import { earlierCheckpointOf, isShared } from "./record/outside.ts";
-import type { Recording } from "./record/record.ts";
+import type { RecordedProgram } from "./record/record.ts";
 import { saveReplay } from "./replay/save.ts";
 import { withStandIns } from "./restart/inference.ts";
 import type { Rig } from "./run/rig.ts";
 
 export interface Finished {
   rig: Rig;
-  recording: Recording;
+  recording: RecordedProgram;
   explored: Explored;
   confirmation: Confirmation;
   baseline: Baseline;
@@ -88,7 +88,7 @@ async function faultOf(
     points: explored.points,
     inspections: judgement.inspections,
     trials,
-    outside: recording.manner.outside ?? {},
+    outside: recording.launch.outside ?? {},
     workingFolder: rig.medium.workingFolder,
     steps: pointsOf(reference).length,
   };
@@ -151,13 +151,13 @@ function doubtOf(finished: Finished, accepted: FoundFault[], unconfirmed: number
 
 /** A run that leans on a real file of the user's proves nothing about a new machine. */
 function doubtFromOutside({ rig, recording, confirmation }: Finished): SweepDoubt | undefined {
-  const { run, life, trace, manner } = recording;
+  const { run, life, trace, launch } = recording;
   const earlier = earlierCheckpointOf(run, life, rig);
   const [first, second] = pointsOf(trace).map(({ position }) => position);
   const beginsLate = first === undefined || first > (second ?? first + 1) - first;
   if (earlier && beginsLate) return { lacks: "a fresh start", path: earlier };
   const sought = confirmation.judgement.inspections.flatMap((each) => (each?.resumed && each.run.sought) || []);
-  const shared = sought.find((path) => manner.outside?.[patternOf(path)] && isShared(path, rig));
+  const shared = sought.find((path) => launch.outside?.[patternOf(path)] && isShared(path, rig));
   return shared ? { lacks: "a file of its own", path: shared } : undefined;
 }
 

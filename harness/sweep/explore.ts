@@ -10,7 +10,7 @@ import { distinct, inOrderOfInference, inOrderOfWorth, SAVES_FIRST, shareOf, unt
 import { type PlanInput, planOf } from "./plan/plan.ts";
 import { progressReporter } from "./progress.ts";
 import { recordSecondLife, type SoundStart } from "./record/later-lives.ts";
-import type { Recorded, Recording } from "./record/record.ts";
+import type { Recorded, RecordedProgram } from "./record/record.ts";
 import { recordSignals } from "./record/signals.ts";
 import { Inferrer } from "./restart/inference.ts";
 import { measureNoise } from "./restart/noise.ts";
@@ -22,7 +22,7 @@ import type { Rig } from "./run/rig.ts";
 
 export interface Exploration {
   rig: Rig;
-  recording: Recording;
+  recording: RecordedProgram;
   references: References;
   restarter: Restarter;
   observer: Observer;
@@ -135,7 +135,7 @@ function inferrerFor({ rig, recording, references }: Exploration, points: CrashP
     points,
     inspections: judgeTrials(references, points, trials).inspections,
     artifacts: options.artifacts,
-    commandOn: (state) => String(commandFor(options, state, medium.location, recording.manner.setUp)),
+    commandOn: (state) => String(commandFor(options, state, medium.location, recording.launch.setUp)),
   });
 }
 

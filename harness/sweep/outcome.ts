@@ -6,13 +6,13 @@ import type { Doubt, Judgement } from "../judge/judge.ts";
 import type { Place, Problem } from "../judge/problem.ts";
 import type { Lost } from "../judge/state/lost.ts";
 import type { Circumstance, FindingKind } from "../model/findings.ts";
+import type { VerifyOptions } from "../model/verify-options.ts";
 import type { Cause } from "./confirm/cause.ts";
 import type { Protection } from "./media/folders/folders.ts";
 import type { State } from "./media/state.ts";
 import type { NetworkNeed } from "./network.ts";
 import type { CrashPoint, Moment } from "./plan/crash-point.ts";
 import type { ReasonToRunAlone } from "./record/alone.ts";
-import type { Openings } from "./replay/replay.ts";
 import type { Inference } from "./restart/inference.ts";
 
 /** Where a kill landed. */
@@ -98,6 +98,8 @@ export type Note =
   | { about: "evidence"; insteadOf: string };
 
 export type PartialProtection = Exclude<Protection, { by: "layers" }>;
+
+export type Openings = Pick<VerifyOptions, "network" | "unprotected">;
 
 /** All that a sweep found, as data. `report/` puts it into words. */
 export interface SweepOutcome {

@@ -16,7 +16,7 @@ import type { Note, Observer, SweepOutcome } from "./outcome.ts";
 import { type ReasonToRunAlone, reasonToRunAlone } from "./record/alone.ts";
 import { requireSuccess } from "./record/failure.ts";
 import { earlierCheckpointOf, sharedFilesOf } from "./record/outside.ts";
-import { type Recording, record } from "./record/record.ts";
+import { type RecordedProgram, record } from "./record/record.ts";
 import type { RemoteRestarter } from "./restart/on-sagemaker.ts";
 import { localRestarter } from "./restart/restarter.ts";
 import type { References } from "./restart/trials.ts";
@@ -92,7 +92,7 @@ async function sweepWith(rig: Rig, { baseline, evidence, settings, observer }: S
   }
 }
 
-async function openRemote(rig: Rig, recording: Recording, settings: Settings, observer: Observer) {
+async function openRemote(rig: Rig, recording: RecordedProgram, settings: Settings, observer: Observer) {
   const { JOB_OVERHEAD_SECONDS, sagemakerRestarter } = await import("./restart/on-sagemaker.ts");
   const jobs = rig.options.maxJobs ?? 0;
   observer.tell({
@@ -108,14 +108,14 @@ async function openRemote(rig: Rig, recording: Recording, settings: Settings, ob
 
 async function referencesOf(
   rig: Rig,
-  { dialect, trace, cold, manner }: Recording,
+  { dialect, trace, cold, launch }: RecordedProgram,
   remote?: RemoteRestarter,
 ): Promise<References> {
   const comparison = comparisonOf(rig.options);
   const local = { dialect, comparison, reference: trace, second: traceOf(cold.history, dialect) };
   if (isResized(rig.options)) {
     const order = { purpose: "resized", state: EMPTY_STATE, isReference: true };
-    const resized = await runOnce(rig, { ...order, manner: { ...manner, ranks: rig.options.resumeRanks } });
+    const resized = await runOnce(rig, { ...order, launch: { ...launch, ranks: rig.options.resumeRanks } });
     requireSuccess(resized, rig);
     return { ...local, resized: traceOf(resized.history, dialect) };
   }
@@ -130,7 +130,12 @@ async function referencesOf(
   return { dialect, comparison, reference, second: await undisturbed(), origin: trace, isElsewhere: true };
 }
 
-function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | undefined, hasFaults: boolean): Note[] {
+function notesOn(
+  rig: Rig,
+  recording: RecordedProgram,
+  whyAlone: ReasonToRunAlone | undefined,
+  hasFaults: boolean,
+): Note[] {
   const { options, starters, medium } = rig;
   const { mapped = [], markers: [marker] = [] } = recording.run.end;
   const { unreadable, updates } = recording.trace.inside;
@@ -143,7 +148,7 @@ function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | un
     unreached.length > 0 && { about: "the network", ...needOf(unreached, options) },
     shared.length > 0 && { about: "real files", paths: shared },
     earlier !== undefined && { about: "an earlier checkpoint", path: earlier },
-    recording.manner.unprobed && {
+    recording.launch.unprobed && {
       about: "the probe",
       failure: eventsOf(recording.cold.history, "probe").find(({ failure }) => failure)?.failure,
     },
@@ -151,7 +156,7 @@ function notesOn(rig: Rig, recording: Recording, whyAlone: ReasonToRunAlone | un
     options.allow.length > 0 && updates.size === 0 && { about: "an idle allowance" },
     hasFaults && marker !== undefined && { about: "upload markers", path: marker },
     recording.mustStartCold && { about: "cold starts" },
-    recording.manner.terminal && { about: "a terminal" },
+    recording.launch.terminal && { about: "a terminal" },
     whyAlone && options.jobs > 1 && { about: "running alone", reason: whyAlone },
     !starters.traces && { about: "sampling" },
     starters.cold.isMemoryHidden && { about: "hidden memory" },

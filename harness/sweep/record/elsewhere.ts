@@ -13,7 +13,7 @@ import { type SavedFolders, TEMPORARY_FOLDER } from "../media/folders/folders.ts
 import { isUnder } from "../media/listing.ts";
 import { changedPaths, EMPTY_STATE, isElsewhere, partOf, type State, sizeOf } from "../media/state.ts";
 import type { Rig } from "../run/rig.ts";
-import { type Manner, type Run, runOnce } from "../run/run-once.ts";
+import { type LaunchOptions, type Run, runOnce } from "../run/run-once.ts";
 import { Deadline } from "../run/watchdog.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 import { filesWrittenBy, kindsOf } from "./outside.ts";
@@ -44,7 +44,7 @@ export async function savedFoldersOf(
   rig: Rig,
   first: Run,
   { state }: Leftovers,
-  manner: Manner,
+  launch: LaunchOptions,
 ): Promise<SavedFolders | undefined> {
   if (!state) return undefined;
   const written = filesWrittenBy(first, rig);
@@ -65,7 +65,7 @@ export async function savedFoldersOf(
     };
     const watchers = [new Deadline(10 * first.seconds + 30), recorder];
     const order = { purpose: "finished", state: some, watchers, keepsFootprint: true };
-    const run = await runOnce(rig, { ...order, manner: { ...manner, elsewhere: everywhere } });
+    const run = await runOnce(rig, { ...order, launch: { ...launch, elsewhere: everywhere } });
     return { ...run, after, outcome: `${run.end.code} ${stepsOf(run)}` };
   };
 

@@ -11,7 +11,7 @@ import { firstLifeOf, type Life } from "../plan/life.ts";
 import { savesOf, tellsLate } from "../plan/saves.ts";
 import { pythonArgv } from "../run/command.ts";
 import type { Rig } from "../run/rig.ts";
-import { type Manner, type Run, runOnce } from "../run/run-once.ts";
+import { type LaunchOptions, type Run, runOnce } from "../run/run-once.ts";
 import { Deadline } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
 import { Leftovers, savedFoldersOf } from "./elsewhere.ts";
@@ -24,7 +24,7 @@ import { Recorder } from "./recorder.ts";
 /** One undisturbed run, with every state that it went through. */
 export interface Recorded {
   run: Run;
-  manner: Manner;
+  launch: LaunchOptions;
   dialect: Dialect;
   trace: Trace;
   life: Life;
@@ -33,7 +33,7 @@ export interface Recorded {
 }
 
 /** What the undisturbed runs taught about the program. */
-export interface Recording extends Recorded {
+export interface RecordedProgram extends Recorded {
   /** A run that was started as a user would start it. */
   cold: Run;
   /** A warm start was tried, and changed the numbers. */
@@ -41,7 +41,7 @@ export interface Recording extends Recorded {
 }
 
 /** Runs the program twice undisturbed, recording one run, and finds how its restarts can be started. */
-export async function record(rig: Rig): Promise<Recording> {
+export async function record(rig: Rig): Promise<RecordedProgram> {
   // The libraries are imported while the cold run goes.
   const warming = rig.starters.warmUp(rig.medium);
   const leftovers = new Leftovers(rig);
@@ -55,21 +55,21 @@ export async function record(rig: Rig): Promise<Recording> {
   let recorded = await recordOnce(rig, { warm, unprobed, elsewhere }, deadline);
   let mustStartCold = false;
   const agreement = (other: Recorded) => (other.run.end.code === 0 ? agreementOf(rig, other, cold) : -1);
-  if (recorded.manner.warm && agreement(recorded) < 1) {
+  if (recorded.launch.warm && agreement(recorded) < 1) {
     const again = await recordOnce(rig, { unprobed, elsewhere });
     mustStartCold = agreement(again) > agreement(recorded);
     if (mustStartCold) recorded = again;
   }
   requireSuccess(recorded.run, rig);
-  if (recorded.manner.warm) await rig.starters.warmFurther();
+  if (recorded.launch.warm) await rig.starters.warmFurther();
 
   return { ...(await onTerminalIfHeldBack(rig, recorded)), cold, mustStartCold };
 }
 
 /** If the probe fails, or the program fails under it, the sweep goes on without it. */
 async function runCold(rig: Rig, leftovers: Leftovers): Promise<{ cold: Run; unprobed?: boolean }> {
-  const run = (manner: Manner) =>
-    runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, manner, watchers: [leftovers, new NetworkWait()] });
+  const run = (launch: LaunchOptions) =>
+    runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, launch, watchers: [leftovers, new NetworkWait()] });
   const cold = await run({ untraced: true });
   const probes = eventsOf(cold.history, "probe");
   if (probes.some(({ failure }) => failure)) return { cold, unprobed: true };
@@ -80,19 +80,19 @@ async function runCold(rig: Rig, leftovers: Leftovers): Promise<{ cold: Run; unp
 /** Records again on a terminal if the program seems to hold its output back, and keeps whichever places the saves better. */
 export async function onTerminalIfHeldBack(rig: Rig, recorded: Recorded): Promise<Recorded> {
   if (!mayHoldOutputBack(rig, recorded)) return recorded;
-  const { unprobed, elsewhere } = recorded.manner;
+  const { unprobed, elsewhere } = recorded.launch;
   const onTerminal = await recordOnce(rig, { terminal: true, unprobed, elsewhere });
   const moments = ({ life }: Recorded) => new Set(life.changes.map(({ reached }) => reached)).size;
   return onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded) ? onTerminal : recorded;
 }
 
-export async function recordOnce(rig: Rig, given: Manner, watchers: Watcher[] = []): Promise<Recorded> {
+export async function recordOnce(rig: Rig, given: LaunchOptions, watchers: Watcher[] = []): Promise<Recorded> {
   const recorder = new Recorder(rig.medium.store, EMPTY_STATE, rig.starters.traces);
   const handlers = new HandlerWatch(rig.options.signal);
   const run = await runOnce(rig, {
     purpose: "recorded",
     state: EMPTY_STATE,
-    manner: given,
+    launch: given,
     watchers: [recorder, handlers, ...watchers],
     isReference: true,
   });
@@ -101,8 +101,8 @@ export async function recordOnce(rig: Rig, given: Manner, watchers: Watcher[] = 
   const trace = traceOf(run.history, dialect, 1, readings);
   const metricFiles = eventsOf(run.history, "metric-row").map(({ file }) => file);
   const life = firstLifeOf(recorder.changes, pointsOf(trace), metricFiles);
-  const manner = { ...given, outside: kindsWrittenOutside(run, rig), setUp: setUpFilesOf(life) };
-  return { run, manner, dialect, trace, life, thinned: recorder.thinned, handlesSignal: handlers.hasSeenOne };
+  const launch = { ...given, outside: kindsWrittenOutside(run, rig), setUp: setUpFilesOf(life) };
+  return { run, launch, dialect, trace, life, thinned: recorder.thinned, handlesSignal: handlers.hasSeenOne };
 }
 
 /** The files that were written before the first step, and never again. */

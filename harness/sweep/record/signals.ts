@@ -10,12 +10,12 @@ import type { Rig } from "../run/rig.ts";
 import { runOnce } from "../run/run-once.ts";
 import { type Cue, cuesOf } from "./cues.ts";
 import { type SoundStart, stepsOf, watchdogFor } from "./later-lives.ts";
-import type { Recording } from "./record.ts";
+import type { RecordedProgram } from "./record.ts";
 import { Terminator } from "./terminator.ts";
 
 export interface Signalling {
   rig: Rig;
-  recording: Recording;
+  recording: RecordedProgram;
   sound: SoundStart | undefined;
   expectation: Expectation;
   jobs: number;
@@ -53,7 +53,7 @@ async function recordSignal(
   isOtherRun: boolean,
 ): Promise<{ signalled: Signalled; wasKilled: boolean } | undefined> {
   const { graceSeconds, requireLastSave, sagemaker, metrics, signal } = rig.options;
-  const { dialect, trace, manner } = recording;
+  const { dialect, trace, launch } = recording;
   const first = from?.pickUp ?? 0;
   const points = pointsOf(trace);
   const printed = recording.run.marks.findLast(({ at }) => at < (points[cue.step]?.at ?? 0))?.bytes ?? 0;
@@ -68,7 +68,7 @@ async function recordSignal(
     printsSteps: [LINES, BARS].includes(dialect[0]?.source ?? ""),
   });
   const watchers = [terminator, watchdogFor(rig, recording)];
-  const run = await runOnce(rig, { purpose: "signalled", state: from?.point.state ?? EMPTY_STATE, manner, watchers });
+  const run = await runOnce(rig, { purpose: "signalled", state: from?.point.state ?? EMPTY_STATE, launch, watchers });
   // An exception that the handler raised inside the probe never reached the program.
   const wasSwallowed = eventsOf(run.history, "probe").some(({ failure }) => failure);
   const { sent } = terminator;

@@ -3,21 +3,36 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError, messageOf, requireVersion } from "../../base/errors.ts";
 import { decodeJson, encodeJson } from "../../base/json.ts";
+import type { Axis } from "../../history/reader/axis.ts";
 import { ML_ROOT } from "../../hosts/host.ts";
 import type { Kill } from "../../judge/evidence.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { readOptions } from "../options.ts";
 import type { Killed } from "../outcome.ts";
-import type { Manner } from "../run/run-once.ts";
+import type { LaunchOptions } from "../run/run-once.ts";
 import { inJson, reveal, type SecretSlots } from "./secret-slots.ts";
 import type { StateNotes } from "./stored-state.ts";
-import type { ReplayVersion1 } from "./version-1.ts";
 
-export interface ReplayBase {
+interface ReplayBase {
   options: SweepOptions;
   /** The recording's own path, since a checkpoint may hold absolute ones. */
   root: string;
   referenceSeconds: number;
+}
+
+export interface ReplayVersion1 extends ReplayBase {
+  version: 1;
+  crashPoint: string;
+  isFinished: boolean;
+  floor?: number;
+  reference: {
+    dialect: { axis: Axis };
+    /** A value's name ends in " on rank 2" where it has one. */
+    points: { position: number; values: Record<string, number[]> }[];
+    metrics: string[];
+    hasFixedSteps: boolean;
+    artifacts: Record<string, string>;
+  };
 }
 
 /** Histories are named by their paths in the finding's folder. */
@@ -25,7 +40,8 @@ export interface ReplayVersion2 extends ReplayBase {
   version: 2;
   killed: Killed;
   kill: Kill;
-  manner: Pick<Manner, "terminal" | "elsewhere" | "setUp" | "unprobed" | "ranks">;
+  /** How the program is launched. */
+  manner: Pick<LaunchOptions, "terminal" | "elsewhere" | "setUp" | "unprobed" | "ranks">;
   /** The program goes to its fixed folder by the real path. */
   needsRealFolder: boolean;
   state: StateNotes;

@@ -13,19 +13,16 @@ import type { Evidence } from "../../judge/evidence.ts";
 import { problemsOf } from "../../judge/inspect.ts";
 import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
-import type { VerifyOptions } from "../../model/verify-options.ts";
 import { comparisonOf, readOptions } from "../options.ts";
-import type { Killed, Observer } from "../outcome.ts";
+import type { Killed, Observer, Openings } from "../outcome.ts";
 import { withMostSteps } from "../restart/restarter.ts";
 import { runOnce } from "../run/run-once.ts";
 import { Watchdog } from "../run/watchdog.ts";
 import { withRig } from "../with-rig.ts";
-import { type ReplayVersion2, readReplayFile } from "./replay-file.ts";
+import { type ReplayVersion1, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
 import { asBytes, reveal } from "./secret-slots.ts";
 import { loadState } from "./stored-state.ts";
-import { evidenceOfVersion1, type ReplayVersion1 } from "./version-1.ts";
-
-export type Openings = Pick<VerifyOptions, "network" | "unprotected">;
+import { evidenceOfVersion1 } from "./version-1.ts";
 
 export interface Replayed {
   /** Version 1 kept only the words. */
@@ -80,7 +77,7 @@ async function restart(
 ): Promise<History> {
   const { options, root, referenceSeconds } = file;
   // Version 1 always gave a program its real folder.
-  const { manner = {}, state: notes = {}, needsRealFolder = true } = file.version === 2 ? file : {};
+  const { manner: launch = {}, state: notes = {}, needsRealFolder = true } = file.version === 2 ? file : {};
   const missingParents = [dirname(root), dirname(dirname(root))].filter((parent) => !existsSync(parent));
   // One that is there already belongs to another replay of this finding.
   const makesRoot = root !== ML_ROOT && !existsSync(root);
@@ -90,7 +87,7 @@ async function restart(
     const { result, kept } = await withRig(options, { root, needsRealFolder }, observer, async (rig) => {
       const state = await loadState(folder, notes, rig.medium.store, rig.scratch, (bytes) => reveal(bytes, asBytes));
       const watchers = [new Watchdog(withMostSteps(dialect, options), options.metrics, referenceSeconds)];
-      return runOnce(rig, { purpose: "replay", state, manner, watchers });
+      return runOnce(rig, { purpose: "replay", state, launch, watchers });
     });
     for (const each of kept) observer.tell({ is: "kept", kept: each });
     return result.history;

@@ -6,7 +6,7 @@ import type { Kill } from "../../judge/evidence.ts";
 import type { Expectation } from "../../judge/expectation.ts";
 import type { Suspect } from "../confirm/groups.ts";
 import type { Killed } from "../outcome.ts";
-import type { Recording } from "../record/record.ts";
+import type { RecordedProgram } from "../record/record.ts";
 import type { Trials } from "../restart/trials.ts";
 import type { Rig } from "../run/rig.ts";
 import { writeReplayFile } from "./replay-file.ts";
@@ -15,7 +15,7 @@ import { storeState } from "./stored-state.ts";
 
 export interface Replayable {
   rig: Rig;
-  recording: Recording;
+  recording: RecordedProgram;
   witness: Suspect;
   killed: Killed;
   trials: Trials;
@@ -52,10 +52,10 @@ export async function saveReplay(
       root: rig.medium.root,
       referenceSeconds: recording.cold.seconds,
       manner: {
-        terminal: recording.manner.terminal,
-        elsewhere: recording.manner.elsewhere,
-        setUp: recording.manner.setUp,
-        unprobed: recording.manner.unprobed,
+        terminal: recording.launch.terminal,
+        elsewhere: recording.launch.elsewhere,
+        setUp: recording.launch.setUp,
+        unprobed: recording.launch.unprobed,
         ranks: rig.options.resumeRanks,
       },
       needsRealFolder: rig.medium.protection.by === "a copy" && rig.medium.protection.setAside !== undefined,

@@ -7,23 +7,8 @@ import { traceOf } from "../../history/trace.ts";
 import type { Evidence } from "../../judge/evidence.ts";
 import { FOLDER_PLACEHOLDER } from "../../model/placeholders.ts";
 import { comparisonOf } from "../options.ts";
-import { ON_HOST } from "../run/run-log.ts";
-import type { ReplayBase } from "./replay-file.ts";
-
-export interface ReplayVersion1 extends ReplayBase {
-  version: 1;
-  crashPoint: string;
-  isFinished: boolean;
-  floor?: number;
-  reference: {
-    dialect: { axis: Axis };
-    /** A value's name ends in " on rank 2" where it has one. */
-    points: { position: number; values: Record<string, number[]> }[];
-    metrics: string[];
-    hasFixedSteps: boolean;
-    artifacts: Record<string, string>;
-  };
-}
+import { ON_HOST } from "../run/live-history.ts";
+import type { ReplayVersion1 } from "./replay-file.ts";
 
 const OLD_STEPS_IN_EPOCH = 1e7;
 

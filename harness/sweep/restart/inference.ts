@@ -24,7 +24,7 @@ const MOST_LIKE_SAVES = 128;
 
 const STRETCHES: (Inference["by"] | undefined)[] = ["a failing stretch", "an unread stretch"];
 
-export interface Grounds {
+export interface InferenceInput {
   points: readonly CrashPoint[];
   /** The latest judgement of each point. */
   inspections: readonly (Inspection | undefined)[];
@@ -39,10 +39,10 @@ export class Inferrer {
   readonly #views = new Map<Trace, View>();
   readonly #isArtifact: (path: string) => boolean;
 
-  constructor(private readonly grounds: Grounds) {
-    this.#bySave = groupBy(grounds.points, ({ save }) => save);
-    this.#byLikeness = groupBy(grounds.points, ({ likeness }) => likeness);
-    this.#isArtifact = picomatch(grounds.artifacts, { dot: true });
+  constructor(private readonly input: InferenceInput) {
+    this.#bySave = groupBy(input.points, ({ save }) => save);
+    this.#byLikeness = groupBy(input.points, ({ likeness }) => likeness);
+    this.#isArtifact = picomatch(input.artifacts, { dot: true });
   }
 
   infer(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
@@ -77,13 +77,13 @@ export class Inferrer {
   /** Whether restarts from the finished saves on both sides fared alike, as far as they have been judged. */
   #liesBetweenTheSame(one: CrashPoint, other: CrashPoint): boolean {
     return [0, 1].every((side) => {
-      const [own, others] = [one, other].map(({ between }) => this.grounds.inspections[between?.[side] ?? -1]);
+      const [own, others] = [one, other].map(({ between }) => this.input.inspections[between?.[side] ?? -1]);
       return !own || !others || own.problem?.kind === others.problem?.kind;
     });
   }
 
   #fromView(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
-    const { points, commandOn } = this.grounds;
+    const { points, commandOn } = this.input;
     if (!this.#seesStates(trials)) return undefined;
     const before = points[point.between?.[0] ?? -1];
     const model = [...(before ? [before] : []), ...(this.#bySave.get(point.save) ?? [])].find((other) => {
@@ -97,7 +97,7 @@ export class Inferrer {
 
   /** A program that reaches its checkpoint by a path that is not traced would seem to do the same on every state. */
   #seesStates(trials: Trials): boolean {
-    return this.grounds.points.some(
+    return this.input.points.some(
       (point) =>
         point.kill.save?.files.length &&
         this.#viewOf(point, trials.get(point.stateId)?.[0])?.isSameOn(EMPTY_STATE) === false,
@@ -113,7 +113,7 @@ export class Inferrer {
   #fromFailingStretch(point: CrashPoint, trials: Trials): Inference | undefined {
     const crashes = (other: CrashPoint | undefined) =>
       trials.get(other?.stateId ?? "")?.every(({ code, cutOff }) => code !== 0 && !cutOff);
-    if (point.between?.some((index) => crashes(this.grounds.points[index]))) return undefined;
+    if (point.between?.some((index) => crashes(this.input.points[index]))) return undefined;
     const stretch = this.#stretchAround(point, trials);
     const [start] = stretch;
     const isOneEntry = new Set(stretch.map(entryOf)).size === 1;
@@ -127,7 +127,7 @@ export class Inferrer {
    * name that comes and goes within the stretch could then lead a restart elsewhere.
    */
   #fromUnreadStretch(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
-    const { commandOn } = this.grounds;
+    const { commandOn } = this.input;
     const stretch = this.#stretchAround(point, trials);
     const [start] = stretch;
     const end = stretch.at(-1);

@@ -19,10 +19,10 @@ import { uploadFolder } from "../../storage/folders.ts";
 import { packCode } from "../../storage/pack-code.ts";
 import { HANDOVER_VARIABLE } from "../../worker/handover.ts";
 import type { State } from "../media/state.ts";
-import type { Recording } from "../record/record.ts";
+import type { RecordedProgram } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
+import { ON_HOST } from "../run/live-history.ts";
 import type { Rig } from "../run/rig.ts";
-import { ON_HOST } from "../run/run-log.ts";
 import { commandVariables, FOLDER_VARIABLE, RUN_COMMAND } from "./remote-command.ts";
 import { LOAD_PROBE, probeEventsOf, probeFiles } from "./remote-probe.ts";
 import { RECEIVE_SECRETS, receiverFiles, withoutSecrets } from "./remote-secrets.ts";
@@ -43,14 +43,14 @@ export interface RemoteRestarter extends Restarter {
 /** Runs each restart as a training job, with the working folder as its code and the state as its checkpoints. */
 export async function sagemakerRestarter(
   rig: Rig,
-  recording: Recording,
+  recording: RecordedProgram,
   settings: Settings,
   progress: Progress,
 ): Promise<RemoteRestarter> {
   requireUsableImage({}, settings);
   const { options, medium } = rig;
-  const { dialect, cold, manner } = recording;
-  const isProbed = options.probe && !manner.unprobed && recording.trace.inside.updates.size > 0;
+  const { dialect, cold, launch } = recording;
+  const isProbed = options.probe && !launch.unprobed && recording.trace.inside.updates.size > 0;
   const scratch = scratchFolder("remote");
   // First, since the packer may refuse, and an open session would keep the process alive.
   await packCode({ folder: options.cwd }, join(scratch, "code.tar.gz"), {
@@ -87,7 +87,7 @@ export async function sagemakerRestarter(
     const folder = join(scratch, name);
     await medium.store.restore(state, folder);
     await uploadFolder(folder, storage.at(name)).finally(() => removeFolder(folder));
-    const { open, secret } = environmentFor(rig, state, settings, manner.setUp);
+    const { open, secret } = environmentFor(rig, state, settings, launch.setUp);
     const handover = storage.at(`handover/${name}`);
     const job = session.estimator({
       entryPoint: ENTRY_POINT,

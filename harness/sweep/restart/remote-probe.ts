@@ -9,7 +9,7 @@ import type { Run } from "../../sagemaker/launcher/run.ts";
 import type { Session } from "../../sagemaker/launcher/session.ts";
 import { unpack } from "../../storage/archives.ts";
 import { joinUri } from "../../storage/locations.ts";
-import { ON_HOST } from "../run/run-log.ts";
+import { ON_HOST } from "../run/live-history.ts";
 
 /** The probe takes the folder above its own for spotcheck's, so that must hold none of the user's code. */
 const IN_THE_CODE = "spotcheck_python/site";

@@ -4,7 +4,7 @@ import { type Trace, traceOf } from "../../history/trace.ts";
 import { pointsOf } from "../../judge/expectation.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { State } from "../media/state.ts";
-import type { Recording } from "../record/record.ts";
+import type { RecordedProgram } from "../record/record.ts";
 import { Brake } from "../run/brake.ts";
 import type { Rig } from "../run/rig.ts";
 import { runOnce } from "../run/run-once.ts";
@@ -28,21 +28,21 @@ const LEAST_HELD_MS = 300;
 /** How much longer a slowed run may take. */
 const SLOWDOWN = 5;
 
-export function localRestarter(rig: Rig, recording: Recording, isAlone: boolean): Restarter {
+export function localRestarter(rig: Rig, recording: RecordedProgram, isAlone: boolean): Restarter {
   const { options, starters } = rig;
   const { dialect, cold, run } = recording;
-  const manner = { ...recording.manner, ranks: options.resumeRanks };
+  const launch = { ...recording.launch, ranks: options.resumeRanks };
   const seconds = Math.min(run.seconds, cold.seconds);
   // Patience is ten times this: for the training, and for two slow starts.
   const coldPatience = Math.min(cold.seconds, seconds + cold.seconds / 5);
   let hasHung = false;
   const styles = {
-    usual: { purpose: "restart", manner, patience: seconds, keepsFootprint: !options.exhaustive },
-    slowed: { purpose: "slowed", manner, patience: SLOWDOWN * seconds },
-    cold: { purpose: "confirm", manner: { ...manner, warm: false }, patience: coldPatience },
+    usual: { purpose: "restart", launch, patience: seconds, keepsFootprint: !options.exhaustive },
+    slowed: { purpose: "slowed", launch, patience: SLOWDOWN * seconds },
+    cold: { purpose: "confirm", launch: { ...launch, warm: false }, patience: coldPatience },
     bare: {
       purpose: "confirm",
-      manner: { ...manner, warm: false, untraced: true, unprobed: true },
+      launch: { ...launch, warm: false, untraced: true, unprobed: true },
       patience: coldPatience,
     },
   };
@@ -75,13 +75,13 @@ export function withMostSteps(dialect: Dialect, { ranks = 1, resumeRanks = ranks
 }
 
 /** It is held for as long as the undisturbed run trained, so that even a coarse clock that moved there moves here. */
-function brakeFor({ run, trace, manner }: Recording): Brake {
+function brakeFor({ run, trace, launch }: RecordedProgram): Brake {
   const points = pointsOf(trace);
   const startedAt = run.history.events[0]?.at ?? 0;
   const firstAt = points[0]?.at ?? startedAt;
   const trainingMs = (points.at(-1)?.at ?? startedAt) - firstAt;
   // A warm restart has less to import than the recorded run had.
-  const startUpMs = manner.warm ? 0 : (firstAt - startedAt) / 2;
+  const startUpMs = launch.warm ? 0 : (firstAt - startedAt) / 2;
   const lines = Math.max(1, eventsOf(run.history, "output").length);
   return new Brake({ startUpMs, lines, heldMs: Math.max(LEAST_HELD_MS, trainingMs) });
 }

@@ -8,9 +8,9 @@ import type { Slot } from "../media/medium.ts";
 import { isObject } from "../media/state.ts";
 import { homeOf } from "../options.ts";
 import { type FoundArtifact, findArtifacts } from "./artifacts.ts";
+import type { LiveHistory } from "./live-history.ts";
 import { MetricFiles } from "./metric-files.ts";
 import type { Rig } from "./rig.ts";
-import type { RunLog } from "./run-log.ts";
 
 /** Notes a run's files as it begins, and tells its history what it did to them: its metric rows, reads, saves and artifacts. */
 export class FileAccount {
@@ -21,7 +21,7 @@ export class FileAccount {
   private constructor(
     private readonly rig: Rig,
     private readonly slot: Slot,
-    private readonly log: RunLog,
+    private readonly log: LiveHistory,
     private readonly before: Listing,
     private readonly artifactsBefore: Map<string, FoundArtifact>,
   ) {
@@ -29,7 +29,7 @@ export class FileAccount {
     for (const [path, { file }] of filesIn(before)) this.#metricFiles.noteExisting(path, file, true);
   }
 
-  static async open(rig: Rig, slot: Slot, log: RunLog): Promise<FileAccount> {
+  static async open(rig: Rig, slot: Slot, log: LiveHistory): Promise<FileAccount> {
     const before = slot.list();
     return new FileAccount(rig, slot, log, before, await findArtifacts(rig.options, before, new Map()));
   }

@@ -4,7 +4,7 @@ import type { Dialect } from "../../history/reader/dialect.ts";
 import { type OutputReader, outputReader } from "../../history/reader/output.ts";
 import { BARS, type Reading } from "../../history/reader/reading.ts";
 import { rowReading, updateReadings } from "../../history/reader/readings.ts";
-import { ON_HOST, type RunLog } from "./run-log.ts";
+import { type LiveHistory, ON_HOST } from "./live-history.ts";
 
 /** The steps of a run in progress. Lines are read only when asked for, since most runs end before anyone asks. */
 export class LiveCurves {
@@ -17,7 +17,7 @@ export class LiveCurves {
     this.#read = outputReader(pattern);
   }
 
-  follow(log: RunLog): void {
+  follow(log: LiveHistory): void {
     log.listen((event) => this.#unread.push(event));
   }
 

@@ -1,7 +1,7 @@
 import { closeSync, openSync, readFileSync, readSync, statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import { HEAD_BYTES, type MetricRow, metricFormatOf, metricRowsOf } from "../../history/reader/metric-files.ts";
-import { ON_HOST, type RunLog } from "./run-log.ts";
+import { type LiveHistory, ON_HOST } from "./live-history.ts";
 
 /** A larger file is data. */
 const LARGEST_FILE = 16 * 2 ** 20;
@@ -27,7 +27,7 @@ export class MetricFiles {
   readonly #followed = new Map<string, Followed>();
   readonly #noted = new Set<string>();
 
-  constructor(private readonly log: RunLog) {}
+  constructor(private readonly log: LiveHistory) {}
 
   /** Notes the rows that a file had before the run. */
   noteExisting(name: string, file: string, isRestored: boolean): void {

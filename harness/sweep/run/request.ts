@@ -7,45 +7,45 @@ import { SHARED_BYTES } from "../media/state.ts";
 import { isResized } from "../options.ts";
 import { commandFor, fillIn } from "./command.ts";
 import type { Rig } from "./rig.ts";
-import type { RunOrder, Seat } from "./run-once.ts";
+import type { RunOrder, RunResources } from "./run-once.ts";
 import { environmentOfRuns } from "./starters.ts";
 
 /** What the supervisor is asked for, and which supervisor that is. */
 export async function requestFor(
   rig: Rig,
   order: RunOrder,
-  seat: Seat,
+  resources: RunResources,
 ): Promise<{ runner: Runner; request: RunRequest }> {
   const { options, medium, starters, scheduler } = rig;
-  const { state, manner } = order;
-  const ranks = String(manner.ranks ?? options.ranks ?? RANKS_PLACEHOLDER);
+  const { state, launch } = order;
+  const ranks = String(launch.ranks ?? options.ranks ?? RANKS_PLACEHOLDER);
   const withRanks = (word: string) => word.replaceAll(RANKS_PLACEHOLDER, ranks);
-  const chosen = commandFor(options, state, medium.location, manner.setUp).map(withRanks);
+  const chosen = commandFor(options, state, medium.location, launch.setUp).map(withRanks);
   const [program = "", ...rest] = chosen;
   const command = [program, ...rest.map((word) => intoCopy(word, rig))];
-  const warm = manner.warm ? await starters.warmFor(chosen, command) : undefined;
+  const warm = launch.warm ? await starters.warmFor(chosen, command) : undefined;
   const inherited = environmentOfRuns(options);
   const own = Object.keys(options.env).flatMap((name) => {
     const value = inherited[name];
     return value === undefined ? [] : [[name, intoCopy(withRanks(fillIn(value, medium.location)), rig)]];
   });
-  const trace = traceFor(rig, order, seat);
-  const { world, network } = seat.slot;
-  const { TMPDIR, ...fixed } = seat.slot.env;
+  const trace = traceFor(rig, order, resources);
+  const { world, network } = resources.slot;
+  const { TMPDIR, ...fixed } = resources.slot.env;
   const env: NodeJS.ProcessEnv = {
     ...inherited,
-    MASTER_PORT: String(seat.ownPort),
-    PET_MASTER_PORT: String(seat.ownPort),
+    MASTER_PORT: String(resources.ownPort),
+    PET_MASTER_PORT: String(resources.ownPort),
     ...(TMPDIR && { TMPDIR }),
     ...Object.fromEntries(own),
     ...(world.guard && { TMPDIR }),
     // Last, since a variable of the user's must not lead the run past its layers.
     ...fixed,
-    ...seat.env,
+    ...resources.env,
   };
   if (scheduler.folder) env.PATH = [scheduler.folder, env.PATH].filter(Boolean).join(delimiter);
   const probe = {
-    file: seat.log.probe.file,
+    file: resources.log.probe.file,
     pythonPath: env.PYTHONPATH,
     isRestart: !order.isReference,
     isForResizing: isResized(options),
@@ -57,10 +57,10 @@ export async function requestFor(
       ...env,
       // With no probe too, since that folder also leads Python's S3 clients to the private S3.
       PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
-      ...(options.probe && !manner.unprobed && probeVariables(probe)),
+      ...(options.probe && !launch.unprobed && probeVariables(probe)),
     },
-    output: seat.output,
-    terminal: manner.terminal,
+    output: resources.output,
+    terminal: launch.terminal,
     ...world,
     ...(world.view && { mounts: [...(world.mounts ?? []), ...scheduler.mounts] }),
     network,
@@ -86,16 +86,16 @@ function intoCopy(word: string, { options, medium }: Rig): string {
 
 function traceFor(
   { medium, starters, options }: Rig,
-  { manner, purpose, keepsFootprint, watchers = [] }: RunOrder,
-  { slot, log, superseded }: Seat,
+  { launch, purpose, keepsFootprint, watchers = [] }: RunOrder,
+  { slot, log, superseded }: RunResources,
 ): TraceSettings | undefined {
   // What keeps the user's files, servers and secrets safe is traced whatever was asked for.
   if (!starters.cold.traces) return undefined;
-  const isWanted = starters.traces && !manner.untraced;
+  const isWanted = starters.traces && !launch.untraced;
   // One run goes without them, and so shows whether they are what the program fails on.
   const laysMarkers = options.sagemaker && options.uploadMarkers && purpose !== "undisturbed";
   const { pauses = false, pausesFrom = 0 } = (isWanted && watchers.find((watcher) => watcher.pauses)) || {};
-  const outside = manner.outside ?? {};
+  const outside = launch.outside ?? {};
   return {
     folder: medium.location,
     workingFolder: medium.workingFolder,

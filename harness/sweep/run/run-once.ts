@@ -11,13 +11,13 @@ import { requireSpace } from "../media/space.ts";
 import type { State } from "../media/state.ts";
 import { isLongEnough } from "./command.ts";
 import { FileAccount } from "./file-account.ts";
+import { LiveHistory, ON_HOST, type OutputMark } from "./live-history.ts";
 import { requestFor } from "./request.ts";
 import type { Rig } from "./rig.ts";
-import { ON_HOST, type OutputMark, RunLog } from "./run-log.ts";
 import { type LiveRun, startTicking, type Watcher } from "./watcher.ts";
 
 /** How to start the program, and what an earlier run of it showed. */
-export interface Manner {
+export interface LaunchOptions {
   warm?: boolean;
   /** Only the calls are held that could harm the user's files or reach the network. */
   untraced?: boolean;
@@ -38,7 +38,7 @@ export interface RunOrder {
   /** Names its history. */
   purpose: string;
   state: State;
-  manner: Manner;
+  launch: LaunchOptions;
   watchers?: Watcher[];
   slowed?: boolean;
   /** Restarts may pick up at any of its updates, so the probe follows each in full. */
@@ -59,9 +59,9 @@ export interface Run {
 }
 
 /** What one run has been given. */
-export interface Seat {
+export interface RunResources {
   slot: Slot;
-  log: RunLog;
+  log: LiveHistory;
   output: string;
   /** The folder for copies of the saves that it replaces. */
   superseded: string;
@@ -76,13 +76,13 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   const { writer, name } = rig.newHistory(order.purpose);
   const output = join(rig.scratch, `${name}.out`);
   const superseded = join(rig.scratch, `${name}.superseded`);
-  const log = new RunLog(writer, output, new ProbeLines(join(rig.exchange, `${name}.probe`)));
+  const log = new LiveHistory(writer, output, new ProbeLines(join(rig.exchange, `${name}.probe`)));
   const gpu = rig.starters.takeGpu();
   const supervision = new Supervision(rig, order);
   let slot: Slot | undefined;
   let ran: Omit<Run, "history" | "marks"> | undefined;
   try {
-    const { untraced, elsewhere } = order.manner;
+    const { untraced, elsewhere } = order.launch;
     slot = await rig.medium.restore(state, supervision.objectHooks, {
       mayShare: rig.starters.traces && !untraced,
       elsewhere,
@@ -132,11 +132,11 @@ class Supervision {
     this.#watchers = [keepsUp, ...(order.watchers ?? [])];
   }
 
-  async run(seat: Seat): Promise<{ end: RunEnd; seconds: number }> {
+  async run(resources: RunResources): Promise<{ end: RunEnd; seconds: number }> {
     const { rig } = this;
-    const { slot, log } = seat;
+    const { slot, log } = resources;
     const files = await FileAccount.open(rig, slot, log);
-    const { runner, request } = await requestFor(rig, this.order, seat);
+    const { runner, request } = await requestFor(rig, this.order, resources);
     const startedAt = Date.now();
     let stopTicking = async () => {};
     try {
@@ -164,7 +164,7 @@ class Supervision {
       for (const watcher of this.#watchers) watcher.onEnd?.(this.#live as LiveRun, end);
       await files.close(end);
       // Nothing is compared with the saves of the run that only shows how a user would see it.
-      if (end.code === 0 && this.order.purpose !== "undisturbed") await files.readSaves(seat.superseded);
+      if (end.code === 0 && this.order.purpose !== "undisturbed") await files.readSaves(resources.superseded);
       return { end, seconds };
     } finally {
       await stopTicking().catch(() => {});

@@ -18,7 +18,7 @@ export interface OutputMark {
 }
 
 /** Writes one run's history, and copies into it what the run prints. */
-export class RunLog {
+export class LiveHistory {
   readonly marks: OutputMark[] = [];
   readonly #output: number;
   readonly #decoder = new StringDecoder();
