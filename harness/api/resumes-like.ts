@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Accepts } from "../base/schema-types.ts";
 import { validate } from "../base/validate.ts";
 import type { History } from "../history/events.ts";
-import { judgeJob } from "../judge/job.ts";
+import { judgeJob } from "../judge/job/job.ts";
 import type { Verdict } from "../judge/verdict.ts";
 import { allowedParts } from "../model/verify-options.ts";
 import { describeJobJudgement } from "../report/describe-job.ts";

@@ -30,6 +30,9 @@ export interface Trace {
   inside: Inside;
 }
 
+/** Its steps, as its first source tells of them. */
+export const pointsOf = (trace: Trace): Curve["points"] => trace.curves[0]?.points ?? [];
+
 const TAIL_LINES = 40;
 /** A launcher's closing report can be far longer than the tail. */
 const LINES_SEARCHED = 400;

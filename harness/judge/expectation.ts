@@ -1,12 +1,11 @@
-import type { Curve } from "../history/reader/curve.ts";
 import { BARS } from "../history/reader/reading.ts";
-import type { Trace } from "../history/trace.ts";
-import type { Evidence } from "./evidence.ts";
+import { pointsOf, type Trace } from "../history/trace.ts";
+import type { Evidence } from "./case.ts";
 import { type Invariants, invariantsOf } from "./resized/invariants.ts";
-import { samplesOf } from "./samples.ts";
+import { samplesOf } from "./series/samples.ts";
+import { type Observed, type Trait, traitsOf } from "./series/traits.ts";
 import { type Basis, basisOf } from "./state/basis.ts";
 import { type StateExpectation, stateExpectationOf } from "./state/noise.ts";
-import { type Observed, type Trait, traitsOf } from "./traits.ts";
 
 /** What may be asked of a restart, given how alike the runs were that should be alike. */
 export interface Expectation extends Omit<Evidence, "restarts"> {
@@ -24,8 +23,6 @@ export interface Expectation extends Omit<Evidence, "restarts"> {
   basis?: Basis;
   invariants?: Invariants;
 }
-
-export const pointsOf = (trace: Trace): Curve["points"] => trace.curves[0]?.points ?? [];
 
 export function expectationOf({ restarts, ...evidence }: Evidence): Expectation {
   const { reference, second, isJob, comparison, dialect } = evidence;

@@ -1,15 +1,16 @@
 import type { Curve, Point } from "../history/reader/curve.ts";
 import { UPDATES } from "../history/reader/reading.ts";
 import type { Trace } from "../history/trace.ts";
-import { align } from "./align.ts";
-import { compareArtifacts } from "./artifacts.ts";
-import type { Restart } from "./evidence.ts";
-import { type Expectation, pointsOf } from "./expectation.ts";
+import { pointsOf } from "../history/trace.ts";
+import type { Restart } from "./case.ts";
+import { compareArtifacts } from "./evidence/artifacts.ts";
+import { compareSeries, type Pairing, type SeriesOutcome } from "./evidence/printed.ts";
+import { endingProblem, ranksProblem, stepsProblem } from "./evidence/steps.ts";
+import type { Expectation } from "./expectation.ts";
 import type { Problem } from "./problem.ts";
 import { inspectResized } from "./resized/inspect-resized.ts";
+import { align } from "./series/align.ts";
 import { compareState, type StateOutcome } from "./state/state.ts";
-import { endingProblem, ranksProblem, stepsProblem } from "./steps.ts";
-import { compareSeries, type Pairing, type SeriesOutcome } from "./values.ts";
 
 /** What one restart showed. */
 export interface Inspection {

@@ -1,7 +1,8 @@
 import { patternOf } from "../base/names.ts";
 import type { Series } from "../history/reader/curve.ts";
-import type { Evidence, Kill } from "./evidence.ts";
-import { type Expectation, expectationOf, pointsOf } from "./expectation.ts";
+import { pointsOf } from "../history/trace.ts";
+import type { Evidence, Kill } from "./case.ts";
+import { type Expectation, expectationOf } from "./expectation.ts";
 import { type Inspection, inspect, judgedRunOf } from "./inspect.ts";
 import { lostWorkOf } from "./lost-work.ts";
 

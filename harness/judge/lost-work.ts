@@ -1,5 +1,6 @@
-import type { FinishedSave, Kill, Restart } from "./evidence.ts";
-import { type Expectation, pointsOf } from "./expectation.ts";
+import { pointsOf } from "../history/trace.ts";
+import type { FinishedSave, Kill, Restart } from "./case.ts";
+import type { Expectation } from "./expectation.ts";
 import type { Inspection } from "./inspect.ts";
 import type { LostWork } from "./problem.ts";
 

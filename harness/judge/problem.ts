@@ -1,6 +1,6 @@
 import type { Axis } from "../history/reader/axis.ts";
 import type { Series } from "../history/reader/curve.ts";
-import type { FloorReason } from "./evidence.ts";
+import type { FloorReason } from "./case.ts";
 
 /** A step, as the program counts them. */
 export interface Place {

@@ -1,6 +1,6 @@
 import { listed } from "../base/wording.ts";
-import { pointsOf } from "../judge/expectation.ts";
-import type { JobJudgement, Unjudgeable } from "../judge/job.ts";
+import { pointsOf } from "../history/trace.ts";
+import type { JobJudgement, Unjudgeable } from "../judge/job/job.ts";
 import type { Doubt } from "../judge/judge.ts";
 import type { Problem } from "../judge/problem.ts";
 import type { Lost } from "../judge/state/lost.ts";

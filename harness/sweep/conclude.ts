@@ -2,7 +2,7 @@ import { rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { groupBy } from "../base/group-by.ts";
 import { patternOf } from "../base/names.ts";
-import { pointsOf } from "../judge/expectation.ts";
+import { pointsOf } from "../history/trace.ts";
 import type { Judgement } from "../judge/judge.ts";
 import { bearsOnSteps, type Lost } from "../judge/state/lost.ts";
 import { accepts, type Baseline } from "./baseline.ts";

@@ -1,6 +1,6 @@
 import { eachSettled } from "../base/concurrency.ts";
 import { LINES } from "../history/reader/reading.ts";
-import { pointsOf } from "../judge/expectation.ts";
+import { pointsOf } from "../history/trace.ts";
 import type { Judgement } from "../judge/judge.ts";
 import { shardOf } from "./options.ts";
 import type { Observer } from "./outcome.ts";

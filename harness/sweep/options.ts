@@ -1,7 +1,7 @@
 import { InputError } from "../base/errors.ts";
 import { validate } from "../base/validate.ts";
 import { patternReader } from "../history/reader/pattern.ts";
-import type { Comparison } from "../judge/evidence.ts";
+import type { Comparison } from "../judge/case.ts";
 import { FOLDER_PLACEHOLDER, RANKS_PLACEHOLDER, URI_PLACEHOLDER } from "../model/placeholders.ts";
 import { type SweepOptions, type VerifyOptions, verifyOptionsSchema } from "../model/verify-options.ts";
 

@@ -1,7 +1,7 @@
 import type { Dialect } from "../history/reader/dialect.ts";
 import type { Trace } from "../history/trace.ts";
 import { expectationOf } from "../judge/expectation.ts";
-import type { Trait } from "../judge/traits.ts";
+import type { Trait } from "../judge/series/traits.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { stepsOf } from "./explore.ts";
 import { changedPaths, sizeOf } from "./media/state.ts";

@@ -3,11 +3,10 @@ import { attemptsOf, eventsOf, type History } from "../../history/events.ts";
 import type { Point } from "../../history/reader/curve.ts";
 import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
-import { type Trace, traceOf } from "../../history/trace.ts";
-import { pointsOf } from "../expectation.ts";
+import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
+import { savesOnlyFrom, surelySavedBy } from "../job/synced-saves.ts";
 import type { Place, Problem } from "../problem.ts";
 import { compareRepeated, type Repeated } from "./repeated-steps.ts";
-import { savesOnlyFrom, surelySavedBy } from "./synced-saves.ts";
 
 /** What one history shows of one of its restarts. */
 export interface RestartAlone {

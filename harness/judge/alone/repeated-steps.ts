@@ -1,8 +1,9 @@
 import type { Series } from "../../history/reader/curve.ts";
 import type { Dialect } from "../../history/reader/dialect.ts";
 import type { Trace } from "../../history/trace.ts";
-import type { Comparison } from "../evidence.ts";
-import { type Expectation, pointsOf } from "../expectation.ts";
+import { pointsOf } from "../../history/trace.ts";
+import type { Comparison } from "../case.ts";
+import type { Expectation } from "../expectation.ts";
 import type { Inspection } from "../inspect.ts";
 import { judge } from "../judge.ts";
 import { isNamedAsSchedule } from "../names.ts";

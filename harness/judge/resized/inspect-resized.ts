@@ -1,10 +1,10 @@
 import { UPDATES } from "../../history/reader/reading.ts";
 import type { Trace } from "../../history/trace.ts";
+import { compareSeries, type Pairing, type SeriesOutcome } from "../evidence/printed.ts";
+import { comparePickUp, type PickedUp } from "../evidence/resized.ts";
+import { endingProblem, ranksProblem, stepsProblem } from "../evidence/steps.ts";
 import type { Inspection } from "../inspect.ts";
-import { endingProblem, ranksProblem, stepsProblem } from "../steps.ts";
-import { compareSeries, type Pairing, type SeriesOutcome } from "../values.ts";
 import type { Invariants } from "./invariants.ts";
-import { comparePickUp, type PickedUp } from "./pick-up.ts";
 
 /** Judges a restart that has another number of ranks, by what does not depend on that number. */
 export function inspectResized(

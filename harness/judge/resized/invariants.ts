@@ -1,6 +1,6 @@
 import type { Trace } from "../../history/trace.ts";
-import { distance, largest, lastDigitOf, paired, samplesOf } from "../samples.ts";
-import type { Trait } from "../traits.ts";
+import { distance, largest, lastDigitOf, paired, samplesOf } from "../series/samples.ts";
+import type { Trait } from "../series/traits.ts";
 import { type SampleOrder, sampleOrderOf } from "./sample-order.ts";
 import { gapBetween, sharesOf, TRAINED } from "./totals.ts";
 

@@ -1,6 +1,6 @@
 import type { Inside } from "../../history/inside.ts";
-import type { Evidence } from "../evidence.ts";
-import type { Trait } from "../traits.ts";
+import type { Evidence } from "../case.ts";
+import type { Trait } from "../series/traits.ts";
 import { pairsOf } from "./gap.ts";
 
 /** The run beside which a restart's live state and saves are laid. */

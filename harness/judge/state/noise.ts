@@ -1,7 +1,7 @@
 import { patternOf } from "../../base/names.ts";
 import type { Fingerprint, Inside } from "../../history/inside.ts";
 import type { Trace } from "../../history/trace.ts";
-import type { Comparison } from "../evidence.ts";
+import type { Comparison } from "../case.ts";
 import { gapOf, pairsOf, shareOf } from "./gap.ts";
 
 /** What may be asked of a restart's live state and of its saves. */

@@ -1,14 +1,14 @@
 import type { Inside, Update } from "../../history/inside.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Part } from "../../model/parts.ts";
-import type { Kill } from "../evidence.ts";
+import type { Kill } from "../case.ts";
+import { compareKept } from "../evidence/kept.ts";
+import { compareLive, type LiveOutcome } from "../evidence/live.ts";
+import { compareSaves } from "../evidence/saves.ts";
 import type { Expectation } from "../expectation.ts";
 import type { KeptDiffers, Problem } from "../problem.ts";
-import { compareKept } from "./kept.ts";
-import { compareLive, type LiveOutcome } from "./live.ts";
 import type { Lost } from "./lost.ts";
 import type { Scale } from "./noise.ts";
-import { compareSaves } from "./saves.ts";
 
 /** What a restart's live state and its saves showed. */
 export interface StateOutcome {

@@ -1,4 +1,4 @@
-import type { FloorReason } from "../../judge/evidence.ts";
+import type { FloorReason } from "../../judge/case.ts";
 import type { ArtifactDiffers, LostWork, MetricDiffers, Problem, WrongSteps } from "../../judge/problem.ts";
 import type { Cause } from "../../sweep/confirm/cause.ts";
 import { describePlace, describeSeries } from "./places.ts";

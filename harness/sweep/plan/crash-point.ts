@@ -1,4 +1,4 @@
-import type { Kill } from "../../judge/evidence.ts";
+import type { Kill } from "../../judge/case.ts";
 import type { Circumstance } from "../../model/findings.ts";
 import { WARNING_SIGNALS, type WarningSignal } from "../../model/signals.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";

@@ -1,4 +1,4 @@
-import type { Kill } from "../../judge/evidence.ts";
+import type { Kill } from "../../judge/case.ts";
 import { EMPTY_STATE, holds } from "../media/state.ts";
 import { hasLinesForEachStep, type Steps, savesBetweenLines } from "./cadence.ts";
 import { type CrashPoint, identified, type Moment } from "./crash-point.ts";

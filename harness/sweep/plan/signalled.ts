@@ -1,6 +1,6 @@
 // The crash points that a warning signal leads to.
 import { groupBy } from "../../base/group-by.ts";
-import type { Kill } from "../../judge/evidence.ts";
+import type { Kill } from "../../judge/case.ts";
 import type { Steps } from "./cadence.ts";
 import { type CrashPoint, identified, isSignal } from "./crash-point.ts";
 import type { Life, Signalled } from "./life.ts";

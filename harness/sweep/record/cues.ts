@@ -1,6 +1,6 @@
 // The moments at which a warning signal is sent.
 import { groupBy } from "../../base/group-by.ts";
-import { pointsOf } from "../../judge/expectation.ts";
+import { pointsOf } from "../../history/trace.ts";
 import type { Recorded } from "./record.ts";
 
 /** Each is counted from the step with this index in the reference. */

@@ -1,7 +1,8 @@
 import { eachSettled } from "../../base/concurrency.ts";
 import { eventsOf } from "../../history/events.ts";
 import { BARS, LINES } from "../../history/reader/reading.ts";
-import { type Expectation, pointsOf } from "../../judge/expectation.ts";
+import { pointsOf } from "../../history/trace.ts";
+import type { Expectation } from "../../judge/expectation.ts";
 import { EMPTY_STATE } from "../media/state.ts";
 import { placed, type Signalled } from "../plan/life.ts";
 import { savesAfter } from "../plan/signalled.ts";

@@ -5,7 +5,7 @@ import { InputError, messageOf, requireVersion } from "../../base/errors.ts";
 import { decodeJson, encodeJson } from "../../base/json.ts";
 import type { Axis } from "../../history/reader/axis.ts";
 import { ML_ROOT } from "../../hosts/host.ts";
-import type { Kill } from "../../judge/evidence.ts";
+import type { Kill } from "../../judge/case.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { readOptions } from "../options.ts";
 import type { Killed } from "../outcome.ts";

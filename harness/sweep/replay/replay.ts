@@ -9,7 +9,7 @@ import { type Trace, traceOf } from "../../history/trace.ts";
 import { ML_ROOT } from "../../hosts/host.ts";
 import { adoptFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
-import type { Evidence } from "../../judge/evidence.ts";
+import type { Evidence } from "../../judge/case.ts";
 import { problemsOf } from "../../judge/inspect.ts";
 import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";

@@ -2,7 +2,7 @@ import { copyFile, mkdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { maskDeep } from "../../base/secrets.ts";
 import type { Trace } from "../../history/trace.ts";
-import type { Kill } from "../../judge/evidence.ts";
+import type { Kill } from "../../judge/case.ts";
 import type { Expectation } from "../../judge/expectation.ts";
 import type { Suspect } from "../confirm/groups.ts";
 import type { Killed } from "../outcome.ts";

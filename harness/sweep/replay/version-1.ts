@@ -4,7 +4,7 @@ import { type Axis, epochOf, stepOf } from "../../history/reader/axis.ts";
 import { learnDialect } from "../../history/reader/dialect.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { traceOf } from "../../history/trace.ts";
-import type { Evidence } from "../../judge/evidence.ts";
+import type { Evidence } from "../../judge/case.ts";
 import { FOLDER_PLACEHOLDER } from "../../model/placeholders.ts";
 import { comparisonOf } from "../options.ts";
 import { ON_HOST } from "../run/live-history.ts";

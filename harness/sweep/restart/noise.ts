@@ -1,8 +1,8 @@
 import type { Trace } from "../../history/trace.ts";
-import { pointsOf } from "../../judge/expectation.ts";
+import { pointsOf } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
-import { distance, paired, samplesOf } from "../../judge/samples.ts";
+import { distance, paired, samplesOf } from "../../judge/series/samples.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { Restarter } from "./restarter.ts";
 import { judgeTrials, type References, type Trials, withRuns } from "./trials.ts";

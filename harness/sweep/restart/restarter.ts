@@ -1,7 +1,6 @@
 import { eventsOf } from "../../history/events.ts";
 import type { Dialect } from "../../history/reader/dialect.ts";
-import { type Trace, traceOf } from "../../history/trace.ts";
-import { pointsOf } from "../../judge/expectation.ts";
+import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { State } from "../media/state.ts";
 import type { RecordedProgram } from "../record/record.ts";

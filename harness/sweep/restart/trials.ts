@@ -1,6 +1,6 @@
 import { patternOf } from "../../base/names.ts";
 import type { Trace } from "../../history/trace.ts";
-import type { Evidence } from "../../judge/evidence.ts";
+import type { Evidence } from "../../judge/case.ts";
 import { type Judgement, judge } from "../../judge/judge.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { FilesRead } from "../plan/saves.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { EventBody, History } from "../../history/events.ts";
-import { judgeAlone } from "./alone.ts";
+import { judgeAlone } from "../alone/alone.ts";
 
 interface Attempt {
   from: number;

@@ -1,6 +1,5 @@
-import type { Series } from "../history/reader/curve.ts";
-import { followsSlowing, isTimestamp, type Repeats, tracksTime } from "./clocks.ts";
-import type { Comparison } from "./evidence.ts";
+import type { Series } from "../../history/reader/curve.ts";
+import type { Comparison } from "../case.ts";
 import {
   isNamedAsEvaluation,
   isNamedAsGauge,
@@ -8,7 +7,8 @@ import {
   isNamedAsResult,
   isNamedAsSchedule,
   isNamedAsSummary,
-} from "./names.ts";
+} from "../names.ts";
+import { followsSlowing, isTimestamp, type Repeats, tracksTime } from "./clocks.ts";
 import {
   distance,
   largest,

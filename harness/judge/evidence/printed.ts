@@ -1,14 +1,14 @@
-import type { Curve, Point } from "../history/reader/curve.ts";
-import type { SourceDialect } from "../history/reader/dialect.ts";
-import { BARS } from "../history/reader/reading.ts";
-import type { Alignment } from "./align.ts";
-import type { Restart } from "./evidence.ts";
-import type { Expectation } from "./expectation.ts";
-import { isNamedAsEvaluation } from "./names.ts";
-import type { MetricDiffers } from "./problem.ts";
-import { countsOwnLines, type Step, smoothsAnother, sumsTheSameSteps } from "./running-means.ts";
-import { distance, rising } from "./samples.ts";
-import { allowanceOf, type Trait } from "./traits.ts";
+import type { Curve, Point } from "../../history/reader/curve.ts";
+import type { SourceDialect } from "../../history/reader/dialect.ts";
+import { BARS } from "../../history/reader/reading.ts";
+import type { Restart } from "../case.ts";
+import type { Expectation } from "../expectation.ts";
+import { isNamedAsEvaluation } from "../names.ts";
+import type { MetricDiffers } from "../problem.ts";
+import type { Alignment } from "../series/align.ts";
+import { countsOwnLines, type Step, smoothsAnother, sumsTheSameSteps } from "../series/running-means.ts";
+import { distance, rising } from "../series/samples.ts";
+import { allowanceOf, type Trait } from "../series/traits.ts";
 
 /** How one series of a restart fared. */
 export type SeriesOutcome =

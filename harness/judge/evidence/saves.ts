@@ -2,10 +2,10 @@ import { patternOf } from "../../base/names.ts";
 import type { Fingerprint, Inside, Save } from "../../history/inside.ts";
 import { partByName } from "../names.ts";
 import type { SaveDiffers } from "../problem.ts";
-import { pairsOf, shareOf } from "./gap.ts";
-import type { Lost } from "./lost.ts";
-import { differs, type Scale, savedKey, slackOf } from "./noise.ts";
-import { savesAtSameStep } from "./superseded.ts";
+import { pairsOf, shareOf } from "../state/gap.ts";
+import type { Lost } from "../state/lost.ts";
+import { differs, type Scale, savedKey, slackOf } from "../state/noise.ts";
+import { savesAtSameStep } from "../state/superseded.ts";
 
 export interface SavesOutcome {
   problem?: SaveDiffers;

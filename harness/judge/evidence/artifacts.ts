@@ -1,7 +1,7 @@
-import type { Trace } from "../history/trace.ts";
-import type { Kill } from "./evidence.ts";
-import type { Expectation } from "./expectation.ts";
-import type { ArtifactDiffers } from "./problem.ts";
+import type { Trace } from "../../history/trace.ts";
+import type { Kill } from "../case.ts";
+import type { Expectation } from "../expectation.ts";
+import type { ArtifactDiffers } from "../problem.ts";
 
 export interface ArtifactOutcome {
   problem?: ArtifactDiffers;

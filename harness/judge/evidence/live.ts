@@ -1,8 +1,8 @@
 import type { Fingerprint, Inside, Update } from "../../history/inside.ts";
 import type { Part } from "../../model/parts.ts";
-import { counterpartOf, gapOf, pairsOf, shareOf } from "./gap.ts";
-import { type Lost, lostIn, type Overlap } from "./lost.ts";
-import { differs, type Scale } from "./noise.ts";
+import { counterpartOf, gapOf, pairsOf, shareOf } from "../state/gap.ts";
+import { type Lost, lostIn, type Overlap } from "../state/lost.ts";
+import { differs, type Scale } from "../state/noise.ts";
 
 /** Each part at a restart's first updates. A part that was not followed there has no entry. */
 export interface Grid {

@@ -1,12 +1,11 @@
-import { groupBy } from "../base/group-by.ts";
-import { attemptsOf, eventsOf, type History } from "../history/events.ts";
-import type { Curve } from "../history/reader/curve.ts";
-import { type Dialect, learnDialect } from "../history/reader/dialect.ts";
-import { hasOnlyReportedSteps, type Placed, readingsOf } from "../history/reader/readings.ts";
-import { type Trace, traceOf } from "../history/trace.ts";
-import type { Comparison, Restart } from "./evidence.ts";
-import { pointsOf } from "./expectation.ts";
-import { type Judgement, judge } from "./judge.ts";
+import { groupBy } from "../../base/group-by.ts";
+import { attemptsOf, eventsOf, type History } from "../../history/events.ts";
+import type { Curve } from "../../history/reader/curve.ts";
+import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
+import { hasOnlyReportedSteps, type Placed, readingsOf } from "../../history/reader/readings.ts";
+import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
+import type { Comparison, Restart } from "../case.ts";
+import { type Judgement, judge } from "../judge.ts";
 
 /** Why two histories cannot be judged at all. */
 export type Unjudgeable =

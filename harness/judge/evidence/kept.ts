@@ -4,7 +4,7 @@ import { groupBy } from "../../base/group-by.ts";
 import { patternOf } from "../../base/names.ts";
 import type { Inside } from "../../history/inside.ts";
 import type { KeptDiffers } from "../problem.ts";
-import type { Scale } from "./noise.ts";
+import type { Scale } from "../state/noise.ts";
 import { matters } from "./saves.ts";
 
 /** A run with other scores may have its best checkpoint beside the newest, where the reference has both in one. */

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { EXACT } from "../../../fixtures/unit/updates.ts";
 import type { Inside } from "../../history/inside.ts";
 import type { Trace } from "../../history/trace.ts";
-import { savedKey, stateExpectationOf } from "./noise.ts";
+import { savedKey, stateExpectationOf } from "../state/noise.ts";
 import { compareSaves } from "./saves.ts";
 
 const PATH = "state.pt";

@@ -1,4 +1,4 @@
-import type { Trace } from "../history/trace.ts";
+import type { Trace } from "../../history/trace.ts";
 
 /** One value of a series. */
 export interface Sample {

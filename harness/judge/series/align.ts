@@ -1,7 +1,7 @@
-import { epochOf } from "../history/reader/axis.ts";
-import type { Point } from "../history/reader/curve.ts";
-import type { SourceDialect } from "../history/reader/dialect.ts";
-import type { Expectation } from "./expectation.ts";
+import { epochOf } from "../../history/reader/axis.ts";
+import type { Point } from "../../history/reader/curve.ts";
+import type { SourceDialect } from "../../history/reader/dialect.ts";
+import type { Expectation } from "../expectation.ts";
 import { distance, rising } from "./samples.ts";
 import { allowanceOf, type Trait } from "./traits.ts";
 

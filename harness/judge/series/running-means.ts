@@ -1,6 +1,6 @@
 // A mean over the time since the restart differs at every step, and rightly. It is known by its arithmetic.
-import { type Axis, epochOf, stepOf } from "../history/reader/axis.ts";
-import type { Point } from "../history/reader/curve.ts";
+import { type Axis, epochOf, stepOf } from "../../history/reader/axis.ts";
+import type { Point } from "../../history/reader/curve.ts";
 import { distance, lastDigitOf, type Precision } from "./samples.ts";
 
 /** One step of a restart beside the reference's. */

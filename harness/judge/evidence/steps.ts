@@ -1,8 +1,8 @@
-import { groupBy } from "../base/group-by.ts";
-import type { Point } from "../history/reader/curve.ts";
-import type { Trace } from "../history/trace.ts";
-import type { Place, Problem, WrongSteps } from "./problem.ts";
-import type { Pairing } from "./values.ts";
+import { groupBy } from "../../base/group-by.ts";
+import type { Point } from "../../history/reader/curve.ts";
+import type { Trace } from "../../history/trace.ts";
+import type { Place, Problem, WrongSteps } from "../problem.ts";
+import type { Pairing } from "./printed.ts";
 
 export function endingProblem({ code, cutOff, exception, tail }: Trace): Problem | undefined {
   if (cutOff === "hang") return { kind: "hang" };

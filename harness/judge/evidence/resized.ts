@@ -1,10 +1,10 @@
 // The live state of a restart that has another number of ranks than the run that saved it.
 import type { Fingerprint, Inside } from "../../history/inside.ts";
 import type { Problem } from "../problem.ts";
+import type { Invariants } from "../resized/invariants.ts";
+import { compareSamples, directionOf } from "../resized/sample-order.ts";
+import { areCopies, EXACT, gapBetween, shareBetween, sharesOf, TRAINED } from "../resized/totals.ts";
 import type { Lost } from "../state/lost.ts";
-import type { Invariants } from "./invariants.ts";
-import { compareSamples, directionOf } from "./sample-order.ts";
-import { areCopies, EXACT, gapBetween, shareBetween, sharesOf, TRAINED } from "./totals.ts";
 
 export interface Resize {
   run: Inside;
