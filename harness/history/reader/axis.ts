@@ -1,3 +1,4 @@
+import { groupBy } from "../../base/group-by.ts";
 import { type Reading, STEP_COUNTERS } from "./reading.ts";
 
 /** `line` is for a program that prints numbers but no counter. */
@@ -28,12 +29,11 @@ export function positionOf(reading: Reading, { axis, counter = "" }: Ruler, head
 
 /** The ruler that the lines of one shape keep to, if any. `epochs` has each line's epoch. */
 export function rulerOf(lines: Reading[], epochs: (number | undefined)[]): Ruler | undefined {
-  const varies = (numbers: (number | undefined)[]) => new Set(numbers).size > 1;
-  const countsOf = (counter: string) => lines.map(({ counters }) => counters[counter] ?? Number.NaN);
-  const present = STEP_COUNTERS.filter((counter) => lines[0]?.counters[counter] !== undefined);
-  const counter = present.find((each) => varies(countsOf(each)));
+  const present = countersIn(lines);
+  const advancing = present.filter((each) => advances(countsOf(lines, each), epochs));
+  const counter = advancing.find((each) => isSteady(countsOf(lines, each), epochs)) ?? advancing[0];
   if (counter) {
-    const counts = countsOf(counter);
+    const counts = countsOf(lines, counter);
     const beginsEpochsAnew = counts.some(
       (count, index) => count <= (counts[index - 1] ?? -1) && (epochs[index] ?? 0) > (epochs[index - 1] ?? Infinity),
     );
@@ -45,6 +45,48 @@ export function rulerOf(lines: Reading[], epochs: (number | undefined)[]): Ruler
   if (!counter && present[0] && lines.length === 1) return { axis: "step", counter: present[0] };
   const unnamed = risingValue(lines);
   return unnamed === undefined ? undefined : { axis: "step", counter: unnamed };
+}
+
+/** The counters that are values. One that stands still is a value only on the training lines, and elsewhere a total. */
+export function gaugesOf(lines: Reading[], epochs: (number | undefined)[], isTraining: boolean): string[] {
+  const step = rulerOf(lines, epochs)?.counter;
+  return countersIn(lines).filter((counter) => {
+    const counts = countsOf(lines, counter);
+    if (counter === "count" || counter === step) return false;
+    if (!varies(counts)) return isTraining && lines.length > 1;
+    return !advances(counts, epochs) || levelsOff(counts);
+  });
+}
+
+const varies = (numbers: (number | undefined)[]) => new Set(numbers).size > 1;
+const countersIn = ([first]: Reading[]) => STEP_COUNTERS.filter((counter) => first?.counters[counter] !== undefined);
+const countsOf = (lines: Reading[], counter: string) => lines.map(({ counters }) => counters[counter] ?? Number.NaN);
+
+/** Through the run, or through each epoch. Ranks print out of turn, so a count may come again, but a new one is higher. */
+function advances(counts: number[], epochs: (number | undefined)[]): boolean {
+  const climbs = (own: number[]) => {
+    const fresh = [...new Set(own)];
+    return 4 * fresh.filter((count, index) => count < (fresh[index - 1] ?? count)).length < fresh.length;
+  };
+  const byEpoch = [...groupBy(counts.entries(), ([index]) => epochs[index]).values()].map((own) =>
+    own.map(([, count]) => count),
+  );
+  const isByEpoch = byEpoch.some(varies) && byEpoch.every(climbs);
+  return (
+    isByEpoch || (varies(counts) && climbs(counts) && (!varies(epochs) || isSorted(counts) || byEpoch.some(varies)))
+  );
+}
+
+const isSorted = (counts: number[]) => counts.every((count, index) => count >= (counts[index - 1] ?? count));
+
+const isSteady = (counts: number[], epochs: (number | undefined)[]) =>
+  !levelsOff(counts) &&
+  counts.every((count, index) => count >= (counts[index - 1] ?? count) || epochs[index] !== epochs[index - 1]);
+
+/** As the length of an episode does, once the task is learned. */
+function levelsOff(counts: number[]): boolean {
+  const stalled = counts.length - 1 - counts.findLastIndex((count) => count !== counts.at(-1));
+  return 2 * stalled > counts.length + 1;
 }
 
 /** A global step that is printed again as an epoch begins is still a global step. */

@@ -133,9 +133,10 @@ export class CurveBuilder {
   #addValues(into: Values, reading: Placed, shape: string, replaces: boolean): void {
     const { rank, host } = reading;
     const { source } = this.dialect;
-    const { ruler } = this.dialect.shapes.get(shape) ?? {};
+    const { ruler, gauges = [] } = this.dialect.shapes.get(shape) ?? {};
     const label = shape === this.dialect.main ? undefined : reading.label;
-    for (const [name, value] of reading.values) {
+    const gauged = Object.entries(reading.counters).filter(([name]) => gauges.includes(name));
+    for (const [name, value] of [...gauged, ...reading.values]) {
       if (value === null || name === ruler?.counter) continue;
       const key = JSON.stringify([source, shape, name, host, rank]);
       if (!this.series.has(key)) this.series.set(key, { source, shape, name, label, rank, host });

@@ -33,7 +33,41 @@ test.for<[string, string, string[]]>([
     lines("step=1 a=1", "step=2 a=2 b=1", "step=3 a=3 b=1"),
     ["step 1: a=1", "step 2: a=2 b=1", "step 3: a=3 b=1"],
   ],
-  ["a constant batch size", lines("epoch=1 batch=8 a=1", "epoch=2 batch=8 a=2"), ["epoch 1: a=1", "epoch 2: a=2"]],
+  [
+    "a constant batch size",
+    lines("epoch=1 batch=8 a=1", "epoch=2 batch=8 a=2"),
+    ["epoch 1: batch=8 a=1", "epoch 2: batch=8 a=2"],
+  ],
+  [
+    "an episode's length",
+    lines("episode=1 steps=48 a=1", "episode=2 steps=54 a=2", "episode=3 steps=41 a=3"),
+    ["step 1: steps=48 a=1", "step 2: steps=54 a=2", "step 3: steps=41 a=3"],
+  ],
+  [
+    "a length that levels off",
+    lines(...[9, 20, 50, 50, 50, 50].map((length, index) => `episode=${index} step=${length} a=1`)),
+    [9, 20, 50, 50, 50, 50].map((length, index) => `step ${index}: step=${length} a=1`),
+  ],
+  [
+    "an epoch's length",
+    lines("epoch=1 steps=48 a=1", "epoch=2 steps=54 a=2", "epoch=3 steps=41 a=3"),
+    ["epoch 1: steps=48 a=1", "epoch 2: steps=54 a=2", "epoch 3: steps=41 a=3"],
+  ],
+  [
+    "a length beside a counter with no usual name",
+    lines("game=1 steps=48 a=1", "game=2 steps=41 a=2", "game=3 steps=45 a=3"),
+    ["step 1: steps=48 a=1", "step 2: steps=41 a=2", "step 3: steps=45 a=3"],
+  ],
+  [
+    "steps that add up beside the episode",
+    lines("episode=1 steps=48 a=1", "episode=2 steps=99 a=2", "episode=3 steps=140 a=3"),
+    ["step 48: a=1", "step 99: a=2", "step 140: a=3"],
+  ],
+  [
+    "ranks that print out of turn and do not say who they are",
+    lines("step=1 a=1", "step=2 a=2", "step=1 a=3", "step=3 a=4", "step=2 a=5", "step=3 a=6"),
+    ["step 1: a=1,3", "step 2: a=2,5", "step 3: a=4,6"],
+  ],
   [
     "a global step beside the epoch",
     lines("epoch=0 step=1 a=1", "epoch=0 step=2 a=2", "epoch=1 step=2 b=1 a=2", "epoch=1 step=3 a=3"),

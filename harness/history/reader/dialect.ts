@@ -1,7 +1,7 @@
 import { InputError } from "../../base/errors.ts";
 import { groupBy } from "../../base/group-by.ts";
-import { type Axis, positionOf, type Ruler, rulerOf } from "./axis.ts";
-import { BARS, type Format, formOf, LINES, namesOf, type Reading, shapeOf, UPDATES } from "./reading.ts";
+import { type Axis, gaugesOf, positionOf, type Ruler, rulerOf } from "./axis.ts";
+import { BARS, type Format, formOf, LINES, MOST_VALUES, namesOf, type Reading, shapeOf, UPDATES } from "./reading.ts";
 import type { Placed } from "./readings.ts";
 
 /** How one source of a program tells its progress. It is learned from an undisturbed run, and used for all its runs. */
@@ -13,7 +13,7 @@ export interface SourceDialect {
   /** The names that those mostly have. */
   mainNames: string;
   /** Each shape that was seen. One with a ruler says where it belongs, and any other belongs to the step before it. */
-  shapes: Map<string, { ruler?: Ruler; names: Set<string> }>;
+  shapes: Map<string, Shape>;
   /** The shape of the lines that announce an epoch, for those that name none. */
   heading?: string;
   /** The forms that stand only before training begins. */
@@ -24,11 +24,15 @@ export interface SourceDialect {
   steps: number;
 }
 
+interface Shape {
+  ruler?: Ruler;
+  names: Set<string>;
+  /** What is named like a counter and does not advance, such as an episode's `steps`. It is a value like any other. */
+  gauges: string[];
+}
+
 /** The first source gives the steps. The others are compared as well. */
 export type Dialect = SourceDialect[];
-
-/** Of an undisturbed run, since a sweep holds all its restarts' values. */
-const MOST_VALUES = 100_000;
 
 export function learnDialect(all: Placed[], mostValues = MOST_VALUES): Dialect {
   const readings = withNamesakesApart(all);
@@ -97,9 +101,11 @@ function learnSource(source: string, readings: Placed[]): SourceDialect | undefi
   for (const [shape, all] of own) {
     const lines = all.filter((line) => !settings.has(formOf(line)));
     if (lines.length === 0) continue;
+    const ofOneRank = ofLeadingSpeaker(lines);
     shapes.set(shape, {
       ruler: shape === main.shape ? main.ruler : rulerFor(lines),
       names: new Set(lines.map(namesOf)),
+      gauges: gaugesOf(ofOneRank, epochsOf(ofOneRank, readings, main.heading), shape === main.shape),
     });
   }
   const told = readings.filter((line) => line.source === source && line.values.length > 0);

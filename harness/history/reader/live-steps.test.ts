@@ -62,3 +62,14 @@ test.for<[string, string[], [number, object][]]>([
 test("a user's pattern", () => {
   expect(stepsIn(["<3> 0.5", "step=4 loss=1"], "<(?<step>\\d+)> (?<loss>\\S+)")).toEqual([[3, { loss: 0.5 }]]);
 });
+
+test.for<[string, number[], number[]]>([
+  ["a length that falls at once", [54, 51, 48], [1, 2, 3]],
+  ["a length that rises at first", [40, 47, 58, 44, 60], [1, 2, 3, 4, 5]],
+  ["a length that stands still", [200, 200, 200], [1, 2, 3]],
+  ["a count that rises evenly", [50, 100, 150], [50, 100, 150]],
+  ["a count that rises for long", [40, 87, 145, 189, 249, 300, 333], [40, 87, 145, 189, 249, 300, 333]],
+])("beside the episode, %s", ([, steps, expected]) => {
+  const lines = steps.map((count, index) => `episode=${index + 1} steps=${count} reward=0.5`);
+  expect(stepsIn(lines).map(([step]) => step)).toEqual(expected);
+});

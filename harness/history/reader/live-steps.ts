@@ -1,4 +1,5 @@
 import type { Metrics, Unit } from "../events.ts";
+import { LiveCounters } from "./live-counters.ts";
 import { LiveEpochs } from "./live-epochs.ts";
 import { type OutputReader, outputReader } from "./output.ts";
 import { BARS, type Reading, STEP_COUNTERS, shapeOf } from "./reading.ts";
@@ -28,8 +29,8 @@ export class LiveSteps {
   readonly #read: OutputReader;
   /** The epoch that a line with no values announced. */
   #heading?: number;
-  /** Lines whose count may be a size or a total, as in `batch=8` and `steps=30`, by shape. One is a step if the next counts on. */
-  readonly #doubted = new Map<string, LiveStep | "counts">();
+  /** By shape and rank. */
+  readonly #counters = new Map<string, LiveCounters>();
   /** The latest values that were printed with only an epoch, while a bar beside them counts the steps. */
   #besideBar?: Metrics;
   /** The total of the first bar with no title, which tells it from an evaluation's. */
@@ -62,18 +63,9 @@ export class LiveSteps {
     }
 
     const epoch = counters.epoch ?? (reading.isFrame ? this.#heading : undefined);
-    const counter = STEP_COUNTERS.find((name) => name in counters);
-    if (counter) {
-      const step: LiveStep = {
-        step: counters[counter] as number,
-        unit: reading.format === "boosting rounds" ? "round" : (UNITS_OF_COUNTERS[counter] ?? "step"),
-        metrics: epoch === undefined ? metrics : { ...metrics, epoch },
-      };
-      const isEvaluation = counter === "count" && epoch === undefined && label !== "";
-      if (isEvaluation) return [];
-      const mayBeSetting = counter.endsWith("s") || (counter === "batch" && epoch === undefined);
-      return mayBeSetting ? this.#onceItCounts(shapeOf(reading), step) : [step];
-    }
+    const present = STEP_COUNTERS.filter((name) => name in counters);
+    const isEvaluation = present[0] === "count" && epoch === undefined && label !== "";
+    if (present.length > 0) return isEvaluation ? [] : this.#countedSteps(reading, present, { metrics, epoch });
     if (epoch === undefined) return [];
     // A bar that is still going when an epoch ends, and has counted more than the epochs, counts the whole run's steps.
     const outrunsEpochs = this.#barCount > epoch + 1 && this.#barCount < (this.#barTotal ?? 0);
@@ -100,11 +92,14 @@ export class LiveSteps {
     return [{ step: this.#barCount, unit: "optimizer step", metrics: this.#besideBar }];
   }
 
-  #onceItCounts(shape: string, step: LiveStep): LiveStep[] {
-    const earlier = this.#doubted.get(shape);
-    const counts = earlier === "counts" || step.step <= 1 || (earlier !== undefined && earlier.step < step.step);
-    this.#doubted.set(shape, counts ? "counts" : step);
-    if (!counts) return [];
-    return typeof earlier === "object" && earlier.step < step.step ? [earlier, step] : [step];
+  #countedSteps(reading: Reading, present: string[], line: { metrics: Metrics; epoch?: number }): LiveStep[] {
+    const key = `${shapeOf(reading)} ${reading.rank}`;
+    const own = this.#counters.get(key) ?? new LiveCounters(present);
+    this.#counters.set(key, own);
+    return own.add({ counters: reading.counters, ...line }).map(({ counter, counters, metrics, epoch }) => ({
+      step: counters[counter] as number,
+      unit: reading.format === "boosting rounds" ? "round" : (UNITS_OF_COUNTERS[counter] ?? "step"),
+      metrics: epoch === undefined ? metrics : { ...metrics, epoch },
+    }));
   }
 }

@@ -1,55 +1,85 @@
-import { parse } from "csv-parse/sync";
+import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { formatBytes } from "../../base/wording.ts";
 import type { EventOf } from "../events.ts";
-import { readLine } from "./line.ts";
-import { numberIn } from "./numbers.ts";
-import { counterName } from "./reading.ts";
-import { isTensorBoard, tensorBoardRows } from "./tensorboard.ts";
+import { readDelimited } from "./delimited.ts";
+import { readJsonLines } from "./json-lines.ts";
+import { countersOf, type MetricRows, positionOfRow } from "./metric-rows.ts";
+import { MOST_VALUES } from "./reading.ts";
+import { isTensorBoard, readTensorBoard } from "./tensorboard.ts";
 
-export interface MetricRow {
-  values: EventOf<"metric-row">["values"];
-  /** When it was logged, if the file says. */
-  at?: number;
+export interface MetricFile extends MetricRows {
+  format: EventOf<"metric-row">["format"];
+  /** The limit that it is past. `rows` are then only its first. */
+  pastLimit?: Pick<EventOf<"file-unread">, "because" | "detail">;
 }
 
-export type MetricFormat = EventOf<"metric-row">["format"];
+/** Enough of a file to tell text from other bytes. */
+const HEAD_BYTES = 8192;
+const LARGEST_FILE = 16 * 2 ** 20;
+/** Enough of a file that is too large to tell what it is. */
+const SAMPLE_BYTES = 2 ** 20;
+/** More rows than this for each step are samples, such as predictions. */
+const MOST_ROWS_OF_A_STEP = 64;
 
-/** Enough of a file to tell its format. */
-export const HEAD_BYTES = 8192;
+export const metricFormatOf = (head: Buffer): MetricFile["format"] | undefined => parseMetricFile(head)?.format;
 
-/** Judged by content: a metric file is a table or a series of records that has a counter, such as `step`. */
-export function metricFormatOf(head: Buffer): MetricFormat | undefined {
-  if (isTensorBoard(head)) return "TensorBoard";
-  const [first = "", ...others] = new TextDecoder().decode(head).split(/\r?\n/);
-  if (others.length === 0 || first.includes("\0")) return undefined;
-  if (first.startsWith("{") && first.trimEnd().endsWith("}")) return "JSON lines";
-  const names = first.split(/[,;\t]/).map((name) => name.replaceAll('"', "").trim());
-  return names.length > 1 && names.some(counterName) ? "CSV" : undefined;
+/**
+ * Judged by content: a metric file is a table or a series of records that has a counter, such as `step`.
+ * Unless it `isFinished`, a last line with no end may be half written, and is left for later.
+ */
+export function parseMetricFile(bytes: Buffer, isFinished = false): MetricFile | undefined {
+  if (isTensorBoard(bytes)) return { format: "TensorBoard", ...readTensorBoard(bytes) };
+  // A file that is appended to may get a byte order mark each time.
+  const lines = legacyHookDecode(bytes)
+    .replaceAll("\ufeff", "")
+    .split(/\r*\n|\r/);
+  if (lines.length === 1 || lines[0]?.includes("\0")) return undefined;
+  if (!isFinished) lines.pop();
+  const records = readJsonLines(lines);
+  if (records) return { format: "JSON lines", ...records };
+  const table = readDelimited(lines);
+  return table && { format: "CSV", ...table };
 }
 
-/** The whole rows that a file holds so far. */
-export function metricRowsOf(bytes: Buffer, format: MetricFormat): MetricRow[] {
-  if (format === "TensorBoard") return tensorBoardRows(bytes);
-  const text = new TextDecoder().decode(bytes.subarray(0, bytes.lastIndexOf("\n") + 1));
-  const rows = format === "CSV" ? csvRows(text) : text.split("\n").map(jsonRow);
-  return rows.filter((values) => Object.keys(values).some(counterName)).map((values) => ({ values }));
+interface Options {
+  isFinished?: boolean;
+  /** Changes the bytes before they are parsed. */
+  mend?(bytes: Buffer): Buffer;
 }
 
-function csvRows(text: string): MetricRow["values"][] {
-  const records: Record<string, string>[] = parse(text, {
-    columns: true,
-    delimiter: [",", ";", "\t"],
-    trim: true,
-    relaxColumnCount: true,
-    skipRecordsWithError: true,
-  });
-  return records.map((record) => {
-    const cells = Object.entries(record).map(([name, cell]) => [name, numberIn(cell)] as const);
-    return Object.fromEntries(cells.flatMap(([name, value]) => (value === undefined ? [] : [[name, value]])));
-  });
+/** Nothing, if it is no metric file or is gone. */
+export function readMetricFile(path: string, { isFinished, mend = (bytes) => bytes }: Options = {}) {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats?.isFile()) return undefined;
+  const head = firstBytesOf(path, Math.min(stats.size, HEAD_BYTES));
+  if (!isTensorBoard(head) && legacyHookDecode(head).includes("\0")) return undefined;
+  const isTooLarge = stats.size > LARGEST_FILE;
+  const bytes = firstBytesOf(path, isTooLarge ? SAMPLE_BYTES : stats.size);
+  const file = parseMetricFile(mend(bytes), isFinished && !isTooLarge);
+  if (!file) return undefined;
+  const count = file.rows.reduce((sum, row) => sum + Object.keys(row.values).length - countersOf(row).length, 0);
+  if (isTooLarge) file.pastLimit = { because: "too large", detail: formatBytes(LARGEST_FILE) };
+  else if (count > MOST_VALUES) file.pastLimit = { because: "too many", detail: "100,000 values" };
+  return { ...file, unendedLine: Buffer.from(bytes.subarray(bytes.lastIndexOf("\n") + 1)), size: bytes.length };
 }
 
-/** Read as a printed line is, since Python writes `NaN` into its JSON. */
-function jsonRow(line: string): MetricRow["values"] {
-  const { counters = {}, values = [], rank } = readLine(line) ?? {};
-  return { ...counters, ...Object.fromEntries(values), ...(rank !== undefined && { rank }) };
+/** Whether its counters move on from row to row, as a log's do. Those of a save or of predictions stand still. */
+export const isSeries = (file: MetricFile): boolean =>
+  new Set(file.rows.map((row) => String(countersOf(row))).filter(Boolean)).size > 1 && !holdsSamples(file);
+
+export const holdsSamples = (file: MetricFile): boolean =>
+  file.rows.length > positionsIn(file).size * MOST_ROWS_OF_A_STEP;
+
+export const positionsIn = (file?: MetricFile): Set<string> =>
+  new Set(file?.rows.flatMap((row) => positionOfRow(row, file.format) ?? []));
+
+function firstBytesOf(path: string, count: number): Buffer {
+  const bytes = Buffer.allocUnsafe(count);
+  const descriptor = openSync(path, "r");
+  try {
+    return bytes.subarray(0, readSync(descriptor, bytes));
+  } finally {
+    closeSync(descriptor);
+  }
 }

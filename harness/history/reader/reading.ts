@@ -35,6 +35,9 @@ export interface Reading {
   total?: number;
 }
 
+/** Of one source of an undisturbed run, since a sweep holds all its restarts' values. */
+export const MOST_VALUES = 100_000;
+
 export const LINES = "lines";
 export const BARS = "bars";
 export const UPDATES = "updates";

@@ -23,8 +23,12 @@ export function hasOnlyReportedSteps(history: History): boolean {
 export function readingsOf(history: History, usesReportedSteps = hasOnlyReportedSteps(history)): Placed[] {
   const pattern = eventsOf(history, "run-started")[0]?.metrics;
   const readers = new Map<string, OutputReader>();
+  // The first rows of a file that outgrew a limit were recorded as they came, and a restart has none to match them.
+  const outgrown = new Set(
+    eventsOf(history, "file-unread").flatMap((file) => (file.because === "unparsed" ? [] : file.path)),
+  );
   const read = (event: HistoryEvent): Reading[] => {
-    if (event.type === "metric-row") return [rowReading(event)];
+    if (event.type === "metric-row") return outgrown.has(event.file) ? [] : [rowReading(event)];
     if (event.type === "update") return updateReadings(event);
     if (event.type === "step") return usesReportedSteps ? [reportedReading(event)] : [];
     if (event.type !== "output" || usesReportedSteps) return [];

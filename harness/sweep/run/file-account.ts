@@ -53,8 +53,10 @@ export class FileAccount {
     const read = slot.filesRead(end);
     for (const { name, listed, seenAt, isNew } of this.#written(state, others)) {
       const rewrote = isNew || isObject(name) || end.truncated?.includes(seenAt);
-      this.#metricFiles.catchUp(name, listed.file, { rewrote, read });
+      const hasChanged = this.#stampsRead.get(name) !== stampOf(listed);
+      this.#metricFiles.finish(name, listed.file, { rewrote, read, isFinished: end.code === 0 }, hasChanged);
     }
+    this.#metricFiles.recordRowsGone(filesIn(state).keys());
     const { writes, sought, footprint } = end;
     if (read) log.record({ type: "files-used", attempt: 1, read, writes, sought, footprint });
 

@@ -1,10 +1,8 @@
-import { closeSync, openSync, readFileSync, readSync, statSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
-import { HEAD_BYTES, type MetricRow, metricFormatOf, metricRowsOf } from "../../history/reader/metric-files.ts";
+import { holdsSamples, isSeries, type MetricFile, readMetricFile } from "../../history/reader/metric-files.ts";
+import type { MetricRow } from "../../history/reader/metric-rows.ts";
+import { rowsGone } from "../../history/reader/rows-gone.ts";
 import { type LiveHistory, ON_HOST } from "./live-history.ts";
-
-/** A larger file is data. */
-const LARGEST_FILE = 16 * 2 ** 20;
 
 /** What is known, once a run is over, of how it treated the files that it began with. */
 export interface Treatment {
@@ -12,53 +10,114 @@ export interface Treatment {
   rewrote?: boolean;
   /** The restored files that it read. */
   read?: string[];
+  /** It ended well, so a last line is whole even with no line end. */
+  isFinished?: boolean;
 }
 
 interface Followed {
-  /** The rows that it had before the run. */
-  before: MetricRow[];
-  /** Whether those came with the checkpoint, and not from the user's own file of that name. */
+  /** What it held before the run. */
+  before?: ReturnType<typeof readMetricFile>;
+  /** Whether that came with the checkpoint, and not from the user's own file of that name. */
   isRestored: boolean;
+  latest?: MetricFile;
   recorded: number;
+  /** The run's progress when the file was last seen to have changed. */
+  changedAt?: number;
 }
 
 /** Copies the rows that one run adds to CSV, JSON lines and TensorBoard files into its history. */
 export class MetricFiles {
   readonly #followed = new Map<string, Followed>();
   readonly #noted = new Set<string>();
+  /** How many lines, updates and changes of its checkpoint the run has made. */
+  #progress = 0;
+  /** Whether its files are looked at while it runs, as those of a recording are. */
+  #isWatched = false;
 
-  constructor(private readonly log: LiveHistory) {}
+  constructor(private readonly log: Pick<LiveHistory, "record" | "listen">) {
+    log.listen(({ type }) => {
+      if (type === "output" || type === "update" || type === "state-changed") this.#progress++;
+    });
+  }
 
   /** Notes the rows that a file had before the run. */
   noteExisting(name: string, file: string, isRestored: boolean): void {
     if (this.#noted.has(name)) return;
     this.#noted.add(name);
-    const before = rowsIn(file)?.rows;
-    if (before) this.#followed.set(name, { before, isRestored, recorded: 0 });
+    const before = readIfThere(file);
+    if (before) this.#followed.set(name, { before, isRestored, latest: before, recorded: 0 });
   }
 
-  /** While the run goes on, only a file that is new can be followed. */
-  catchUp(name: string, file: string, treatment?: Treatment): void {
-    const followed = this.#followed.get(name) ?? { before: [], isRestored: false, recorded: 0 };
-    if (!treatment && followed.before.length > 0) return;
-    const { rows, format } = rowsIn(file) ?? {};
-    if (!rows || !format) return;
+  /** While the run goes on: takes note of a file that has changed. Only one that is new can be followed. */
+  catchUp(name: string, file: string): void {
+    this.#isWatched = true;
+    const followed = this.#followed.get(name) ?? { isRestored: false, recorded: 0 };
+    followed.changedAt = this.#progress;
+    if (followed.before?.rows.length || followed.latest?.pastLimit) return;
+    followed.latest = readIfThere(file);
+    if (!followed.latest) return;
+    this.#followed.set(name, followed);
+    // Samples, such as predictions, may yet outgrow the limits, and tell nothing of where the run is.
+    if (!holdsSamples(followed.latest)) this.#recordRows(name, followed);
+  }
+
+  /** Once the run is over, for each file that it wrote. `hasChanged` since `catchUp` last saw it. */
+  finish(name: string, file: string, treatment: Treatment, hasChanged: boolean): void {
+    const followed = this.#followed.get(name) ?? { isRestored: false, recorded: 0 };
+    const { before } = followed;
+    const mend = treatment.rewrote === false && before ? withoutCutLine(before) : undefined;
+    const latest = readIfThere(file, { isFinished: treatment.isFinished, mend });
+    followed.latest = latest;
+    if (!latest) return;
+    this.#followed.set(name, followed);
+    this.#recordRows(name, followed, treatment);
+
+    const fault = latest.faults.find((each) => !before?.faults.includes(each));
+    const unread = latest.pastLimit ?? (fault && ({ because: "unparsed", detail: fault } as const));
+    if (!unread || !this.#isLog(latest, followed, hasChanged)) return;
+    this.log.record({ type: "file-unread", attempt: ON_HOST.attempt, path: name, ...unread });
+  }
+
+  /** After `finish`. `paths` are those of the files that the checkpoint ends with. */
+  recordRowsGone(paths: Iterable<string>): void {
+    const restored = new Map<string, MetricFile>();
+    const left = new Map<string, MetricFile>();
+    for (const [name, { before, isRestored }] of this.#followed) if (before && isRestored) restored.set(name, before);
+    for (const name of restored.size > 0 ? paths : []) {
+      const latest = this.#followed.get(name)?.latest;
+      if (latest) left.set(name, latest);
+    }
+    for (const event of rowsGone(restored, left, ON_HOST.attempt)) this.log.record(event);
+  }
+
+  /** A cache of data may have a counter too, but it is done with early in the run. */
+  #isLog(file: MetricFile, { before, changedAt = Infinity }: Followed, hasChanged: boolean): boolean {
+    if (file.rows.length > 1 ? !isSeries(file) : file.faults.length < 2) return false;
+    if (this.#isWatched) return hasChanged || 2 * changedAt >= this.#progress;
+    // The recording has shown which of the large files are logs.
+    return !file.pastLimit || (before !== undefined && !before.pastLimit);
+  }
+
+  #recordRows(name: string, followed: Followed, treatment?: Treatment): void {
+    const { rows, format, pastLimit } = followed.latest as MetricFile;
+    if (pastLimit) return;
     const { skipped, carried } = this.#oldRows(name, rows, followed, treatment);
     for (const [index, { values, at }] of rows.entries()) {
       if (index < Math.max(skipped, followed.recorded)) continue;
       const row = { file: name, format, values, ...(index < carried && { carried: true }) };
       this.log.record({ type: "metric-row", ...ON_HOST, ...row }, at);
     }
-    this.#followed.set(name, { ...followed, recorded: Math.max(followed.recorded, rows.length) });
+    followed.recorded = Math.max(followed.recorded, rows.length);
   }
 
   /** How many leading rows are surely not this run's, or else may not be. */
-  #oldRows(name: string, rows: MetricRow[], { before, isRestored }: Followed, treatment?: Treatment) {
+  #oldRows(name: string, rows: MetricRow[], followed: Followed, treatment?: Treatment) {
+    const before = followed.before?.rows ?? [];
     const firstNew = before.findIndex((row, index) => !isDeepStrictEqual(row, rows[index]));
     const shared = firstNew < 0 ? before.length : firstNew;
     const rewrote = treatment?.rewrote;
     if (rewrote === false) return { skipped: shared, carried: 0 };
-    if (!isRestored) {
+    if (!followed.isRestored) {
       const hasGrown = rewrote === undefined && shared === before.length && rows.length > shared;
       return { skipped: hasGrown ? shared : 0, carried: 0 };
     }
@@ -68,24 +127,23 @@ export class MetricFiles {
   }
 }
 
-function rowsIn(file: string) {
-  try {
-    const stats = statSync(file);
-    if (!stats.isFile() || stats.size > LARGEST_FILE) return undefined;
-    const format = metricFormatOf(headOf(file));
-    return format && { format, rows: metricRowsOf(readFileSync(file), format) };
-  } catch {
-    // It was removed or renamed meanwhile.
-    return undefined;
-  }
+/** A kill can cut a line short, and the restart's first row is then appended to that. */
+function withoutCutLine({ format, unendedLine, size }: NonNullable<Followed["before"]>) {
+  // Text in UTF-16 has zero bytes, and cannot be cut at any byte.
+  if (format === "TensorBoard" || unendedLine.includes(0) || unendedLine.includes("\r")) return undefined;
+  const start = size - unendedLine.length;
+  return (bytes: Buffer) =>
+    bytes.subarray(start, size).equals(unendedLine)
+      ? Buffer.concat([bytes.subarray(0, start), bytes.subarray(size)])
+      : bytes;
 }
 
-function headOf(file: string): Buffer {
-  const head = Buffer.alloc(HEAD_BYTES);
-  const descriptor = openSync(file, "r");
+const readIfThere: typeof readMetricFile = (...asked) => {
   try {
-    return head.subarray(0, readSync(descriptor, head));
-  } finally {
-    closeSync(descriptor);
+    return readMetricFile(...asked);
+  } catch (error) {
+    // It was removed or renamed meanwhile, or is closed to this user.
+    if ((error as NodeJS.ErrnoException).syscall) return undefined;
+    throw error;
   }
-}
+};
