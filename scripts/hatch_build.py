@@ -32,8 +32,9 @@ class CarryTheHarness(BuildHookInterface):  # type: ignore[misc]
         omitted = "--omit=dev", "--omit=optional", "--omit=peer"
         subprocess.run(["npm", "ci", *omitted, "--no-bin-links", *NPM_FLAGS], cwd=staged, check=True)
 
+        shipped = set(root.glob("harness/**/*.py")) - set(root.glob("harness/python/tests/**/*.py"))
         sources = {
-            root: [root / "package.json", *root.glob("dist/**/*.*js"), *root.glob("harness/**/*.py")],
+            root: [root / "package.json", *root.glob("dist/**/*.*js"), *sorted(shipped)],
             staged: list(staged.glob("node_modules/**/*")),
         }
         for base, paths in sources.items():

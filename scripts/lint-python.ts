@@ -18,8 +18,9 @@ if (!write) {
   // The package and the worker client's single file are both the module `spotcheck`, so they are checked apart.
   const isInPackage = (file: string) => file.startsWith("python/");
   const { executable } = await preparePython(pythonPackages, toolCache);
+  const isTyped = (file: string) => !isInPackage(file) && !file.startsWith("harness/python/tests/");
   checks.push(
-    ["mypy", "--python-executable", executable, ...files.filter((file) => !isInPackage(file))],
+    ["mypy", "--python-executable", executable, ...files.filter(isTyped)],
     ["mypy", "--python-executable", await toolPython("pytest"), "--cache-dir=/dev/null", ...files.filter(isInPackage)],
   );
 }

@@ -66,7 +66,7 @@ export class HistoryWriter {
         `The run's steps fill more than ${MOST_BYTES.step / 2 ** 20} MiB of its history, by step ${event.step}. Print a step line less often.`,
       );
     }
-    if (event.type === "update" && this.#bytes.step > MOST_BYTES.update) {
+    if ((event.type === "update" || event.type === "saving") && this.#bytes.step > MOST_BYTES.update) {
       this.#giveUpOnProbe(event);
       return;
     }
@@ -92,7 +92,7 @@ export class HistoryWriter {
     closeSync(this.#file);
   }
 
-  #giveUpOnProbe({ attempt, host, rank }: EventOf<"update">): void {
+  #giveUpOnProbe({ attempt, host, rank }: EventOf<"update" | "saving">): void {
     const failure = `it filled ${MOST_BYTES.update / 2 ** 20} MiB of the history`;
     if (!this.#attemptsUnprobed.has(attempt)) this.record({ type: "probe", attempt, host, rank, failure });
     this.#attemptsUnprobed.add(attempt);
@@ -114,7 +114,7 @@ export class HistoryWriter {
   #write(event: HistoryEvent): string {
     const line = `${this.#encode(event)}\n`;
     if (event.type === "output") this.#bytes.output += Buffer.byteLength(line);
-    if (event.type === "step" || event.type === "update") this.#bytes.step += Buffer.byteLength(line);
+    if (["step", "update", "saving"].includes(event.type)) this.#bytes.step += Buffer.byteLength(line);
     try {
       // After a line that was cut short, another would make the file a damaged one.
       if (!this.#failure) writeFileSync(this.#file, line);

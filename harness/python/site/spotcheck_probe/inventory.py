@@ -14,6 +14,8 @@ from itertools import compress
 from types import FrameType, ModuleType
 from typing import Any
 
+from .order import Places
+
 LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 SPOTCHECK = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 # The frame's, ours and that of the call which counts them. With more, the program holds it as its `locals()`.
@@ -79,6 +81,9 @@ class Inventory:
         self.models = self._by_name([module for module in modules if id(module) not in children])
         # A wrapper only forwards to the optimizer that has the state.
         optimizers = [each for each in live if is_a(each, torch.optim.Optimizer) and "param_groups" in vars(each)]
+        self._seen = weakref.WeakValueDictionary({id(each): each for each in optimizers})
+        self.classes = {type(each) for each in live if is_a(each, kinds[:2])}
+        self._name_by_parameters([each for each in optimizers if id(each) not in self._names])
         self.optimizers = self._by_name(optimizers)
         self.schedulers = self._by_name([each for each in live if is_a(each, schedulers)])
         self.scalers = self._by_name([each for each in live if is_a(each, scalers)])
@@ -89,6 +94,19 @@ class Inventory:
         of_numpy = (numpy_random.Generator, numpy_random.RandomState) if numpy_random else ()
         generators = (torch.Generator, random.Random, *of_numpy)
         self.generators = {name: value for name, value in own if is_a(value, generators)}
+
+    def has_seen(self, optimizer: Any) -> bool:
+        return self._seen.get(id(optimizer)) is optimizer
+
+    def _name_by_parameters(self, unnamed: list[Any]) -> None:
+        """Optimizers of one class that are kept in a list, as Lightning keeps them, are known by what they train."""
+        places = Places(dict(self.models))
+        kinds = [type(each) for each in unnamed]
+        for optimizer in unnamed:
+            first = next(map(id, places.parameters_of(optimizer)), 0)
+            if kinds.count(type(optimizer)) > 1 and first in places.names:
+                trained = f"{places.holders[first]}.{places.names[first]}"
+                self._names[id(optimizer)] = f"{type(optimizer).__name__}({trained})"
 
     def _by_name(self, things: list[Any]) -> weakref.WeakValueDictionary[str, Any]:
         """Two that have no name but their class's could be mixed up between runs, and are left out."""
