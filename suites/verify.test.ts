@@ -286,7 +286,7 @@ test("verify is exported, and every run of a sweep has a history", async ({ fold
   const names = readdirSync(join(report.evidence, "histories"));
   expect(report.verdict).toBe("pass");
   expect(names.filter((name) => name.includes("restart"))).toHaveLength(report.crashPointsTried);
-  const recorded = await readHistory(join(report.evidence, "histories", "002-recorded.jsonl"));
+  const recorded = await readHistory(join(report.evidence, "histories", "001-recorded.jsonl"));
   const told = recorded.events.flatMap((event) =>
     event.type === "output" ? "line" : event.type === "state-changed" ? "change" : [],
   );

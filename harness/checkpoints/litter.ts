@@ -1,4 +1,4 @@
-import type { CommittedCheckpoint } from "./run-log.ts";
+import type { CommittedCheckpoint } from "./reports.ts";
 
 export const checkpointFolder = (iteration: number, claim: number): string =>
   `checkpoint_${String(iteration).padStart(6, "0")}-${claim}`;

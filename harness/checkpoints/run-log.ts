@@ -4,23 +4,11 @@ import { decodeJson, encodeJson } from "../base/json.ts";
 import { eachFile } from "../storage/folders.ts";
 import { listAll, type Storage, topLevelNames } from "../storage/storage.ts";
 import { checkpointFolder, Litter, mailFolder } from "./litter.ts";
+import type { CommittedCheckpoint, Report } from "./reports.ts";
 import { type Retention, surplus } from "./retention.ts";
 
 const LOG_FOLDER = "spotcheck-run";
 const VERSION = 1;
-
-export type ReportedMetrics = Record<string, unknown>;
-
-export interface Report {
-  iteration: number;
-  metrics: ReportedMetrics;
-}
-
-export interface CommittedCheckpoint extends Report {
-  folder: string;
-  /** Each file's size, so that a checkpoint that was damaged later is noticed. */
-  files: Record<string, number>;
-}
 
 type Entry<Spec> =
   // No attempt runs under an `idle` claim. A `tidied` one says that the attempts before it have left nothing.

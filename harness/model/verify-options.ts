@@ -42,6 +42,11 @@ export interface VerifyOptions {
   tolerance?: number;
   /** `false` keeps the probe out of a PyTorch program. */
   probe?: boolean;
+  /**
+   * What to try beside a `kill` between saves: `kill-in-save`, `second-kill`, `signal` or `all`. By default, those three.
+   * One text may hold several, with commas or spaces between them.
+   */
+  faults?: string | string[];
   /** Also try the states that a lagging file-by-file sync leaves. */
   s3Lag?: boolean;
   /** The warning signal, in any usual spelling, such as `USR1`. By default `TERM`. */
@@ -94,10 +99,16 @@ const words = z.array(z.string()).min(1, "give the training command after --");
 const count = z.coerce.number<number>().int().positive();
 const seconds = z.coerce.number<number>().positive();
 const off = z.boolean().default(false);
-/** A flag or a spec file may also give both in one text. */
+/** A flag or a spec file may also give several names in one text. */
+const namesIn = (lists: string[]) => lists.flatMap((list) => list.toLowerCase().split(/[\s,]+/)).filter(Boolean);
+const faultNames = z
+  .union([z.string(), z.array(z.string())], "expected names of faults, such as kill,signal")
+  .transform((given) => namesIn([given].flat()))
+  // A spec file that names none gives an empty list.
+  .transform((names) => (names.length > 0 ? names : ["kill-in-save", "second-kill", "signal"]));
 export const allowedParts = z
   .array(z.string() as z.ZodType<string, "random" | "data">)
-  .transform((lists) => lists.flatMap((list) => list.toLowerCase().split(/[\s,]+/)).filter(Boolean))
+  .transform(namesIn)
   .pipe(z.array(z.enum(["random", "data"])));
 const channelName = z.string().regex(/^(?!\.\.?$)[\w.-]{1,64}$/);
 const shard = z.string().regex(/^[1-9]\d*\/[1-9]\d*$/, "expected INDEX/COUNT, such as 1/4");
@@ -196,6 +207,13 @@ export const VERIFY_OPTIONS = {
     JUDGED,
     "--no-probe",
     "do not follow a PyTorch program's live state",
+  ),
+  faults: option(
+    faultNames.prefault([]),
+    "list",
+    JUDGED,
+    "--faults <list>",
+    "what to try: kill, which always is, kill-in-save, second-kill, signal or all (default: those four)",
   ),
   s3Lag: option(off, "switch", JUDGED, "--s3-lag", "also try the states that a lagging file-by-file sync leaves"),
   signal: option(

@@ -1,9 +1,9 @@
 import { secretsIn, secretsOfCommand, secretsOfDotenv } from "../base/secrets.ts";
-import { argvOf, parseCommand } from "./command-line.ts";
-import type { SpecJob } from "./load.ts";
+import { argvOf, type CommandLine, parseCommand } from "./command-line.ts";
+import type { JobFields } from "./schema.ts";
 
 /** The secrets that a job is given, or can load from its folder. */
-export function secretsOfJob(job: SpecJob, env: NodeJS.ProcessEnv): string[] {
+export function secretsOfJob(job: JobFields & { line: CommandLine; folder: string }, env: NodeJS.ProcessEnv): string[] {
   const lines = job.verify?.resume ? [job.line, parseCommand(job.verify.resume)] : [job.line];
   const commands = lines.map((line) => {
     if (line.words) return argvOf(line, env);

@@ -5,24 +5,29 @@ import { patternOf } from "../base/names.ts";
 import { pointsOf } from "../history/trace.ts";
 import type { Judgement } from "../judge/judge.ts";
 import { bearsOnSteps, type Lost } from "../judge/state/lost.ts";
+import type { SweepOptions } from "../model/verify-options.ts";
 import { accepts, type Baseline } from "./baseline.ts";
 import { causeOf } from "./confirm/cause.ts";
 import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
 import type { Suspect } from "./confirm/groups.ts";
 import { whyLost } from "./confirm/in-saves.ts";
 import type { Explored } from "./explore.ts";
+import type { Places } from "./media/media.ts";
+import type { ReadSaves } from "./media/read-saves.ts";
 import { hostsThatMayExplain, needOf } from "./network.ts";
 import { homeOf } from "./options.ts";
 import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt, type SweepOutcome } from "./outcome.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
 import { earlierCheckpointOf, isShared } from "./record/outside.ts";
 import type { RecordedProgram } from "./record/record.ts";
-import { saveReplay } from "./replay/save.ts";
+import type { Replayable } from "./replay/save.ts";
 import { withStandIns } from "./restart/inference.ts";
-import type { Rig } from "./run/rig.ts";
 
 export interface Finished {
-  rig: Rig;
+  options: SweepOptions;
+  places: Places;
+  readSaves: ReadSaves;
+  saveReplay(folder: string, finding: Replayable): Promise<string[]>;
   recording: RecordedProgram;
   explored: Explored;
   confirmation: Confirmation;
@@ -40,8 +45,8 @@ export async function conclude(
   const { explored, confirmation } = finished;
   const { judgement, groups } = confirmation;
   const faults: FoundFault[] = [];
-  const { cold, run } = finished.recording;
-  const usual = [cold, run].flatMap(({ end }) => end.unreached ?? []);
+  const { second, run } = finished.recording;
+  const usual = [second, run].flatMap(({ end }) => end.unreached ?? []);
   const wanted: string[] = [];
   for (const group of groups) {
     const { witness } = group;
@@ -56,7 +61,7 @@ export async function conclude(
     groups.flatMap(({ witness, members }) => (witness ? [] : members.map(({ point }) => point.stateId))),
   );
   const fails = faults.some(({ isAccepted }) => !isAccepted);
-  const need = wanted.length > 0 ? needOf([...new Set(wanted)], finished.rig.options) : undefined;
+  const need = wanted.length > 0 ? needOf([...new Set(wanted)], finished.options) : undefined;
   const doubt = fails
     ? undefined
     : need
@@ -72,29 +77,22 @@ async function faultOf(
   folder: string,
   finished: Finished,
 ): Promise<FoundFault> {
-  const { rig, recording, explored, confirmation, baseline } = finished;
+  const { places, recording, explored, confirmation, baseline, readSaves, saveReplay } = finished;
   const { trials, judgement } = confirmation;
   const { dialect, reference } = judgement.expectation;
   const killed = killedAt(witness.point, dialect, reference);
-  const replayNeeds = await saveReplay(folder, {
-    rig,
-    recording,
-    witness,
-    killed,
-    trials,
-    expectation: judgement.expectation,
-  });
+  const replayNeeds = await saveReplay(folder, { witness, killed, trials, expectation: judgement.expectation });
   const scene = {
     points: explored.points,
     inspections: judgement.inspections,
     trials,
     outside: recording.launch.outside ?? {},
-    workingFolder: rig.medium.workingFolder,
+    workingFolder: places.workingFolder,
     steps: pointsOf(reference).length,
   };
   const lost = lostBehind(witness);
   const seen = causeOf(witness, scene);
-  const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, rig));
+  const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, readSaves));
   const states = new Set(members.map(({ point }) => point.stateId));
   const inferred = [...explored.inferences].flatMap(([stateId, { from }]) =>
     states.has(from) && !trials.has(stateId) ? stateId : [],
@@ -127,7 +125,7 @@ function lostBehind({ problem, inspection }: Suspect): Lost[] {
 }
 
 function doubtOf(finished: Finished, accepted: FoundFault[], unconfirmed: number): SweepDoubt | undefined {
-  const { rig, explored, confirmation } = finished;
+  const { options, recording, explored, confirmation } = finished;
   const { points, untried } = explored;
   const { doubt, expectation, inspections } = confirmation.judgement;
   if (unconfirmed > 0) return { lacks: "confirmation", states: unconfirmed };
@@ -136,10 +134,10 @@ function doubtOf(finished: Finished, accepted: FoundFault[], unconfirmed: number
   // A fault that every restart has leaves none that is sound, and the team has accepted that.
   const isExplained = accepted.some(({ circumstance }) => circumstance === "any kill");
   const budgetDoubt: SweepDoubt | undefined = untried > 0 ? { lacks: "budget", sorts: untried } : undefined;
-  if (rig.options.artifacts.length > 0 && expectation.reference.artifacts.size === 0) return { lacks: "its artifact" };
+  if (recording.run.unmatchedGlobs.length > 0) return { lacks: "its artifact" };
   if (!doubt || isExplained) return budgetDoubt;
   if (points.every(({ state }) => state.size === 0))
-    return { lacks: homeOf(rig.options) === "working folder" ? "a write" : "a checkpoint" };
+    return { lacks: homeOf(options) === "working folder" ? "a write" : "a checkpoint" };
   if (doubt.lacks !== "a pick-up") return doubt;
   if (inspections.some((each) => each?.run.curves[0]?.hasCarriedRows)) return { lacks: "rows of its own" };
   const lastStep = pointsOf(expectation.reference).length - 1;
@@ -150,14 +148,14 @@ function doubtOf(finished: Finished, accepted: FoundFault[], unconfirmed: number
 }
 
 /** A run that leans on a real file of the user's proves nothing about a new machine. */
-function doubtFromOutside({ rig, recording, confirmation }: Finished): SweepDoubt | undefined {
+function doubtFromOutside({ options, places, recording, confirmation }: Finished): SweepDoubt | undefined {
   const { run, life, trace, launch } = recording;
-  const earlier = earlierCheckpointOf(run, life, rig);
+  const earlier = earlierCheckpointOf(run, life, options);
   const [first, second] = pointsOf(trace).map(({ position }) => position);
   const beginsLate = first === undefined || first > (second ?? first + 1) - first;
   if (earlier && beginsLate) return { lacks: "a fresh start", path: earlier };
   const sought = confirmation.judgement.inspections.flatMap((each) => (each?.resumed && each.run.sought) || []);
-  const shared = sought.find((path) => launch.outside?.[patternOf(path)] && isShared(path, rig));
+  const shared = sought.find((path) => launch.outside?.[patternOf(path)] && isShared(path, places));
   return shared ? { lacks: "a file of its own", path: shared } : undefined;
 }
 

@@ -2,6 +2,8 @@ import { eachSettled } from "../base/concurrency.ts";
 import { LINES } from "../history/reader/reading.ts";
 import { pointsOf } from "../history/trace.ts";
 import type { Judgement } from "../judge/judge.ts";
+import type { SweepOptions } from "../model/verify-options.ts";
+import type { Fault, SoundStart } from "./faults/fault.ts";
 import { shardOf } from "./options.ts";
 import type { Observer } from "./outcome.ts";
 import { hasLinesForEachStep, type Steps } from "./plan/cadence.ts";
@@ -9,26 +11,28 @@ import type { CrashPoint } from "./plan/crash-point.ts";
 import { distinct, inOrderOfInference, inOrderOfWorth, SAVES_FIRST, shareOf, untriedSorts } from "./plan/order.ts";
 import { type PlanInput, planOf } from "./plan/plan.ts";
 import { progressReporter } from "./progress.ts";
-import { recordSecondLife, type SoundStart } from "./record/later-lives.ts";
 import type { Recorded, RecordedProgram } from "./record/record.ts";
-import { recordSignals } from "./record/signals.ts";
 import { Inferrer } from "./restart/inference.ts";
 import { measureNoise } from "./restart/noise.ts";
 import { type Budget, countOf, isSpent, type Progress, restartFrom } from "./restart/restart.ts";
 import type { Restarter } from "./restart/restarter.ts";
 import { filesReadIn, judgeTrials, type References, type Trials } from "./restart/trials.ts";
 import { commandFor } from "./run/command.ts";
-import type { Rig } from "./run/rig.ts";
+import type { RunProgram } from "./run/order.ts";
 
 export interface Exploration {
-  rig: Rig;
+  options: SweepOptions;
+  faults: readonly Fault[];
+  /** The checkpoint folder, as the program sees it. */
+  location: string;
+  /** For the runs that the faults make on this machine, `localJobs` at once. */
+  run: RunProgram;
+  localJobs: number;
   recording: RecordedProgram;
   references: References;
   restarter: Restarter;
-  observer: Observer;
+  tell: Observer["tell"];
   startedAt: number;
-  /** How many runs this machine can make at once. */
-  localJobs: number;
 }
 
 export interface Explored extends Progress {
@@ -37,9 +41,6 @@ export interface Explored extends Progress {
   /** How many sorts of crash point the budget left out. */
   untried: number;
 }
-
-/** A second kill and the warning signal. */
-const LATER_SORTS = 2;
 
 export function stepsOf({ dialect, trace }: Recorded): Steps {
   const points = pointsOf(trace);
@@ -56,9 +57,8 @@ export function stepsOf({ dialect, trace }: Recorded): Steps {
  * recorded and which files matter, and so what else there is to try.
  */
 export async function explore(exploration: Exploration): Promise<Explored> {
-  const { rig, recording, references, restarter, startedAt } = exploration;
-  const { options } = rig;
-  const { maxPoints = Infinity, maxSeconds = Infinity, s3Lag } = options;
+  const { options, recording, references, restarter, run, localJobs, startedAt } = exploration;
+  const { maxPoints = Infinity, maxSeconds = Infinity } = options;
   const shard = shardOf(options);
   const jobsToSpend = restarter.left() - Math.min(3, restarter.left() / 3);
   const budget: Budget = {
@@ -68,16 +68,14 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   const inOrder = budget.points < Infinity || maxSeconds < Infinity ? inOrderOfWorth : inOrderOfInference;
   const shareIn = (points: CrashPoint[]) => inOrder(shareOf(distinct(points), shard));
 
-  let input: PlanInput = { steps: stepsOf(recording), first: recording.life, read: new Set(), withLaggingSync: s3Lag };
-  let points = planOf(input);
+  let input: PlanInput = { steps: stepsOf(recording), first: recording.life, read: new Set() };
+  let { faults } = exploration;
+  let points = planOf(input, faults);
   let progress: Progress = { trials: new Map(), inferences: new Map() };
-  const report = progressReporter(
-    exploration,
-    distinct(points).length,
-    Math.min(shareIn(points).length, budget.points),
-  );
+  const totalNow = () => Math.min(shareIn(points).length, budget.points);
+  const report = progressReporter(exploration, distinct(points).length, totalNow());
   const restartAll = async (some: CrashPoint[]) => {
-    const total = Math.min(shareIn(points).length, budget.points);
+    const total = totalNow();
     const { trials } = progress;
     const everySaveLoads = points.every(
       ({ sort, stateId }) => sort !== "settled" || (trials.get(stateId) ?? []).every(({ code }) => code === 0),
@@ -90,9 +88,15 @@ export async function explore(exploration: Exploration): Promise<Explored> {
       onJudged: (soFar, point) => report(points, soFar, point, total),
     });
   };
-  const replan = (more: Partial<PlanInput> = {}) => {
-    input = { ...input, ...more, read: filesReadIn(progress.trials) };
-    points = planOf(input);
+  const replan = () => {
+    input = { ...input, read: filesReadIn(progress.trials) };
+    points = planOf(input, faults);
+  };
+  const recordFaults = async () => {
+    const judgement = judgeTrials(references, points, progress.trials);
+    const known = { expectation: judgement.expectation, sound: soundStartsIn(judgement, points) };
+    const given = { ...known, options, recording, run, jobs: localJobs, deadline: budget.deadline };
+    faults = await eachSettled(faults, localJobs, async (fault) => (await fault.record?.(given)) ?? fault);
   };
 
   const settled = shareIn(points).filter(({ sort }) => sort === "settled");
@@ -101,23 +105,18 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   // What a run of another size saves has no reference.
   const owesLaterLives =
     shard.index === 1 && input.steps.positions.length > 1 && points.length > 1 && !references.resized;
-  const hasLaterLives = owesLaterLives && !isSpent(budget, countOf(progress));
-  replan(hasLaterLives ? await recordLaterLives(exploration, points, progress.trials, budget) : {});
-
-  const restartUntilDone = async () => {
+  const owed = () => (owesLaterLives ? faults.filter(({ record }) => record).length : 0);
+  const mayRecord = () => owed() > 0 && !isSpent(budget, countOf(progress));
+  const unrecorded = mayRecord() ? 0 : owed();
+  do {
+    if (mayRecord()) await recordFaults();
+    replan();
     for (let before = -1; progress.trials.size > before; ) {
       before = progress.trials.size;
       await restartAll(shareIn(points));
       if (String([...filesReadIn(progress.trials)].sort()) !== String([...input.read].sort())) replan();
     }
-  };
-  await restartUntilDone();
-  const afterSignal =
-    !isSpent(budget, countOf(progress)) && (await recordAfterSignal(exploration, points, progress.trials));
-  if (afterSignal) {
-    replan({ afterSignal });
-    await restartUntilDone();
-  }
+  } while (mayRecord());
 
   const isJudged = (stateId: string) => progress.trials.has(stateId) || progress.inferences.has(stateId);
   const untried = untriedSorts(shareIn(points), points, isJudged).length;
@@ -125,17 +124,20 @@ export async function explore(exploration: Exploration): Promise<Explored> {
     ...progress,
     points,
     areSavesExact: hasLinesForEachStep(input.steps) && input.steps.arePrinted,
-    untried: untried + (owesLaterLives && !hasLaterLives ? LATER_SORTS : 0),
+    untried: untried + unrecorded,
   };
 }
 
-function inferrerFor({ rig, recording, references }: Exploration, points: CrashPoint[], trials: Trials): Inferrer {
-  const { options, medium } = rig;
+function inferrerFor(
+  { options, location, recording, references }: Exploration,
+  points: CrashPoint[],
+  trials: Trials,
+): Inferrer {
   return new Inferrer({
     points,
     inspections: judgeTrials(references, points, trials).inspections,
     artifacts: options.artifacts,
-    commandOn: (state) => String(commandFor(options, state, medium.location, recording.launch.setUp)),
+    commandOn: (state) => String(commandFor(options, state, location, recording.launch.setUp)),
   });
 }
 
@@ -145,29 +147,4 @@ function soundStartsIn({ inspections }: Judgement, points: CrashPoint[]): SoundS
     const isSound = inspection?.resumed && !inspection.problem && !inspection.state?.isExcused;
     return isSound ? [{ point: points[index] as CrashPoint, pickUp: inspection.pickUp ?? 0 }] : [];
   });
-}
-
-async function recordLaterLives(
-  { rig, recording, references, localJobs }: Exploration,
-  points: CrashPoint[],
-  trials: Trials,
-  { deadline }: Budget,
-): Promise<Pick<PlanInput, "second" | "signalled">> {
-  const judgement = judgeTrials(references, points, trials);
-  const { expectation } = judgement;
-  const sound = soundStartsIn(judgement, points).find(({ point }) => point.circumstance === "any kill");
-  const recordings = [
-    async () => ({ second: sound && (await recordSecondLife(rig, recording, sound, expectation)) }),
-    async () => ({ signalled: await recordSignals({ rig, recording, sound, expectation, jobs: localJobs, deadline }) }),
-  ];
-  return Object.assign({}, ...(await eachSettled(recordings, localJobs, (recordOne): Promise<object> => recordOne())));
-}
-
-/** The life of a run that resumed from a save which the signal caused. */
-async function recordAfterSignal({ rig, recording, references }: Exploration, points: CrashPoint[], trials: Trials) {
-  const isSavedOnSignal = ({ moment }: CrashPoint) => moment.is === "signalled" && moment.hasSaved && !moment.killed;
-  if (!points.some(isSavedOnSignal)) return undefined;
-  const judgement = judgeTrials(references, points, trials);
-  const sound = soundStartsIn(judgement, points).find(({ point }) => isSavedOnSignal(point));
-  return sound && recordSecondLife(rig, recording, sound, judgement.expectation);
 }

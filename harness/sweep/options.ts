@@ -4,20 +4,19 @@ import { patternReader } from "../history/reader/pattern.ts";
 import type { Comparison } from "../judge/case.ts";
 import { FOLDER_PLACEHOLDER, RANKS_PLACEHOLDER, URI_PLACEHOLDER } from "../model/placeholders.ts";
 import { type SweepOptions, type VerifyOptions, verifyOptionsSchema } from "../model/verify-options.ts";
+import { schedulerOf } from "./schedulers/schedulers.ts";
 
 export function readOptions(given: VerifyOptions): SweepOptions {
   const options = validate(verifyOptionsSchema, given, "these verify options");
+  const { syncsLate = false } = schedulerOf(options);
   const conflict = conflictIn(options);
   if (conflict) throw new InputError(conflict);
   if (options.metrics) patternReader(options.metrics);
-  return { ...options, s3Lag: options.s3Lag || options.sagemaker };
+  return { ...options, s3Lag: options.s3Lag || syncsLate };
 }
 
 function conflictIn(options: SweepOptions): string | undefined {
-  const { checkpointDir, sagemaker, channels, on, maxJobs, artifacts } = options;
-  if (sagemaker && checkpointDir)
-    return "Under --sagemaker the folder is /opt/ml/checkpoints. Leave out --checkpoint-dir.";
-  if (!sagemaker && Object.keys(channels).length > 0) return "--channel needs --sagemaker.";
+  const { checkpointDir, on, maxJobs, artifacts } = options;
   if (on === "sagemaker" && !maxJobs)
     return "--on sagemaker starts training jobs, which cost money. Cap their number with --max-jobs.";
   if (on === "sagemaker" && (artifacts.length > 0 || checkpointDir))
@@ -42,8 +41,8 @@ export const mentions = ({ command, env }: SweepOptions, placeholder: string): b
 /** Which local files are a program's checkpoint. What it writes to S3 always is. */
 export function homeOf(options: SweepOptions): "placeholder" | "fixed folder" | "working folder" {
   if (options.checkpointDir) return "fixed folder";
-  const isNamed = options.sagemaker || mentions(options, FOLDER_PLACEHOLDER) || mentions(options, URI_PLACEHOLDER);
-  return isNamed ? "placeholder" : "working folder";
+  const isNamed = mentions(options, FOLDER_PLACEHOLDER) || mentions(options, URI_PLACEHOLDER);
+  return isNamed || schedulerOf(options).root ? "placeholder" : "working folder";
 }
 
 export const isResized = ({ ranks, resumeRanks = ranks }: SweepOptions): boolean => resumeRanks !== ranks;

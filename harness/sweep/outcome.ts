@@ -89,6 +89,7 @@ export type Note =
   | { about: "the probe"; failure?: string }
   | { about: "an unreadable save"; path: string; reason: string }
   | { about: "an idle allowance" }
+  | { about: "faults left out"; faults: string[] }
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }
   | ({ about: "the network" } & NetworkNeed)

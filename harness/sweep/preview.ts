@@ -4,16 +4,13 @@ import { expectationOf } from "../judge/expectation.ts";
 import type { Trait } from "../judge/series/traits.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { stepsOf } from "./explore.ts";
+import { faultsOf } from "./faults/faults.ts";
 import { changedPaths, sizeOf } from "./media/state.ts";
 import { comparisonOf, readOptions } from "./options.ts";
 import { type Killed, killedAt, type Observer } from "./outcome.ts";
 import { distinct } from "./plan/order.ts";
 import { planOf } from "./plan/plan.ts";
-import { Leftovers, savedFoldersOf } from "./record/elsewhere.ts";
-import { requireSuccess } from "./record/failure.ts";
-import { NetworkWait } from "./record/network-wait.ts";
-import { onTerminalIfHeldBack, recordOnce } from "./record/record.ts";
-import type { Rig } from "./run/rig.ts";
+import { recordCold } from "./record/record.ts";
 import { withRig } from "./with-rig.ts";
 
 /** What one run shows of a program. */
@@ -27,20 +24,13 @@ export interface Preview {
 }
 
 export async function preview(given: VerifyOptions, observer: Observer): Promise<Preview> {
-  const { result, kept } = await withRig(readOptions(given), {}, observer, previewWith);
-  for (const each of kept) observer.tell({ is: "kept", kept: each });
-  return result;
-}
-
-async function previewWith(rig: Rig): Promise<Preview> {
-  const { options } = rig;
-  const leftovers = new Leftovers(rig);
-  const first = await recordOnce(rig, {}, [leftovers, new NetworkWait()]);
-  requireSuccess(first.run, rig);
-  const elsewhere = await savedFoldersOf(rig, first.run, leftovers, {});
-  const recorded = await onTerminalIfHeldBack(rig, elsewhere ? await recordOnce(rig, { elsewhere }) : first);
+  const options = readOptions(given);
+  const { faults } = faultsOf(options);
+  const { recorded, secrets } = await withRig(options, {}, observer, async ({ media, secrets }, run) => {
+    return { recorded: await recordCold({ options, places: media.places, run }), secrets };
+  });
   const { dialect, trace, life } = recorded;
-  const points = planOf({ steps: stepsOf(recorded), first: life, read: new Set(), withLaggingSync: options.s3Lag });
+  const points = planOf({ steps: stepsOf(recorded), first: life, read: new Set() }, faults);
   const settled = points.filter(({ circumstance }) => circumstance === "any kill");
   const saves = settled.slice(1).flatMap((point, index) => {
     const paths = changedPaths(settled[index]?.state ?? point.state, point.state);
@@ -50,5 +40,5 @@ async function previewWith(rig: Rig): Promise<Preview> {
     return point.kill.save?.files.length ? [{ after: killedAt(point, dialect, trace).after, files }] : [];
   });
   const { traits } = expectationOf({ dialect, reference: trace, restarts: [], comparison: comparisonOf(options) });
-  return { dialect, trace, traits, saves, secrets: rig.secrets, crashPoints: distinct(points).length };
+  return { dialect, trace, traits, saves, secrets, crashPoints: distinct(points).length };
 }

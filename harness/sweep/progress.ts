@@ -1,26 +1,26 @@
-import { maskDeep } from "../base/secrets.ts";
-import type { Exploration } from "./explore.ts";
-import { killedAt } from "./outcome.ts";
+import { killedAt, type Observer } from "./outcome.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
 import { countOf, type Progress } from "./restart/restart.ts";
-import { judgeTrials } from "./restart/trials.ts";
+import type { Restarter } from "./restart/restarter.ts";
+import { judgeTrials, type References } from "./restart/trials.ts";
 
 /** Whoever waits longer than this is told how to shorten the sweep, and what it has met so far. */
 const LONG_SWEEP_SECONDS = 120;
 
 /** Tells of the plan, and returns the function that tells of each restart. */
 export function progressReporter(
-  { rig, references, restarter, observer }: Exploration,
+  sweep: { options: { maxSeconds?: number }; references: References; restarter: Restarter; tell: Observer["tell"] },
   states: number,
   restarts: number,
 ) {
+  const { options, references, restarter, tell } = sweep;
   const { jobs } = restarter;
-  const seconds = Math.min(rig.options.maxSeconds ?? Infinity, (restarts * restarter.seconds) / jobs);
+  const seconds = Math.min(options.maxSeconds ?? Infinity, (restarts * restarter.seconds) / jobs);
   const isLong = seconds > LONG_SWEEP_SECONDS;
-  observer.tell({ is: "planned", states, restarts, jobs, seconds, isLong });
+  tell({ is: "planned", states, restarts, jobs, seconds, isLong });
   const suspected = new Set<string>();
   return (points: CrashPoint[], progress: Progress, point: CrashPoint | undefined, total: number) => {
-    observer.tell({ is: "progress", done: countOf(progress), total });
+    tell({ is: "progress", done: countOf(progress), total });
     if (!point || !isLong) return;
     const { trials } = progress;
     const alone = { ...point, kill: { ...point.kill, previous: undefined, save: undefined } };
@@ -30,11 +30,7 @@ export function progressReporter(
     const isEarly = problem?.kind === "diverged" && repeated.length === 0;
     if (problem && !isEarly && !suspected.has(problem.kind)) {
       suspected.add(problem.kind);
-      observer.tell({
-        is: "suspected",
-        problem,
-        killed: maskDeep(killedAt(point, references.dialect, references.reference), rig.secrets),
-      });
+      tell({ is: "suspected", problem, killed: killedAt(point, references.dialect, references.reference) });
     }
   };
 }

@@ -1,27 +1,62 @@
+import { join } from "node:path";
 import { maskError } from "../base/secrets.ts";
+import { HistoryWriter } from "../history/history-file.ts";
+import { scratchFolder } from "../hosts/reaper.ts";
+import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import type { SweepOptions } from "../model/verify-options.ts";
+import { openMedia } from "./media/media.ts";
 import type { Observer } from "./outcome.ts";
 import { NeedsRealFolder } from "./record/failure.ts";
-import { openRig, type Rig, type RigPlaces } from "./run/rig.ts";
+import { secretsOf } from "./run/command.ts";
+import type { RunProgram } from "./run/order.ts";
+import type { Rig } from "./run/rig.ts";
+import { runOnce } from "./run/run-once.ts";
+import { Starters } from "./run/starters.ts";
 
-/** Does the work with a rig, having first said what that cannot protect. Whatever happens, it says what was kept. */
+/**
+ * Does the work with a rig, having first said what that cannot protect. Whatever happens, it says what was kept: by
+ * default to the observer. Without a folder for the `histories`, they last as long as the rig.
+ */
 export async function withRig<Result>(
   options: SweepOptions,
-  places: RigPlaces,
-  observer: Observer,
-  work: (rig: Rig) => Promise<Result>,
-): Promise<{ result: Result; kept: Kept[] }> {
-  const rig = await openRig(options, places, observer.signal);
-  const { protection } = rig.medium;
-  if (protection.by !== "layers") observer.tell({ is: "unprotected", protection });
-  let result: Result;
+  given: { histories?: string; root?: string; needsRealFolder?: boolean; onKept?(kept: Kept): void },
+  { tell, signal }: Observer,
+  work: (rig: Rig, run: RunProgram) => Promise<Result>,
+): Promise<Result> {
+  const scratch = scratchFolder("sweep");
+  const exchange = scratchFolder("exchange", scratch);
+  const starting = Starters.open(options, scratch, exchange);
+  const release = async () => {
+    await (await starting.catch(() => {}))?.close();
+    await removeFolder(scratch);
+  };
+  // The media read the user's AWS settings while Python starts.
+  const runner = starting.then(({ cold }) => cold);
+  const opened = Promise.all([starting, openMedia(options, { ...given, scratch, exchange }, runner), runner]);
+  const [starters, media] = await opened.catch(async (error) => {
+    await release();
+    throw error;
+  });
+  const secrets = secretsOf(options);
+  let runs = 0;
+  const newHistory = (purpose: string) => {
+    const name = `${String(++runs).padStart(3, "0")}-${purpose}`;
+    return { name, writer: new HistoryWriter(join(given.histories ?? scratch, `${name}.jsonl`), secrets) };
+  };
+  const rig: Rig = { options, media, starters, secrets, gpusInUse: new Set(), signal, newHistory };
+  const { protection } = media.places;
+  if (protection.by !== "layers") tell({ is: "unprotected", protection });
+  let onKept = (kept: Kept) => tell({ is: "kept", kept });
   try {
-    result = await work(rig);
+    const result = await work(rig, (order) => runOnce(rig, order));
+    onKept = given.onKept ?? onKept;
+    return result;
   } catch (error) {
-    for (const kept of await rig.close()) observer.tell({ is: "kept", kept });
-    if (!(error instanceof NeedsRealFolder)) throw maskError(error, rig.secrets);
-    return withRig(options, { ...places, needsRealFolder: true }, observer, work);
+    if (!(error instanceof NeedsRealFolder)) throw maskError(error, secrets);
+  } finally {
+    for (const kept of await media.close()) onKept(kept);
+    await release();
   }
-  return { result, kept: await rig.close() };
+  return withRig(options, { ...given, needsRealFolder: true }, { tell, signal }, work);
 }

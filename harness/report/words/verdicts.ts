@@ -146,6 +146,8 @@ export function describeNote(note: Note): string {
       return `${note.path} could not be read, and so was not compared: ${note.reason}`;
     case "an idle allowance":
       return "--allow had no effect: it needs the probe, which follows PyTorch programs.";
+    case "faults left out":
+      return `Not tried, since --faults leaves ${note.faults.length > 1 ? "them" : "it"} out: ${note.faults.join(", ")}.`;
     case "sampling":
       return "System calls were not traced, so the folder was sampled every 2 ms, and short-lived states were missed.";
     case "thinning":

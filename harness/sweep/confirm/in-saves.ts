@@ -1,10 +1,7 @@
-import { join } from "node:path";
 import type { Fingerprint } from "../../history/inside.ts";
-import { scratchFolder } from "../../hosts/reaper.ts";
-import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { Lost } from "../../judge/state/lost.ts";
+import type { ReadSaves } from "../media/read-saves.ts";
 import { isObject, type State } from "../media/state.ts";
-import type { Rig } from "../run/rig.ts";
 import type { Cause } from "./cause.ts";
 
 const MOST_FILES = 200;
@@ -19,40 +16,34 @@ const isSavedNumber = ({ name, size }: Fingerprint, keys: string[], [least, most
 export async function whyLost(
   { part, keys, marks = [], marksOfOtherUpdates = [], sizes, how }: Lost,
   state: State,
-  rig: Rig,
+  readSaves: ReadSaves,
 ): Promise<Cause | undefined> {
   const files = [...state].filter(([path, { type }]) => type === "file" && !isObject(path));
   if (files.length === 0 || files.length > MOST_FILES || how === "swapped") return undefined;
   const attributes = part === "schedule" ? keys.map(lastNameIn).filter((key) => key !== "lr") : [];
   if (marks.length === 0 && attributes.length === 0 && !sizes) return undefined;
 
-  const folder = scratchFolder("saves", rig.scratch);
-  try {
-    await rig.medium.store.restore(state, folder);
-    const newestFirst = files.sort(([, a], [, b]) => b.mtime - a.mtime).map(([path]) => path);
-    const summaries = await rig.starters.saves.read(newestFirst.map((path) => join(folder, path)));
-    const saved = summaries.flatMap(({ values }, index) =>
-      values.map((value) => ({ value, path: newestFirst[index] as string })),
-    );
-    const find = (isIt: (value: Fingerprint) => unknown) => {
-      const found = saved.find(({ value }) => isIt(value));
-      return found && { path: found.path, key: found.value.name.split(".")[0] ?? "" };
-    };
-    if (sizes) {
-      const held = find((value) => isSavedNumber(value, keys, sizes));
-      return held && { is: "not loaded", ...held };
-    }
-    const hasOneOf = (wanted: string[]) => (value: Fingerprint) => value.marks?.some((mark) => wanted.includes(mark));
-    const held = find(hasOneOf(marks)) ?? find(({ name }) => attributes.includes(lastNameIn(name)));
-    // A generator or a scheduler is known only by its shape, so it may be the right one or not.
-    if (held) return { is: part === "random" || part === "schedule" ? "one is saved" : "not loaded", ...held };
-    const stale = find(hasOneOf(marksOfOtherUpdates));
-    if (stale) return { is: "saved at another moment", ...stale };
-    const isAllRead = summaries.every(({ failure }) => !failure) && !saved.some(({ value }) => value.kind === "bytes");
-    // A value that is merely off may be saved in a form that bears no mark, such as another precision.
-    const isAbsent = how !== "different" || part === "random";
-    return isAllRead && isAbsent ? { is: "never saved" } : undefined;
-  } finally {
-    await removeFolder(folder);
+  const newestFirst = files.sort(([, a], [, b]) => b.mtime - a.mtime).map(([path]) => path);
+  const summaries = await readSaves(state, newestFirst);
+  const saved = summaries.flatMap(({ values }, index) =>
+    values.map((value) => ({ value, path: newestFirst[index] as string })),
+  );
+  const find = (isIt: (value: Fingerprint) => unknown) => {
+    const found = saved.find(({ value }) => isIt(value));
+    return found && { path: found.path, key: found.value.name.split(".")[0] ?? "" };
+  };
+  if (sizes) {
+    const held = find((value) => isSavedNumber(value, keys, sizes));
+    return held && { is: "not loaded", ...held };
   }
+  const hasOneOf = (wanted: string[]) => (value: Fingerprint) => value.marks?.some((mark) => wanted.includes(mark));
+  const held = find(hasOneOf(marks)) ?? find(({ name }) => attributes.includes(lastNameIn(name)));
+  // A generator or a scheduler is known only by its shape, so it may be the right one or not.
+  if (held) return { is: part === "random" || part === "schedule" ? "one is saved" : "not loaded", ...held };
+  const stale = find(hasOneOf(marksOfOtherUpdates));
+  if (stale) return { is: "saved at another moment", ...stale };
+  const isAllRead = summaries.every(({ failure }) => !failure) && !saved.some(({ value }) => value.kind === "bytes");
+  // A value that is merely off may be saved in a form that bears no mark, such as another precision.
+  const isAbsent = how !== "different" || part === "random";
+  return isAllRead && isAbsent ? { is: "never saved" } : undefined;
 }

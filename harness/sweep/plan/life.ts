@@ -1,7 +1,6 @@
 import type { Point } from "../../history/reader/curve.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import { EMPTY_STATE, type State } from "../media/state.ts";
-import type { Delivery } from "./crash-point.ts";
 
 /** One change to the checkpoint, and the state that it left. */
 export interface Change {
@@ -26,21 +25,8 @@ export interface PlacedChange extends Change {
 /** One run of the program, as the states that it went through. */
 export interface Life {
   readonly start: State;
-  /** For a run that had resumed: the step after which the one before it was killed. */
-  readonly resumedAfter?: number;
   readonly changes: readonly PlacedChange[];
   readonly metricFiles: readonly string[];
-}
-
-/** A run that was sent the warning signal. Steps are indexes into the reference. */
-export interface Signalled {
-  readonly delivery: Delivery;
-  /** From the signal on. */
-  readonly life: Life;
-  readonly signalledAt: number;
-  readonly reached: number;
-  readonly mustSave: boolean;
-  readonly isOtherRun: boolean;
 }
 
 export function firstLifeOf(changes: readonly Change[], points: Point[], metricFiles: string[]): Life {

@@ -59,8 +59,7 @@ function finishedSavesFirst(settled: CrashPoint[]): CrashPoint[] {
 
 /** Every shard needs the points between saves, since the others are judged beside them. */
 export function shareOf(points: readonly CrashPoint[], { index, count }: Shard): CrashPoint[] {
-  const isShared = ({ circumstance }: CrashPoint) =>
-    circumstance !== "a kill during a save" && circumstance !== "a lagging sync";
+  const isShared = ({ between }: CrashPoint) => between === undefined;
   // Split in order of time, which is the same on every machine whatever the files are called.
   const split = points.filter((point) => !isShared(point));
   const own = new Set(split.filter((_, place) => place % count === index - 1));

@@ -2,13 +2,21 @@ import { expect, test } from "vitest";
 import { lifeOf, stepsAt } from "../../../fixtures/unit/lives.ts";
 import { range } from "../../../fixtures/unit/outputs.ts";
 import { describeKilled } from "../../report/words/places.ts";
+import { faultsOf } from "../faults/faults.ts";
+import { secondKillsOf } from "../faults/second-kill.ts";
+import { signalPointsOf } from "../faults/signal.ts";
 import type { CrashPoint } from "./crash-point.ts";
 import { placed } from "./life.ts";
 import { distinct, inOrderOfWorth, shareOf, untriedSorts } from "./order.ts";
-import { type PlanInput, planOf } from "./plan.ts";
+import { type PlanInput, type Planner, planOf } from "./plan.ts";
 
-const plan = (script: string, more: Partial<PlanInput> = {}) =>
-  planOf({ steps: stepsAt(range(1, 9)), first: lifeOf(script), read: new Set(), withLaggingSync: false, ...more });
+const plan = (script: string, more: Partial<PlanInput> & { s3Lag?: boolean; add?: Planner } = {}) => {
+  const { faults } = faultsOf({ faults: ["all"], s3Lag: more.s3Lag ?? false, requireLastSave: false });
+  return planOf({ steps: stepsAt(range(1, 9)), first: lifeOf(script), read: new Set(), ...more }, [
+    ...faults,
+    { plan: more.add },
+  ]);
+};
 
 /** A star marks a point between saves. */
 const shown = (points: CrashPoint[]) =>
@@ -106,7 +114,7 @@ test("only deletions after the last step and the last write are clean-up", () =>
 
 test("a lagging sync leaves one file ahead, one behind, or only the deletions", () => {
   const points = plan("2 write old x; 5 mkdir d; 5 write d/a x; 5 write d/b x; 5 delete old", {
-    withLaggingSync: true,
+    s3Lag: true,
   });
   const lagging = points.filter(({ circumstance, save }) => circumstance === "a lagging sync" && save === 1);
   expect(lagging.map((point) => `${shown([point])}: ${[...point.state.keys()]}`)).toEqual([
@@ -122,13 +130,11 @@ test("a lagging sync leaves one file ahead, one behind, or only the deletions", 
 test("a second life adds its finished saves that the first did not leave", () => {
   const first = lifeOf(`${atomic(1)}; ${atomic(3)}`);
   const start = first.changes[2]?.state;
-  const second = {
-    ...lifeOf([atomic(1, "again"), atomic(3), ...[4, 5, 6, 7].map((step) => atomic(step))].join(";"), start),
-    resumedAfter: 1,
-  };
-  const later = plan("0 mkdir unused", { first, second }).filter(
-    ({ circumstance }) => circumstance === "a second kill",
-  );
+  const second = lifeOf([atomic(1, "again"), atomic(3), ...[4, 5, 6, 7].map((step) => atomic(step))].join(";"), start);
+  const later = plan("0 mkdir unused", {
+    first,
+    add: (planned) => secondKillsOf(second, planned.known[3] as CrashPoint, planned),
+  });
   expect(later.map(({ kill }) => kill.reached)).toEqual([4, 5, 6]);
   expect(later[0]).toMatchObject({ resumedAfter: 1, kill: { previous: 3, at: 500 } });
 });
@@ -139,7 +145,9 @@ test("SIGTERM adds a point if it leaves a new state, or must cause a save", () =
     const delivery = { signal: "SIGTERM", isWithheld: false } as const;
     const life = { start: state, changes: [], metricFiles: [] };
     const signalled = [{ delivery, life, signalledAt: 4, reached: 5, mustSave: false, isOtherRun: false, ...more }];
-    return plan(script, { signalled }).find(({ circumstance }) => circumstance === "SIGTERM")?.kill;
+    return plan(script, { add: (planned) => signalPointsOf(signalled, planned) }).find(
+      ({ circumstance }) => circumstance === "SIGTERM",
+    )?.kill;
   };
   expect(after(atomic(2), "s3")).toBeUndefined();
   expect(after(atomic(2), "new")).toMatchObject({

@@ -1,49 +1,36 @@
 import type { Kill } from "../../judge/case.ts";
-import { EMPTY_STATE, holds } from "../media/state.ts";
+import { holds } from "../media/state.ts";
 import { hasLinesForEachStep, type Steps, savesBetweenLines } from "./cadence.ts";
-import { type CrashPoint, identified, type Moment } from "./crash-point.ts";
-import { laggingPointsOf } from "./lagging.ts";
-import type { Life, Signalled } from "./life.ts";
+import type { CrashPoint } from "./crash-point.ts";
+import type { Life } from "./life.ts";
 import { likenessesOf } from "./likeness.ts";
 import { momentsOf, sorter } from "./moments.ts";
-import { type FilesRead, type Save, type Step, savesOf, tellsLate } from "./saves.ts";
-import { killsAfterSignal, signalPointsOf } from "./signalled.ts";
+import { type FilesRead, type Save, savesOf, tellsLate } from "./saves.ts";
 
 export interface PlanInput {
   readonly steps: Steps;
   readonly first: Life;
-  readonly second?: Life;
-  readonly signalled?: readonly Signalled[];
-  /** A run that resumed from a save which the signal caused. */
-  readonly afterSignal?: Life;
   readonly read: FilesRead;
-  readonly withLaggingSync: boolean;
 }
 
-const SECOND_KILLS = 4;
-
-/** Every crash point of the recorded lives. A point refers to others by their index here. */
-export function planOf(input: PlanInput): CrashPoint[] {
-  const { steps, first, second, signalled = [], afterSignal, read, withLaggingSync } = input;
-  const saves = savesOf(first, read, hasLinesForEachStep(steps));
-  const points = firstLifePoints(saves, steps);
-  const firstLife = [...points];
-  if (withLaggingSync) points.push(...laggingPointsOf(firstLife));
-  if (second) points.push(...secondKills(savesOf(second, read, hasLinesForEachStep(steps)), second, points, steps));
-  points.push(...signalPointsOf(signalled, { known: points, saves, steps, read }));
-  if (afterSignal) points.push(...killsAfterSignal(afterSignal, { known: points, saves, steps, read }));
-  return points;
+export interface PlannedSoFar extends PlanInput {
+  readonly known: readonly CrashPoint[];
+  /** The saves of the first life, and for each what a kill at any of its moments leaves. The last has it finished. */
+  readonly saves: Save[];
+  readonly moments: Omit<CrashPoint, "stateId" | "circumstance">[][];
 }
 
-function firstLifePoints(saves: Save[], steps: Steps): CrashPoint[] {
-  const start: Omit<CrashPoint, "stateId"> = {
-    circumstance: "any kill",
-    moment: { is: "the start" },
-    state: EMPTY_STATE,
-    kill: { reached: -1, at: 0, mayBeOver: false },
-    sort: "start",
-  };
-  const points = [identified(start)];
+/** Gives the points so far, with its own added. A point refers to others by their index there. */
+export type Planner = (planned: PlannedSoFar) => CrashPoint[];
+
+/** Every crash point of these faults. */
+export function planOf(input: PlanInput, faults: readonly { plan?: Planner }[]): CrashPoint[] {
+  const saves = savesOf(input.first, input.read, hasLinesForEachStep(input.steps));
+  const moments = momentsIn(saves, input.steps);
+  return faults.reduce((known: CrashPoint[], { plan }) => plan?.({ ...input, saves, moments, known }) ?? known, []);
+}
+
+function momentsIn(saves: Save[], steps: Steps): PlannedSoFar["moments"] {
   const isPlaced = steps.arePrinted && !tellsLate(saves);
   const betweenLines = savesBetweenLines(saves, steps);
   const sortOf = sorter(saves);
@@ -54,17 +41,11 @@ function firstLifePoints(saves: Save[], steps: Steps): CrashPoint[] {
     ({ files }, index) => index === 0 || files.some((file) => isRepeated(file, saves)),
   );
 
-  for (const [index, save] of saves.entries()) {
+  return saves.map((save, index) => {
     const moments = momentsOf(save);
-    const between = [points.length - 1, points.length - 1 + moments.length] as const;
-    const likenesses =
-      index === 0
-        ? []
-        : likenessesOf(
-            save,
-            moments.map(({ moment }) => sortOf(moment)),
-          );
-    for (const [turn, { moment, state, change }] of moments.entries()) {
+    const sorts = moments.map(({ moment }) => sortOf(moment));
+    const likenesses = index === 0 ? [] : likenessesOf(save, sorts);
+    return moments.map(({ moment, state, change }, turn) => {
       const isSettled = turn === moments.length - 1;
       const { reached, at } = change;
       // A restart from inside a save may find that one or the one before.
@@ -74,46 +55,22 @@ function firstLifePoints(saves: Save[], steps: Steps): CrashPoint[] {
       const kill: Kill = {
         reached,
         at,
-        previous: points.length - 1,
         save: isSettled ? { files: save.files } : undefined,
         furthest: isPlaced ? reached + 2 : undefined,
         betweenLines: cadences.size === 1 ? [...cadences][0] : undefined,
         mayBeOver: !isPlaced && index >= lastCheckpoint ? true : undefined,
         isCleanUp: reached >= steps.positions.length - 1 && at > (lastWrite?.at ?? 0),
       };
-      const circumstance = isSettled ? "any kill" : "a kill during a save";
-      const sort = isSettled ? "settled" : sortOf(moment);
-      const place = { save: index, likeness: likenesses[turn], between: isSettled ? undefined : between };
-      points.push(identified({ circumstance, moment, state, kill, sort, ...place }));
-    }
-  }
-  return points;
+      return {
+        moment,
+        state,
+        kill,
+        sort: isSettled ? "settled" : sortOf(moment),
+        save: index,
+        likeness: likenesses[turn],
+      };
+    });
+  });
 }
 
 const isRepeated = (file: string, saves: Save[]) => saves.filter(({ files }) => files.includes(file)).length > 1;
-
-function secondKills(
-  saves: Save[],
-  { start, resumedAfter = -1 }: Life,
-  known: CrashPoint[],
-  steps: Steps,
-): CrashPoint[] {
-  const knownStates = new Set(known.map(({ stateId }) => stateId));
-  const previous = known.findIndex(({ state, circumstance }) => state === start && circumstance === "any kill");
-  const lastStep = steps.positions.length - 1;
-  const points = saves.flatMap(({ changes, files }): CrashPoint[] => {
-    const { state, action, reached } = changes.at(-1) as Step;
-    if (reached <= resumedAfter || files.length === 0) return [];
-    const kill: Kill = {
-      reached,
-      at: steps.times[reached] ?? 0,
-      previous,
-      mayBeOver: steps.arePrinted ? undefined : true,
-    };
-    // What a run does once it is over is the first life's to show.
-    if (reached >= lastStep && changes.some((change) => change.action.did === "deleting")) return [];
-    const moment: Moment = { is: "after", ...action };
-    return [identified({ circumstance: "a second kill", moment, state, kill, resumedAfter, sort: "second kill" })];
-  });
-  return points.slice(0, SECOND_KILLS).filter(({ stateId }) => !knownStates.has(stateId));
-}

@@ -1,17 +1,19 @@
-import { pythonArgv } from "../run/command.ts";
-import type { Rig } from "../run/rig.ts";
-import type { Run } from "../run/run-once.ts";
+import type { Places } from "../media/media.ts";
+import type { Recorded } from "./record.ts";
 
 /** Why two restarts cannot run side by side. */
 export type ReasonToRunAlone =
   { they: "have no mounts" | "use every GPU" | "are not traced" } | { they: "share a port"; port: number };
 
-export function reasonToRunAlone(rig: Rig, run: Run): ReasonToRunAlone | undefined {
-  const { medium, options, starters } = rig;
-  if (medium.protection.by !== "layers") return { they: "have no mounts" };
-  if (starters.gpus.length > 0 && !pythonArgv(options.command)) return { they: "use every GPU" };
-  if (medium.network === "private") return undefined;
-  if (!starters.traces) return { they: "are not traced" };
+export function reasonToRunAlone(
+  { run, launch }: Recorded,
+  places: Places,
+  isTraced: boolean,
+): ReasonToRunAlone | undefined {
+  if (places.protection.by !== "layers") return { they: "have no mounts" };
+  if (launch.gpus?.length === 1) return { they: "use every GPU" };
+  if (places.network === "private") return undefined;
+  if (!isTraced) return { they: "are not traced" };
   const port = run.end.ports?.find((each) => each !== run.ownPort);
   return port ? { they: "share a port", port } : undefined;
 }

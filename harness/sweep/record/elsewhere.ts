@@ -1,5 +1,6 @@
 // With no folder named, a program may save anywhere. It also leaves caches and temporary files anywhere, and no name
 // tells the two apart. So it is restarted on all that its first run left, and then without each part that it used.
+
 import { existsSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { groupBy } from "../../base/group-by.ts";
@@ -10,9 +11,9 @@ import { readingsOf } from "../../history/reader/readings.ts";
 import { pointsOf, traceOf } from "../../history/trace.ts";
 import { type SavedFolders, TEMPORARY_FOLDER } from "../media/folders/folders.ts";
 import { isUnder } from "../media/listing.ts";
+import type { Places, Slot } from "../media/media.ts";
 import { changedPaths, EMPTY_STATE, isElsewhere, partOf, type State, sizeOf } from "../media/state.ts";
-import type { Rig } from "../run/rig.ts";
-import { type LaunchOptions, type Run, runOnce } from "../run/run-once.ts";
+import type { LaunchOptions, Run, RunProgram } from "../run/order.ts";
 import { Deadline } from "../run/watchdog.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 import { filesWrittenBy, kindsOf } from "./outside.ts";
@@ -22,13 +23,14 @@ const MOST_PARTS_TRIED = 8;
 
 /** Keeps all that a run left, if it wrote outside the working folder and that could be its checkpoint. */
 export class Leftovers implements Watcher {
-  state?: State;
+  left?: { state: State; head: Slot["head"] };
 
-  constructor(private readonly rig: Rig) {}
+  constructor(private readonly places: Places) {}
 
   onEnd({ slot }: LiveRun, end: Run["end"]): void {
-    const repeats = kindsOf(filesWrittenBy({ end }, this.rig)).some(([, isRepeated]) => isRepeated);
-    this.state = slot.recordWithElsewhere((bytesThere) => repeats || bytesThere > 0);
+    const repeats = kindsOf(filesWrittenBy({ end }, this.places)).some(([, isRepeated]) => isRepeated);
+    const state = slot.recordWithElsewhere((bytesThere) => repeats || bytesThere > 0);
+    this.left = state && { state, head: slot.head };
   }
 }
 
@@ -40,13 +42,15 @@ interface Part {
 
 /** Nothing, if all that it needs lies under the working folder. */
 export async function savedFoldersOf(
-  rig: Rig,
+  { places, run }: { places: Places; run: RunProgram },
   first: Run,
-  { state }: Leftovers,
-  launch: LaunchOptions,
+  leftovers: Leftovers,
+  launchOf: () => Promise<LaunchOptions>,
 ): Promise<SavedFolders | undefined> {
-  if (!state) return undefined;
-  const written = filesWrittenBy(first, rig);
+  if (!leftovers.left) return undefined;
+  const { state, head } = leftovers.left;
+  const launch = await launchOf();
+  const written = filesWrittenBy(first, places);
   const repeated = new Set(kindsOf(written).flatMap(([kind, isRepeated]) => (isRepeated ? kind : [])));
   const isRepeated = (path: string) => repeated.has(patternOf(path));
   const left = [...state.keys()].filter(isElsewhere);
@@ -64,8 +68,8 @@ export async function savedFoldersOf(
     };
     const watchers = [new Deadline(10 * first.seconds + 30), recorder];
     const order = { purpose: "finished", state: some, watchers, keepsFootprint: true };
-    const run = await runOnce(rig, { ...order, launch: { ...launch, elsewhere: everywhere } });
-    return { ...run, after, outcome: `${run.end.code} ${stepsOf(run)}` };
+    const made = await run({ ...order, launch: { ...launch, elsewhere: everywhere } });
+    return { ...made, after, outcome: `${made.end.code} ${stepsOf(made)}` };
   };
 
   const whole = await restartOn(state);
@@ -95,7 +99,7 @@ export async function savedFoldersOf(
   const holdsNothingElse = [...state].every(([path, entry]) => isElsewhere(path) || sizeOf(entry) === 0);
   const holdsBytes = ({ paths }: Part) => paths.some((path) => sizeOf(state.get(path)) > 0);
   const saves = needed.length === 0 && holdsNothingElse && showsNothing ? parts.filter(holdsBytes) : needed;
-  return saves.length > 0 ? foldersOf(saves, state, rig) : undefined;
+  return saves.length > 0 ? foldersOf(saves, state, head) : undefined;
 }
 
 function partsOf(paths: string[], state: State): Part[] {
@@ -114,11 +118,11 @@ function partsOf(paths: string[], state: State): Part[] {
 const entryOf = (path: string, folder: string) => join(folder, relative(folder, path).split("/")[0] as string);
 
 /** A save's neighbours count too, such as its temporary name or the best one. A folder of other things does not. */
-function foldersOf(saves: Part[], state: State, { medium }: Rig): SavedFolders {
+function foldersOf(saves: Part[], state: State, head: Slot["head"]): SavedFolders {
   const folders = [...new Set(saves.map(({ folder }) => folder))];
   const names = new Set(saves.flatMap(({ paths }) => paths.map((path) => patternOf(basename(path)))));
   const belongs = (path: string) =>
-    names.has(patternOf(basename(path))) || metricFormatOf(medium.store.head(state.get(path))) !== undefined;
+    names.has(patternOf(basename(path))) || metricFormatOf(head(state.get(path))) !== undefined;
   const others = folders.flatMap((folder) => {
     const files = [...state.keys()].filter((path) => isUnder(path, folder) && sizeOf(state.get(path)) > 0);
     const entries = [...groupBy(files, (path) => entryOf(path, folder))];

@@ -1,19 +1,21 @@
 // What an undisturbed run did beyond its checkpoint.
+
 import { existsSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { groupBy } from "../../base/group-by.ts";
 import { patternOf } from "../../base/names.ts";
 import { eventsOf } from "../../history/events.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
 import { isUnder } from "../media/listing.ts";
+import type { Places } from "../media/media.ts";
 import { homeOf } from "../options.ts";
 import type { Life } from "../plan/life.ts";
-import type { Rig } from "../run/rig.ts";
-import type { Run } from "../run/run-once.ts";
+import type { Run } from "../run/order.ts";
 
 const MOST_KINDS_WATCHED = 200;
 
 /** Each file that it wrote outside its checkpoint, and how often it wrote it anew. */
-export function filesWrittenBy({ end }: Pick<Run, "end">, { exchange }: Rig): [path: string, times: number][] {
+export function filesWrittenBy({ end }: Pick<Run, "end">, { exchange }: Places): [path: string, times: number][] {
   const isNoFile = (path: string) => ["/dev", "/proc", exchange].some((folder) => isUnder(path, folder));
   return Object.entries(end.writesElsewhere ?? {}).filter(([path]) => !isNoFile(path) && !path.includes("__pycache__"));
 }
@@ -25,28 +27,25 @@ export function kindsOf(written: [path: string, times: number][]): [kind: string
 }
 
 /** The kinds of file whose absence could explain a restart's problem. */
-export function kindsWrittenOutside(run: Run, rig: Rig): Record<string, boolean> {
+export function kindsWrittenOutside(run: Run, places: Places): Record<string, boolean> {
   // A logger looks for its file too, but only to see whether it needs a header.
-  const metricFiles = new Set(
-    eventsOf(run.history, "metric-row").map(({ file }) => join(rig.medium.workingFolder, file)),
-  );
-  const written = filesWrittenBy(run, rig).filter(([path]) => !metricFiles.has(path) && !path.includes("/.cache/"));
+  const metricFiles = new Set(eventsOf(run.history, "metric-row").map(({ file }) => join(places.workingFolder, file)));
+  const written = filesWrittenBy(run, places).filter(([path]) => !metricFiles.has(path) && !path.includes("/.cache/"));
   return Object.fromEntries(kindsOf(written).slice(0, MOST_KINDS_WATCHED));
 }
 
 /** Whether every run finds the same file at this path, and not one of its own. That takes `--unprotected`. */
-export function isShared(path: string, { medium, scratch }: Rig): boolean {
-  const { protection } = medium;
+export function isShared(path: string, { protection, root, scratch }: Places): boolean {
   if (protection.by === "layers" || protection.guards === "all") return false;
-  return ![medium.root, scratch].some((folder) => isUnder(path, folder)) && existsSync(path);
+  return ![root, scratch].some((folder) => isUnder(path, folder)) && existsSync(path);
 }
 
 /** The real files that it wrote. */
-export const sharedFilesOf = (run: Run, rig: Rig): string[] =>
-  filesWrittenBy(run, rig).flatMap(([path]) => (isShared(path, rig) ? path : []));
+export const sharedFilesOf = (run: Run, places: Places): string[] =>
+  filesWrittenBy(run, places).flatMap(([path]) => (isShared(path, places) ? path : []));
 
 /** A file or object of the user's that it read, and of a kind that it went on to write: a checkpoint that was there. */
-export function earlierCheckpointOf(run: Run, { changes }: Life, { options }: Rig): string | undefined {
+export function earlierCheckpointOf(run: Run, { changes }: Life, options: SweepOptions): string | undefined {
   const isWhole = homeOf(options) === "working folder";
   const isFile = (path: string) => existsSync(path) && statSync(path).isFile();
   const local = isWhole ? (run.end.reads ?? []).filter((path) => isFile(resolve(options.cwd, path))) : [];

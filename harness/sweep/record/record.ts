@@ -5,13 +5,14 @@ import { LINES } from "../../history/reader/reading.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
 import { expectationOf } from "../../judge/expectation.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
+import type { Places } from "../media/media.ts";
 import { EMPTY_STATE } from "../media/state.ts";
 import { comparisonOf } from "../options.ts";
 import { firstLifeOf, type Life } from "../plan/life.ts";
 import { savesOf, tellsLate } from "../plan/saves.ts";
-import { pythonArgv } from "../run/command.ts";
-import type { Rig } from "../run/rig.ts";
-import { type LaunchOptions, type Run, runOnce } from "../run/run-once.ts";
+import type { LaunchOptions, Run, RunProgram } from "../run/order.ts";
+import { warmStartOf } from "../run/warm-start.ts";
 import { Deadline } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
 import { Leftovers, savedFoldersOf } from "./elsewhere.ts";
@@ -21,87 +22,129 @@ import { NetworkWait } from "./network-wait.ts";
 import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
 
+export interface RecordInput {
+  options: SweepOptions;
+  places: Places;
+  run: RunProgram;
+}
+
+interface Starts {
+  /** Imports the program's libraries, and says whether runs can be forked from there. */
+  warmUp(): Promise<boolean>;
+  /** The `gpus` of a program whose run ended so. */
+  gpusFor(end: Run["end"]): Promise<LaunchOptions["gpus"]>;
+}
+
 /** One undisturbed run, with every state that it went through. */
 export interface Recorded {
   run: Run;
+  /** How later runs are to be started. */
   launch: LaunchOptions;
   dialect: Dialect;
   trace: Trace;
   life: Life;
   thinned: boolean;
   handlesSignal: boolean;
+  /** Why the probe was dropped, if it said. */
+  probeFailure?: string;
 }
 
 /** What the undisturbed runs taught about the program. */
 export interface RecordedProgram extends Recorded {
-  /** A run that was started as a user would start it. */
-  cold: Run;
+  /** Another run from the beginning, started as restarts are. */
+  second: Run;
+  /** About how long a run takes when a user starts it. */
+  coldSeconds: number;
   /** A warm start was tried, and changed the numbers. */
   mustStartCold: boolean;
 }
 
-/** Runs the program twice undisturbed, recording one run, and finds how its restarts can be started. */
-export async function record(rig: Rig): Promise<RecordedProgram> {
+/**
+ * Runs the program twice undisturbed, and finds how its restarts can be started. The run that is recorded is a cold one,
+ * since forks of one interpreter share its hash seed, which a real restart does not.
+ */
+export async function record(input: RecordInput & Starts): Promise<RecordedProgram> {
   // The libraries are imported while the cold run goes.
-  const warming = rig.starters.warmUp(rig.medium);
-  const leftovers = new Leftovers(rig);
-  const { cold, unprobed } = await runCold(rig, leftovers);
-  requireSuccess(cold, rig);
+  const warming = input.warmUp();
+  // CUDA does not survive a fork.
+  const mayFork = async ({ end }: Run) => !(await input.gpusFor(end)) && warming;
+  const recorded = await recordCold(input, mayFork);
+  const { seconds, end } = recorded.run;
+  const gpus = await input.gpusFor(end);
+  const again = (warm: boolean) => {
+    // A library may not survive the fork, and then hangs as often as it fails.
+    const watchers = [warm ? new Deadline(10 * seconds + 30) : new NetworkWait()];
+    const launch = { ...recorded.launch, warm, untraced: true };
+    return input.run({ purpose: "undisturbed", state: EMPTY_STATE, launch, watchers, isUndisturbed: true });
+  };
+  const agree = (one: Run, other: Run) => doAgree(recorded.dialect, one, other, input.options);
+  const fork = !gpus && !recorded.launch.terminal && (await warming) ? await again(true) : undefined;
+  // Forks of an unseeded program differ from each other too. If they agree, they share what a real start draws anew.
+  const warm =
+    fork?.end.code === 0 &&
+    (agree(recorded.run, fork) || (await again(true).then((twin) => twin.end.code === 0 && !agree(fork, twin))));
+  const second = warm ? fork : await again(false);
+  requireSuccess(second, input);
+  const coldSeconds = warm ? seconds : second.seconds;
+  return {
+    ...recorded,
+    launch: { ...recorded.launch, warm, gpus },
+    second,
+    coldSeconds,
+    mustStartCold: !!fork && !warm,
+  };
+}
 
-  const warm = await warming;
-  // A library may not survive the fork, and then hangs as often as it fails.
-  const deadline = warm ? [new Deadline(10 * cold.seconds + 30)] : [];
-  const elsewhere = await savedFoldersOf(rig, cold, leftovers, { warm, unprobed });
-  let recorded = await recordOnce(rig, { warm, unprobed, elsewhere }, deadline);
-  let mustStartCold = false;
-  const agreement = (other: Recorded) => (other.run.end.code === 0 ? agreementOf(rig, other, cold) : -1);
-  if (recorded.launch.warm && agreement(recorded) < 1) {
-    const again = await recordOnce(rig, { unprobed, elsewhere });
-    mustStartCold = agreement(again) > agreement(recorded);
-    if (mustStartCold) recorded = again;
+/** Records the program, and does so again if it turns out to save elsewhere or to hold its output back. */
+export async function recordCold(input: RecordInput, mayFork = async (_first: Run) => false): Promise<Recorded> {
+  const leftovers = new Leftovers(input.places);
+  const first = await recordFirst(input, leftovers);
+  const { unprobed } = first.launch;
+  const elsewhere = await savedFoldersOf(input, first.run, leftovers, async () => ({
+    unprobed,
+    warm: await mayFork(first.run),
+  }));
+  let recorded = elsewhere ? await recordOnce(input, { unprobed, elsewhere }) : first;
+  requireSuccess(recorded.run, input);
+  if (mayHoldOutputBack(input.options, recorded)) {
+    const onTerminal = await recordOnce(input, { terminal: true, unprobed, elsewhere });
+    const moments = ({ life }: Recorded) => new Set(life.changes.map(({ reached }) => reached)).size;
+    if (onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded)) recorded = onTerminal;
   }
-  requireSuccess(recorded.run, rig);
-  if (recorded.launch.warm) await rig.starters.warmFurther();
-
-  return { ...(await onTerminalIfHeldBack(rig, recorded)), cold, mustStartCold };
+  return { ...recorded, probeFailure: first.probeFailure };
 }
 
-/** If the probe fails, or the program fails under it, the sweep goes on without it. */
-async function runCold(rig: Rig, leftovers: Leftovers): Promise<{ cold: Run; unprobed?: boolean }> {
-  const run = (launch: LaunchOptions) =>
-    runOnce(rig, { purpose: "undisturbed", state: EMPTY_STATE, launch, watchers: [leftovers, new NetworkWait()] });
-  const cold = await run({ untraced: true });
-  const probes = eventsOf(cold.history, "probe");
-  if (probes.some(({ failure }) => failure)) return { cold, unprobed: true };
-  if (cold.end.code === 0 || probes.length === 0 || eventsOf(cold.history, "cut-off").length > 0) return { cold };
-  return { cold: await run({ untraced: true, unprobed: true }), unprobed: true };
+/** The probe is dropped only if it fails twice, or the program does under it, and the program succeeds without it. */
+async function recordFirst(input: RecordInput, leftovers: Leftovers): Promise<Recorded> {
+  const attempt = (launch: LaunchOptions) => recordOnce(input, launch, [leftovers]);
+  const mayBeTheProbe = ({ run, trace }: Recorded) =>
+    trace.inside.probeFailure || (run.end.code !== 0 && eventsOf(run.history, "probe").length > 0);
+  let recorded = await attempt({});
+  if (
+    !recorded.trace.cutOff &&
+    (mayBeTheProbe(recorded) || (recorded.run.end.code !== 0 && recorded.run.end.markers?.length))
+  ) {
+    const bare = { launch: { untraced: true, unprobed: true }, watchers: [new NetworkWait()], isUndisturbed: true };
+    requireSuccess(await input.run({ ...bare, purpose: "undisturbed", state: EMPTY_STATE }), input);
+    recorded = await attempt({});
+    if (mayBeTheProbe(recorded))
+      recorded = { ...(await attempt({ unprobed: true })), probeFailure: recorded.trace.inside.probeFailure };
+  }
+  requireSuccess(recorded.run, input);
+  return recorded;
 }
 
-/** Records again on a terminal if the program seems to hold its output back, and keeps whichever places the saves better. */
-export async function onTerminalIfHeldBack(rig: Rig, recorded: Recorded): Promise<Recorded> {
-  if (!mayHoldOutputBack(rig, recorded)) return recorded;
-  const { unprobed, elsewhere } = recorded.launch;
-  const onTerminal = await recordOnce(rig, { terminal: true, unprobed, elsewhere });
-  const moments = ({ life }: Recorded) => new Set(life.changes.map(({ reached }) => reached)).size;
-  return onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded) ? onTerminal : recorded;
-}
-
-export async function recordOnce(rig: Rig, given: LaunchOptions, watchers: Watcher[] = []): Promise<Recorded> {
-  const recorder = new Recorder(rig.medium.store, EMPTY_STATE, rig.starters.traces);
-  const handlers = new HandlerWatch(rig.options.signal);
-  const run = await runOnce(rig, {
-    purpose: "recorded",
-    state: EMPTY_STATE,
-    launch: given,
-    watchers: [recorder, handlers, ...watchers],
-    isReference: true,
-  });
+async function recordOnce(input: RecordInput, given: LaunchOptions, others: Watcher[] = []): Promise<Recorded> {
+  const recorder = new Recorder(EMPTY_STATE);
+  const handlers = new HandlerWatch(input.options.signal);
+  const watchers = [recorder, handlers, new NetworkWait(), ...others];
+  const run = await input.run({ purpose: "recorded", state: EMPTY_STATE, launch: given, watchers, isReference: true });
   const readings = readingsOf(run.history);
   const dialect = learnDialect(readings);
   const trace = traceOf(run.history, dialect, 1, readings);
   const metricFiles = eventsOf(run.history, "metric-row").map(({ file }) => file);
   const life = firstLifeOf(recorder.changes, pointsOf(trace), metricFiles);
-  const launch = { ...given, outside: kindsWrittenOutside(run, rig), setUp: setUpFilesOf(life) };
+  const launch = { ...given, outside: kindsWrittenOutside(run, input.places), setUp: setUpFilesOf(life) };
   return { run, launch, dialect, trace, life, thinned: recorder.thinned, handlesSignal: handlers.hasSeenOne };
 }
 
@@ -118,28 +161,22 @@ function setUpFilesOf(life: Life): string[] {
     : [...new Set(early)].filter((path) => state.get(path)?.type === "file" && !later.has(patternOf(path)));
 }
 
-/** 1 if the two runs agree on something that was learned, or on everything, and otherwise 0. */
-function agreementOf({ options }: Rig, { dialect, trace }: Recorded, cold: Run): number {
-  const second = traceOf(cold.history, dialect);
-  const { traits } = expectationOf({
-    dialect,
-    reference: trace,
-    second,
-    restarts: [],
-    comparison: comparisonOf(options),
-  });
+/** Whether two runs agree on something that was learned, or on everything. */
+function doAgree(dialect: Dialect, one: Run, other: Run, options: SweepOptions): boolean {
+  const [reference, second] = [traceOf(one.history, dialect), traceOf(other.history, dialect)];
+  const { traits } = expectationOf({ dialect, reference, second, restarts: [], comparison: comparisonOf(options) });
   const compared = [...traits.values()].filter(({ leftOut }) => !leftOut);
-  const artifactsAgree = [...trace.artifacts].every(
+  const artifactsAgree = [...reference.artifacts].every(
     ([path, { digest }]) => second.artifacts.get(path)?.digest === digest,
   );
   const valuesAgree =
     compared.every(({ isSeeded }) => isSeeded) || compared.some(({ isSeeded, isLearned }) => isSeeded && isLearned);
-  return Number(valuesAgree && artifactsAgree);
+  return valuesAgree && artifactsAgree;
 }
 
 /** Python is told not to. Another program gives itself away by saves that all come before its first step or after its last. */
-function mayHoldOutputBack({ options }: Rig, { dialect, life, trace }: Recorded): boolean {
-  if (pythonArgv(options.command) || dialect[0]?.source !== LINES || life.changes.length === 0) return false;
+function mayHoldOutputBack({ command }: SweepOptions, { dialect, life, trace }: Recorded): boolean {
+  if (warmStartOf(command) || dialect[0]?.source !== LINES || life.changes.length === 0) return false;
   const last = pointsOf(trace).length - 1;
   const isMidRun = life.changes.some(({ reached }) => reached >= 0 && reached < last);
   return last > 0 && (!isMidRun || tellsLate(savesOf(life, "all")));

@@ -2,7 +2,6 @@ import { patternOf } from "../../base/names.ts";
 import type { HeldCall } from "../../hosts/runner.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import { changedPaths, isObject, type State, sizeOf } from "../media/state.ts";
-import type { StateStore } from "../media/state-store.ts";
 import type { Change } from "../plan/life.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 
@@ -26,11 +25,7 @@ export class Recorder implements Watcher {
   readonly #repeats = new Map<string, number>();
   #since = { touched: new Set<string>(), keptBytes: true };
 
-  constructor(
-    private readonly store: StateStore,
-    initial: State,
-    private readonly isTraced: boolean,
-  ) {
+  constructor(initial: State) {
     this.#latest = initial;
   }
 
@@ -57,7 +52,7 @@ export class Recorder implements Watcher {
   }
 
   async onTick(run: LiveRun): Promise<void> {
-    if (this.isTraced || run.slot.stamp() === this.#stamp) return;
+    if (run.isTraced || run.slot.stamp() === this.#stamp) return;
     await run.frozen(async () => {
       this.#stamp = run.slot.stamp();
       run.log.catchUp({ isStill: true });
@@ -76,7 +71,7 @@ export class Recorder implements Watcher {
     ]);
   }
 
-  #note(state: State, { log, readMetricFiles }: LiveRun): void {
+  #note(state: State, { log, slot, readMetricFiles }: LiveRun): void {
     this.#since = { touched: new Set(), keptBytes: true };
     const paths = changedPaths(this.#latest, state);
     this.#latest = state;
@@ -91,15 +86,15 @@ export class Recorder implements Watcher {
       at,
       printed: this.#previous?.printed ?? log.catchUp(),
       background: this.#previous?.background ?? false,
-      numbers: paths.flatMap((path) => this.#numbersIn(path, state)),
+      numbers: paths.flatMap((path) => this.#numbersIn(path, state, slot)),
     });
     log.record({ type: "state-changed", attempt: 1, paths: paths.slice(0, 100) }, at);
   }
 
-  #numbersIn(path: string, state: State): number[] {
+  #numbersIn(path: string, state: State, slot: LiveRun["slot"]): number[] {
     const entry = state.get(path);
     if (!entry) return [];
-    const content = sizeOf(entry) <= SMALL_FILE_BYTES ? this.store.head(entry) : undefined;
+    const content = sizeOf(entry) <= SMALL_FILE_BYTES ? slot.head(entry) : undefined;
     const text = content && !content.includes(0) ? `${path} ${content}` : path;
     return (text.match(/(?<![\d.])\d+(?!\d|\.\d)/g) ?? []).map(Number);
   }

@@ -3,7 +3,6 @@ import type { HeldCall } from "../../hosts/runner.ts";
 import type { WarningSignal } from "../../model/signals.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { State } from "../media/state.ts";
-import type { StateStore } from "../media/state-store.ts";
 import type { LiveCurves } from "../run/live-curves.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 import type { Cue } from "./cues.ts";
@@ -18,7 +17,6 @@ export interface Termination {
   graceSeconds?: number;
   /** No step of interest is printed before this much output. */
   pausesFrom: number;
-  isTraced: boolean;
   /** If not, or if it is not traced, the run is looked at every few milliseconds. */
   printsSteps: boolean;
 }
@@ -43,7 +41,6 @@ export class Terminator implements Watcher {
 
   constructor(
     private readonly curves: LiveCurves,
-    private readonly store: StateStore,
     private readonly termination: Termination,
   ) {
     this.pausesFrom = termination.pausesFrom;
@@ -78,12 +75,11 @@ export class Terminator implements Watcher {
     }
     // Freezing ends with a SIGCONT to all, which would wake the rank that stands still.
     if (now >= this.#sendAt) return this.#stopped ? this.#send(run) : run.frozen(async () => this.#send(run));
-    const { isTraced, printsSteps } = this.termination;
-    if ((isTraced && printsSteps) || this.#sendAt < Infinity) return;
+    if ((run.isTraced && this.termination.printsSteps) || this.#sendAt < Infinity) return;
     await run.frozen(async () => {
       run.readMetricFiles();
       // Where no call is held, the nearest to a cue inside a save or a step is the step itself.
-      if (!this.sent && this.#isCue(isTraced ? "output" : "any", run)) await this.#begin(run);
+      if (!this.sent && this.#isCue(run.isTraced ? "output" : "any", run)) await this.#begin(run);
     });
   }
 
@@ -117,10 +113,10 @@ export class Terminator implements Watcher {
   }
 
   #send(run: LiveRun): void {
-    const { signal, graceSeconds, isTraced } = this.termination;
+    const { signal, graceSeconds } = this.termination;
     run.log.catchUp();
     const state = run.slot.record();
-    this.sent = { afterSteps: this.#steps(), state, recorder: new Recorder(this.store, state, isTraced) };
+    this.sent = { afterSteps: this.#steps(), state, recorder: new Recorder(state) };
     this.#killAt = Date.now() + (graceSeconds ?? 0) * 1000;
     if (graceSeconds !== undefined) run.signal(signal);
   }

@@ -4,12 +4,12 @@ import { join } from "node:path";
 import { InputError, messageOf, requireVersion } from "../../base/errors.ts";
 import { decodeJson, encodeJson } from "../../base/json.ts";
 import type { Axis } from "../../history/reader/axis.ts";
-import { ML_ROOT } from "../../hosts/host.ts";
 import type { Kill } from "../../judge/case.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { readOptions } from "../options.ts";
 import type { Killed } from "../outcome.ts";
-import type { LaunchOptions } from "../run/run-once.ts";
+import type { LaunchOptions } from "../run/order.ts";
+import { schedulerOf } from "../schedulers/schedulers.ts";
 import { inJson, reveal, type SecretSlots } from "./secret-slots.ts";
 import type { StateNotes } from "./stored-state.ts";
 
@@ -73,13 +73,13 @@ export async function readReplayFile(folder: string): Promise<ReplayVersion1 | R
     );
   }
   if (file?.version !== 1) requireVersion(path, file?.version, 2);
-  // The root is removed afterwards, so it must be one of ours.
-  if (file.root !== ML_ROOT && !/\/spotcheck-[0-9a-f]{12}\/sweep-\w+\/work$/.test(file.root))
-    throw new InputError(`${path} was edited: its root is not a sweep's folder.`);
   const revealed = <Value>(value: Value): Value => JSON.parse(reveal(JSON.stringify(value), inJson));
   // A finding is often carried from CI to a laptop.
   const cwd = existsSync(file.options.cwd) ? file.options.cwd : process.cwd();
   // A finding that was stored without the option was recorded without markers.
   const options = readOptions({ ...revealed(file.options), cwd, uploadMarkers: file.options.uploadMarkers ?? false });
+  // The root is removed afterwards, so it must be one of ours.
+  if (file.root !== schedulerOf(options).root && !/\/spotcheck-[0-9a-f]{12}\/sweep-\w+\/work$/.test(file.root))
+    throw new InputError(`${path} was edited: its root is not a sweep's folder.`);
   return file.version === 1 ? { ...file, options } : { ...file, options, state: revealed(file.state) };
 }

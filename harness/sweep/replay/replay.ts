@@ -6,7 +6,6 @@ import { readHistory } from "../../history/history-file.ts";
 import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { type Trace, traceOf } from "../../history/trace.ts";
-import { ML_ROOT } from "../../hosts/host.ts";
 import { adoptFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { Evidence } from "../../judge/case.ts";
@@ -16,8 +15,8 @@ import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf, readOptions } from "../options.ts";
 import type { Killed, Observer, Openings } from "../outcome.ts";
 import { withMostSteps } from "../restart/restarter.ts";
-import { runOnce } from "../run/run-once.ts";
 import { Watchdog } from "../run/watchdog.ts";
+import { schedulerOf } from "../schedulers/schedulers.ts";
 import { withRig } from "../with-rig.ts";
 import { type ReplayVersion1, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
 import { asBytes, reveal } from "./secret-slots.ts";
@@ -80,17 +79,17 @@ async function restart(
   const { manner: launch = {}, state: notes = {}, needsRealFolder = true } = file.version === 2 ? file : {};
   const missingParents = [dirname(root), dirname(dirname(root))].filter((parent) => !existsSync(parent));
   // One that is there already belongs to another replay of this finding.
-  const makesRoot = root !== ML_ROOT && !existsSync(root);
+  const makesRoot = root !== schedulerOf(options).root && !existsSync(root);
   const disown = makesRoot ? adoptFolder(missingParents.at(-1) ?? root) : undefined;
   await mkdir(dirname(root), { recursive: true, mode: 0o700 });
   try {
-    const { result, kept } = await withRig(options, { root, needsRealFolder }, observer, async (rig) => {
-      const state = await loadState(folder, notes, rig.medium.store, rig.scratch, (bytes) => reveal(bytes, asBytes));
+    return await withRig(options, { root, needsRealFolder }, observer, async ({ media }, run) => {
+      const state = await loadState(folder, notes, media.store, media.places.scratch, (bytes) =>
+        reveal(bytes, asBytes),
+      );
       const watchers = [new Watchdog(withMostSteps(dialect, options), options.metrics, referenceSeconds)];
-      return runOnce(rig, { purpose: "replay", state, launch, watchers });
+      return (await run({ purpose: "replay", state, launch, watchers })).history;
     });
-    for (const each of kept) observer.tell({ is: "kept", kept: each });
-    return result.history;
   } finally {
     if (makesRoot) await removeFolder(root);
     for (const parent of missingParents) await rmdir(parent).catch(() => {});

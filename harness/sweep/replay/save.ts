@@ -4,18 +4,18 @@ import { maskDeep } from "../../base/secrets.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
 import type { Expectation } from "../../judge/expectation.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
 import type { Suspect } from "../confirm/groups.ts";
+import type { Places } from "../media/media.ts";
+import type { StateStore } from "../media/state-store.ts";
 import type { Killed } from "../outcome.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import type { Trials } from "../restart/trials.ts";
-import type { Rig } from "../run/rig.ts";
 import { writeReplayFile } from "./replay-file.ts";
 import { asBytes, inJson, SecretSlots } from "./secret-slots.ts";
 import { storeState } from "./stored-state.ts";
 
 export interface Replayable {
-  rig: Rig;
-  recording: RecordedProgram;
   witness: Suspect;
   killed: Killed;
   trials: Trials;
@@ -24,15 +24,16 @@ export interface Replayable {
 
 /** Keeps all that is needed to see a finding again: its state, and the histories that it was judged against. Returns the variables that it needs. */
 export async function saveReplay(
+  sweep: { options: SweepOptions; places: Places; secrets: string[]; store: StateStore; recording: RecordedProgram },
   folder: string,
-  { rig, recording, witness, killed, trials, expectation }: Replayable,
+  { witness, killed, trials, expectation }: Replayable,
 ): Promise<string[]> {
-  const slots = new SecretSlots(rig.secrets);
+  const { options, places, secrets, store, recording } = sweep;
+  const { terminal, elsewhere, setUp, unprobed } = recording.launch;
+  const slots = new SecretSlots(secrets);
   // First, so that the command's secrets have the first numbers.
-  slots.conceal(JSON.stringify(rig.options), inJson);
-  const state = await storeState(folder, witness.point.state, rig.medium.store, (bytes) =>
-    slots.conceal(bytes, asBytes),
-  );
+  slots.conceal(JSON.stringify(options), inJson);
+  const state = await storeState(folder, witness.point.state, store, (bytes) => slots.conceal(bytes, asBytes));
   await mkdir(join(folder, "histories"));
   const keep = async ({ path }: Trace) => {
     const name = `histories/${basename(path)}`;
@@ -40,7 +41,7 @@ export async function saveReplay(
     return name;
   };
   // A replay runs on this machine, so it is judged against the run that was made here.
-  const isLocal = rig.options.on === "local";
+  const isLocal = options.on === "local";
   const reference = isLocal ? expectation.reference : recording.trace;
   const second = isLocal ? expectation.second : undefined;
   const repeated = [...trials.values()].filter(({ length }) => length > 1);
@@ -48,19 +49,13 @@ export async function saveReplay(
     folder,
     {
       version: 2,
-      options: rig.options,
-      root: rig.medium.root,
-      referenceSeconds: recording.cold.seconds,
-      manner: {
-        terminal: recording.launch.terminal,
-        elsewhere: recording.launch.elsewhere,
-        setUp: recording.launch.setUp,
-        unprobed: recording.launch.unprobed,
-        ranks: rig.options.resumeRanks,
-      },
-      needsRealFolder: rig.medium.protection.by === "a copy" && rig.medium.protection.setAside !== undefined,
+      options,
+      root: places.root,
+      referenceSeconds: recording.coldSeconds,
+      manner: { terminal, elsewhere, setUp, unprobed, ranks: options.resumeRanks },
+      needsRealFolder: places.protection.by === "a copy" && places.protection.setAside !== undefined,
       state,
-      killed: maskDeep(killed, rig.secrets),
+      killed: maskDeep(killed, secrets),
       kill: killOf(witness),
       reference: await keep(reference),
       second: second && (await keep(second)),

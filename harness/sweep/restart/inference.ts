@@ -46,9 +46,8 @@ export class Inferrer {
   }
 
   infer(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
-    const { circumstance } = point;
-    if (circumstance === "any kill") return this.#fromLikeSettled(point, trials);
-    if (circumstance === "a second kill" || point.save === undefined) return undefined;
+    if (point.circumstance === "any kill") return this.#fromLikeSettled(point, trials);
+    if (point.save === undefined) return undefined;
     return (
       this.#fromLikeSave(point, trials, known) ??
       this.#fromView(point, trials, known) ??

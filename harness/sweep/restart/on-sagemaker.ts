@@ -2,12 +2,14 @@ import { join, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import type { Progress } from "../../base/progress.ts";
 import { type EventBody, eventsOf, type History } from "../../history/events.ts";
+import type { HistoryWriter } from "../../history/history-file.ts";
 import { isClosingLine, opensBanner, ToolkitLines } from "../../history/reader/toolkit-lines.ts";
 import { traceOf } from "../../history/trace.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import { FOLDER_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { Settings } from "../../model/settings.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
 import { uniqueJobName } from "../../sagemaker/aws/job-names.ts";
 import { CHECKPOINT_PATH } from "../../sagemaker/contract/tree.ts";
 import { Backend } from "../../sagemaker/launcher/backend.ts";
@@ -19,10 +21,10 @@ import { uploadFolder } from "../../storage/folders.ts";
 import { packCode } from "../../storage/pack-code.ts";
 import { HANDOVER_VARIABLE } from "../../worker/handover.ts";
 import type { State } from "../media/state.ts";
+import type { StateStore } from "../media/state-store.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
 import { ON_HOST } from "../run/live-history.ts";
-import type { Rig } from "../run/rig.ts";
 import { commandVariables, FOLDER_VARIABLE, RUN_COMMAND } from "./remote-command.ts";
 import { LOAD_PROBE, probeEventsOf, probeFiles } from "./remote-probe.ts";
 import { RECEIVE_SECRETS, receiverFiles, withoutSecrets } from "./remote-secrets.ts";
@@ -34,6 +36,13 @@ const SCRIPT = "spotcheck_restart.sh";
 /** The toolkit installs `requirements.txt` for a Python entry point, and not for a shell script. */
 const ENTRY_POINT = "spotcheck_restart.py";
 
+interface Sweep {
+  options: SweepOptions;
+  secrets: string[];
+  store: StateStore;
+  newHistory(purpose: string): { name: string; writer: HistoryWriter };
+}
+
 export interface RemoteRestarter extends Restarter {
   /** A run whose steps are not yet known. */
   run(state: State): Promise<History>;
@@ -42,14 +51,14 @@ export interface RemoteRestarter extends Restarter {
 
 /** Runs each restart as a training job, with the working folder as its code and the state as its checkpoints. */
 export async function sagemakerRestarter(
-  rig: Rig,
+  sweep: Sweep,
   recording: RecordedProgram,
   settings: Settings,
   progress: Progress,
 ): Promise<RemoteRestarter> {
   requireUsableImage({}, settings);
-  const { options, medium } = rig;
-  const { dialect, cold, launch } = recording;
+  const { options, store } = sweep;
+  const { dialect, coldSeconds, launch } = recording;
   const isProbed = options.probe && !launch.unprobed && recording.trace.inside.updates.size > 0;
   const scratch = scratchFolder("remote");
   // First, since the packer may refuse, and an open session would keep the process alive.
@@ -72,7 +81,7 @@ export async function sagemakerRestarter(
   const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
   const backend = Backend.of(session);
   // Each job has a history of its own, beside the sweep's.
-  backend.secrets.push(...rig.secrets);
+  backend.secrets.push(...sweep.secrets);
   const storage = await backend.storage(base);
 
   await storage.upload(join(scratch, "code.tar.gz"), "code.tar.gz");
@@ -85,9 +94,9 @@ export async function sagemakerRestarter(
     if (left-- < 1) throw new InputError("The sweep has used up --max-jobs.");
     const name = `state-${left}`;
     const folder = join(scratch, name);
-    await medium.store.restore(state, folder);
+    await store.restore(state, folder);
     await uploadFolder(folder, storage.at(name)).finally(() => removeFolder(folder));
-    const { open, secret } = environmentFor(rig, state, settings, launch.setUp);
+    const { open, secret } = environmentFor(sweep, state, settings, launch.setUp);
     const handover = storage.at(`handover/${name}`);
     const job = session.estimator({
       entryPoint: ENTRY_POINT,
@@ -103,12 +112,12 @@ export async function sagemakerRestarter(
     const ended = await whileHandingOver(secret, handover, 1, (signal) => job.fit(inputs, { signal })).catch(
       runThatFailed,
     );
-    return historyOf(rig, ended, ended && isProbed ? await probeEventsOf(ended, session) : []);
+    return historyOf(sweep, ended, ended && isProbed ? await probeEventsOf(ended, session) : []);
   }
 
   return {
     jobs: options.jobs,
-    seconds: cold.seconds + (settings.target === "aws" ? JOB_OVERHEAD_SECONDS : 1),
+    seconds: coldSeconds + (settings.target === "aws" ? JOB_OVERHEAD_SECONDS : 1),
     canSlow: false,
     left: () => left,
     run,
@@ -123,7 +132,7 @@ function sourcesOf(read: string[]): Set<string> {
 }
 
 function environmentFor(
-  { options, secrets }: Rig,
+  { options, secrets }: Sweep,
   state: State,
   { target }: Settings,
   setUp?: readonly string[],
@@ -150,9 +159,9 @@ function runThatFailed(error: unknown): Run | undefined {
 }
 
 /** The job as a run of the sweep: the program's own output, without the toolkit's. */
-function historyOf(rig: Rig, job: Run | undefined, probed: EventBody[]): Promise<History> {
-  const { name, writer } = rig.newHistory("job");
-  writer.record({ type: "run-started", name, faults: [], metrics: rig.options.metrics, at: 0 });
+function historyOf(sweep: Sweep, job: Run | undefined, probed: EventBody[]): Promise<History> {
+  const { name, writer } = sweep.newHistory("job");
+  writer.record({ type: "run-started", name, faults: [], metrics: sweep.options.metrics, at: 0 });
   const toolkit = new ToolkitLines();
   const output = job ? eventsOf(job.history, "output") : [];
   // What pip printed comes before the banner. A job that never got that far is shown whole.

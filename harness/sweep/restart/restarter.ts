@@ -5,8 +5,7 @@ import type { SweepOptions } from "../../model/verify-options.ts";
 import type { State } from "../media/state.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import { Brake } from "../run/brake.ts";
-import type { Rig } from "../run/rig.ts";
-import { runOnce } from "../run/run-once.ts";
+import type { RunProgram } from "../run/order.ts";
 import { Watchdog } from "../run/watchdog.ts";
 
 /** `cold` is as a user would start it. `bare` is neither traced nor probed, in case that is what it fails under. */
@@ -27,13 +26,17 @@ const LEAST_HELD_MS = 300;
 /** How much longer a slowed run may take. */
 const SLOWDOWN = 5;
 
-export function localRestarter(rig: Rig, recording: RecordedProgram, isAlone: boolean): Restarter {
-  const { options, starters } = rig;
-  const { dialect, cold, run } = recording;
+export function localRestarter(
+  run: RunProgram,
+  options: SweepOptions,
+  recording: RecordedProgram,
+  mostAtOnce: number,
+): Restarter {
+  const { dialect, coldSeconds } = recording;
   const launch = { ...recording.launch, ranks: options.resumeRanks };
-  const seconds = Math.min(run.seconds, cold.seconds);
+  const seconds = Math.min(recording.run.seconds, recording.second.seconds);
   // Patience is ten times this: for the training, and for two slow starts.
-  const coldPatience = Math.min(cold.seconds, seconds + cold.seconds / 5);
+  const coldPatience = Math.min(coldSeconds, seconds + coldSeconds / 5);
   let hasHung = false;
   const styles = {
     usual: { purpose: "restart", launch, patience: seconds, keepsFootprint: !options.exhaustive },
@@ -46,7 +49,7 @@ export function localRestarter(rig: Rig, recording: RecordedProgram, isAlone: bo
     },
   };
   return {
-    jobs: isAlone ? 1 : Math.min(options.jobs, starters.mostAtOnce, starters.gpus.length || Infinity),
+    jobs: Math.min(options.jobs, mostAtOnce, launch.gpus?.length ?? Infinity),
     seconds,
     canSlow: true,
     left: () => Infinity,
@@ -60,7 +63,7 @@ export function localRestarter(rig: Rig, recording: RecordedProgram, isAlone: bo
         () => hasHung && style === "usual",
       );
       const watchers = [watchdog, ...(slowed ? [brakeFor(recording)] : [])];
-      const { history } = await runOnce(rig, { ...order, state, watchers, slowed: slowed || undefined });
+      const { history } = await run({ ...order, state, watchers, slowed: slowed || undefined });
       const trace = traceOf(history, dialect);
       hasHung ||= trace.cutOff === "hang" && !options.exhaustive;
       return trace;

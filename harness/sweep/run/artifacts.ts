@@ -12,6 +12,7 @@ import { homeOf } from "../options.ts";
 export interface FoundArtifact {
   listed: Exclude<Listed, "deleted">;
   inState: boolean;
+  isShipped?: true;
 }
 
 /**

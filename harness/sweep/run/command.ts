@@ -1,4 +1,3 @@
-import { basename } from "node:path";
 import { secretsIn, secretsOfCommand, secretsOfDotenv } from "../../base/secrets.ts";
 import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
@@ -48,12 +47,6 @@ function holdsNamedFiles(resume: string[], command: string[], state: State): boo
   const named = ownWords.flatMap((word) => /^[^ ]*\{checkpoint_(?:dir|uri)\}\/[^ {*]+$/.exec(word)?.[0] ?? []);
   const paths = named.map((word) => fillIn(word.slice(word.indexOf("{checkpoint_")), "").replace(/^\/|\/$/g, ""));
   return paths.every((path) => [...state.keys()].some((each) => each.startsWith(path)));
-}
-
-/** The script and its arguments, if the command is a plain `python script.py …` and so can be started warm. */
-export function pythonArgv([program = "", ...rest]: string[]): string[] | undefined {
-  const argv = rest[0] === "-u" ? rest.slice(1) : rest;
-  return /^python[\d.]*$/.test(basename(program)) && argv[0]?.endsWith(".py") ? argv : undefined;
 }
 
 /** The secrets that the program is given, or may load from the working folder. */

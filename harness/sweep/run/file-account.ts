@@ -1,16 +1,19 @@
 import { readlinkSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { digestOfFile } from "../../base/digest.ts";
+import { messageOf } from "../../base/errors.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
-import { MOST_SAVES_READ } from "../../hosts/save-reader.ts";
+import { MOST_SAVES_READ, type SaveReader } from "../../hosts/save-reader.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
 import { filesIn, type Listing, listFolder, stampOf } from "../media/listing.ts";
-import type { Slot } from "../media/medium.ts";
-import { isObject } from "../media/state.ts";
+import type { Places, Slot } from "../media/media.ts";
+import { digestOf, isObject } from "../media/state.ts";
 import { homeOf } from "../options.ts";
 import { type FoundArtifact, findArtifacts } from "./artifacts.ts";
 import type { LiveHistory } from "./live-history.ts";
 import { MetricFiles } from "./metric-files.ts";
-import type { Rig } from "./rig.ts";
+
+type Sweep = { options: SweepOptions; places: Places; reader: Pick<SaveReader, "read"> };
 
 /** Notes a run's files as it begins, and tells its history what it did to them: its metric rows, reads, saves and artifacts. */
 export class FileAccount {
@@ -19,7 +22,7 @@ export class FileAccount {
   readonly #startedAt = Date.now();
 
   private constructor(
-    private readonly rig: Rig,
+    private readonly sweep: Sweep,
     private readonly slot: Slot,
     private readonly log: LiveHistory,
     private readonly before: Listing,
@@ -29,9 +32,9 @@ export class FileAccount {
     for (const [path, { file }] of filesIn(before)) this.#metricFiles.noteExisting(path, file, true);
   }
 
-  static async open(rig: Rig, slot: Slot, log: LiveHistory): Promise<FileAccount> {
+  static async open(sweep: Sweep, slot: Slot, log: LiveHistory): Promise<FileAccount> {
     const before = slot.list();
-    return new FileAccount(rig, slot, log, before, await findArtifacts(rig.options, before, new Map()));
+    return new FileAccount(sweep, slot, log, before, await findArtifacts(sweep.options, before, new Map()));
   }
 
   /** While the run goes on: records the new rows of each file that has changed. */
@@ -47,7 +50,7 @@ export class FileAccount {
   };
 
   async close(end: RunEnd): Promise<void> {
-    const { rig, slot, log } = this;
+    const { slot, log } = this;
     const state = slot.list();
     const others = slot.listOthers();
     const read = slot.filesRead(end);
@@ -59,12 +62,41 @@ export class FileAccount {
     this.#metricFiles.recordRowsGone(filesIn(state).keys());
     const { writes, sought, footprint } = end;
     if (read) log.record({ type: "files-used", attempt: 1, read, writes, sought, footprint });
+    await this.#recordArtifacts(state, others);
+  }
 
-    for (const [path, { listed, inState }] of await findArtifacts(rig.options, state, others)) {
+  async unmatchedGlobs(): Promise<string[]> {
+    const { options } = this.sweep;
+    const [state, others] = [this.slot.list(), new Map([...this.slot.listOthers(), ...this.slot.listShipped()])];
+    const found = options.artifacts.map((glob) => findArtifacts({ ...options, artifacts: [glob] }, state, others));
+    return (await Promise.all(found)).flatMap(({ size }, index) => (size > 0 ? [] : (options.artifacts[index] ?? [])));
+  }
+
+  async #recordArtifacts(state: Listing, others: Listing): Promise<void> {
+    const found = await findArtifacts(this.sweep.options, state, others);
+    for (const [path, listed] of this.slot.listShipped())
+      if (listed !== "deleted" && !listed.stats.isDirectory())
+        found.set(path, { listed, inState: false, isShipped: true });
+    // A link is shipped as a link, and may lead anywhere.
+    const files = [...found.values()].flatMap(({ listed }) => (listed.stats.isFile() ? listed.file : []));
+    const summaries = await this.sweep.reader.read(files.slice(0, MOST_SAVES_READ));
+    for (const [path, { listed, ...kind }] of found) {
+      const { file, stats } = listed;
+      const isLink = kind.isShipped && stats.isSymbolicLink();
+      const digest = isLink ? digestOf(readlinkSync(file)) : await this.#digestOf(path, file);
       const written = stampOf(listed) !== stampOf(this.artifactsBefore.get(path)?.listed);
-      const at = written ? Math.max(Number(listed.stats.ctimeMs), this.#startedAt) : undefined;
-      log.record({ type: "artifact", attempt: 1, path, inState, written, digest: await digestOfFile(listed.file) }, at);
+      const at = written ? Math.max(Number(stats.ctimeMs), this.#startedAt) : undefined;
+      const summary = summaries[files.indexOf(file)];
+      const values = summary?.failure ? undefined : summary?.values;
+      if (digest) this.log.record({ type: "artifact", attempt: 1, path, ...kind, written, digest, values }, at);
     }
+  }
+
+  #digestOf(path: string, file: string): Promise<string | undefined> {
+    return digestOfFile(file).catch((error) => {
+      this.log.record({ type: "file-unread", attempt: 1, path, because: "no access", detail: messageOf(error) });
+      return undefined;
+    });
   }
 
   /** Once the run has ended well. The tracer has copied the saves that it replaced into `supersededFolder`. */
@@ -76,7 +108,7 @@ export class FileAccount {
     });
     const left = [...this.#written(state, new Map())].slice(-MOST_SAVES_READ);
     const saves = [...earlier, ...left.map(({ name, listed }) => ({ path: name, file: listed.file }))];
-    const summaries = await this.rig.starters.saves.read(saves.map(({ file }) => file));
+    const summaries = await this.sweep.reader.read(saves.map(({ file }) => file));
     for (const [index, { file: _file, ...save }] of saves.entries())
       this.log.record({ type: "save-read", attempt: 1, ...save, values: [], ...summaries[index] });
 
@@ -90,18 +122,18 @@ export class FileAccount {
 
   /** Files outside the state are named from `./`. One that the user has too may begin with the user's rows. */
   *#written(state: Listing, others: Listing) {
-    const { options, medium } = this.rig;
+    const { options, places } = this.sweep;
     const isWhole = homeOf(options) === "working folder";
     for (const [name, listed] of filesIn(state)) {
       const earlier = this.before.get(name);
       if (stampOf(earlier) === stampOf(listed)) continue;
       if (isWhole && !earlier) this.#metricFiles.noteExisting(name, resolve(options.cwd, name), false);
       const isNew = typeof earlier === "object" && earlier.stats.ino !== listed.stats.ino;
-      yield { name, listed, seenAt: resolve(medium.location, name), isNew };
+      yield { name, listed, seenAt: resolve(places.location, name), isNew };
     }
     for (const [path, listed] of filesIn(others)) {
       this.#metricFiles.noteExisting(`./${path}`, join(options.cwd, path), false);
-      yield { name: `./${path}`, listed, seenAt: join(medium.workingFolder, path), isNew: false };
+      yield { name: `./${path}`, listed, seenAt: join(places.workingFolder, path), isNew: false };
     }
   }
 }

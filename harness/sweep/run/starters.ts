@@ -2,35 +2,29 @@ import { existsSync, realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { InputError, SetupError } from "../../base/errors.ts";
 import { findProgram } from "../../hosts/find-program.ts";
-import { runTool } from "../../hosts/process.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { type Runner, startRunner } from "../../hosts/runner.ts";
 import { SaveReader } from "../../hosts/save-reader.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
-import { withoutAws } from "../../storage/s3-layer/environment.ts";
-import type { Medium } from "../media/medium.ts";
-import { pythonArgv } from "./command.ts";
+import type { Media } from "../media/media.ts";
+import { environmentOf, environmentOfRuns } from "./environment.ts";
 import { toWarm, type WarmStart, warmStartOf } from "./warm-start.ts";
 
 const FILES_OPEN_ANYWAY = 64;
 const FILES_OPEN_FOR_A_RUN = 32;
 
-/** The processes that start the program, cold or warm, and the GPUs that they hand out. */
+/** The processes that start the program, cold or warm. */
 export class Starters {
   #warm?: Promise<Runner | undefined>;
-  readonly #freeGpus: string[];
 
   private constructor(
     private readonly options: SweepOptions,
     readonly cold: Runner,
-    readonly gpus: readonly string[],
     /** Where a warm run lists the libraries that it imported. */
     readonly listing: string,
     readonly saves: SaveReader,
     private readonly scratch: string,
-  ) {
-    this.#freeGpus = [...gpus];
-  }
+  ) {}
 
   static async open(options: SweepOptions, scratch: string, exchange: string): Promise<Starters> {
     if (!existsSync(options.cwd)) throw new InputError(`The working folder ${options.cwd} does not exist.`);
@@ -44,14 +38,8 @@ export class Starters {
         `A process may have only ${cold.mostOpenFiles} files open here, and a sweep needs ${needed}. Raise the limit, as with \`ulimit -n 1024\`.`,
       );
     }
-    return new Starters(
-      options,
-      cold,
-      await findGpus(),
-      join(exchange, "libraries.json"),
-      new SaveReader(python, environmentOf(options)),
-      scratch,
-    );
+    const saves = new SaveReader(python, environmentOf(options));
+    return new Starters(options, cold, join(exchange, "libraries.json"), saves, scratch);
   }
 
   get traces(): boolean {
@@ -65,15 +53,14 @@ export class Starters {
   }
 
   /** Begins to import the script's libraries. Says whether runs can then be forked from there. */
-  async warmUp(medium: Medium): Promise<boolean> {
-    const { command, cwd, cold, sagemaker } = this.options;
+  async warmUp(media: Media): Promise<boolean> {
+    const { command, cwd, cold } = this.options;
     const start = warmStartIn(this.options, command);
-    // CUDA does not survive a fork, and libraries read SageMaker's variables as they are imported.
-    if (!start || cold || sagemaker || this.gpus.length > 0 || process.platform !== "linux") return false;
+    if (!start || cold || media.scheduler.startsCold || process.platform !== "linux") return false;
     const [script = ""] = start.program;
     if (script !== "-m" && !existsSync(resolve(cwd, script))) return false;
-    const imports = await medium.forImports();
-    const deniesSockets = medium.network !== "real";
+    const imports = await media.forImports();
+    const deniesSockets = media.places.network !== "real";
     if (!imports || (deniesSockets && !this.cold.traces)) return false;
     // fsspec reads this as it is imported, and would keep the user's endpoint for every run.
     const { FSSPEC_S3_ENDPOINT_URL: _, ...inherited } = environmentOfRuns(this.options);
@@ -105,50 +92,9 @@ export class Starters {
     return { ...start, runner, preloadedFrom: script === "-m" ? cwd : dirname(realpathSync(resolve(cwd, script))) };
   }
 
-  /** A launcher of several processes is left all the GPUs, and runs alone. */
-  takeGpu(): { env: Record<string, string>; release(): void } {
-    const gpu = pythonArgv(this.options.command) ? this.#freeGpus.shift() : undefined;
-    return {
-      env: gpu ? { CUDA_VISIBLE_DEVICES: gpu } : {},
-      release: () => void (gpu && this.#freeGpus.push(gpu)),
-    };
-  }
-
   async close(): Promise<void> {
     await Promise.all([this.cold.close(), this.#warm?.then((warm) => warm?.close())]);
   }
 }
 
 const warmStartIn = (options: SweepOptions, command: string[]) => warmStartOf(command, environmentOf(options).PATH);
-
-export function environmentOf({ env, sealed }: SweepOptions): NodeJS.ProcessEnv {
-  // Idle threads sleep instead of spinning, which changes no number. Bars draw every step.
-  const defaults = { OMP_WAIT_POLICY: "PASSIVE", KMP_BLOCKTIME: "0", TQDM_MININTERVAL: "0", TQDM_MINITERS: "1" };
-  const all = {
-    ...defaults,
-    ...process.env,
-    PYTHONUNBUFFERED: "1",
-    WANDB_MODE: "offline",
-    WANDB_ERROR_REPORTING: "false",
-    ...env,
-  };
-  return sealed ? withoutAws(all) : all;
-}
-
-/** With no network, a proxy would only hide which host was wanted, and Hugging Face would retry before it used its cache. */
-export function environmentOfRuns(options: SweepOptions): NodeJS.ProcessEnv {
-  const all = environmentOf(options);
-  if (options.network === "all") return all;
-  const direct = Object.entries(all).filter(([name]) => !/^(https?|all|ftp|grpc)_proxy$/i.test(name));
-  const offline = ["HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE"].map((name) => [name, options.env[name] ?? "1"]);
-  return Object.fromEntries([...direct, ...offline]);
-}
-
-async function findGpus(): Promise<string[]> {
-  const tool = findProgram("nvidia-smi");
-  if (!tool) return [];
-  const listAll = async () =>
-    (await runTool([tool, "--query-gpu=index", "--format=csv,noheader"]).catch(() => "")).split("\n");
-  const all = process.env.CUDA_VISIBLE_DEVICES?.split(",") ?? (await listAll());
-  return all.map((device) => device.trim()).filter((device) => device && device !== "-1");
-}

@@ -1,13 +1,15 @@
 import { pause } from "../../base/clock.ts";
 import type { HeldCall, RunControl, RunEnd } from "../../hosts/runner.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
-import type { Slot } from "../media/medium.ts";
+import type { Slot } from "../media/media.ts";
 import type { LiveHistory } from "./live-history.ts";
 
 /** A run in progress, as its watchers see it. */
 export interface LiveRun extends RunControl {
   slot: Slot;
   log: LiveHistory;
+  /** If not, no call is held, and it can only be sampled. */
+  isTraced: boolean;
   /** Records the rows that its metric files have gained. */
   readMetricFiles(): void;
 }

@@ -2,7 +2,6 @@ import { constants, existsSync, lstatSync } from "node:fs";
 import { cp, mkdir, readlink, symlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { hasCode, InputError } from "../../../base/errors.ts";
-import { ML_ROOT } from "../../../hosts/host.ts";
 import { removeFolder } from "../../../hosts/remove-folder.ts";
 import { shelfFor } from "../../../hosts/set-aside.ts";
 import type { Abilities, Guard } from "../../../hosts/world.ts";
@@ -36,7 +35,7 @@ export class CopiedFolders implements Folders {
     const { scratch, root, workingFolder: real, usersFolder, options } = layout;
     const fixed = usersFolder !== real ? usersFolder : undefined;
     // A replay has the recorded root, so that it also has the same working folder.
-    const base = root === ML_ROOT ? scratch : root;
+    const base = root === layout.schedulersRoot ? scratch : root;
     this.#top = join(base, "copy");
     this.workingFolder = join(this.#top, real).replace(/\/$/, "");
     this.location = usersFolder ? join(this.workingFolder, relative(real, usersFolder)) : join(root, "checkpoints");

@@ -39,7 +39,7 @@ export interface Restoring {
   elsewhere?: SavedFolders;
 }
 
-/** The local half of a medium: one way to give each run its own files. */
+/** One way to give each run its own files. */
 export interface Folders {
   readonly protection: Protection;
   /** The checkpoint folder and the working folder, as the program sees them. */
@@ -55,7 +55,7 @@ export interface FolderSlot {
   world: FileWorld;
   /** It shares large files with other runs. */
   shares?: boolean;
-  /** Where this process finds what the program sees at the medium's root. */
+  /** Where this process finds what the program sees at the root. */
   root: string;
   /** The program's temporary files go to `tmp` in the root, and not into the usual folder. */
   hasTemporary: boolean;
@@ -77,6 +77,8 @@ export interface Layout {
   /** The one real folder that runs write to: the probe's lines, and the list of their libraries. */
   exchange: string;
   root: string;
+  /** Where the scheduler mounts a disk for the job. The root is that, on a system with mounts. */
+  schedulersRoot?: string;
   workingFolder: string;
   /** The checkpoint folder, if it is one of the user's. */
   usersFolder?: string;

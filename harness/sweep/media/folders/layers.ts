@@ -2,7 +2,6 @@ import { existsSync, statSync } from "node:fs";
 import { mkdir, symlink } from "node:fs/promises";
 import { homedir, tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { ML_ROOT } from "../../../hosts/host.ts";
 import { scratchFolder } from "../../../hosts/reaper.ts";
 import { removeFolder } from "../../../hosts/remove-folder.ts";
 import type { Runner } from "../../../hosts/runner.ts";
@@ -104,9 +103,9 @@ export class LayeredFolders implements Folders {
    * the checkpoint's own, if the two really share a disk.
    */
   async #temporaryFor(ownRoot: string, upper: UpperLayer): Promise<string | undefined> {
-    const { root, options, usersFolder, workingFolder, scratch } = this.layout;
-    // On SageMaker they really are apart.
-    if (options.sagemaker || root === ML_ROOT) return undefined;
+    const { root, schedulersRoot, usersFolder, workingFolder, scratch } = this.layout;
+    // A scheduler's disk really is apart.
+    if (schedulersRoot) return undefined;
     if (!usersFolder) return mkdir(join(ownRoot, "tmp")).then(() => join(root, "tmp"));
     const beside = nearestFolder(usersFolder === workingFolder ? workingFolder : dirname(usersFolder));
     const sharesDisk = statSync(nearestFolder(usersFolder)).dev === statSync(scratch).dev;

@@ -2,7 +2,6 @@ import { existsSync, lstatSync, readlinkSync, realpathSync, statSync } from "nod
 import { mkdir } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { InputError, SetupError } from "../../../base/errors.ts";
-import { ML_ROOT } from "../../../hosts/host.ts";
 import type { Runner } from "../../../hosts/runner.ts";
 import type { SweepOptions } from "../../../model/verify-options.ts";
 import { homeOf } from "../../options.ts";
@@ -20,13 +19,13 @@ export async function openFolders(
   runner: Runner,
   needsRealFolder = false,
 ): Promise<Folders> {
-  const { options, scratch, root } = given;
+  const { options, scratch, root, schedulersRoot } = given;
   const workingFolder = realpathSync(options.cwd);
   const fixed = fixedFolderOf(options, [workingFolder, scratch]);
   const layout = { ...given, workingFolder, usersFolder: homeOf(options) === "working folder" ? workingFolder : fixed };
-  if (root === ML_ROOT && !runner.isolates)
-    throw new InputError(`This machine cannot give the program its own ${ML_ROOT}.`);
-  if (root !== ML_ROOT) await mkdir(root, { recursive: true });
+  if (root === schedulersRoot && !runner.isolates)
+    throw new InputError(`This machine cannot give the program its own ${root}.`);
+  if (root !== schedulersRoot) await mkdir(root, { recursive: true });
 
   const layered = await LayeredFolders.open(layout, runner);
   if (layered) return layered;

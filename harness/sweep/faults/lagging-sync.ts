@@ -1,12 +1,15 @@
 import { patternOf } from "../../base/names.ts";
 import { changedPaths, identityOf, isObject, type State } from "../media/state.ts";
-import type { CrashPoint, Moment } from "./crash-point.ts";
+import type { CrashPoint, Moment } from "../plan/crash-point.ts";
+import type { Fault } from "./fault.ts";
 
 /** S3 has no folders. */
 const filesOf = (state: State): State => new Map([...state].filter(([, entry]) => entry.type !== "folder"));
 
 /** What a file-by-file sync could have left of each save: one file ahead, one behind, or only the deletions. */
-export function laggingPointsOf(points: readonly CrashPoint[]): CrashPoint[] {
+export const laggingSync: Fault = { plan: ({ known }) => [...known, ...laggingPointsOf(known)] };
+
+function laggingPointsOf(points: readonly CrashPoint[]): CrashPoint[] {
   const settled = [...points.entries()].filter(([, { circumstance }]) => circumstance === "any kill");
   return settled.slice(1).flatMap(([index, point], turn) => {
     const [previous, from] = settled[turn] as [number, CrashPoint];

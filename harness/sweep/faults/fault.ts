@@ -1,0 +1,33 @@
+import type { Expectation } from "../../judge/expectation.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
+import type { CrashPoint } from "../plan/crash-point.ts";
+import type { Planner } from "../plan/plan.ts";
+import type { RecordedProgram } from "../record/record.ts";
+import type { RunProgram } from "../run/order.ts";
+
+/** One way of breaking a run: the states to restart from, and the runs that it takes to know them. */
+export interface Fault {
+  plan?: Planner;
+  /**
+   * Makes further runs, and gives the fault as it then stands. It is first called once some finished saves have been
+   * tried. If what it gives has a `record` too, that is called once all the points so far have been.
+   */
+  record?(input: FaultInput): Promise<Fault>;
+}
+
+export interface FaultInput {
+  options: SweepOptions;
+  recording: RecordedProgram;
+  run: RunProgram;
+  expectation: Expectation;
+  /** The points from which a restart has gone on soundly. */
+  sound: SoundStart[];
+  /** How many runs it may make at once, and the time in epoch milliseconds after which it is to begin no more. */
+  jobs: number;
+  deadline: number;
+}
+
+export interface SoundStart {
+  point: CrashPoint;
+  pickUp: number;
+}

@@ -1,0 +1,45 @@
+// What the faults share that record a further run of the program.
+import { eventsOf } from "../../history/events.ts";
+import { traceOf } from "../../history/trace.ts";
+import type { Kill } from "../../judge/case.ts";
+import { pairingsOf } from "../../judge/inspect.ts";
+import type { State } from "../media/state.ts";
+import type { Steps } from "../plan/cadence.ts";
+import type { CrashPoint } from "../plan/crash-point.ts";
+import { type Life, placed } from "../plan/life.ts";
+import type { Save, Step } from "../plan/saves.ts";
+import { Recorder } from "../record/recorder.ts";
+import { Watchdog } from "../run/watchdog.ts";
+import type { Watcher } from "../run/watcher.ts";
+import type { FaultInput } from "./fault.ts";
+
+/** Its `steps` are under their index in the reference. */
+export async function runFrom(state: State, purpose: string, watcher: Watcher, input: FaultInput) {
+  const { dialect, launch, coldSeconds } = input.recording;
+  const watchers = [watcher, new Watchdog(dialect, input.options.metrics, coldSeconds)];
+  const { history } = await input.run({ purpose, state, launch, watchers });
+  const trace = traceOf(history, dialect);
+  const [pairing] = pairingsOf(trace, { kill: { reached: -1, at: 0 }, runs: [] }, input.expectation);
+  const metricFiles = eventsOf(history, "metric-row").map(({ file }) => file);
+  return { trace, metricFiles, steps: pairing?.alignment.points ?? new Map() };
+}
+
+export async function recordResumed({ state, kill }: CrashPoint, input: FaultInput): Promise<Life> {
+  const recorder = new Recorder(state);
+  const { steps, metricFiles } = await runFrom(state, "second-life", recorder, input);
+  return { start: state, changes: placed(recorder.changes, steps, kill.reached), metricFiles };
+}
+
+/** What a kill leaves after each new save of a run that had resumed from this point. */
+export function killsAfterResume(saves: Save[], origin: CrashPoint, steps: Steps) {
+  const resumedAfter = origin.kill.reached;
+  return saves.flatMap((save) => {
+    const { state, action, reached } = save.changes.at(-1) as Step;
+    const kill: Kill = { reached, at: steps.times[reached] ?? 0, mayBeOver: steps.arePrinted ? undefined : true };
+    const point = { moment: { is: "after", ...action } as const, state, kill, resumedAfter };
+    return reached > resumedAfter && save.files.length > 0 ? { save, point } : [];
+  });
+}
+
+export const isNewTo = (known: readonly CrashPoint[]) => (point: CrashPoint) =>
+  known.every(({ stateId }) => stateId !== point.stateId);

@@ -1,0 +1,57 @@
+// What a stage asks of a run, and what it gets back. A stage needs no more than this, and so no process to be tested.
+import type { History } from "../../history/events.ts";
+import type { RunEnd } from "../../hosts/runner.ts";
+import type { SavedFolders } from "../media/folders/folders.ts";
+import type { State } from "../media/state.ts";
+import type { OutputMark } from "./live-history.ts";
+import type { Watcher } from "./watcher.ts";
+
+/** How to start the program, and what an earlier run of it showed. */
+export interface LaunchOptions {
+  warm?: boolean;
+  /** Only the calls are held that could harm the user's files or reach the network. */
+  untraced?: boolean;
+  unprobed?: boolean;
+  /** It prints to a terminal, since it would hold its output back from a file. */
+  terminal?: boolean;
+  /** The kinds of file that it writes outside its checkpoint, and whether it does so again and again. */
+  outside?: Readonly<Record<string, boolean>>;
+  /** The folders outside the working one that hold its saves. */
+  elsewhere?: SavedFolders;
+  /** The files that it writes before it trains. There is nothing to resume from in those. */
+  setUp?: readonly string[];
+  /** What `{ranks}` becomes, if not the number that the program starts with. */
+  ranks?: number;
+  /** Set if it uses GPUs: the variables for each of the runs that can go side by side. */
+  gpus?: Record<string, string>[];
+}
+
+export interface RunOrder {
+  /** Names its history. */
+  purpose: string;
+  state: State;
+  launch: LaunchOptions;
+  watchers?: Watcher[];
+  slowed?: boolean;
+  /** It shows how a user would see the program, and nothing is compared with its saves. */
+  isUndisturbed?: boolean;
+  /** Restarts may pick up at any of its updates, so the probe follows each in full. */
+  isReference?: boolean;
+  /** Trace all that it could learn of its state, so that it can stand for states that differ elsewhere. */
+  keepsFootprint?: boolean;
+}
+
+export interface Run {
+  history: History;
+  end: RunEnd;
+  seconds: number;
+  marks: OutputMark[];
+  /** The port that it was told to use. */
+  ownPort: number;
+  /** The user's own objects that it read. */
+  objectsRead: string[];
+  /** Of a reference: the `--artifact` globs that matched nothing. */
+  unmatchedGlobs: string[];
+}
+
+export type RunProgram = (order: RunOrder) => Promise<Run>;
