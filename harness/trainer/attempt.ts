@@ -1,7 +1,8 @@
 import { InputError } from "../base/errors.ts";
 import { mask, maskDeep } from "../base/secrets.ts";
+import type { Report } from "../checkpoints/reports.ts";
 import { unusableScore } from "../checkpoints/retention.ts";
-import type { Report, RunLog } from "../checkpoints/run-log.ts";
+import type { RunLog } from "../checkpoints/run-log.ts";
 import type { HistoryWriter } from "../history/history-file.ts";
 import type { WorkerFault } from "../model/faults.ts";
 import type { SourceCode } from "../storage/source-code.ts";

@@ -42,7 +42,8 @@ test("each change is a point, with a half-written one for a large write", () => 
     save: 0,
     kill: { reached: 2, previous: 2, furthest: 4, save: undefined, isCleanUp: false },
   });
-  expect(points[5]).toMatchObject({ between: undefined, kill: { save: { files: ["b/w"] }, mayBeOver: undefined } });
+  expect(points[5]).toMatchObject({ kill: { save: { files: ["b/w"] }, mayBeOver: undefined } });
+  expect(points[5]?.between).toBeUndefined();
   expect(plan("2 write w; 2 write w x*4095")).toHaveLength(3);
 });
 
