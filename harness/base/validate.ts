@@ -3,6 +3,11 @@ import { InputError } from "./errors.ts";
 import { fieldsAt } from "./known-fields.ts";
 import { suggest } from "./nearest.ts";
 
+/** Its message spells the fields of the value as TypeScript does. */
+export class FieldsError extends InputError {
+  override name = "InputError";
+}
+
 /** Parses a user's value, or throws one error that lists everything wrong with it. */
 export function validate<Schema extends z.ZodType>(schema: Schema, value: unknown, subject: string): z.output<Schema> {
   const parsed = schema.safeParse(value);
@@ -12,7 +17,7 @@ export function validate<Schema extends z.ZodType>(schema: Schema, value: unknow
     const hints = "keys" in issue && known.length > 0 ? issue.keys.map((key) => suggest(key, known)) : [];
     return `  ${[located(issue), [...new Set(hints)].join(" ")].filter(Boolean).join(". ")}`;
   });
-  throw new InputError(`Cannot use ${subject}:\n${problems.join("\n")}`);
+  throw new FieldsError(`Cannot use ${subject}:\n${problems.join("\n")}`);
 }
 
 const located = (issue: z.core.$ZodIssue): string => [issue.path.join("."), explain(issue)].filter(Boolean).join(": ");

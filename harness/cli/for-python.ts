@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { sweepAndReport, type VerifyOptions } from "../api/verify.ts";
 import { InputError, messageOf } from "../base/errors.ts";
+import { FieldsError } from "../base/validate.ts";
 import { readSettings } from "../model/settings.ts";
 import { sweepText } from "../report/sweep-text.ts";
 
@@ -13,8 +14,9 @@ const inCamelCase = (fields: object) =>
   );
 
 /** An error names options as the caller wrote them. */
-function forPython(message: string): string {
-  if (!message.startsWith("Cannot use these")) return message;
+function forPython(error: unknown): string {
+  const message = messageOf(error);
+  if (!(error instanceof FieldsError)) return message;
   return message.replace(/\b[a-z][a-z\d]*([A-Z][a-z\d]*)+\b/g, inSnakeCase);
 }
 
@@ -37,7 +39,7 @@ try {
   );
   answer = { report, page, text: `${sweepText(report)}\nReport: ${page}` };
 } catch (error) {
-  answer = { error: forPython(messageOf(error)), isInputError: error instanceof InputError };
+  answer = { error: forPython(error), isInputError: error instanceof InputError };
 }
 process.stdout.on("error", () => {});
 console.log(JSON.stringify(answer));

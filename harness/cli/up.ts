@@ -9,6 +9,8 @@ import { overrideSettings, readSettings } from "../model/settings.ts";
 import { requireReportPaths, writeReport } from "../report/report-file.ts";
 import { appendSummary, summarisingErrors } from "../report/summary-file.ts";
 import { upOverview } from "../report/up/up-formats.ts";
+import { Backend } from "../sagemaker/launcher/backend.ts";
+import { readFilesOfFoundJobs } from "../sagemaker/launcher/found-jobs.ts";
 import { openSessionWith, type Session } from "../sagemaker/launcher/session.ts";
 import { launcherEnvironment } from "./launcher-environment.ts";
 import { EXIT_CODES } from "./terminal.ts";
@@ -35,7 +37,10 @@ async function serve(command: string[], options: UpOptions, secrets: string[]): 
   const scenario = options.scenario === undefined ? {} : await loadDataFile(options.scenario, scenarioSchema);
   const session = await openSessionWith(overrideSettings(readSettings(), { target: "local" }), scenario);
   try {
-    const code = await (command.length > 0 ? runAgainst(session, command) : stayUp(session));
+    const backend = Backend.of(session);
+    readFilesOfFoundJobs(backend);
+    const launch = () => (command.length > 0 ? runAgainst(session, command) : stayUp(session));
+    const code = await (backend.cloud?.machineFaults.during(launch) ?? launch());
     const { report, page } = await reportOnJobs(session, options, secrets);
     await appendSummary(options.summary, upOverview(report, code, page));
     const { verdict } = report;

@@ -70,6 +70,8 @@ export const eventSchema = z.discriminatedUnion("type", [
     restoredFiles: number,
     /** A sweep held the program back throughout, to see which of its values follow the clock. */
     slowed: z.boolean().optional(),
+    /** Its hosts are plain processes that may write only on their own disks. */
+    isConfined: z.boolean().optional(),
   }),
   event("output", { ...onHost, line: text }),
   event("step", { ...onHost, step: number, unit: unit.optional(), metrics: z.record(text, metric) }),

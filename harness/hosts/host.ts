@@ -35,8 +35,8 @@ export interface HostKind {
   networkInterface: string;
   /** What the image sets, which a variable of the same name would replace. */
   pythonPath?: string;
-  /** What a job cannot do here, for the head of its log. */
-  caution?: string;
+  /** It shares this machine's files, and may write only on its own disk. */
+  isConfined?: boolean;
   start(spec: HostSpec): Promise<Running>;
   /** Called once all its hosts have exited. */
   close?(): Promise<void>;

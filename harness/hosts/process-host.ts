@@ -35,7 +35,7 @@ export function confinedProcessHosts(python: Python): HostKind {
   return {
     ...processHosts,
     start: (spec) => processHosts.start({ ...spec, entrypoint: [...confine(spec), ...(spec.entrypoint ?? [])] }),
-    caution: CONFINEMENT_EXPLAINED,
+    isConfined: true,
   };
 }
 

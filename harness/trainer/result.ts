@@ -43,7 +43,8 @@ export class TrainingFailedError extends SpotcheckError {
 
   /** Test runners would otherwise copy the whole history into their reports. */
   toJSON(): object {
-    return { name: this.name, message: this.message, stack: this.stack, cause: this.cause };
+    const { name, message, stack, cause } = this;
+    return { name, message, stack, cause, historyPath: this.#result.history.path };
   }
 }
 

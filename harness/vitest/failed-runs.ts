@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { glob } from "tinyglobby";
 import type { TestContext } from "vitest";
 import { eventsOf } from "../history/events.ts";
@@ -21,7 +21,7 @@ export async function explainFailedRuns(
     if (existsSync(page)) continue;
     const history = await readHistory(file);
     const [end] = eventsOf(history, "run-ended");
-    const isNamed = error.message.includes(file);
+    const isNamed = historiesOf(error).includes(file);
     // Closing the test's session may have ended it since.
     const outlastedTest = signal.aborted && (!end || end.at >= (task.result?.startTime ?? 0) + task.timeout);
     if (isNamed ? end?.status === "Completed" : !outlastedTest) continue;
@@ -29,4 +29,15 @@ export async function explainFailedRuns(
     await writeFile(page, runPage(fail(headline), history));
     error.message += `${isNamed ? "" : `\n${headline} ${describeLastAttempt(history)}`}\nReport: ${page}`;
   }
+}
+
+/** The error of a run that failed or timed out has its `historyPath`, and may be the cause of the test's own. */
+function historiesOf(error: unknown): unknown[] {
+  const paths = [];
+  const chain = new Set([error as { historyPath?: string; cause?: unknown } | undefined]);
+  for (const each of chain) {
+    if (each?.historyPath) paths.push(resolve(each.historyPath));
+    chain.add(each?.cause as typeof each);
+  }
+  return paths;
 }

@@ -9,7 +9,7 @@ import {
   valuesOfCell,
   valuesOfText,
 } from "./metric-rows.ts";
-import { counterName } from "./reading.ts";
+import { counterName, type NamedValue } from "./reading.ts";
 
 interface Separator {
   delimiter: string;
@@ -59,7 +59,10 @@ export function readDelimited(lines: string[]): MetricRows | undefined {
     }
     const named = (isRow ? cells : []).flatMap((cell, column) => {
       const name = header[column] ?? "";
-      return valuesOfCell(name, plainNumber(cell, hasDecimalCommas, Boolean(counterName(name))));
+      const own = valuesOfCell(name, plainNumber(cell, hasDecimalCommas, Boolean(counterName(name))));
+      if (own.length > 0 || !hasCount(cells, header)) return own;
+      // A cell may hold "loss=0.5 acc=0.9".
+      return valuesOfText(cell).map(([inner, value]): NamedValue => [`${name} ${inner}`, value]);
     });
     const values = named.length > 0 ? named : valuesOfText(lines[line - 1] ?? "");
     return values.length > 0 ? [rowOf(values)] : [];

@@ -50,13 +50,8 @@ interface Options {
 
 /** Nothing, if it is no metric file or is gone. */
 export function readMetricFile(path: string, { isFinished, mend = (bytes) => bytes }: Options = {}) {
-  const stats = statSync(path, { throwIfNoEntry: false });
-  if (!stats?.isFile()) return undefined;
-  const head = firstBytesOf(path, Math.min(stats.size, HEAD_BYTES));
-  if (!isTensorBoard(head) && legacyHookDecode(head).includes("\0")) return undefined;
-  const isTooLarge = stats.size > LARGEST_FILE;
-  const bytes = firstBytesOf(path, isTooLarge ? SAMPLE_BYTES : stats.size);
-  const file = parseMetricFile(mend(bytes), isFinished && !isTooLarge);
+  const { bytes, isTooLarge } = contentOf(path) ?? {};
+  const file = bytes && parseMetricFile(mend(bytes), isFinished && !isTooLarge);
   if (!file) return undefined;
   const count = file.rows.reduce((sum, row) => sum + Object.keys(row.values).length - countersOf(row).length, 0);
   if (isTooLarge) file.pastLimit = { because: "too large", detail: formatBytes(LARGEST_FILE) };
@@ -73,6 +68,20 @@ export const holdsSamples = (file: MetricFile): boolean =>
 
 export const positionsIn = (file?: MetricFile): Set<string> =>
   new Set(file?.rows.flatMap((row) => positionOfRow(row, file.format) ?? []));
+
+function contentOf(path: string): { bytes: Buffer; isTooLarge: boolean } | undefined {
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) return undefined;
+    const head = firstBytesOf(path, Math.min(stats.size, HEAD_BYTES));
+    if (!isTensorBoard(head) && legacyHookDecode(head).includes("\0")) return undefined;
+    const isTooLarge = stats.size > LARGEST_FILE;
+    return { bytes: firstBytesOf(path, isTooLarge ? SAMPLE_BYTES : stats.size), isTooLarge };
+  } catch {
+    // It was removed or renamed meanwhile.
+    return undefined;
+  }
+}
 
 function firstBytesOf(path: string, count: number): Buffer {
   const bytes = Buffer.allocUnsafe(count);

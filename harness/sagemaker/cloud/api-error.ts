@@ -1,7 +1,8 @@
+import { SpotcheckError } from "../../base/errors.ts";
 import { type Markup, markup } from "../../base/markup.ts";
 
 /** An error as AWS would answer it. `type` becomes the SDK error's `name`. */
-export class ApiError extends Error {
+export class ApiError extends SpotcheckError {
   constructor(
     readonly type: string,
     message: string,

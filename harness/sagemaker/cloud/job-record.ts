@@ -25,8 +25,10 @@ const MESSAGES = {
 };
 type SecondaryStatus = keyof typeof MESSAGES;
 
-export const NO_INSTANCES_YET = "Insufficient capacity error from EC2 while launching instances, retrying!";
-export const PREPARING = "Preparing the instances for training";
+const STAGES = {
+  retrying: "Insufficient capacity error from EC2 while launching instances, retrying!",
+  preparing: "Preparing the instances for training",
+};
 
 const LONGEST_REASON = 1024;
 
@@ -34,6 +36,8 @@ const LONGEST_REASON = 1024;
 export class JobRecord {
   status: Status = "InProgress";
   stopCause?: StopCause;
+  /** It waits for instances, which is not runtime. */
+  isPending = false;
   warmPool?: { Status: "InUse" | "Available" | "Reused" | "Terminated"; ReusedByJob?: string };
   /** What AWS would not tell: fired faults, restarts and synced files. The control route serves these. */
   readonly hostEvents: HistoryEvent[] = [];
@@ -70,12 +74,6 @@ export class JobRecord {
     return this.status !== "InProgress" && this.status !== "Stopping";
   }
 
-  /** Time spent waiting for instances is not runtime. */
-  get isPending(): boolean {
-    const last = this.#transitions.at(-1);
-    return last?.StatusMessage === MESSAGES.Pending || last?.StatusMessage === NO_INSTANCES_YET;
-  }
-
   get outputUri(): string {
     return joinUri(this.request.OutputDataConfig.S3OutputPath, this.name, "output");
   }
@@ -85,9 +83,11 @@ export class JobRecord {
   }
 
   /** Changes the message of the status that the job is in. Only that tells a wait for instances from their preparation. */
-  say(message: string): void {
+  setStage(stage: keyof typeof STAGES): void {
     const last = this.#transitions.at(-1);
-    if (last && this.status === "InProgress") last.StatusMessage = message;
+    if (!last || this.status !== "InProgress") return;
+    last.StatusMessage = STAGES[stage];
+    this.isPending = stage === "retrying";
   }
 
   /** Stays in its status for a while, unless it is stopped. */
@@ -179,6 +179,7 @@ export class JobRecord {
     const now = this.#now();
     const previous = this.#transitions.at(-1);
     if (previous) previous.EndTime = now;
+    this.isPending = Status === "Pending";
     this.#transitions.push({
       Status,
       StartTime: now,

@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
 import { HttpResponse, http, type RequestHandler } from "msw";
-import { messageOf } from "../../base/errors.ts";
 import { ApiError } from "./api-error.ts";
 import type { ScenarioPlayer } from "./scenario-player.ts";
 import { scopeOf } from "./signature.ts";
@@ -36,7 +35,8 @@ export function jsonService(
         const answer = await operations[name]?.(body, region);
         return scenarioPlayer?.losesReply(name, region) ? HttpResponse.error() : reply(answer);
       } catch (error) {
-        return jsonError(error instanceof ApiError ? error : new ApiError("InternalFailure", messageOf(error), 500));
+        if (error instanceof ApiError) return jsonError(error);
+        throw error;
       }
     },
   );

@@ -2,6 +2,7 @@ import { InputError, messageOf } from "../../base/errors.ts";
 import { containerHosts } from "../../hosts/container-host.ts";
 import type { HostKind } from "../../hosts/host.ts";
 import { chooseHosts, imageEnvironment } from "../../hosts/machine.ts";
+import { CONFINEMENT_EXPLAINED } from "../../hosts/process-host.ts";
 import { PYTORCH_MODULE } from "../contract/framework-module.ts";
 import { TOOLKIT_COMMAND } from "../contract/start-toolkit.ts";
 import type { CreateRequest } from "./create-request.ts";
@@ -70,7 +71,7 @@ export async function planLaunch(
       ...imageEnvironment(machine.python),
       ...(/pytorch/i.test(image) && { SAGEMAKER_TRAINING_MODULE: PYTORCH_MODULE }),
     },
-    notice: `spotcheck: running in a ${kind.name}, not in the image ${image}, because ${whyNot}${kind.caution ? `. ${kind.caution}` : ""}`,
+    notice: `spotcheck: running in a ${kind.name}, not in the image ${image}, because ${whyNot}${kind.isConfined ? `. ${CONFINEMENT_EXPLAINED}` : ""}`,
   };
 }
 

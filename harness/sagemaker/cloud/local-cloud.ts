@@ -11,6 +11,7 @@ import { openStorage } from "../../storage/open-storage.ts";
 import { PartBuffers } from "../../storage/part-buffers.ts";
 import { type Credentials, s3Client } from "../../storage/s3-client.ts";
 import { randomCredentials, type S3Address } from "../../storage/s3-server.ts";
+import type { Storage } from "../../storage/storage.ts";
 import { CallLog, JOB_APP_ID } from "./call-log.ts";
 import { CONTROL_TARGET, controlOperations } from "./control.ts";
 import { iamOperations, stsOperations } from "./identity-service.ts";
@@ -20,6 +21,7 @@ import { jsonService } from "./json-service.ts";
 import { LAYER_ROUTE, LayerStore } from "./layer-store.ts";
 import { LogStore } from "./log-store.ts";
 import { logsOperations } from "./logs-service.ts";
+import { MachineFaults } from "./machine-faults.ts";
 import type { Platform } from "./platform.ts";
 import { queryService } from "./query-service.ts";
 import { RegistryService } from "./registry-service.ts";
@@ -46,6 +48,11 @@ export interface LocalCloud {
   jobs(): JobRecord[];
   eventsOf(job: JobRecord): Iterable<HistoryEvent>;
   unfiredRules(): UnfiredRule[];
+  machineFaults: MachineFaults;
+  /** Reading it is no call, and fires no rule of the scenario. */
+  storage(uri: string): Promise<Storage>;
+  /** Has each job wait for `inspect` before it ends, since its launcher may then delete what it left. */
+  beforeEachEnd(inspect: NonNullable<Platform["beforeEnd"]>): void;
   /** Kills the jobs that still run, and removes the buckets that were created through this cloud. */
   close(): Promise<void>;
 }
@@ -72,7 +79,8 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
   const storageFaults = new StorageFaults();
   const layers = new LayerStore();
   storageFaults.arm("scenario", scenario.s3);
-  const gateway = new S3Gateway(s3, credentials, storageFaults, settings.region);
+  const machineFaults = new MachineFaults(new URL(s3.endpoint).origin);
+  const gateway = new S3Gateway(s3, credentials, storageFaults, settings.region, machineFaults);
   const ownS3 = s3Client({ endpoint, credentials, region: settings.region, appId: JOB_APP_ID });
   const partBuffers = new PartBuffers();
   const platform: Platform = {
@@ -80,6 +88,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     endpoint,
     settings,
     machine,
+    machineFaults,
     clock,
     scenarioPlayer,
     logs: new LogStore(clock, scenario.delays.logSeconds ?? 0, closing.signal),
@@ -113,7 +122,7 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
   const route = (request: IncomingMessage, response: ServerResponse) => {
     if (request.url?.startsWith(LAYER_ROUTE)) return layers.serve(request.url, response);
     const isS3 = scopeOf(request.headers.authorization ?? request.url)?.service === "s3";
-    if (!isS3) return serveHandlers({ handlers, credentials, calls }, request, response);
+    if (!isS3) return serveHandlers({ handlers, credentials, calls, machineFaults }, request, response);
     calls.note(request);
     return gateway.serve(request, response);
   };
@@ -131,6 +140,11 @@ export async function startLocalCloud({ settings, machine, s3, clock, scenario }
     jobs: () => training.jobs,
     eventsOf: (job) => eventsOfJob(job, platform.logs),
     unfiredRules: () => scenarioPlayer.unfiredRules(training.jobs, storageFaults),
+    machineFaults,
+    storage: (uri) => openStorage(uri, () => gateway.direct, partBuffers),
+    beforeEachEnd(inspect) {
+      platform.beforeEnd = inspect;
+    },
     async close() {
       closing.abort();
       server.close().closeAllConnections();

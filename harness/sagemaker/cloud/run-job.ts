@@ -3,9 +3,9 @@ import { after } from "../../base/clock.ts";
 import { InputError, messageOf } from "../../base/errors.ts";
 import { instanceTypesOf, isAccelerated } from "../contract/instance-types.ts";
 import { unmatchedMetrics } from "../contract/request-warnings.ts";
-import { Attempt, type AttemptEnd, ClientError } from "./attempt.ts";
 import { type ArmedFaults, FaultTrigger } from "./fault-trigger.ts";
-import { type JobRecord, NO_INSTANCES_YET, PREPARING } from "./job-record.ts";
+import { type AttemptEnd, ClientError, JobAttempt } from "./job-attempt.ts";
+import type { JobRecord } from "./job-record.ts";
 import type { Platform } from "./platform.ts";
 
 const NO_CAPACITY =
@@ -23,13 +23,13 @@ export async function runJob(job: JobRecord, armed: ArmedFaults, platform: Platf
     cancelRuntimeLimit ??= stopAfter(MaxRuntimeInSeconds, () => job.isPending || job.stop("MaxRuntimeExceeded"));
   };
   const failureReason = await runAttempts(job, new FaultTrigger(armed, platform.clock), platform, onInstances);
-  if (!failureReason && !job.stopCause) for (const warning of unmatchedMetrics(job.description())) job.warn(warning);
-  job.end(failureReason);
   if (cancelWaitLimit) cancelWaitLimit();
   cancelRuntimeLimit?.();
+  const isCompleted = !failureReason && !job.stopCause;
+  if (isCompleted) for (const warning of unmatchedMetrics(job.description())) job.warn(warning);
+  if (!platform.closing.aborted) await platform.beforeEnd?.(job, isCompleted);
+  job.end(failureReason);
 }
-
-const isPlatformFault = (failureReason = "") => failureReason.startsWith("InternalServerError");
 
 /** Returns why the job failed, if it did. */
 async function runAttempts(
@@ -46,20 +46,27 @@ async function runAttempts(
     if (!reused && !(await provision(job, platform))) return job.stopRequested.aborted ? undefined : NO_CAPACITY;
     onInstances();
     const pool = reused ?? warmPools.create(job);
-    const { interrupted, failureReason } = await runAttempt(() => new Attempt(job, number, trigger, platform, pool));
-    if (pool) warmPools.release(job, pool, !isPlatformFault(failureReason));
+    const create = () => new JobAttempt(job, number, trigger, platform, pool);
+    const { interrupted, hostLost, failureReason } = await runAttempt(create, platform);
+    if (pool) warmPools.release(job, pool, !hostLost);
     if (interrupted) job.enter("Interrupted");
-    else if (!isPlatformFault(failureReason) || retriesLeft-- === 0) return failureReason;
+    else if (!hostLost || retriesLeft-- === 0) return failureReason;
   }
 }
 
-async function runAttempt(create: () => Attempt): Promise<AttemptEnd> {
+/** A fault of this machine ends the job, whose launcher is not told that the job was to blame. */
+async function runAttempt(create: () => JobAttempt, { machineFaults }: Platform): Promise<AttemptEnd> {
+  const fault = machineFaults.watch();
+  let end: AttemptEnd;
   try {
-    return await create().run();
+    end = await create().run();
   } catch (error) {
     const byClient = error instanceof ClientError || error instanceof InputError;
-    return { failureReason: `${byClient ? "ClientError" : "InternalServerError"}: ${messageOf(error)}` };
+    if (byClient) machineFaults.checkError(error);
+    else machineFaults.internal(error);
+    end = { failureReason: `${byClient ? "ClientError" : "InternalServerError"}: ${messageOf(error)}` };
   }
+  return fault() ? { failureReason: `InternalServerError: ${fault()}` } : end;
 }
 
 /** Says whether the job got its instances. */
@@ -67,12 +74,12 @@ async function provision(job: JobRecord, { scenarioPlayer }: Platform): Promise<
   const shortage = scenarioPlayer.shortage(job);
   const { waitingSeconds, preparingSeconds } = scenarioPlayer.delays;
   const queues = waitingSeconds && instanceTypesOf(job.request.ResourceConfig).some(isAccelerated);
-  if (shortage === "starting") job.say(NO_INSTANCES_YET);
+  if (shortage === "starting") job.setStage("retrying");
   else if (shortage === "pending" || queues) job.enter("Pending");
   await job.linger(waitingSeconds);
   if (shortage === "fail" || job.stopRequested.aborted) return false;
   if (shortage) await once(job.stopRequested, "abort");
-  job.say(PREPARING);
+  job.setStage("preparing");
   await job.linger(preparingSeconds);
   return !job.stopRequested.aborted;
 }

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
+import { MachineFaults } from "./machine-faults.ts";
 import { S3Gateway } from "./s3-gateway.ts";
 import { StorageFaults } from "./storage-faults.ts";
 
@@ -20,7 +21,13 @@ test("a write is not sent on the connection that the S3 server drops after a ref
     response.writeHead(412).end();
   });
   const credentials = { accessKeyId: "id", secretAccessKey: "key" };
-  const gateway = new S3Gateway({ endpoint, credentials, ours: true }, credentials, new StorageFaults(), "us-east-1");
+  const gateway = new S3Gateway(
+    { endpoint, credentials, ours: true },
+    credentials,
+    new StorageFaults(),
+    "us-east-1",
+    new MachineFaults(endpoint),
+  );
   onTestFinished(() => gateway.close());
   const front = await listen((request, response) => gateway.serve(request, response));
   const put = async () => (await fetch(`${front}/bucket/lock`, { method: "PUT", body: "mine" })).status;

@@ -4,13 +4,16 @@ import { request as secureRequest } from "node:https";
 import { pipeline, type Writable } from "node:stream";
 import { HeadBucketCommand, type S3Client } from "@aws-sdk/client-s3";
 import { systemClock, within } from "../../base/clock.ts";
-import { messageOf, metadataOf } from "../../base/errors.ts";
+import { hasCode, messageOf, metadataOf } from "../../base/errors.ts";
 import { removeBucket } from "../../storage/remove-bucket.ts";
 import { type Credentials, s3Client } from "../../storage/s3-client.ts";
 import type { S3Address } from "../../storage/s3-server.ts";
 import { ApiError, errorElement } from "./api-error.ts";
+import type { MachineFaults } from "./machine-faults.ts";
 import { authenticate, SESSION_TOKEN, scopeOf, signatureFor } from "./signature.ts";
 import type { StorageFaults } from "./storage-faults.ts";
+
+const INSUFFICIENT_STORAGE = 507;
 
 /**
  * Puts the S3 server behind the cloud's own address and credentials. Bodies stream through, which is why this is
@@ -21,7 +24,8 @@ export class S3Gateway {
   readonly buckets = new Map<string, string>();
   /** Those of them that were not there before. S3 may also answer 200 for one that its owner has already. */
   readonly #made = new Set<string>();
-  readonly #direct: S3Client;
+  /** A client that goes round it. */
+  readonly direct: S3Client;
   readonly #agent = new Agent({ keepAlive: true, timeout: 4000 });
 
   constructor(
@@ -29,8 +33,9 @@ export class S3Gateway {
     private readonly credentials: Credentials,
     private readonly faults: StorageFaults,
     region: string,
+    private readonly machineFaults: MachineFaults,
   ) {
-    this.#direct = s3Client({ ...upstream, region });
+    this.direct = s3Client({ ...upstream, region });
   }
 
   async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -59,12 +64,12 @@ export class S3Gateway {
   /** Removes the buckets that were made through it. */
   async close(): Promise<void> {
     this.#agent.destroy();
-    await Promise.allSettled([...this.#made].map((bucket) => removeBucket(this.#direct, bucket)));
-    this.#direct.destroy();
+    await Promise.allSettled([...this.#made].map((bucket) => removeBucket(this.direct, bucket)));
+    this.direct.destroy();
   }
 
   #lacks(Bucket: string): Promise<boolean> {
-    return this.#direct.send(new HeadBucketCommand({ Bucket })).then(
+    return this.direct.send(new HeadBucketCommand({ Bucket })).then(
       () => false,
       (error) => metadataOf(error)?.httpStatusCode === 404,
     );
@@ -90,6 +95,7 @@ export class S3Gateway {
         : plainRequest(target, { ...options, agent: this.#agent });
     outgoing.on("response", (answer) => {
       if (answer.statusCode === 200) onSuccess();
+      if (answer.statusCode === INSUFFICIENT_STORAGE) this.machineFaults.s3IsFull();
       // MinIO drops the connection after it has refused a conditional write, and does not say that it will.
       if (answer.statusCode === 412) outgoing.shouldKeepAlive = false;
       response.writeHead(answer.statusCode ?? 502, answer.rawHeaders);
@@ -97,6 +103,10 @@ export class S3Gateway {
       pipeline(answer, response, () => {});
     });
     outgoing.on("error", (error) => {
+      // A connection that is reset may only have been idle, or cut by a fault that was asked for.
+      if (hasCode(error, "ECONNREFUSED", "EHOSTUNREACH", "ENETUNREACH", "ENOTFOUND"))
+        this.machineFaults.s3IsDown(error);
+      else this.machineFaults.checkError(error);
       if (response.headersSent) return void response.destroy();
       refuse(
         request,

@@ -5,6 +5,7 @@ import type { Credentials } from "../../storage/s3-client.ts";
 import { ApiError } from "./api-error.ts";
 import type { CallLog } from "./call-log.ts";
 import { jsonError } from "./json-service.ts";
+import type { MachineFaults } from "./machine-faults.ts";
 import { denied, queryError, speaksQueryProtocol } from "./query-service.ts";
 import { authenticate } from "./signature.ts";
 
@@ -15,6 +16,7 @@ export interface Services {
   handlers: RequestHandler[];
   credentials: Credentials;
   calls: CallLog;
+  machineFaults: MachineFaults;
 }
 
 /** Answers one HTTP request from the msw handlers, so that clients in any language reach them. */
@@ -31,7 +33,10 @@ export async function serveHandlers(
   response.writeHead(answer.status, Object.fromEntries(answer.headers)).end(Buffer.from(await answer.arrayBuffer()));
 }
 
-async function answerFor({ handlers, credentials, calls }: Services, request: IncomingMessage): Promise<Response> {
+async function answerFor(
+  { handlers, credentials, calls, machineFaults }: Services,
+  request: IncomingMessage,
+): Promise<Response> {
   const body = await readBody(request);
   const { service } = await authenticate(request, credentials, body);
   calls.note(request, body);
@@ -41,7 +46,7 @@ async function answerFor({ handlers, credentials, calls }: Services, request: In
     headers,
     body: body.length > 0 ? body : undefined,
   });
-  const answer = await getResponse(handlers, asked);
+  const answer = await getResponse(handlers, asked).catch((error) => Promise.reject(machineFaults.internal(error)));
   if (answer) return answer;
   const missing = `spotcheck's local cloud does not have the service ${service}.`;
   throw speaksQueryProtocol(headers["content-type"])

@@ -52,6 +52,10 @@ export interface ConfigFiles {
 }
 
 export const CHECKPOINT_PATH = "/opt/ml/checkpoints";
+export const MODEL_PATH = "/opt/ml/model";
+export const OUTPUT_DATA_PATH = "/opt/ml/output/data";
+/** The file in `output/data` in which the probe's notes come back from a sweep's job. */
+export const PROBE_NOTES = "spotcheck.probe";
 
 export const HOMOGENEOUS_GROUP = "homogeneousCluster";
 

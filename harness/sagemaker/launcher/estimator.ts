@@ -104,7 +104,7 @@ export async function fitJob(
   const secrets = secretsOfJob(job);
   const run = await backend
     .track((closing) =>
-      recorded(name, backend, { faults, metrics, onEvent, secrets, readsSaves: true }, (recording) =>
+      recorded(name, backend, { faults, metrics, onEvent, secrets, readsFiles: true }, (recording) =>
         launch({ backend, recording, timeoutSeconds, signal: signal ? AbortSignal.any([closing, signal]) : closing }),
       ),
     )

@@ -6,6 +6,8 @@ import { HistoryWriter } from "../../history/history-file.ts";
 import { LiveSteps } from "../../history/reader/live-steps.ts";
 import type { JobRecord } from "../cloud/job-record.ts";
 import type { LocalCloud } from "../cloud/local-cloud.ts";
+import type { Backend } from "./backend.ts";
+import { JobFiles } from "./job-files.ts";
 import { Recording } from "./recording.ts";
 
 /** A job, with those that a launcher started to go on from its checkpoints. The last one names it. */
@@ -16,6 +18,24 @@ export interface FoundJob {
   /** The names of the jobs before it. */
   continues: string[];
   history: History;
+}
+
+/** From now on, the files that each job leaves in S3 become events of it. */
+export function readFilesOfFoundJobs(backend: Backend): void {
+  const { cloud } = backend;
+  cloud?.beforeEachEnd(async (job, isCompleted) => {
+    const start = job.hostEvents.findLast((event) => event.type === "attempt-started");
+    if (!start) return;
+    const files = new JobFiles(start, backend);
+    const checkpoints = isCompleted ? job.request.CheckpointConfig?.S3Uri : undefined;
+    try {
+      const saves = checkpoints ? await files.checkpoints(await cloud.storage(checkpoints)) : [];
+      for (const event of [...saves, ...(await files.uploads(await cloud.storage(job.outputUri)))]) job.note(event);
+    } catch (error) {
+      // A job whose URIs cannot be opened has failed of that already.
+      if (isCompleted) cloud.machineFaults.internal(error);
+    }
+  });
 }
 
 export async function recordFoundJobs(cloud: LocalCloud, folder: string, secrets: string[]): Promise<FoundJob[]> {

@@ -24,9 +24,7 @@ export function describeLastAttempt(history: History): string {
   const lines = linesWithoutBanner(history, start?.attempt);
   const shown = lines.slice(-LAST_LINES).map((line) => `  ${line.slice(0, 300)}`);
   const marker = markerNamedIn(lines.slice(-LINES_SEARCHED).join("\n"));
-  const wasDenied =
-    lines.some((line) => line.includes(CONFINEMENT_EXPLAINED)) &&
-    lines.slice(-LINES_SEARCHED).some((line) => /permission denied/i.test(line));
+  const wasDenied = start?.isConfined && lines.slice(-LINES_SEARCHED).some((line) => /permission denied/i.test(line));
   const origin = start?.restoredFiles ? "which resumed from a checkpoint" : "which began with no checkpoint";
   return [
     start ? `That was in attempt ${start.attempt}, ${origin}.` : "No attempt had started.",

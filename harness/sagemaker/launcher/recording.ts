@@ -6,12 +6,13 @@ import { type EventBody, type EventOf, eventsOf, type HistoryEvent } from "../..
 import { HistoryWriter } from "../../history/history-file.ts";
 import { makeNewFolder, markRemovable } from "../../hosts/old-evidence.ts";
 import { type Fault, isJobFault, type JobFault } from "../../model/faults.ts";
+import { joinUri } from "../../storage/locations.ts";
 import { topLevelNames } from "../../storage/storage.ts";
 import type { JobDescription } from "../aws/follow-job.ts";
 import type { AwsRegion } from "../aws/region.ts";
 import type { Backend } from "./backend.ts";
 import { describeLastAttempt } from "./job-failure.ts";
-import { readLastSaves } from "./last-saves.ts";
+import { JobFiles } from "./job-files.ts";
 import { JobTimeoutError, type Run } from "./run.ts";
 import { withStorageFaults } from "./storage-faults.ts";
 
@@ -21,8 +22,8 @@ export interface Watch {
   metrics?: string;
   onEvent?: (event: HistoryEvent) => void;
   secrets: string[];
-  /** Read the checkpoints that it ends with, key by key. */
-  readsSaves?: boolean;
+  /** Read the checkpoints, the model and the output that it ends with. */
+  readsFiles?: boolean;
 }
 
 /** The last job of a run. */
@@ -92,27 +93,29 @@ async function recordedIn(
   const writer = new HistoryWriter(join(folder, "history.jsonl"), secrets, watch.onEvent);
   const recording = new Recording(writer, watch);
   let ended: Ended;
+  const runJobs = async () => {
+    const last = await withStorageFaults(watch.faults, backend, writer, () => work(recording));
+    for (const event of await filesOf(last, watch.readsFiles ? recording.lastStart : undefined, backend))
+      writer.record({ ...event, at: stoppedAt(last) ?? Date.now() });
+    return last;
+  };
   try {
     writer.record({ type: "run-started", name, faults: watch.faults, metrics: watch.metrics });
-    ended = await withStorageFaults(watch.faults, backend, writer, () => work(recording));
+    ended = await (backend.cloud?.machineFaults.during(runJobs) ?? runJobs());
   } catch (error) {
-    if (error instanceof JobTimeoutError) error.message += `\n${describeLastAttempt(await writer.close())}`;
-    else writer.abandon();
+    if (error instanceof JobTimeoutError) {
+      error.message += `\n${describeLastAttempt(await writer.close())}`;
+      Object.assign(error, { historyPath: writer.path });
+    } else writer.abandon();
     throw maskError(error, secrets);
   }
 
   const { aws, description } = ended;
-  const checkpoints = description.CheckpointConfig?.S3Uri;
-  const storage = checkpoints && (await aws.storage(checkpoints));
-  // The job's role may be able to list what the caller cannot. The matcher then says that the evidence is missing.
-  const names = storage && (await topLevelNames(storage).catch(() => undefined));
-  if (names) writer.record({ type: "checkpoints-found", names });
   const status = description.TrainingJobStatus as Run["status"];
-  if (watch.readsSaves && storage && names?.length && recording.lastStart && status === "Completed")
-    for (const event of await readLastSaves(storage, recording.lastStart, backend)) writer.record(event);
   description.FailureReason &&= mask(description.FailureReason, secrets);
   writer.record({
     type: "run-ended",
+    at: stoppedAt(ended) ?? Date.now(),
     status,
     reason: description.FailureReason ?? (status === "Stopped" ? description.SecondaryStatus : undefined),
   });
@@ -125,4 +128,26 @@ async function recordedIn(
   const run = { name: description.TrainingJobName, region: aws.name, status, description, metrics, logs, history };
   // Not enumerable, so that printing a run prints no credentials.
   return Object.defineProperty(run, "clients", { value: aws.clients }) as Run;
+}
+
+/** By SageMaker's clock, as the output is, so that the time in which a stopped job printed nothing can be told. */
+const stoppedAt = ({ description }: Ended) =>
+  description.TrainingJobStatus === "Stopped" ? description.TrainingEndTime?.getTime() : undefined;
+
+/** What the job left in S3. The files are read only if it completed, and if its last attempt's `start` is given. */
+async function filesOf(
+  { aws, description }: Ended,
+  start: EventOf<"attempt-started"> | undefined,
+  backend: Backend,
+): Promise<EventBody[]> {
+  const { CheckpointConfig, OutputDataConfig, TrainingJobName = "", TrainingJobStatus } = description;
+  const checkpoints = CheckpointConfig?.S3Uri ? await aws.storage(CheckpointConfig.S3Uri) : undefined;
+  // The job's role may be able to list what the caller cannot. The matcher then says that the evidence is missing.
+  const names = checkpoints && (await topLevelNames(checkpoints).catch(() => undefined));
+  const found: EventBody[] = names ? [{ type: "checkpoints-found", names }] : [];
+  if (!start || TrainingJobStatus !== "Completed") return found;
+  const files = new JobFiles(start, backend);
+  const output = await aws.storage(joinUri(OutputDataConfig?.S3OutputPath ?? "", TrainingJobName, "output"));
+  const saves = checkpoints && names?.length !== 0 ? await files.checkpoints(checkpoints) : [];
+  return [...found, ...saves, ...(await files.uploads(output))];
 }

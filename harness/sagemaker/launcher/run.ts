@@ -34,7 +34,7 @@ export class JobFailedError extends SpotcheckError {
 
   /** Test runners would otherwise copy the whole log into their reports. */
   toJSON(): object {
-    return { name: this.name, message: this.message, stack: this.stack };
+    return { name: this.name, message: this.message, stack: this.stack, historyPath: this.#run.history.path };
   }
 }
 

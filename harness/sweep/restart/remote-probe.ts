@@ -5,6 +5,7 @@ import type { EventBody } from "../../history/events.ts";
 import { PROBE_FOLDER, probeEventsIn } from "../../hosts/probe.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
+import { PROBE_NOTES } from "../../sagemaker/contract/tree.ts";
 import type { Run } from "../../sagemaker/launcher/run.ts";
 import type { Session } from "../../sagemaker/launcher/session.ts";
 import { unpack } from "../../storage/archives.ts";
@@ -13,11 +14,10 @@ import { ON_HOST } from "../run/live-history.ts";
 
 /** The probe takes the folder above its own for spotcheck's, so that must hold none of the user's code. */
 const IN_THE_CODE = "spotcheck_python/site";
-const IN_THE_OUTPUT = "spotcheck.probe";
 
 /** The lines of an entry point that load the probe into every interpreter that it starts. */
 export const LOAD_PROBE = `mkdir -p "$SM_OUTPUT_DATA_DIR"
-export SPOTCHECK_PROBE_FILE="$SM_OUTPUT_DATA_DIR/${IN_THE_OUTPUT}"
+export SPOTCHECK_PROBE_FILE="$SM_OUTPUT_DATA_DIR/${PROBE_NOTES}"
 export PYTHONPATH="$PWD/${IN_THE_CODE}:$PYTHONPATH"
 `;
 
@@ -34,7 +34,7 @@ export async function probeEventsOf({ name, description }: Run, session: Session
   try {
     await session.download(uri, folder);
     await unpack(join(folder, "output.tar.gz"), folder);
-    return probeEventsIn(readFileSync(join(folder, IN_THE_OUTPUT), "utf8"), ON_HOST);
+    return probeEventsIn(readFileSync(join(folder, PROBE_NOTES), "utf8"), ON_HOST);
   } catch {
     return [];
   } finally {

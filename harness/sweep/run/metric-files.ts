@@ -44,7 +44,7 @@ export class MetricFiles {
   noteExisting(name: string, file: string, isRestored: boolean): void {
     if (this.#noted.has(name)) return;
     this.#noted.add(name);
-    const before = readIfThere(file);
+    const before = readMetricFile(file);
     if (before) this.#followed.set(name, { before, isRestored, latest: before, recorded: 0 });
   }
 
@@ -54,7 +54,7 @@ export class MetricFiles {
     const followed = this.#followed.get(name) ?? { isRestored: false, recorded: 0 };
     followed.changedAt = this.#progress;
     if (followed.before?.rows.length || followed.latest?.pastLimit) return;
-    followed.latest = readIfThere(file);
+    followed.latest = readMetricFile(file);
     if (!followed.latest) return;
     this.#followed.set(name, followed);
     // Samples, such as predictions, may yet outgrow the limits, and tell nothing of where the run is.
@@ -66,7 +66,7 @@ export class MetricFiles {
     const followed = this.#followed.get(name) ?? { isRestored: false, recorded: 0 };
     const { before } = followed;
     const mend = treatment.rewrote === false && before ? withoutCutLine(before) : undefined;
-    const latest = readIfThere(file, { isFinished: treatment.isFinished, mend });
+    const latest = readMetricFile(file, { isFinished: treatment.isFinished, mend });
     followed.latest = latest;
     if (!latest) return;
     this.#followed.set(name, followed);
@@ -137,13 +137,3 @@ function withoutCutLine({ format, unendedLine, size }: NonNullable<Followed["bef
       ? Buffer.concat([bytes.subarray(0, start), bytes.subarray(size)])
       : bytes;
 }
-
-const readIfThere: typeof readMetricFile = (...asked) => {
-  try {
-    return readMetricFile(...asked);
-  } catch (error) {
-    // It was removed or renamed meanwhile, or is closed to this user.
-    if ((error as NodeJS.ErrnoException).syscall) return undefined;
-    throw error;
-  }
-};

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { messageOf } from "../../base/errors.ts";
 import { miscounted, type Position } from "../../history/reader/job-progress.ts";
+import { type MetricFolder, rowsGone } from "../../history/reader/rows-gone.ts";
 import { freePort } from "../../hosts/ports.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
@@ -10,6 +11,7 @@ import { downloadObjects } from "../../storage/folders.ts";
 import { listAll } from "../../storage/storage.ts";
 import { MARKERS_EXPLAINED } from "../../storage/upload-markers.ts";
 import { uploadArtifacts } from "./artifacts.ts";
+import { metricFilesIn, modelLeftIn } from "./attempt-files.ts";
 import { downloadChannel } from "./channels.ts";
 import { planHosts, receives } from "./cluster.ts";
 import type { FaultTrigger } from "./fault-trigger.ts";
@@ -25,6 +27,8 @@ import type { Platform } from "./platform.ts";
 export interface AttemptEnd {
   /** The spot instances were taken away. */
   interrupted?: boolean;
+  /** The platform lost a host, which a `RetryStrategy` retries. */
+  hostLost?: boolean;
   failureReason?: string;
 }
 
@@ -39,15 +43,16 @@ const HOST_LOST = "InternalServerError: We encountered an internal error. Please
 export class ClientError extends Error {}
 
 const blamingClient = (doing: string) => (error: unknown) =>
-  Promise.reject(new ClientError(`${doing} failed:${messageOf(error)}`));
+  Promise.reject(new ClientError(`${doing} failed:${messageOf(error)}`, { cause: error }));
 
 /** One life of a job's hosts, from fresh disks to their removal. */
-export class Attempt {
+export class JobAttempt {
   readonly #folder = scratchFolder("job");
   readonly #hosts = new LiveHosts();
   readonly #syncs: FolderSync[] = [];
   #instances: Instance[] = [];
   #launch?: LaunchPlan;
+  #restoredMetricFiles: MetricFolder = new Map();
   /** Set once a fault has struck one host. */
   #survivors?: Survivors;
   #turn: (turn: Turn) => void = () => {};
@@ -81,11 +86,14 @@ export class Attempt {
       await this.#startHosts();
       const end = await this.#finish(await this.#firstTurn);
       const ended = {
-        interrupted: Boolean(end.interrupted) || end.failureReason === HOST_LOST,
+        interrupted: Boolean(end.interrupted || end.hostLost),
         instances: this.#instances,
         checkpointKeys: this.#syncs.map((sync) => sync.uploaded),
       };
-      if (!this.platform.closing.aborted) await warnOfClashes(this.job, ended, this.platform);
+      if (!this.platform.closing.aborted) {
+        await warnOfClashes(this.job, ended, this.platform);
+        await this.#noteFilesLeft(ended.interrupted);
+      }
       for (const instance of this.#instances)
         for (const event of await instance.probeEvents(this.attempt)) this.job.note(event);
       return end;
@@ -117,7 +125,24 @@ export class Attempt {
       await downloadChannel(channel, folders, platform).catch(blamingClient("Data download"));
     }
     const restoredFiles = await this.#restoreCheckpoints().catch(blamingClient("Checkpoint download"));
-    job.note({ type: "attempt-started", attempt, hosts: plans.map(({ name }) => name), restoredFiles });
+    const hosts = plans.map(({ name }) => name);
+    job.note({ type: "attempt-started", attempt, hosts, restoredFiles, isConfined: launch.kind.isConfined });
+  }
+
+  async #noteFilesLeft(hasDied: boolean): Promise<void> {
+    const { job, attempt } = this;
+    const models = this.#instances.map(({ tree }) => tree.model);
+    for (const event of hasDied ? await modelLeftIn(models, attempt) : []) job.note(event);
+    if (this.#restoredMetricFiles.size === 0) return;
+    const left = await this.#metricFiles(!hasDied);
+    for (const event of rowsGone(this.#restoredMetricFiles, left, attempt)) job.note(event);
+  }
+
+  #metricFiles(isFinished = false): Promise<MetricFolder> {
+    const hosts = this.#instances.map(({ checkpoints: folder }, index) => {
+      return { folder, written: this.#syncs[index]?.uploaded ?? [] };
+    });
+    return metricFilesIn(hosts, isFinished);
   }
 
   async #restoreCheckpoints(): Promise<number> {
@@ -140,6 +165,7 @@ export class Attempt {
       this.#syncs.push(sync);
       await sync.start();
     }
+    this.#restoredMetricFiles = await this.#metricFiles();
     return objects.length;
   }
 
@@ -211,6 +237,7 @@ export class Attempt {
     await this.#hosts.kill();
     if (platform.closing.aborted) return {};
 
+    if (failed) await platform.machineFaults.checkDisk(this.#folder);
     const failureReason = failed && (await this.#algorithmError(failed));
     if (failureReason) await this.#warnOfMarkersRead();
     job.enter("Uploading");
@@ -259,7 +286,7 @@ export class Attempt {
     });
     if (fault.kind !== "host-failure") return this.#windUp(dead);
     await this.#vanish();
-    return { failureReason: HOST_LOST };
+    return { hostLost: true, failureReason: HOST_LOST };
   }
 
   /** Hosts vanish together. One that still ran would see the others go, and could save a step made without them. */
