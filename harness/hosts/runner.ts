@@ -97,6 +97,8 @@ export interface RunEnd {
   unreached?: string[];
   ports?: number[];
   footprint?: Footprint;
+  /** The saves that it replaced, and that `keepsSavesIn` had no room for. One with no digest could not be read. */
+  uncopied?: { path: string; digest?: string; failure?: string }[];
   /** Some process hid its calls' arguments. */
   wasDenied?: boolean;
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import os
 import shutil
 import stat
@@ -20,23 +22,46 @@ class Keeper:
         self.into = into
         self.started_at = time.time() - TICK_SECONDS
         self.generation = self.bytes = self.files = 0
+        # The saves that there was no room to copy: each with its digest, or with why that could not be taken either.
+        self.uncopied: list[dict[str, str]] = []
 
     def keep(self, path: str, relative: str) -> None:
         try:
             found = os.lstat(path)
-            # A restored file has the time at which it was first written.
-            is_own = stat.S_ISREG(found.st_mode) and found.st_size > 0 and found.st_mtime >= self.started_at
-            if not is_own or self.bytes + found.st_size > MOST_BYTES or self.files >= MOST_FILES:
-                return
-            self.generation += os.path.lexists(self._copy_of(relative))
+        except OSError:
+            return
+        # A restored file has the time at which it was first written.
+        is_own = stat.S_ISREG(found.st_mode) and found.st_size > 0 and found.st_mtime >= self.started_at
+        if is_own and not self._copy(path, relative, found.st_size):
+            self.uncopied.append({"path": relative, **_digest_of(path)})
+
+    def _copy(self, path: str, relative: str, size: int) -> bool:
+        if self.bytes + size > MOST_BYTES or self.files >= MOST_FILES:
+            return False
+        self.generation += os.path.lexists(self._copy_of(relative))
+        try:
             os.makedirs(os.path.dirname(self._copy_of(relative)), exist_ok=True)
             shutil.copyfile(path, self._copy_of(relative))
         except OSError:
-            # There was nothing to lose, or no room for it. The call goes ahead either way.
-            return
-        self.bytes += found.st_size
+            with contextlib.suppress(OSError):
+                os.unlink(self._copy_of(relative))
+            return False
+        self.bytes += size
         self.files += 1
+        return True
 
     def _copy_of(self, relative: str) -> str:
         # A save that lies elsewhere is named by its whole path.
         return f"{self.into}/{self.generation:03}{'-whole' if relative.startswith('/') else ''}/{relative}"
+
+
+def _digest_of(path: str) -> dict[str, str]:
+    """The same as `digestOfFile` gives."""
+    digest = hashlib.sha256()
+    try:
+        with open(path, "rb") as file:
+            while piece := file.read(2**20):
+                digest.update(piece)
+    except OSError as error:
+        return {"failure": str(error)}
+    return {"digest": digest.hexdigest()}

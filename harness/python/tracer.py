@@ -38,6 +38,7 @@ class Tracer:
         return {
             **self.ledger.summary(),
             "wasDenied": self.was_denied,
+            "uncopied": self.keeper.uncopied if self.keeper else [],
             **({"footprint": footprint} if footprint else {}),
         }
 

@@ -1,30 +1,28 @@
 import { eachSettled } from "../base/concurrency.ts";
-import { LINES } from "../history/reader/reading.ts";
-import { pointsOf } from "../history/trace.ts";
 import type { Judgement } from "../judge/judge.ts";
 import type { SweepOptions } from "../model/verify-options.ts";
 import type { Fault, SoundStart } from "./faults/fault.ts";
+import type { State } from "./media/state.ts";
 import { shardOf } from "./options.ts";
 import type { Observer } from "./outcome.ts";
-import { hasLinesForEachStep, type Steps } from "./plan/cadence.ts";
+import { hasLinesForEachStep } from "./plan/cadence.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
 import { distinct, inOrderOfInference, inOrderOfWorth, SAVES_FIRST, shareOf, untriedSorts } from "./plan/order.ts";
 import { type PlanInput, planOf } from "./plan/plan.ts";
 import { progressReporter } from "./progress.ts";
-import type { Recorded, RecordedProgram } from "./record/record.ts";
+import type { RecordedProgram } from "./record/record.ts";
 import { Inferrer } from "./restart/inference.ts";
 import { measureNoise } from "./restart/noise.ts";
 import { type Budget, countOf, isSpent, type Progress, restartFrom } from "./restart/restart.ts";
 import type { Restarter } from "./restart/restarter.ts";
-import { filesReadIn, judgeTrials, type References, type Trials } from "./restart/trials.ts";
+import { filesReadIn, judgeTrials, type References } from "./restart/trials.ts";
 import { commandFor } from "./run/command.ts";
 import type { RunProgram } from "./run/order.ts";
 
 export interface Exploration {
   options: SweepOptions;
   faults: readonly Fault[];
-  /** The checkpoint folder, as the program sees it. */
-  location: string;
+  places: { location: string };
   /** For the runs that the faults make on this machine, `localJobs` at once. */
   run: RunProgram;
   localJobs: number;
@@ -42,22 +40,12 @@ export interface Explored extends Progress {
   untried: number;
 }
 
-export function stepsOf({ dialect, trace }: Recorded): Steps {
-  const points = pointsOf(trace);
-  return {
-    axis: dialect[0]?.axis ?? "line",
-    positions: points.map(({ position }) => position),
-    times: points.map(({ at }) => at),
-    arePrinted: dialect[0]?.source === LINES,
-  };
-}
-
 /**
  * Plans and restarts by turns. The finished saves go first. What their restarts show decides which further runs are
  * recorded and which files matter, and so what else there is to try.
  */
 export async function explore(exploration: Exploration): Promise<Explored> {
-  const { options, recording, references, restarter, run, localJobs, startedAt } = exploration;
+  const { options, places, recording, references, restarter, run, localJobs, startedAt } = exploration;
   const { maxPoints = Infinity, maxSeconds = Infinity } = options;
   const shard = shardOf(options);
   const jobsToSpend = restarter.left() - Math.min(3, restarter.left() / 3);
@@ -68,12 +56,16 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   const inOrder = budget.points < Infinity || maxSeconds < Infinity ? inOrderOfWorth : inOrderOfInference;
   const shareIn = (points: CrashPoint[]) => inOrder(shareOf(distinct(points), shard));
 
-  let input: PlanInput = { steps: stepsOf(recording), first: recording.life, read: new Set() };
+  let input: PlanInput = { steps: recording.steps, first: recording.life, read: new Set() };
   let { faults } = exploration;
   let points = planOf(input, faults);
   let progress: Progress = { trials: new Map(), inferences: new Map() };
   const totalNow = () => Math.min(shareIn(points).length, budget.points);
   const report = progressReporter(exploration, distinct(points).length, totalNow());
+  const judgeNow = () => judgeTrials(references, points, progress.trials);
+  const commandOn = (state: State) => String(commandFor(options, state, places.location, recording.launch.setUp));
+  const inferrerNow = () =>
+    new Inferrer({ points, inspections: judgeNow().inspections, artifacts: options.artifacts, commandOn });
   const restartAll = async (some: CrashPoint[]) => {
     const total = totalNow();
     const { trials } = progress;
@@ -83,7 +75,7 @@ export async function explore(exploration: Exploration): Promise<Explored> {
     progress = await restartFrom(some, progress, {
       restarter,
       budget,
-      inferrer: options.exhaustive || trials.size === 0 ? undefined : inferrerFor(exploration, points, trials),
+      inferrer: options.exhaustive || trials.size === 0 ? undefined : inferrerNow(),
       confirmsEarly: everySaveLoads && restarter.jobs > 1 && restarter.left() === Infinity,
       onJudged: (soFar, point) => report(points, soFar, point, total),
     });
@@ -93,7 +85,7 @@ export async function explore(exploration: Exploration): Promise<Explored> {
     points = planOf(input, faults);
   };
   const recordFaults = async () => {
-    const judgement = judgeTrials(references, points, progress.trials);
+    const judgement = judgeNow();
     const known = { expectation: judgement.expectation, sound: soundStartsIn(judgement, points) };
     const given = { ...known, options, recording, run, jobs: localJobs, deadline: budget.deadline };
     faults = await eachSettled(faults, localJobs, async (fault) => (await fault.record?.(given)) ?? fault);
@@ -126,19 +118,6 @@ export async function explore(exploration: Exploration): Promise<Explored> {
     areSavesExact: hasLinesForEachStep(input.steps) && input.steps.arePrinted,
     untried: untried + unrecorded,
   };
-}
-
-function inferrerFor(
-  { options, location, recording, references }: Exploration,
-  points: CrashPoint[],
-  trials: Trials,
-): Inferrer {
-  return new Inferrer({
-    points,
-    inspections: judgeTrials(references, points, trials).inspections,
-    artifacts: options.artifacts,
-    commandOn: (state) => String(commandFor(options, state, location, recording.launch.setUp)),
-  });
 }
 
 /** The points from which a restart went on soundly. One that --allow excuses goes its own way, and has no reference. */

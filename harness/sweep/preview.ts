@@ -3,14 +3,13 @@ import type { Trace } from "../history/trace.ts";
 import { expectationOf } from "../judge/expectation.ts";
 import type { Trait } from "../judge/series/traits.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
-import { stepsOf } from "./explore.ts";
 import { faultsOf } from "./faults/faults.ts";
 import { changedPaths, sizeOf } from "./media/state.ts";
 import { comparisonOf, readOptions } from "./options.ts";
 import { type Killed, killedAt, type Observer } from "./outcome.ts";
 import { distinct } from "./plan/order.ts";
 import { planOf } from "./plan/plan.ts";
-import { recordCold } from "./record/record.ts";
+import { type RecordInput, recordCold } from "./record/record.ts";
 import { withRig } from "./with-rig.ts";
 
 /** What one run shows of a program. */
@@ -23,14 +22,14 @@ export interface Preview {
   secrets: string[];
 }
 
+const recordWith = async (rig: RecordInput & { secrets: string[] }) => [await recordCold(rig), rig.secrets] as const;
+
 export async function preview(given: VerifyOptions, observer: Observer): Promise<Preview> {
   const options = readOptions(given);
   const { faults } = faultsOf(options);
-  const { recorded, secrets } = await withRig(options, {}, observer, async ({ media, secrets }, run) => {
-    return { recorded: await recordCold({ options, places: media.places, run }), secrets };
-  });
-  const { dialect, trace, life } = recorded;
-  const points = planOf({ steps: stepsOf(recorded), first: life, read: new Set() }, faults);
+  const [recorded, secrets] = await withRig(options, {}, observer, recordWith);
+  const { dialect, trace, life, steps } = recorded;
+  const points = planOf({ steps, first: life, read: new Set() }, faults);
   const settled = points.filter(({ circumstance }) => circumstance === "any kill");
   const saves = settled.slice(1).flatMap((point, index) => {
     const paths = changedPaths(settled[index]?.state ?? point.state, point.state);

@@ -1,7 +1,7 @@
 import { join, resolve } from "node:path";
 import { maskDeep } from "../base/secrets.ts";
+import type { History } from "../history/events.ts";
 import { traceOf } from "../history/trace.ts";
-import { gpuTurnsOf } from "../hosts/gpus.ts";
 import { retireEvidence } from "../hosts/old-evidence.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import type { Settings } from "../model/settings.ts";
@@ -13,7 +13,7 @@ import { makeEvidenceFolder } from "./evidence.ts";
 import { explore } from "./explore.ts";
 import { faultsOf } from "./faults/faults.ts";
 import { savesReaderOf } from "./media/read-saves.ts";
-import { EMPTY_STATE } from "./media/state.ts";
+import { EMPTY_STATE, type State } from "./media/state.ts";
 import { needOf } from "./network.ts";
 import { comparisonOf, isResized, readOptions } from "./options.ts";
 import type { Note, Observer, SweepOutcome } from "./outcome.ts";
@@ -22,12 +22,10 @@ import { requireSuccess } from "./record/failure.ts";
 import { earlierCheckpointOf, sharedFilesOf } from "./record/outside.ts";
 import { type RecordedProgram, type RecordInput, record } from "./record/record.ts";
 import { saveReplay } from "./replay/save.ts";
-import type { RemoteRestarter } from "./restart/on-sagemaker.ts";
 import { localRestarter } from "./restart/restarter.ts";
 import type { References } from "./restart/trials.ts";
-import { environmentOf } from "./run/environment.ts";
-import type { RunProgram } from "./run/order.ts";
 import type { Rig } from "./run/rig.ts";
+import { mostRunsOf } from "./run/starters.ts";
 import { withRig } from "./with-rig.ts";
 
 /** Tries every crash point of a program: record, plan, restart and confirm. */
@@ -39,46 +37,32 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
   const notes: Note[] = leftOut.length > 0 ? [{ about: "faults left out", faults: leftOut }] : [];
   if (insteadOf) notes.push({ about: "evidence", insteadOf });
 
-  async function sweepWith(rig: Rig, run: RunProgram): Promise<SweepOutcome> {
-    const { media, starters, secrets } = rig;
-    const { places, store } = media;
+  async function sweepWith(rig: Rig): Promise<SweepOutcome> {
+    const { secrets } = rig;
     const tell: Observer["tell"] = (event) =>
       observer.tell(event.is === "suspected" ? { ...event, killed: maskDeep(event.killed, secrets) } : event);
     const startedAt = Date.now();
     tell({ is: "recording" });
-    const recording = await record({
-      options,
-      places,
-      run,
-      warmUp: () => starters.warmUp(media),
-      gpusFor: ({ writesElsewhere: opened }) => gpuTurnsOf(opened && Object.keys(opened), environmentOf(options)),
-    });
-    if (recording.launch.warm) await starters.warmFurther();
-    const whyAlone = reasonToRunAlone(recording, places, starters.traces);
-    const local = localRestarter(run, options, recording, whyAlone ? 1 : starters.mostAtOnce);
-    const remote = options.on === "sagemaker" ? await openRemote(rig, recording, settings, observer) : undefined;
+    const recording = await record(rig);
+    const whyAlone = reasonToRunAlone(recording, rig.places, rig.isTraced);
+    const local = localRestarter(rig, recording, whyAlone ? 1 : mostRunsOf(rig.cold));
+    const onSageMaker = options.on === "sagemaker" ? await import("./restart/on-sagemaker.ts") : undefined;
+    const remote = await onSageMaker?.sagemakerRestarter(rig, recording, settings, tell);
     try {
       const restarter = remote ?? local;
-      const references = await referencesOf({ options, places, run }, recording, remote);
+      const references = await referencesOf(rig, recording, remote?.run);
       tell({ is: "recognised", dialect: references.dialect, reference: references.reference });
-      const here = { run, location: places.location, localJobs: local.jobs };
-      const explored = await explore({ ...here, options, faults, recording, references, restarter, tell, startedAt });
-      const confirmation = await confirm(
-        { ...explored, references },
-        explored.trials,
-        restarter,
-        ({ kind, circumstance }) => tell({ is: "confirming", kind, circumstance }),
+      const known = { ...rig, faults, recording, references, baseline, evidence };
+      const explored = await explore({ ...known, restarter, tell, startedAt, localJobs: local.jobs });
+      const confirmation = await confirm({ ...explored, references }, explored.trials, restarter, (group) =>
+        tell({ is: "confirming", kind: group.kind, circumstance: group.circumstance }),
       );
       const conclusion = await conclude({
-        options,
-        places,
-        recording,
+        ...known,
         explored,
         confirmation,
-        baseline,
-        evidence,
-        readSaves: savesReaderOf(media, starters.saves),
-        saveReplay: (folder, finding) => saveReplay({ options, places, secrets, store, recording }, folder, finding),
+        readSaves: savesReaderOf(rig, rig.saveReader),
+        saveReplay: (folder, finding) => saveReplay(known, folder, finding),
       });
       return {
         ...conclusion,
@@ -104,26 +88,10 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
   }
 }
 
-async function openRemote(rig: Rig, recording: RecordedProgram, settings: Settings, observer: Observer) {
-  const { JOB_OVERHEAD_SECONDS, sagemakerRestarter } = await import("./restart/on-sagemaker.ts");
-  const jobs = rig.options.maxJobs ?? 0;
-  observer.tell({
-    is: "remote",
-    jobs,
-    instanceType: settings.instanceType,
-    isLocalCloud: settings.target !== "aws",
-    hours: (jobs * (recording.coldSeconds + JOB_OVERHEAD_SECONDS)) / 3600,
-    mostHours: (jobs * settings.timeoutSeconds) / 3600,
-  });
-  return sagemakerRestarter({ ...rig, store: rig.media.store }, recording, settings, (message) =>
-    observer.tell({ is: "packed", message }),
-  );
-}
-
 async function referencesOf(
   input: RecordInput,
   { dialect, trace, second, launch }: RecordedProgram,
-  remote?: RemoteRestarter,
+  runRemotely?: (state: State) => Promise<History>,
 ): Promise<References> {
   const { options, run } = input;
   const comparison = comparisonOf(options);
@@ -134,10 +102,10 @@ async function referencesOf(
     requireSuccess(resized, input);
     return { ...local, resized: traceOf(resized.history, dialect) };
   }
-  if (!remote) return local;
+  if (!runRemotely) return local;
   // Other hardware gives other digits, so the reference must come from there too.
   const undisturbed = async () => {
-    const history = await remote.run(EMPTY_STATE);
+    const history = await runRemotely(EMPTY_STATE);
     requireSuccess({ history }, input);
     return traceOf(history, dialect);
   };
@@ -145,14 +113,8 @@ async function referencesOf(
   return { dialect, comparison, reference, second: await undisturbed(), origin: trace, isElsewhere: true };
 }
 
-function notesOn(
-  rig: Rig,
-  recording: RecordedProgram,
-  whyAlone: ReasonToRunAlone | undefined,
-  hasFaults: boolean,
-): Note[] {
-  const { options, starters } = rig;
-  const { places } = rig.media;
+function notesOn(rig: Rig, recording: RecordedProgram, whyAlone?: ReasonToRunAlone, hasFaults = false): Note[] {
+  const { options, places } = rig;
   const { mapped = [], markers: [marker] = [] } = recording.run.end;
   const { unreadable, updates } = recording.trace.inside;
   const unreached = [...new Set([recording.second, recording.run].flatMap(({ end }) => end.unreached ?? []))];
@@ -171,8 +133,8 @@ function notesOn(
     recording.mustStartCold && { about: "cold starts" },
     recording.launch.terminal && { about: "a terminal" },
     whyAlone && options.jobs > 1 && { about: "running alone", reason: whyAlone },
-    !starters.traces && { about: "sampling" },
-    starters.cold.isMemoryHidden && { about: "hidden memory" },
+    !rig.isTraced && { about: "sampling" },
+    rig.cold.isMemoryHidden && { about: "hidden memory" },
     recording.run.end.wasDenied && { about: "a hidden process" },
     recording.thinned && { about: "thinning" },
     mapped.length > 0 && { about: "memory maps", paths: mapped },

@@ -9,10 +9,9 @@ import { openMedia } from "./media/media.ts";
 import type { Observer } from "./outcome.ts";
 import { NeedsRealFolder } from "./record/failure.ts";
 import { secretsOf } from "./run/command.ts";
-import type { RunProgram } from "./run/order.ts";
 import type { Rig } from "./run/rig.ts";
 import { runOnce } from "./run/run-once.ts";
-import { Starters } from "./run/starters.ts";
+import { startCold, startersOf } from "./run/starters.ts";
 
 /**
  * Does the work with a rig, having first said what that cannot protect. Whatever happens, it says what was kept: by
@@ -22,40 +21,43 @@ export async function withRig<Result>(
   options: SweepOptions,
   given: { histories?: string; root?: string; needsRealFolder?: boolean; onKept?(kept: Kept): void },
   { tell, signal }: Observer,
-  work: (rig: Rig, run: RunProgram) => Promise<Result>,
+  work: (rig: Rig) => Promise<Result>,
 ): Promise<Result> {
   const scratch = scratchFolder("sweep");
   const exchange = scratchFolder("exchange", scratch);
-  const starting = Starters.open(options, scratch, exchange);
+  const starting = startCold(options);
   const release = async () => {
-    await (await starting.catch(() => {}))?.close();
+    await (await starting.catch(() => {}))?.cold.close();
     await removeFolder(scratch);
   };
   // The media read the user's AWS settings while Python starts.
   const runner = starting.then(({ cold }) => cold);
   const opened = Promise.all([starting, openMedia(options, { ...given, scratch, exchange }, runner), runner]);
-  const [starters, media] = await opened.catch(async (error) => {
+  const [started, media] = await opened.catch(async (error) => {
     await release();
     throw error;
   });
+  const starters = startersOf(options, media, started);
   const secrets = secretsOf(options);
   let runs = 0;
   const newHistory = (purpose: string) => {
     const name = `${String(++runs).padStart(3, "0")}-${purpose}`;
     return { name, writer: new HistoryWriter(join(given.histories ?? scratch, `${name}.jsonl`), secrets) };
   };
-  const rig: Rig = { options, media, starters, secrets, gpusInUse: new Set(), signal, newHistory };
+  const shared = { options, secrets, signal, newHistory, gpusInUse: new Set<object>(), isReadByKey: new Map() };
+  const rig: Rig = { ...media, ...starters, ...shared, run: (order) => runOnce(rig, order) };
   const { protection } = media.places;
   if (protection.by !== "layers") tell({ is: "unprotected", protection });
   let onKept = (kept: Kept) => tell({ is: "kept", kept });
   try {
-    const result = await work(rig, (order) => runOnce(rig, order));
+    const result = await work(rig);
     onKept = given.onKept ?? onKept;
     return result;
   } catch (error) {
     if (!(error instanceof NeedsRealFolder)) throw maskError(error, secrets);
   } finally {
     for (const kept of await media.close()) onKept(kept);
+    await starters.close();
     await release();
   }
   return withRig(options, { ...given, needsRealFolder: true }, { tell, signal }, work);

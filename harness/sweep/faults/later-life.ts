@@ -9,14 +9,14 @@ import type { CrashPoint } from "../plan/crash-point.ts";
 import { type Life, placed } from "../plan/life.ts";
 import type { Save, Step } from "../plan/saves.ts";
 import { Recorder } from "../record/recorder.ts";
-import { Watchdog } from "../run/watchdog.ts";
+import { watchdog } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
 import type { FaultInput } from "./fault.ts";
 
 /** Its `steps` are under their index in the reference. */
 export async function runFrom(state: State, purpose: string, watcher: Watcher, input: FaultInput) {
   const { dialect, launch, coldSeconds } = input.recording;
-  const watchers = [watcher, new Watchdog(dialect, input.options.metrics, coldSeconds)];
+  const watchers = [watcher, watchdog(dialect, input.options.metrics, coldSeconds)];
   const { history } = await input.run({ purpose, state, launch, watchers });
   const trace = traceOf(history, dialect);
   const [pairing] = pairingsOf(trace, { kill: { reached: -1, at: 0 }, runs: [] }, input.expectation);

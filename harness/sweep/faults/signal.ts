@@ -1,7 +1,6 @@
 // The warning signal: the runs that are sent it, and the crash points that those lead to.
 import { eachSettled } from "../../base/concurrency.ts";
 import { groupBy } from "../../base/group-by.ts";
-import { BARS, LINES } from "../../history/reader/reading.ts";
 import { pointsOf } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
 import { EMPTY_STATE } from "../media/state.ts";
@@ -12,7 +11,6 @@ import type { PlannedSoFar, Planner } from "../plan/plan.ts";
 import { type FilesRead, type Save, savesOf, tellsLate } from "../plan/saves.ts";
 import { type Cue, cuesOf } from "../record/cues.ts";
 import { Terminator } from "../record/terminator.ts";
-import { LiveCurves } from "../run/live-curves.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
 import type { Fault, FaultInput, SoundStart } from "./fault.ts";
 import { isNewTo, killsAfterResume, recordResumed, runFrom } from "./later-life.ts";
@@ -80,14 +78,15 @@ async function recordSignal(
   const first = from?.pickUp ?? 0;
   const points = pointsOf(reference);
   const printed = recorded.marks.findLast(({ at }) => at < (points[cue.step]?.at ?? 0))?.bytes ?? 0;
-  const terminator = new Terminator(new LiveCurves(dialect, metrics), {
+  const terminator = new Terminator({
+    dialect,
+    metrics,
     signal,
     cue,
     afterSteps: cue.step - first + 1,
     graceSeconds: isWithheld ? undefined : graceSeconds,
     // Holding a write costs about a millisecond. The margin is for a run that prints less than the recorded one.
     pausesFrom: from ? 0 : 0.9 * printed - 2 ** 16,
-    printsSteps: [LINES, BARS].includes(dialect[0]?.source ?? ""),
   });
   const { trace, steps, metricFiles } = await runFrom(from?.point.state ?? EMPTY_STATE, "signalled", terminator, input);
   const { sent, wasKilled } = terminator;

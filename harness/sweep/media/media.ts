@@ -117,10 +117,9 @@ export async function openMedia(
     };
   }
 
-  /** Returns what it left beside the user's folder. */
-  function close() {
+  async function close() {
     for (const plugin of plugins) plugin.close?.();
-    return folders.close();
+    return (await folders.close?.()) ?? [];
   }
-  return { places, store, scheduler, restore, close, forImports: () => folders.forImports() };
+  return { places, store, restore, close, forImports: () => folders.forImports() };
 }

@@ -8,7 +8,7 @@ import type { State } from "./state.ts";
 /** What these files of a recorded state hold, key by key. */
 export type ReadSaves = (state: State, paths: string[]) => Promise<SaveSummary[]>;
 
-export function savesReaderOf({ store, places }: Media, reader: SaveReader): ReadSaves {
+export function savesReaderOf({ store, places }: Pick<Media, "store" | "places">, reader: SaveReader): ReadSaves {
   return async (state, paths) => {
     const folder = scratchFolder("saves", places.scratch);
     const files = paths.map((path) => join(folder, path));

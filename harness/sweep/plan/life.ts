@@ -1,6 +1,6 @@
 import type { Point } from "../../history/reader/curve.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
-import { EMPTY_STATE, type State } from "../media/state.ts";
+import type { State } from "../media/state.ts";
 
 /** One change to the checkpoint, and the state that it left. */
 export interface Change {
@@ -27,10 +27,6 @@ export interface Life {
   readonly start: State;
   readonly changes: readonly PlacedChange[];
   readonly metricFiles: readonly string[];
-}
-
-export function firstLifeOf(changes: readonly Change[], points: Point[], metricFiles: string[]): Life {
-  return { start: EMPTY_STATE, changes: placed(changes, points.entries(), -1), metricFiles };
 }
 
 /** Sets changes among a run's steps, which are given under their index in the reference. */

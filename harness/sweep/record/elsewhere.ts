@@ -14,25 +14,23 @@ import { isUnder } from "../media/listing.ts";
 import type { Places, Slot } from "../media/media.ts";
 import { changedPaths, EMPTY_STATE, isElsewhere, partOf, type State, sizeOf } from "../media/state.ts";
 import type { LaunchOptions, Run, RunProgram } from "../run/order.ts";
-import { Deadline } from "../run/watchdog.ts";
-import type { LiveRun, Watcher } from "../run/watcher.ts";
+import { deadline } from "../run/watchdog.ts";
+import type { Watcher } from "../run/watcher.ts";
 import { filesWrittenBy, kindsOf } from "./outside.ts";
 
 /** Past this many, a part that the restart used is taken to be needed. */
 const MOST_PARTS_TRIED = 8;
 
+type Leftovers = Watcher & { left?: { state: State; head: Slot["head"] } };
+
 /** Keeps all that a run left, if it wrote outside the working folder and that could be its checkpoint. */
-export class Leftovers implements Watcher {
-  left?: { state: State; head: Slot["head"] };
-
-  constructor(private readonly places: Places) {}
-
-  onEnd({ slot }: LiveRun, end: Run["end"]): void {
-    const repeats = kindsOf(filesWrittenBy({ end }, this.places)).some(([, isRepeated]) => isRepeated);
+export const keepLeftovers = (places: Places): Leftovers => ({
+  onEnd({ slot }, end) {
+    const repeats = kindsOf(filesWrittenBy({ end }, places)).some(([, isRepeated]) => isRepeated);
     const state = slot.recordWithElsewhere((bytesThere) => repeats || bytesThere > 0);
     this.left = state && { state, head: slot.head };
-  }
-}
+  },
+});
 
 /** The files that lie directly in one of the user's folders, or those in the new folders there that are of one kind. */
 interface Part {
@@ -44,12 +42,9 @@ interface Part {
 export async function savedFoldersOf(
   { places, run }: { places: Places; run: RunProgram },
   first: Run,
-  leftovers: Leftovers,
-  launchOf: () => Promise<LaunchOptions>,
+  { state, head }: NonNullable<Leftovers["left"]>,
+  launch: LaunchOptions,
 ): Promise<SavedFolders | undefined> {
-  if (!leftovers.left) return undefined;
-  const { state, head } = leftovers.left;
-  const launch = await launchOf();
   const written = filesWrittenBy(first, places);
   const repeated = new Set(kindsOf(written).flatMap(([kind, isRepeated]) => (isRepeated ? kind : [])));
   const isRepeated = (path: string) => repeated.has(patternOf(path));
@@ -66,7 +61,7 @@ export async function savedFoldersOf(
         after = slot.record();
       },
     };
-    const watchers = [new Deadline(10 * first.seconds + 30), recorder];
+    const watchers = [deadline(10 * first.seconds + 30), recorder];
     const order = { purpose: "finished", state: some, watchers, keepsFootprint: true };
     const made = await run({ ...order, launch: { ...launch, elsewhere: everywhere } });
     return { ...made, after, outcome: `${made.end.code} ${stepsOf(made)}` };

@@ -4,20 +4,22 @@ import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
 import { LINES } from "../../history/reader/reading.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
+import { gpuTurnsOf } from "../../hosts/gpus.ts";
 import { expectationOf } from "../../judge/expectation.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { Places } from "../media/media.ts";
 import { EMPTY_STATE } from "../media/state.ts";
 import { comparisonOf } from "../options.ts";
-import { firstLifeOf, type Life } from "../plan/life.ts";
+import type { Steps } from "../plan/cadence.ts";
+import { type Life, placed } from "../plan/life.ts";
 import { savesOf, tellsLate } from "../plan/saves.ts";
+import { environmentOf } from "../run/environment.ts";
 import type { LaunchOptions, Run, RunProgram } from "../run/order.ts";
 import { warmStartOf } from "../run/warm-start.ts";
-import { Deadline } from "../run/watchdog.ts";
-import type { Watcher } from "../run/watcher.ts";
-import { Leftovers, savedFoldersOf } from "./elsewhere.ts";
+import { deadline } from "../run/watchdog.ts";
+import type { LiveRun, Watcher } from "../run/watcher.ts";
+import { keepLeftovers, savedFoldersOf } from "./elsewhere.ts";
 import { requireSuccess } from "./failure.ts";
-import { HandlerWatch } from "./handler-watch.ts";
 import { NetworkWait } from "./network-wait.ts";
 import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
@@ -28,11 +30,10 @@ export interface RecordInput {
   run: RunProgram;
 }
 
-interface Starts {
+interface Warming {
   /** Imports the program's libraries, and says whether runs can be forked from there. */
   warmUp(): Promise<boolean>;
-  /** The `gpus` of a program whose run ended so. */
-  gpusFor(end: Run["end"]): Promise<LaunchOptions["gpus"]>;
+  warmFurther(): Promise<void>;
 }
 
 /** One undisturbed run, with every state that it went through. */
@@ -42,6 +43,7 @@ export interface Recorded {
   launch: LaunchOptions;
   dialect: Dialect;
   trace: Trace;
+  steps: Steps;
   life: Life;
   thinned: boolean;
   handlesSignal: boolean;
@@ -56,54 +58,50 @@ export interface RecordedProgram extends Recorded {
   /** About how long a run takes when a user starts it. */
   coldSeconds: number;
   /** A warm start was tried, and changed the numbers. */
-  mustStartCold: boolean;
+  mustStartCold?: boolean;
 }
 
 /**
  * Runs the program twice undisturbed, and finds how its restarts can be started. The run that is recorded is a cold one,
  * since forks of one interpreter share its hash seed, which a real restart does not.
  */
-export async function record(input: RecordInput & Starts): Promise<RecordedProgram> {
+export async function record(input: RecordInput & Warming): Promise<RecordedProgram> {
   // The libraries are imported while the cold run goes.
   const warming = input.warmUp();
-  // CUDA does not survive a fork.
-  const mayFork = async ({ end }: Run) => !(await input.gpusFor(end)) && warming;
-  const recorded = await recordCold(input, mayFork);
-  const { seconds, end } = recorded.run;
-  const gpus = await input.gpusFor(end);
-  const again = (warm: boolean) => {
-    // A library may not survive the fork, and then hangs as often as it fails.
-    const watchers = [warm ? new Deadline(10 * seconds + 30) : new NetworkWait()];
-    const launch = { ...recorded.launch, warm, untraced: true };
-    return input.run({ purpose: "undisturbed", state: EMPTY_STATE, launch, watchers, isUndisturbed: true });
-  };
-  const agree = (one: Run, other: Run) => doAgree(recorded.dialect, one, other, input.options);
-  const fork = !gpus && !recorded.launch.terminal && (await warming) ? await again(true) : undefined;
-  // Forks of an unseeded program differ from each other too. If they agree, they share what a real start draws anew.
-  const warm =
-    fork?.end.code === 0 &&
-    (agree(recorded.run, fork) || (await again(true).then((twin) => twin.end.code === 0 && !agree(fork, twin))));
-  const second = warm ? fork : await again(false);
+  const recorded = await recordCold(input, warming);
+  const { run: cold, dialect, launch } = recorded;
+  const agree = (one: Run, other: Run) => doAgree(dialect, one, other, input.options);
+  // A library may not survive the fork, and then hangs as often as it fails.
+  const fork = () => runUndisturbed(input, { ...launch, warm: true }, deadline(10 * cold.seconds + 30));
+  const forked = !launch.gpus && !launch.terminal && (await warming) && (await fork());
+  if (forked && forked.end.code === 0) {
+    await input.warmFurther();
+    // Forks of an unseeded program differ from each other too. If they agree, they share what a real start draws anew.
+    const twin = agree(cold, forked) ? undefined : await fork();
+    if (!twin || (twin.end.code === 0 && !agree(forked, twin)))
+      return { ...recorded, launch: { ...launch, warm: true }, second: forked, coldSeconds: cold.seconds };
+  }
+  const second = await runUndisturbed(input, launch, new NetworkWait());
   requireSuccess(second, input);
-  const coldSeconds = warm ? seconds : second.seconds;
-  return {
-    ...recorded,
-    launch: { ...recorded.launch, warm, gpus },
-    second,
-    coldSeconds,
-    mustStartCold: !!fork && !warm,
-  };
+  return { ...recorded, second, coldSeconds: second.seconds, mustStartCold: Boolean(forked) };
+}
+
+function runUndisturbed({ run }: RecordInput, given: LaunchOptions, watcher: Watcher): Promise<Run> {
+  const launch = { ...given, untraced: true };
+  return run({ purpose: "undisturbed", state: EMPTY_STATE, launch, watchers: [watcher], isUndisturbed: true });
 }
 
 /** Records the program, and does so again if it turns out to save elsewhere or to hold its output back. */
-export async function recordCold(input: RecordInput, mayFork = async (_first: Run) => false): Promise<Recorded> {
-  const leftovers = new Leftovers(input.places);
+export async function recordCold(input: RecordInput, warming?: Promise<boolean>): Promise<Recorded> {
+  const leftovers = keepLeftovers(input.places);
   const first = await recordFirst(input, leftovers);
   const { unprobed } = first.launch;
-  const elsewhere = await savedFoldersOf(input, first.run, leftovers, async () => ({
-    unprobed,
-    warm: await mayFork(first.run),
-  }));
+  const opened = first.run.end.writesElsewhere;
+  const gpus = await gpuTurnsOf(opened && Object.keys(opened), environmentOf(input.options));
+  const { left } = leftovers;
+  // CUDA does not survive a fork.
+  const elsewhere =
+    left && (await savedFoldersOf(input, first.run, left, { unprobed, warm: !gpus && (await warming) }));
   let recorded = elsewhere ? await recordOnce(input, { unprobed, elsewhere }) : first;
   requireSuccess(recorded.run, input);
   if (mayHoldOutputBack(input.options, recorded)) {
@@ -111,24 +109,21 @@ export async function recordCold(input: RecordInput, mayFork = async (_first: Ru
     const moments = ({ life }: Recorded) => new Set(life.changes.map(({ reached }) => reached)).size;
     if (onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded)) recorded = onTerminal;
   }
-  return { ...recorded, probeFailure: first.probeFailure };
+  return { ...recorded, launch: { ...recorded.launch, gpus }, probeFailure: first.probeFailure };
 }
 
 /** The probe is dropped only if it fails twice, or the program does under it, and the program succeeds without it. */
-async function recordFirst(input: RecordInput, leftovers: Leftovers): Promise<Recorded> {
+async function recordFirst(input: RecordInput, leftovers: Watcher): Promise<Recorded> {
   const attempt = (launch: LaunchOptions) => recordOnce(input, launch, [leftovers]);
   const mayBeTheProbe = ({ run, trace }: Recorded) =>
     trace.inside.probeFailure || (run.end.code !== 0 && eventsOf(run.history, "probe").length > 0);
   let recorded = await attempt({});
-  if (
-    !recorded.trace.cutOff &&
-    (mayBeTheProbe(recorded) || (recorded.run.end.code !== 0 && recorded.run.end.markers?.length))
-  ) {
-    const bare = { launch: { untraced: true, unprobed: true }, watchers: [new NetworkWait()], isUndisturbed: true };
-    requireSuccess(await input.run({ ...bare, purpose: "undisturbed", state: EMPTY_STATE }), input);
+  const mayBeMarkers = recorded.run.end.code !== 0 && recorded.run.end.markers?.length;
+  if (!recorded.trace.cutOff && (mayBeTheProbe(recorded) || mayBeMarkers)) {
+    requireSuccess(await runUndisturbed(input, { unprobed: true }, new NetworkWait()), input);
     recorded = await attempt({});
-    if (mayBeTheProbe(recorded))
-      recorded = { ...(await attempt({ unprobed: true })), probeFailure: recorded.trace.inside.probeFailure };
+    const { probeFailure } = recorded.trace.inside;
+    if (mayBeTheProbe(recorded)) recorded = { ...(await attempt({ unprobed: true })), probeFailure };
   }
   requireSuccess(recorded.run, input);
   return recorded;
@@ -136,16 +131,32 @@ async function recordFirst(input: RecordInput, leftovers: Leftovers): Promise<Re
 
 async function recordOnce(input: RecordInput, given: LaunchOptions, others: Watcher[] = []): Promise<Recorded> {
   const recorder = new Recorder(EMPTY_STATE);
-  const handlers = new HandlerWatch(input.options.signal);
-  const watchers = [recorder, handlers, new NetworkWait(), ...others];
+  let handlesSignal = false;
+  const look = (live: LiveRun) => {
+    handlesSignal ||= live.handles(input.options.signal);
+  };
+  const forHandler: Watcher = {
+    tickMs: 20,
+    onTick: look,
+    onCall: (_, live) => look(live),
+    onObject: (_uri, _verb, live) => look(live),
+  };
+  const watchers = [recorder, forHandler, new NetworkWait(), ...others];
   const run = await input.run({ purpose: "recorded", state: EMPTY_STATE, launch: given, watchers, isReference: true });
   const readings = readingsOf(run.history);
   const dialect = learnDialect(readings);
   const trace = traceOf(run.history, dialect, 1, readings);
+  const points = pointsOf(trace);
+  const steps: Steps = {
+    axis: dialect[0]?.axis ?? "line",
+    positions: points.map(({ position }) => position),
+    times: points.map(({ at }) => at),
+    arePrinted: dialect[0]?.source === LINES,
+  };
   const metricFiles = eventsOf(run.history, "metric-row").map(({ file }) => file);
-  const life = firstLifeOf(recorder.changes, pointsOf(trace), metricFiles);
+  const life = { start: EMPTY_STATE, changes: placed(recorder.changes, points.entries(), -1), metricFiles };
   const launch = { ...given, outside: kindsWrittenOutside(run, input.places), setUp: setUpFilesOf(life) };
-  return { run, launch, dialect, trace, life, thinned: recorder.thinned, handlesSignal: handlers.hasSeenOne };
+  return { run, launch, dialect, trace, steps, life, thinned: recorder.thinned, handlesSignal };
 }
 
 /** The files that were written before the first step, and never again. */
@@ -175,9 +186,9 @@ function doAgree(dialect: Dialect, one: Run, other: Run, options: SweepOptions):
 }
 
 /** Python is told not to. Another program gives itself away by saves that all come before its first step or after its last. */
-function mayHoldOutputBack({ command }: SweepOptions, { dialect, life, trace }: Recorded): boolean {
-  if (warmStartOf(command) || dialect[0]?.source !== LINES || life.changes.length === 0) return false;
-  const last = pointsOf(trace).length - 1;
+function mayHoldOutputBack({ command }: SweepOptions, { steps, life }: Recorded): boolean {
+  if (warmStartOf(command) || !steps.arePrinted || life.changes.length === 0) return false;
+  const last = steps.positions.length - 1;
   const isMidRun = life.changes.some(({ reached }) => reached >= 0 && reached < last);
   return last > 0 && (!isMidRun || tellsLate(savesOf(life, "all")));
 }

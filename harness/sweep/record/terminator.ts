@@ -1,14 +1,18 @@
+import type { Dialect } from "../../history/reader/dialect.ts";
+import { BARS, LINES } from "../../history/reader/reading.ts";
 import { hasPendingSignal, signalIfAlive } from "../../hosts/process-table.ts";
 import type { HeldCall } from "../../hosts/runner.ts";
 import type { WarningSignal } from "../../model/signals.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { State } from "../media/state.ts";
-import type { LiveCurves } from "../run/live-curves.ts";
+import { followSteps } from "../run/live-curves.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 import type { Cue } from "./cues.ts";
 import { Recorder } from "./recorder.ts";
 
-export interface Termination {
+interface Termination {
+  dialect: Dialect;
+  metrics?: string;
   signal: WarningSignal;
   cue: Cue;
   /** The cue is counted from when the run has told of this many steps. */
@@ -17,8 +21,6 @@ export interface Termination {
   graceSeconds?: number;
   /** No step of interest is printed before this much output. */
   pausesFrom: number;
-  /** If not, or if it is not traced, the run is looked at every few milliseconds. */
-  printsSteps: boolean;
 }
 
 /** How long the other ranks get to run ahead of the one that stands still. */
@@ -38,16 +40,15 @@ export class Terminator implements Watcher {
   #sendAt = Infinity;
   #killAt = Infinity;
   #stopped?: number;
+  #steps = () => 0;
 
-  constructor(
-    private readonly curves: LiveCurves,
-    private readonly termination: Termination,
-  ) {
+  constructor(private readonly termination: Termination) {
     this.pausesFrom = termination.pausesFrom;
   }
 
   onStart({ log }: LiveRun): void {
-    this.curves.follow(log);
+    const counts = followSteps(log, this.termination.dialect, this.termination.metrics);
+    this.#steps = () => counts()[0] ?? 0;
   }
 
   async onCall(call: HeldCall, run: LiveRun): Promise<void> {
@@ -75,7 +76,9 @@ export class Terminator implements Watcher {
     }
     // Freezing ends with a SIGCONT to all, which would wake the rank that stands still.
     if (now >= this.#sendAt) return this.#stopped ? this.#send(run) : run.frozen(async () => this.#send(run));
-    if ((run.isTraced && this.termination.printsSteps) || this.#sendAt < Infinity) return;
+    // Only a printed step of a traced run is held. Any other is looked for every few milliseconds.
+    const printsSteps = [LINES, BARS].includes(this.termination.dialect[0]?.source ?? "");
+    if ((run.isTraced && printsSteps) || this.#sendAt < Infinity) return;
     await run.frozen(async () => {
       run.readMetricFiles();
       // Where no call is held, the nearest to a cue inside a save or a step is the step itself.
@@ -119,9 +122,5 @@ export class Terminator implements Watcher {
     this.sent = { afterSteps: this.#steps(), state, recorder: new Recorder(state) };
     this.#killAt = Date.now() + (graceSeconds ?? 0) * 1000;
     if (graceSeconds !== undefined) run.signal(signal);
-  }
-
-  #steps(): number {
-    return this.curves.counts()[0] ?? 0;
   }
 }

@@ -15,7 +15,7 @@ import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf, readOptions } from "../options.ts";
 import type { Killed, Observer, Openings } from "../outcome.ts";
 import { withMostSteps } from "../restart/restarter.ts";
-import { Watchdog } from "../run/watchdog.ts";
+import { watchdog } from "../run/watchdog.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
 import { withRig } from "../with-rig.ts";
 import { type ReplayVersion1, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
@@ -83,11 +83,9 @@ async function restart(
   const disown = makesRoot ? adoptFolder(missingParents.at(-1) ?? root) : undefined;
   await mkdir(dirname(root), { recursive: true, mode: 0o700 });
   try {
-    return await withRig(options, { root, needsRealFolder }, observer, async ({ media }, run) => {
-      const state = await loadState(folder, notes, media.store, media.places.scratch, (bytes) =>
-        reveal(bytes, asBytes),
-      );
-      const watchers = [new Watchdog(withMostSteps(dialect, options), options.metrics, referenceSeconds)];
+    return await withRig(options, { root, needsRealFolder }, observer, async ({ store, places, run }) => {
+      const state = await loadState(folder, notes, store, places.scratch, (bytes) => reveal(bytes, asBytes));
+      const watchers = [watchdog(withMostSteps(dialect, options), options.metrics, referenceSeconds)];
       return (await run({ purpose: "replay", state, launch, watchers })).history;
     });
   } finally {

@@ -6,7 +6,7 @@ import type { Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import { EMPTY_STATE, type State } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
-import { View } from "./same-view.ts";
+import { viewOf } from "./same-view.ts";
 import type { Trials } from "./trials.ts";
 
 export interface Inference {
@@ -36,7 +36,7 @@ export interface InferenceInput {
 export class Inferrer {
   readonly #bySave: Map<number | undefined, CrashPoint[]>;
   readonly #byLikeness: Map<string | undefined, CrashPoint[]>;
-  readonly #views = new Map<Trace, View>();
+  readonly #views = new Map<Trace, ReturnType<typeof viewOf>>();
   readonly #isArtifact: (path: string) => boolean;
 
   constructor(private readonly input: InferenceInput) {
@@ -103,8 +103,8 @@ export class Inferrer {
     );
   }
 
-  #viewOf({ state }: CrashPoint, run: Trace | undefined): View | undefined {
-    if (run?.footprint && !this.#views.has(run)) this.#views.set(run, new View(state, run.footprint));
+  #viewOf({ state }: CrashPoint, run: Trace | undefined) {
+    if (run?.footprint && !this.#views.has(run)) this.#views.set(run, viewOf(state, run.footprint));
     return run && this.#views.get(run);
   }
 
@@ -137,7 +137,7 @@ export class Inferrer {
     const deeds = [start, end].map(({ stateId, state }) => {
       const [run] = trials.get(stateId) ?? [];
       const isJudgedUnread = (path: string) => this.#isArtifact(path) && !run?.artifacts.get(path)?.written;
-      const view = run?.footprint && new View(state, run.footprint);
+      const view = run?.footprint && viewOf(state, run.footprint);
       const isUnread = view?.isSameButForListings(point.state, (path) => isTransient(path) || isJudgedUnread(path));
       return run && isUnread && commandOn(state) === commandOn(point.state) && deedsOf(run);
     });

@@ -1,6 +1,5 @@
 import { join, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
-import type { Progress } from "../../base/progress.ts";
 import { type EventBody, eventsOf, type History } from "../../history/events.ts";
 import type { HistoryWriter } from "../../history/history-file.ts";
 import { isClosingLine, opensBanner, ToolkitLines } from "../../history/reader/toolkit-lines.ts";
@@ -22,6 +21,7 @@ import { packCode } from "../../storage/pack-code.ts";
 import { HANDOVER_VARIABLE } from "../../worker/handover.ts";
 import type { State } from "../media/state.ts";
 import type { StateStore } from "../media/state-store.ts";
+import type { Observer } from "../outcome.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
 import { ON_HOST } from "../run/live-history.ts";
@@ -31,7 +31,7 @@ import { RECEIVE_SECRETS, receiverFiles, withoutSecrets } from "./remote-secrets
 import type { Restarter } from "./restarter.ts";
 
 /** What an instance is billed for beyond the program itself: pulling the image and moving data. */
-export const JOB_OVERHEAD_SECONDS = 180;
+const JOB_OVERHEAD_SECONDS = 180;
 const SCRIPT = "spotcheck_restart.sh";
 /** The toolkit installs `requirements.txt` for a Python entry point, and not for a shell script. */
 const ENTRY_POINT = "spotcheck_restart.py";
@@ -43,29 +43,27 @@ interface Sweep {
   newHistory(purpose: string): { name: string; writer: HistoryWriter };
 }
 
-export interface RemoteRestarter extends Restarter {
-  /** A run whose steps are not yet known. */
-  run(state: State): Promise<History>;
-  close(): Promise<void>;
-}
-
 /** Runs each restart as a training job, with the working folder as its code and the state as its checkpoints. */
 export async function sagemakerRestarter(
   sweep: Sweep,
   recording: RecordedProgram,
   settings: Settings,
-  progress: Progress,
-): Promise<RemoteRestarter> {
-  requireUsableImage({}, settings);
+  tell: Observer["tell"],
+): Promise<Restarter & { run(state: State): Promise<History>; close(): Promise<void> }> {
   const { options, store } = sweep;
   const { dialect, coldSeconds, launch } = recording;
+  const { maxJobs: jobs = 0 } = options;
+  const { instanceType, target, timeoutSeconds } = settings;
+  const [hours, mostHours] = [(jobs * (coldSeconds + JOB_OVERHEAD_SECONDS)) / 3600, (jobs * timeoutSeconds) / 3600];
+  tell({ is: "remote", jobs, instanceType, isLocalCloud: target !== "aws", hours, mostHours });
+  requireUsableImage({}, settings);
   const isProbed = options.probe && !launch.unprobed && recording.trace.inside.updates.size > 0;
   const scratch = scratchFolder("remote");
   // First, since the packer may refuse, and an open session would keep the process alive.
   await packCode({ folder: options.cwd }, join(scratch, "code.tar.gz"), {
     gitIgnored: { unlessRead: sourcesOf(recording.run.end.workReads ?? []) },
     also: settings.packAlso,
-    progress,
+    progress: (message) => tell({ is: "packed", message }),
     extraFiles: {
       [ENTRY_POINT]: `import os\nos.execv("/bin/sh", ["sh", "${SCRIPT}"])\n`,
       [SCRIPT]: RECEIVE_SECRETS + (isProbed ? LOAD_PROBE : "") + RUN_COMMAND,
@@ -89,7 +87,7 @@ export async function sagemakerRestarter(
   for (const [name, path] of Object.entries(options.channels))
     inputs[name] = await session.upload(resolve(options.cwd, path));
 
-  let left = options.maxJobs ?? 0;
+  let left = jobs;
   async function run(state: State): Promise<History> {
     if (left-- < 1) throw new InputError("The sweep has used up --max-jobs.");
     const name = `state-${left}`;
@@ -117,7 +115,7 @@ export async function sagemakerRestarter(
 
   return {
     jobs: options.jobs,
-    seconds: coldSeconds + (settings.target === "aws" ? JOB_OVERHEAD_SECONDS : 1),
+    seconds: coldSeconds + (target === "aws" ? JOB_OVERHEAD_SECONDS : 1),
     canSlow: false,
     left: () => left,
     run,

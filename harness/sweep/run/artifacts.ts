@@ -5,11 +5,12 @@ import { glob } from "tinyglobby";
 import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { filesIn, isUnder, type Listed, type Listing } from "../media/listing.ts";
+import type { Slot } from "../media/media.ts";
 import { CHECKPOINT_URI } from "../media/objects.ts";
 import { isObject } from "../media/state.ts";
 import { homeOf } from "../options.ts";
 
-export interface FoundArtifact {
+interface FoundArtifact {
   listed: Exclude<Listed, "deleted">;
   inState: boolean;
   isShipped?: true;
@@ -53,6 +54,12 @@ export async function findArtifacts(
     if (matches(path) || isNamedFromOutside) found.set(name, { listed, inState: true });
   }
   return found;
+}
+
+export async function unmatchedGlobsOf(options: SweepOptions, slot: Slot): Promise<string[]> {
+  const others = new Map([...slot.listOthers(), ...slot.listShipped()]);
+  const found = options.artifacts.map((each) => findArtifacts({ ...options, artifacts: [each] }, slot.list(), others));
+  return (await Promise.all(found)).flatMap(({ size }, index) => (size > 0 ? [] : (options.artifacts[index] ?? [])));
 }
 
 /** A glob that names a folder means all that is in it. */

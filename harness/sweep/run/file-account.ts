@@ -9,131 +9,121 @@ import { filesIn, type Listing, listFolder, stampOf } from "../media/listing.ts"
 import type { Places, Slot } from "../media/media.ts";
 import { digestOf, isObject } from "../media/state.ts";
 import { homeOf } from "../options.ts";
-import { type FoundArtifact, findArtifacts } from "./artifacts.ts";
+import { findArtifacts } from "./artifacts.ts";
 import type { LiveHistory } from "./live-history.ts";
 import { MetricFiles } from "./metric-files.ts";
 
-type Sweep = { options: SweepOptions; places: Places; reader: Pick<SaveReader, "read"> };
+interface Sweep {
+  options: SweepOptions;
+  places: Places;
+  saveReader: Pick<SaveReader, "read">;
+  /** By path. The first run to leave a save decides, since its keys could not be compared with another's digest. */
+  isReadByKey: Map<string, boolean>;
+}
 
 /** Notes a run's files as it begins, and tells its history what it did to them: its metric rows, reads, saves and artifacts. */
-export class FileAccount {
-  readonly #metricFiles: MetricFiles;
-  readonly #stampsRead = new Map<string, string | undefined>();
-  readonly #startedAt = Date.now();
-
-  private constructor(
-    private readonly sweep: Sweep,
-    private readonly slot: Slot,
-    private readonly log: LiveHistory,
-    private readonly before: Listing,
-    private readonly artifactsBefore: Map<string, FoundArtifact>,
-  ) {
-    this.#metricFiles = new MetricFiles(log);
-    for (const [path, { file }] of filesIn(before)) this.#metricFiles.noteExisting(path, file, true);
-  }
-
-  static async open(sweep: Sweep, slot: Slot, log: LiveHistory): Promise<FileAccount> {
-    const before = slot.list();
-    return new FileAccount(sweep, slot, log, before, await findArtifacts(sweep.options, before, new Map()));
-  }
+export async function openFileAccount(
+  { options, places, saveReader, isReadByKey }: Sweep,
+  slot: Slot,
+  log: LiveHistory,
+) {
+  const before = slot.list();
+  const artifactsBefore = await findArtifacts(options, before, new Map());
+  const startedAt = Date.now();
+  const stampsRead = new Map<string, string | undefined>();
+  const metricFiles = new MetricFiles(log);
+  for (const [path, { file }] of filesIn(before)) metricFiles.noteExisting(path, file, true);
 
   /** While the run goes on: records the new rows of each file that has changed. */
-  readMetricFiles = (): void => {
+  function readMetricFiles(): void {
     try {
-      for (const { name, listed } of this.#written(this.slot.list(), this.slot.listOthers())) {
-        if (this.#stampsRead.get(name) !== stampOf(listed)) this.#metricFiles.catchUp(name, listed.file);
-        this.#stampsRead.set(name, stampOf(listed));
+      for (const { name, listed } of written(slot.list(), slot.listOthers())) {
+        if (stampsRead.get(name) !== stampOf(listed)) metricFiles.catchUp(name, listed.file);
+        stampsRead.set(name, stampOf(listed));
       }
     } catch {
       // A file went while it was being listed. Its rows are read the next time.
     }
-  };
+  }
 
-  async close(end: RunEnd): Promise<void> {
-    const { slot, log } = this;
-    const state = slot.list();
-    const others = slot.listOthers();
+  async function close(end: RunEnd): Promise<void> {
+    const [state, others] = [slot.list(), slot.listOthers()];
     const read = slot.filesRead(end);
-    for (const { name, listed, seenAt, isNew } of this.#written(state, others)) {
+    for (const { name, listed, seenAt, isNew } of written(state, others)) {
       const rewrote = isNew || isObject(name) || end.truncated?.includes(seenAt);
-      const hasChanged = this.#stampsRead.get(name) !== stampOf(listed);
-      this.#metricFiles.finish(name, listed.file, { rewrote, read, isFinished: end.code === 0 }, hasChanged);
+      const hasChanged = stampsRead.get(name) !== stampOf(listed);
+      metricFiles.finish(name, listed.file, { rewrote, read, isFinished: end.code === 0 }, hasChanged);
     }
-    this.#metricFiles.recordRowsGone(filesIn(state).keys());
+    metricFiles.recordRowsGone(filesIn(state).keys());
     const { writes, sought, footprint } = end;
     if (read) log.record({ type: "files-used", attempt: 1, read, writes, sought, footprint });
-    await this.#recordArtifacts(state, others);
-  }
 
-  async unmatchedGlobs(): Promise<string[]> {
-    const { options } = this.sweep;
-    const [state, others] = [this.slot.list(), new Map([...this.slot.listOthers(), ...this.slot.listShipped()])];
-    const found = options.artifacts.map((glob) => findArtifacts({ ...options, artifacts: [glob] }, state, others));
-    return (await Promise.all(found)).flatMap(({ size }, index) => (size > 0 ? [] : (options.artifacts[index] ?? [])));
-  }
-
-  async #recordArtifacts(state: Listing, others: Listing): Promise<void> {
-    const found = await findArtifacts(this.sweep.options, state, others);
-    for (const [path, listed] of this.slot.listShipped())
+    const found = await findArtifacts(options, state, others);
+    for (const [path, listed] of slot.listShipped())
       if (listed !== "deleted" && !listed.stats.isDirectory())
         found.set(path, { listed, inState: false, isShipped: true });
-    // A link is shipped as a link, and may lead anywhere.
     const files = [...found.values()].flatMap(({ listed }) => (listed.stats.isFile() ? listed.file : []));
-    const summaries = await this.sweep.reader.read(files.slice(0, MOST_SAVES_READ));
+    const summaries = await saveReader.read(files.slice(0, MOST_SAVES_READ));
     for (const [path, { listed, ...kind }] of found) {
       const { file, stats } = listed;
-      const isLink = kind.isShipped && stats.isSymbolicLink();
-      const digest = isLink ? digestOf(readlinkSync(file)) : await this.#digestOf(path, file);
-      const written = stampOf(listed) !== stampOf(this.artifactsBefore.get(path)?.listed);
-      const at = written ? Math.max(Number(stats.ctimeMs), this.#startedAt) : undefined;
+      // A link is shipped as a link, and may lead anywhere.
+      const digest =
+        kind.isShipped && stats.isSymbolicLink() ? digestOf(readlinkSync(file)) : await digestAt(path, file);
+      const written = stampOf(listed) !== stampOf(artifactsBefore.get(path)?.listed);
+      const at = written ? Math.max(Number(stats.ctimeMs), startedAt) : undefined;
       const summary = summaries[files.indexOf(file)];
       const values = summary?.failure ? undefined : summary?.values;
-      if (digest) this.log.record({ type: "artifact", attempt: 1, path, ...kind, written, digest, values }, at);
+      if (digest) log.record({ type: "artifact", attempt: 1, path, ...kind, written, digest, values }, at);
     }
-  }
-
-  #digestOf(path: string, file: string): Promise<string | undefined> {
-    return digestOfFile(file).catch((error) => {
-      this.log.record({ type: "file-unread", attempt: 1, path, because: "no access", detail: messageOf(error) });
-      return undefined;
-    });
   }
 
   /** Once the run has ended well. The tracer has copied the saves that it replaced into `supersededFolder`. */
-  async readSaves(supersededFolder: string): Promise<void> {
-    const state = this.slot.list();
+  async function readSaves(supersededFolder: string, { uncopied = [] }: RunEnd): Promise<void> {
+    const state = slot.list();
     const earlier = [...filesIn(listFolder(supersededFolder))].map(([copy, { file }]) => {
       // The folder of a generation says whether the paths in it are whole ones.
       return { path: copy.replace(/^\d+(-whole|\/)/, ""), file, superseded: true };
     });
-    const left = [...this.#written(state, new Map())].slice(-MOST_SAVES_READ);
-    const saves = [...earlier, ...left.map(({ name, listed }) => ({ path: name, file: listed.file }))];
-    const summaries = await this.sweep.reader.read(saves.map(({ file }) => file));
+    const left = [...written(state, new Map())].map(({ name, listed }) => ({ path: name, file: listed.file }));
+    for (const [index, { path }] of left.entries())
+      isReadByKey.set(path, isReadByKey.get(path) ?? index >= left.length - MOST_SAVES_READ);
+    const saves = [...earlier, ...left.filter(({ path }) => isReadByKey.get(path))];
+    const summaries = await saveReader.read(saves.map(({ file }) => file));
     for (const [index, { file: _file, ...save }] of saves.entries())
-      this.log.record({ type: "save-read", attempt: 1, ...save, values: [], ...summaries[index] });
+      log.record({ type: "save-read", attempt: 1, ...save, values: [], ...summaries[index] });
+    for (const { path, digest, failure } of uncopied) recordDigest(path, digest ?? unread(path, failure), true);
+    for (const { path, file } of left) if (!isReadByKey.get(path)) recordDigest(path, await digestAt(path, file));
 
-    const paths = [...filesIn(state).keys()];
     const links = [...state].flatMap(([path, listed]) =>
       listed !== "deleted" && listed.stats.isSymbolicLink() ? { path, target: readlinkSync(listed.file) } : [],
     );
-    if (paths.length + links.length <= MOST_SAVES_READ)
-      this.log.record({ type: "files-kept", attempt: 1, paths, links });
+    log.record({ type: "files-kept", attempt: 1, paths: [...filesIn(state).keys()], links });
   }
 
+  function recordDigest(path: string, digest: string | undefined, superseded?: true): void {
+    const values = digest && [{ name: "", kind: "bytes" as const, digest, size: 0, sketch: [] }];
+    if (values) log.record({ type: "save-read", attempt: 1, path, values, superseded });
+  }
+
+  const digestAt = (path: string, file: string) => digestOfFile(file).catch((error) => unread(path, error));
+  const unread = (path: string, error: unknown) =>
+    void log.record({ type: "file-unread", attempt: 1, path, because: "no access", detail: messageOf(error) });
+
   /** Files outside the state are named from `./`. One that the user has too may begin with the user's rows. */
-  *#written(state: Listing, others: Listing) {
-    const { options, places } = this.sweep;
+  function* written(state: Listing, others: Listing) {
     const isWhole = homeOf(options) === "working folder";
     for (const [name, listed] of filesIn(state)) {
-      const earlier = this.before.get(name);
+      const earlier = before.get(name);
       if (stampOf(earlier) === stampOf(listed)) continue;
-      if (isWhole && !earlier) this.#metricFiles.noteExisting(name, resolve(options.cwd, name), false);
+      if (isWhole && !earlier) metricFiles.noteExisting(name, resolve(options.cwd, name), false);
       const isNew = typeof earlier === "object" && earlier.stats.ino !== listed.stats.ino;
       yield { name, listed, seenAt: resolve(places.location, name), isNew };
     }
     for (const [path, listed] of filesIn(others)) {
-      this.#metricFiles.noteExisting(`./${path}`, join(options.cwd, path), false);
+      metricFiles.noteExisting(`./${path}`, join(options.cwd, path), false);
       yield { name: `./${path}`, listed, seenAt: join(places.workingFolder, path), isNew: false };
     }
   }
+
+  return { readMetricFiles, close, readSaves };
 }

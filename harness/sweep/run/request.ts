@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { delimiter } from "node:path";
 import { PROBE_FOLDER, probeVariables } from "../../hosts/probe.ts";
-import type { Runner, RunRequest, TraceSettings } from "../../hosts/runner.ts";
+import type { RunRequest, TraceSettings } from "../../hosts/runner.ts";
 import { RANKS_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { Slot } from "../media/media.ts";
 import { SHARED_BYTES } from "../media/state.ts";
@@ -23,13 +23,9 @@ interface RunResources {
 }
 
 /** What the supervisor is asked for, and which supervisor that is. */
-export async function requestFor(
-  rig: Rig,
-  order: RunOrder,
-  resources: RunResources,
-): Promise<{ runner: Runner; request: RunRequest }> {
-  const { options, starters } = rig;
-  const { location, workingFolder } = rig.media.places;
+export async function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
+  const { options } = rig;
+  const { location, workingFolder } = rig.places;
   const { slot, ownPort } = resources;
   const { state, launch } = order;
   const ranks = String(launch.ranks ?? options.ranks ?? RANKS_PLACEHOLDER);
@@ -37,13 +33,12 @@ export async function requestFor(
   const chosen = commandFor(options, state, location, launch.setUp).map(withRanks);
   const [program = "", ...rest] = chosen;
   const command = [program, ...rest.map((word) => intoCopy(word, rig))];
-  const warm = launch.warm ? await starters.warmFor(chosen, command) : undefined;
+  const forked = launch.warm ? await rig.warmFor(chosen, command, order.isUndisturbed) : undefined;
   const inherited = environmentOfRuns(options);
   const own = Object.keys(options.env).flatMap((name) => {
     const value = inherited[name];
     return value === undefined ? [] : [[name, intoCopy(withRanks(fillIn(value, location)), rig)]];
   });
-  const trace = traceFor(rig, order, resources);
   const { TMPDIR, ...fixed } = slot.env;
   const env: NodeJS.ProcessEnv = {
     ...inherited,
@@ -74,20 +69,14 @@ export async function requestFor(
     output: resources.output,
     terminal: launch.terminal,
     scheduler: { commands: [], standIns: [] },
-    warm: warm && {
-      argv: warm.argv,
-      ranks: warm.ranks,
-      preloadedFrom: warm.preloadedFrom,
-      listing: order.isUndisturbed ? starters.listing : undefined,
-    },
-    trace,
+    warm: forked?.warm,
+    trace: traceFor(rig, order, resources),
   };
-  return { runner: warm?.runner ?? starters.cold, request: slot.amend(request) };
+  return { runner: forked?.runner ?? rig.cold, request: slot.amend(request) };
 }
 
 /** Where the run works in a copy, a path into the working folder leads into that. */
-function intoCopy(word: string, { options, media }: Rig): string {
-  const { protection, workingFolder } = media.places;
+function intoCopy(word: string, { options, places: { protection, workingFolder } }: Rig): string {
   if (protection.by !== "a copy" || word.includes(workingFolder) || options.cwd === "/") return word;
   const spellings = [...new Set([options.cwd, realpathSync(options.cwd)])].map((path) => path.replace(/\W/g, "\\$&"));
   const within = new RegExp(`(?<![\\w/.-])(?:${spellings.join("|")})(?![\\w.-])(?!/spotcheck-[0-9a-f]{12})`, "g");
@@ -95,13 +84,13 @@ function intoCopy(word: string, { options, media }: Rig): string {
 }
 
 function traceFor(
-  { media: { places }, starters }: Rig,
+  { places, cold, isTraced }: Rig,
   { launch, keepsFootprint, watchers = [] }: RunOrder,
   { slot, probeFile, superseded }: RunResources,
 ): TraceSettings | undefined {
   // What keeps the user's files, servers and secrets safe is traced whatever was asked for.
-  if (!starters.cold.traces) return undefined;
-  const isWanted = starters.traces && !launch.untraced;
+  if (!cold.traces) return undefined;
+  const isWanted = isTraced && !launch.untraced;
   const { pauses = false, pausesFrom = 0 } = (isWanted && watchers.find((watcher) => watcher.pauses)) || {};
   const outside = launch.outside ?? {};
   return {

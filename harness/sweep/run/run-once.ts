@@ -6,8 +6,9 @@ import { ProbeLines } from "../../hosts/probe.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
 import type { Slot } from "../media/media.ts";
 import { requireSpace } from "../media/space.ts";
+import { unmatchedGlobsOf } from "./artifacts.ts";
 import { isLongEnough } from "./command.ts";
-import { FileAccount } from "./file-account.ts";
+import { openFileAccount } from "./file-account.ts";
 import { LiveHistory, ON_HOST } from "./live-history.ts";
 import type { Run, RunOrder } from "./order.ts";
 import type { RunToAttach } from "./plugin.ts";
@@ -17,10 +18,10 @@ import { type LiveRun, startTicking, type Watcher } from "./watcher.ts";
 
 /** Runs the program on one state, lets its watchers follow it until it ends, and returns its history. */
 export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
-  const { options, media, starters, secrets, signal, gpusInUse } = rig;
+  const { options, isTraced, secrets, signal, gpusInUse } = rig;
   const { state, launch, slowed, isUndisturbed } = order;
   signal?.throwIfAborted();
-  const { scratch, exchange } = media.places;
+  const { scratch, exchange } = rig.places;
   const { writer, name } = rig.newHistory(order.purpose);
   const [output, superseded] = [join(scratch, `${name}.out`), join(scratch, `${name}.superseded`)];
   const log = new LiveHistory(writer, output, new ProbeLines(join(exchange, `${name}.probe`)));
@@ -46,20 +47,20 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
         for (const watcher of watchers) watcher.onObject?.(uri, verb, live);
       },
     };
-    const how = { mayShare: starters.traces && !launch.untraced, elsewhere: launch.elsewhere };
-    const slot = await media.restore({ state, hooks, isUndisturbed }, how);
+    const how = { mayShare: isTraced && !launch.untraced, elsewhere: launch.elsewhere };
+    const slot = await rig.restore({ state, hooks, isUndisturbed }, how);
     held = slot;
     log.record({ type: "run-started", name, faults: [], metrics: options.metrics });
     const restoredFiles = [...state.values()].filter(({ type }) => type === "file").length;
     log.record({ type: "attempt-started", attempt: 1, hosts: [ON_HOST.host], restoredFiles, slowed });
     const ownPort = await freePort();
-    const files = await FileAccount.open({ options, places: media.places, reader: starters.saves }, slot, log);
+    const files = await openFileAccount(rig, slot, log);
     const resources = { slot, output, superseded, ownPort, gpus, probeFile: log.probe.file };
     const { runner, request } = await requestFor(rig, order, resources);
     const startedAt = Date.now();
     const end = await runner.run(request, {
       onStart(control) {
-        live = { ...control, slot, log, isTraced: starters.traces, readMetricFiles: files.readMetricFiles };
+        live = { ...control, slot, log, isTraced, readMetricFiles: files.readMetricFiles };
         for (const watcher of watchers) watcher.onStart?.(live);
         stopTicking = startTicking(live, watchers);
       },
@@ -79,8 +80,8 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     log.endOutput();
     watchers.forEach((watcher) => void watcher.onEnd?.(live, end));
     await files.close(end);
-    if (end.code === 0 && !isUndisturbed) await files.readSaves(superseded);
-    const unmatchedGlobs = order.isReference ? await files.unmatchedGlobs() : [];
+    if (end.code === 0 && !isUndisturbed) await files.readSaves(superseded, end);
+    const unmatchedGlobs = order.isReference ? await unmatchedGlobsOf(options, slot) : [];
     accounted = end;
     if (end.unreached?.length) log.record({ type: "unreached", attempt: 1, hosts: end.unreached });
     log.record({ type: "host-exited", ...ON_HOST, code: end.code });

@@ -1,9 +1,9 @@
-import { closeSync, openSync, readSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { findProgram } from "../../hosts/find-program.ts";
 
 /** A command as one that an interpreter which is running already can carry out. */
-export interface WarmStart {
+interface WarmStart {
   python: string;
   /** Python's own arguments: a script or `-m` and a module, and what follows. */
   argv: string[];
@@ -42,14 +42,7 @@ function torchrunStart(python: string, words: string[]): WarmStart | undefined {
 
 /** The Python that an installed script names: after `#!`, or where its path is too long for that, after `exec`. */
 function interpreterOf(script: string | undefined): string | undefined {
-  if (!script) return undefined;
-  const head = Buffer.alloc(512);
-  const file = openSync(script, "r");
-  try {
-    readSync(file, head);
-  } finally {
-    closeSync(file);
-  }
-  const named = /^#!(?:\/bin\/sh\n'{3}exec' ["']?)?([^\s"']+)/.exec(String(head))?.[1];
+  const head = script ? readFileSync(script, "utf8") : "";
+  const named = /^#!(?:\/bin\/sh\n'{3}exec' ["']?)?([^\s"']+)/.exec(head)?.[1];
   return named && isPython(named) ? named : undefined;
 }

@@ -1,75 +1,60 @@
 import type { Dialect } from "../../history/reader/dialect.ts";
-import { LiveCurves } from "./live-curves.ts";
-import type { LiveRun, Watcher } from "./watcher.ts";
+import { followSteps } from "./live-curves.ts";
+import type { Watcher } from "./watcher.ts";
 
 const LEAST_PATIENCE_SECONDS = 10;
 /** A heartbeat file keeps changing in a program that hangs, so saves alone excuse only this many waits. */
 const WAITS_WITHOUT_A_STEP = 3;
 
-/** Ends a restart that has stopped making progress, or will not stop making steps. */
-export class Watchdog implements Watcher {
-  readonly #curves: LiveCurves;
-  readonly #patienceMs: number;
-  readonly #shortPatienceMs: number;
-  #steps = "";
-  #stamp = "";
-  #steppedAt = Date.now();
-  #savedAt = Date.now();
-  #hasEndedIt = false;
-
-  constructor(
-    private readonly dialect: Dialect,
-    pattern: string | undefined,
-    referenceSeconds: number,
-    /** Another restart has hung already, and the finding will be confirmed with the whole wait. */
-    private readonly hasHungBefore: () => boolean = () => false,
-  ) {
-    this.#curves = new LiveCurves(dialect, pattern);
-    this.#patienceMs = Math.max(10 * referenceSeconds, LEAST_PATIENCE_SECONDS) * 1000;
-    this.#shortPatienceMs = Math.max(3 * referenceSeconds, 1) * 1000;
-  }
-
-  onStart({ log }: LiveRun): void {
-    this.#curves.follow(log);
-    this.#steppedAt = Date.now();
-    this.#savedAt = Date.now();
-  }
-
-  async onTick(run: LiveRun): Promise<void> {
-    const because = this.#hasEndedIt ? undefined : this.#trouble(run);
-    if (!because) return;
-    this.#hasEndedIt = true;
-    run.log.record({ type: "cut-off", attempt: 1, because });
-    await run.kill();
-  }
-
-  #trouble({ slot }: LiveRun): "hang" | "runaway" | undefined {
-    const now = Date.now();
-    const counts = this.#curves.counts();
-    if (this.dialect.some(({ steps }, source) => (counts[source] ?? 0) > 3 * steps + 10)) return "runaway";
-    const stamp = slot.stamp();
-    if (String(counts) !== this.#steps) this.#steppedAt = now;
-    if (stamp !== this.#stamp) this.#savedAt = now;
-    this.#steps = String(counts);
-    this.#stamp = stamp;
-    const patienceMs = this.hasHungBefore() ? this.#shortPatienceMs : this.#patienceMs;
-    const isStill = now - Math.max(this.#steppedAt, this.#savedAt) > patienceMs;
-    return isStill || now - this.#steppedAt > WAITS_WITHOUT_A_STEP * patienceMs ? "hang" : undefined;
-  }
+/**
+ * Ends a restart that has stopped making progress, or will not stop making steps. `hasHungBefore` says that another has
+ * hung already, and that the finding will be confirmed with the whole wait.
+ */
+export function watchdog(
+  dialect: Dialect,
+  pattern: string | undefined,
+  referenceSeconds: number,
+  hasHungBefore = () => false,
+): Watcher {
+  const [sinceStep, sinceSave] = [stillness(), stillness()];
+  let countSteps = (): number[] => [];
+  let hasEndedIt = false;
+  return {
+    onStart({ log }) {
+      countSteps = followSteps(log, dialect, pattern);
+    },
+    async onTick({ slot, log, kill }) {
+      const counts = countSteps();
+      const isRunaway = dialect.some(({ steps }, source) => (counts[source] ?? 0) > 3 * steps + 10);
+      const patience = hasHungBefore()
+        ? Math.max(3 * referenceSeconds, 1)
+        : Math.max(10 * referenceSeconds, LEAST_PATIENCE_SECONDS);
+      const [noStep, noSave] = [sinceStep(String(counts)), sinceSave(slot.stamp())];
+      const hangs = Math.min(noStep, noSave) > patience || noStep > WAITS_WITHOUT_A_STEP * patience;
+      if (hasEndedIt || !(isRunaway || hangs)) return;
+      hasEndedIt = true;
+      log.record({ type: "cut-off", attempt: 1, because: isRunaway ? "runaway" : "hang" });
+      await kill();
+    },
+  };
 }
 
 /** Ends a run whose steps are not known yet, once it has neither printed nor saved for this long. */
-export class Deadline implements Watcher {
-  readonly tickMs = 1000;
-  #seen = "";
-  #changedAt = Date.now();
+export function deadline(seconds: number): Watcher {
+  const since = stillness();
+  return {
+    tickMs: 1000,
+    async onTick({ log, slot, kill }) {
+      if (since(`${log.catchUp()} ${slot.stamp()}`) > seconds) await kill();
+    },
+  };
+}
 
-  constructor(private readonly seconds: number) {}
-
-  async onTick(run: LiveRun): Promise<void> {
-    const seen = `${run.log.catchUp()} ${run.slot.stamp()}`;
-    if (seen !== this.#seen) this.#changedAt = Date.now();
-    this.#seen = seen;
-    if (Date.now() - this.#changedAt > this.seconds * 1000) await run.kill();
-  }
+/** Returns the function that says for how many seconds it has been shown the same. */
+function stillness(): (shown: string) => number {
+  let last: { shown: string; since: number } | undefined;
+  return (shown) => {
+    if (last?.shown !== shown) last = { shown, since: Date.now() };
+    return (Date.now() - last.since) / 1000;
+  };
 }

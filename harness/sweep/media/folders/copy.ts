@@ -120,10 +120,6 @@ export class CopiedFolders implements Folders {
     return kernelAllows && !this.abilities.hasLandlock ? undefined : { world: { kernelAllows }, env: this.#home?.env };
   }
 
-  async close(): Promise<[]> {
-    return [];
-  }
-
   /** What is new in the copy, changed or gone. */
   #changes(): Listing {
     const now = listFolder(this.workingFolder, isNotTheProgramsOwn);

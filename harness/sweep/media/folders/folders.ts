@@ -48,7 +48,8 @@ export interface Folders {
   restore(state: State, how?: Restoring): Promise<FolderSlot>;
   /** Nothing, if an interpreter with no supervisor cannot be kept from the user's files. */
   forImports(): Promise<{ world: ImportWorld; env?: Record<string, string> } | undefined>;
-  close(): Promise<Kept[]>;
+  /** Returns what it left beside the user's folder. */
+  close?(): Promise<Kept[]>;
 }
 
 export interface FolderSlot {

@@ -17,31 +17,16 @@ import {
 } from "./folders.ts";
 import { UpperLayer } from "./upper-layer.ts";
 
-/** Each run sees the whole machine through copy-on-write layers of its own, and so can change nothing on it. */
-export class LayeredFolders implements Folders {
-  readonly protection = { by: "layers" } as const;
-  readonly location: string;
-  readonly workingFolder: string;
+/**
+ * Each run sees the whole machine through copy-on-write layers of its own, and so can change nothing on it. Nothing, if
+ * this system cannot give such layers.
+ */
+export async function openLayers(layout: Layout, runner: Runner): Promise<Folders | undefined> {
+  if (!runner.isolates) return undefined;
+  const { store, scratch, exchange, root, schedulersRoot, usersFolder, workingFolder } = layout;
+  const location = usersFolder ?? join(root, "checkpoints");
 
-  private constructor(
-    private readonly layout: Layout,
-    private readonly runner: Runner,
-  ) {
-    this.location = layout.usersFolder ?? join(layout.root, "checkpoints");
-    this.workingFolder = layout.workingFolder;
-  }
-
-  /** Nothing, if this system cannot give such layers. */
-  static async open(layout: Layout, runner: Runner): Promise<LayeredFolders | undefined> {
-    if (!runner.isolates) return undefined;
-    const layered = new LayeredFolders(layout, runner);
-    const { world, release } = await layered.restore(EMPTY_STATE);
-    return (await runner.canMake(world).finally(release)) ? layered : undefined;
-  }
-
-  async restore(state: State, { mayShare, elsewhere = {} }: Restoring = {}): Promise<FolderSlot> {
-    const { store, scratch, exchange, root, usersFolder } = this.layout;
-    const { location, workingFolder } = this;
+  async function restore(state: State, { mayShare, elsewhere = {} }: Restoring = {}): Promise<FolderSlot> {
     const slot = scratchFolder("slot", scratch);
     const ownRoot = join(slot, "root");
     const isWhole = usersFolder === workingFolder;
@@ -49,7 +34,7 @@ export class LayeredFolders implements Folders {
     const whereIs = (is: (entry: NonNullable<ReturnType<State["get"]>>) => unknown) =>
       [...state].flatMap(([path, entry]) => (!isObject(path) && is(entry) ? resolve(location, path) : []));
     const emptied = isFixed ? [location] : whereIs((entry) => entry.type === "folder" && entry.emptied);
-    const upper = new UpperLayer(join(slot, "upper"), emptied, this.runner);
+    const upper = new UpperLayer(join(slot, "upper"), emptied, runner);
     const stateFolder = usersFolder ? upper.pathOf(location) : join(ownRoot, "checkpoints");
 
     await mkdir(ownRoot);
@@ -61,7 +46,7 @@ export class LayeredFolders implements Folders {
       shares,
     );
     await store.restore(partOf(state, isElsewhere), upper.pathOf("/"), shares);
-    const temporary = await this.#temporaryFor(ownRoot, upper);
+    const temporary = await temporaryFor(ownRoot, upper);
 
     // What a program leaves in its temporary folder is no part of the working folder, wherever that lies.
     const apart = { ...(temporary && { [temporary]: false }), ...elsewhere };
@@ -89,21 +74,11 @@ export class LayeredFolders implements Folders {
     };
   }
 
-  /** Its slot lasts as long as the sweep does. */
-  async forImports() {
-    return { world: (await this.restore(EMPTY_STATE)).world };
-  }
-
-  async close(): Promise<[]> {
-    return [];
-  }
-
   /**
    * Returns the real path of the run's temporary folder. A rename cannot cross from one mount to another, so that lies in
    * the checkpoint's own, if the two really share a disk.
    */
-  async #temporaryFor(ownRoot: string, upper: UpperLayer): Promise<string | undefined> {
-    const { root, schedulersRoot, usersFolder, workingFolder, scratch } = this.layout;
+  async function temporaryFor(ownRoot: string, upper: UpperLayer): Promise<string | undefined> {
     // A scheduler's disk really is apart.
     if (schedulersRoot) return undefined;
     if (!usersFolder) return mkdir(join(ownRoot, "tmp")).then(() => join(root, "tmp"));
@@ -114,6 +89,12 @@ export class LayeredFolders implements Folders {
     await symlink(temporary, join(ownRoot, "tmp"));
     return temporary;
   }
+
+  const trial = await restore(EMPTY_STATE);
+  if (!(await runner.canMake(trial.world).finally(trial.release))) return undefined;
+  // Its slot lasts as long as the sweep does.
+  const forImports = async () => ({ world: (await restore(EMPTY_STATE)).world });
+  return { protection: { by: "layers" }, location, workingFolder, restore, forImports };
 }
 
 const nearestFolder = (path: string): string => (existsSync(path) ? path : nearestFolder(dirname(path)));

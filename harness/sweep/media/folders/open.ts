@@ -9,7 +9,7 @@ import { isUnder } from "../listing.ts";
 import { CopiedFolders } from "./copy.ts";
 import type { Folders, Layout } from "./folders.ts";
 import { InPlaceFolders } from "./in-place.ts";
-import { LayeredFolders } from "./layers.ts";
+import { openLayers } from "./layers.ts";
 
 const MOST_LINKS = 40;
 
@@ -27,7 +27,7 @@ export async function openFolders(
     throw new InputError(`This machine cannot give the program its own ${root}.`);
   if (root !== schedulersRoot) await mkdir(root, { recursive: true });
 
-  const layered = await LayeredFolders.open(layout, runner);
+  const layered = await openLayers(layout, runner);
   if (layered) return layered;
   if (!runner.traces && !options.unprotected) throw cannotProtect("your real files");
   // Only a tracer can see to it that the program takes the copy of its folder, and not the real one.
