@@ -82,7 +82,12 @@ test.for([
   ],
   ["it was never restarted", steady, "inconclusive", "never restarted"],
   ["nothing was left to resume", run([[1, 2, 3, 4, 5], []]), "inconclusive", "Place the fault earlier"],
-  ["it is not deterministic", run(sound, () => ({ loss: 9 })), "inconclusive", "before any restart"],
+  [
+    "it is not deterministic",
+    run(sound, () => ({ loss: 9 })),
+    "inconclusive",
+    "Nothing that depends on what was learned",
+  ],
 ] as const)("%s", ([, resumed, result, message]) => {
   const verdict = checkResumesLike(resumed, steady);
   expect(verdict.outcome === "fail" ? verdict.kind : verdict.outcome).toBe(result);
@@ -122,7 +127,7 @@ const twoMetrics = (step: number) => ({ loss: step, norm: 1 });
 test("each kind of missing evidence is named", () => {
   expect(judge(run(sound), run([[1, 2]], undefined, "Failed"))).toBe("inconclusive: The steady run did not complete.");
   expect(judge(run(sound), without("run-ended", steady))).toBe("inconclusive: The steady run did not complete.");
-  expect(judge(run(sound), run([[]]))).toMatch("inconclusive: The steady run printed no steps");
+  expect(judge(run(sound), run([[]]))).toMatch("inconclusive: No step was seen in the steady run");
   expect(judge(without("run-ended", run(sound)))).toMatch(/^inconclusive: .* has no end/);
   expect(judge(run(sound), run([[1]], twoMetrics), { metrics: ["loss", "nrom"] })).toMatch(
     'never printed "nrom". It printed: loss, norm.',
@@ -240,7 +245,7 @@ test("an unseeded job passes only if the steps that it ran twice are the same bo
       falling(LONG, (step, attempt) => (attempt > 1 && step > 10 ? 0.1 : 0)),
       other,
     ),
-  ).toMatch("inconclusive: loss differs between the two runs");
+  ).toMatch("fail: loss differs at step 11 on a: before the kill");
 });
 
 test("a value that keeps time with the lines is a clock, and so is the time of day", () => {
@@ -255,6 +260,6 @@ test("a value that keeps time with the lines is a clock, and so is the time of d
     return { ...history, events };
   };
   expect(judge(timed(LONG, 1), timed([range(1, 20)], 0))).toBe(
-    "pass: Picked up at step 10, and 11 steps agree on loss.",
+    "pass: Picked up at step 10, and 11 steps agree on loss. Left out, because they follow the clock or the process: spent, now.",
   );
 });

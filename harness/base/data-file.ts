@@ -1,4 +1,4 @@
-import { open } from "node:fs/promises";
+import { closeSync, openSync, readSync } from "node:fs";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCounter } from "yaml";
 import type { z } from "zod";
@@ -13,13 +13,13 @@ const MOST_PROBLEMS = 50;
 const MOST_ALIAS_EXPANSIONS = 1000;
 
 /** Reads a user's YAML or JSON file. Every mistake in it is reported with its line and field. */
-export async function loadDataFile<Schema extends z.ZodType>(
+export function loadDataFile<Schema extends z.ZodType>(
   path: string,
   schema: Schema,
   adjust?: (document: Document) => void,
-): Promise<z.output<Schema>> {
+): z.output<Schema> {
   const lines = new LineCounter();
-  const text = await readText(path);
+  const text = readText(path);
   const at = (offset = 0) => `${path}:${lines.linePos(offset).line}`;
   const document = parseYaml(text, path, lines);
 
@@ -57,13 +57,16 @@ export async function loadDataFile<Schema extends z.ZodType>(
 }
 
 /** Text as editors save it: UTF-8, or the encoding that its byte order mark names, with any line ends. */
-async function readText(path: string): Promise<string> {
+function readText(path: string): string {
   const buffer = Buffer.alloc(LARGEST_FILE + 1);
   let bytes: Buffer;
   try {
-    const file = await open(path);
-    const { bytesRead } = await file.read(buffer).finally(() => file.close());
-    bytes = buffer.subarray(0, bytesRead);
+    const file = openSync(path, "r");
+    try {
+      bytes = buffer.subarray(0, readSync(file, buffer));
+    } finally {
+      closeSync(file);
+    }
   } catch (error) {
     throw new InputError(`Cannot read ${path}: ${messageOf(error)}`, { cause: error });
   }

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { retireEvidence } from "../hosts/old-evidence.ts";
+import type { JobOptions } from "../judge/job/job.ts";
 import { writeReport } from "../report/report-file.ts";
 import { upJunit, upPage, upText } from "../report/up/up-formats.ts";
 import { type UpReport, upReport } from "../report/up/up-report.ts";
@@ -17,15 +18,16 @@ export interface VerdictFiles {
 export async function reportOnJobs(
   session: Session,
   files: VerdictFiles,
+  judging: JobOptions,
   secrets: string[],
 ): Promise<{ report: UpReport; page?: string }> {
   const { cloud, settings, secrets: cloudSecrets } = Backend.of(session);
   const unfired = cloud?.unfiredRules() ?? [];
-  let report = upReport([], []);
+  let report = upReport([], [], judging);
   let page: string | undefined;
   if (cloud && (cloud.jobs().length > 0 || unfired.length > 0)) {
     const { folder } = makeEvidenceFolder(settings, "up");
-    report = upReport(await recordFoundJobs(cloud, folder, [...secrets, ...cloudSecrets]), unfired);
+    report = upReport(await recordFoundJobs(cloud, folder, [...secrets, ...cloudSecrets]), unfired, judging);
     page = join(folder, "report.html");
     console.error(`\n${upText(report)}\nReport: ${page}`);
     await writeReport(page, upPage(report));

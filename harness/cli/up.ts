@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { quote } from "shlex";
+import { readResumeOptions } from "../api/resumes-like.ts";
 import { loadDataFile } from "../base/data-file.ts";
 import { printProgress } from "../base/progress.ts";
 import { maskError, secretsIn, secretsOfCommand } from "../base/secrets.ts";
@@ -21,6 +22,10 @@ export interface UpOptions extends VerdictFiles {
   calls?: string;
   summary?: string;
   check?: boolean;
+  ignore?: string[];
+  allow?: ("random" | "data")[];
+  tolerance?: string;
+  baseline?: string;
 }
 
 export function up(command: string[], options: UpOptions): Promise<number> {
@@ -34,14 +39,16 @@ export function up(command: string[], options: UpOptions): Promise<number> {
 
 async function serve(command: string[], options: UpOptions, secrets: string[]): Promise<number> {
   await requireReportPaths(options);
-  const scenario = options.scenario === undefined ? {} : await loadDataFile(options.scenario, scenarioSchema);
+  const { ignore, allow, tolerance = "0", baseline } = options;
+  const judging = readResumeOptions({ ignore, allow, baseline, tolerance: { relative: Number(tolerance) } });
+  const scenario = options.scenario === undefined ? {} : loadDataFile(options.scenario, scenarioSchema);
   const session = await openSessionWith(overrideSettings(readSettings(), { target: "local" }), scenario);
   try {
     const backend = Backend.of(session);
     readFilesOfFoundJobs(backend);
     const launch = () => (command.length > 0 ? runAgainst(session, command) : stayUp(session));
     const code = await (backend.cloud?.machineFaults.during(launch) ?? launch());
-    const { report, page } = await reportOnJobs(session, options, secrets);
+    const { report, page } = await reportOnJobs(session, options, judging, secrets);
     await appendSummary(options.summary, upOverview(report, code, page));
     const { verdict } = report;
     if (!options.check) return code;

@@ -1,16 +1,16 @@
 import { split } from "shlex";
 import { sweepAndReport } from "../api/verify.ts";
 import { InputError } from "../base/errors.ts";
+import { baselineText, readBaseline } from "../model/baseline.ts";
 import { readSettings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { outputOf } from "../report/describe-sweep.ts";
 import { previewText } from "../report/preview-text.ts";
-import { requireReportPaths, writeReport } from "../report/report-file.ts";
+import { beginningOf, requireReportPaths, writeReport } from "../report/report-file.ts";
 import { type ReportPaths, writeSweepFiles } from "../report/sweep-files.ts";
 import { sweepText } from "../report/sweep-text.ts";
 import { describeKilled } from "../report/words/places.ts";
 import { describeProblem } from "../report/words/problems.ts";
-import { baselineText } from "../sweep/baseline.ts";
 import type { Openings } from "../sweep/outcome.ts";
 import { preview } from "../sweep/preview.ts";
 import { replay } from "../sweep/replay/replay.ts";
@@ -26,6 +26,8 @@ export async function verifyCommand(command: string[], flags: Flags): Promise<nu
     return EXIT_CODES.pass;
   }
   await requireReportPaths(flags);
+  const isRewritten = flags.writeBaseline && (await beginningOf(flags.writeBaseline));
+  const earlier = readBaseline(isRewritten ? flags.writeBaseline : undefined);
   const { report, page } = await sweepAndReport(
     { ...options, summary: flags.summary },
     readSettings(),
@@ -34,7 +36,13 @@ export async function verifyCommand(command: string[], flags: Flags): Promise<nu
   // The verdict comes first, so that a file that cannot be written does not lose it.
   console.log(`\n${sweepText(report, process.stdout.isTTY && !process.env.NO_COLOR)}\nReport: ${flags.html ?? page}`);
   await writeSweepFiles(report, flags);
-  await writeReport(flags.writeBaseline, baselineText(report.findings.map(({ id }) => id)));
+  await writeReport(
+    flags.writeBaseline,
+    baselineText(
+      report.findings.map((each) => each.baselineEntry),
+      earlier,
+    ),
+  );
   return EXIT_CODES[report.verdict];
 }
 

@@ -11,14 +11,18 @@ export interface Save {
 }
 
 export interface Inside {
-  /** Each rank's updates, in order. Empty if the probe did not follow the run to its end. */
+  /** Each worker's updates in order, under its rank. Empty if the probe did not follow the run to its end. */
   updates: Map<number, Update[]>;
+  /** Each worker's state whenever the program asked for it, to save it. */
+  savings: Map<number, EventOf<"saving">[]>;
   /** The checkpoint files that the run wrote and left. */
   saves: Map<string, Fingerprint[]>;
   /** Those that it wrote, and then overwrote or deleted. */
   superseded: Save[];
   /** Every file and link of the checkpoint that it ended with. */
   kept?: Pick<EventOf<"files-kept">, "paths" | "links">;
+  /** The files that rows of metrics were read from. */
+  metricFiles: Set<string>;
   probeFailure?: string;
   unreadable: { path: string; reason: string }[];
 }
@@ -30,13 +34,17 @@ export function insideOf(events: HistoryEvent[]): Inside {
     (event): event is EventOf<"probe"> => event.type === "probe" && !!event.failure,
   )?.failure;
   const updates = probeFailure ? [] : events.filter((event) => event.type === "update");
-  // Hosts that train apart from each other all have a rank 0.
-  const ofOneHost = (own: Update[]) => {
-    const [first] = own.map(({ host }) => host).sort();
-    return own.filter(({ host }) => host === first);
-  };
+  const savings = probeFailure ? [] : events.filter((event) => event.type === "saving");
+  // Hosts that train apart from each other all have a rank 0, so their workers are numbered host after host.
+  const hosts = [...new Set(updates.map(({ host }) => host))].sort();
+  const ranks = new Set(updates.map(({ rank }) => rank)).size;
+  const trainApart = new Set(updates.map(({ host, rank }) => `${host} ${rank}`)).size > ranks;
+  const workerOf = ({ host, rank }: Pick<Update, "host" | "rank">) =>
+    trainApart ? hosts.indexOf(host) * ranks + rank : rank;
   return {
-    updates: new Map([...groupBy(updates, ({ rank }) => rank)].map(([rank, own]) => [rank, ofOneHost(own)])),
+    updates: groupBy(updates, workerOf),
+    savings: groupBy(savings, workerOf),
+    metricFiles: new Set(events.flatMap((event) => (event.type === "metric-row" ? event.file : []))),
     saves: new Map(saves.map(({ path, values }) => [path, values])),
     superseded: read.filter(({ superseded, values }) => superseded && values.length > 0),
     kept: events.find((event) => event.type === "files-kept"),

@@ -14,11 +14,17 @@ export interface Trace {
   /** The worst exit code of a host, or minus the number of a fatal signal. */
   code: number;
   cutOff?: EventOf<"cut-off">["because"];
+  /** A fault ended it, so its end says nothing. */
+  wasKilled?: boolean;
   /** The end of its output. */
   tail: string[];
   /** The line of the exception that ended it, if it printed one. */
   exception?: string;
   artifacts: Map<string, EventOf<"artifact">>;
+  /** The restored metric files that it left with fewer rows. */
+  rowsGone: EventOf<"rows-gone">[];
+  /** The files that it wrote, and that could not be compared in any way. */
+  unread: EventOf<"file-unread">[];
   /** The restored files that it read, if that is known. */
   read?: string[];
   writes?: number;
@@ -55,6 +61,8 @@ export function traceOf(history: History, dialect: Dialect, attempt = 1, reading
     tail: lines.slice(-TAIL_LINES),
     exception: lines.map((line) => line.trim()).findLast(isExceptionLine),
     artifacts: new Map(of("artifact").map((artifact) => [artifact.path, artifact])),
+    rowsGone: of("rows-gone"),
+    unread: of("file-unread"),
     read: used?.read,
     writes: used?.writes,
     sought: used?.sought,

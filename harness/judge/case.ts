@@ -4,7 +4,7 @@ import type { Part } from "../model/parts.ts";
 
 /** What the user says of the comparison. */
 export interface Comparison {
-  /** Compare only these. The user vouches that they depend on what was learned. */
+  /** Beside the seam, compare only these. The user vouches that they depend on what was learned. */
   metrics?: string[];
   ignore: string[];
   /** The parts that a restart need not restore. */
@@ -16,6 +16,8 @@ export interface Comparison {
 export interface FinishedSave {
   /** The kinds of file that it wrote: their paths, digits aside. Files that only grow are left out. */
   files: string[];
+  /** The last step that had been told of when it began. One that is written in the background ends later. */
+  begun?: number;
 }
 
 /** What is known of a kill. Steps are given as indexes into the reference's points. */
@@ -49,27 +51,21 @@ export interface Restart {
   kill: Kill;
   /** The last that was not slowed is judged. The others measure noise. */
   runs: Trace[];
-  /** The run was killed in its turn, so its end says nothing. */
-  isCutShort?: boolean;
 }
 
-export interface Evidence {
+/** What the judge is given. A sweep, a replay and a job differ only in the runs that they have to put here. */
+export interface Case {
   dialect: Dialect;
-  /** The run that the restarts were cut from. */
+  /** The run that the restarts are compared with. */
   reference: Trace;
-  /** The run that they were really cut from, if that is not the reference. */
+  /** The run that they were cut from, if that is not the reference. */
   origin?: Trace;
   /** Another run from the very beginning. */
   second?: Trace;
   /** An undisturbed run with as many ranks as the restarts have, if the reference has another number. */
   resized?: Trace;
-  /**
-   * Set for a job, which cannot be restarted twice from one state. Its `second` is its own first attempt, and the
-   * differences from the reference there are all that is known of its noise.
-   */
-  isJob?: boolean;
-  /** The reference was made on other hardware than the states, so only what two such runs agree on can be asked of a restart. */
-  isElsewhere?: boolean;
   restarts: Restart[];
+  /** Further runs that began from one state, and so show the noise. */
+  repeats?: Trace[][];
   comparison: Comparison;
 }

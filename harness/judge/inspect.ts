@@ -1,16 +1,14 @@
-import type { Curve, Point } from "../history/reader/curve.ts";
-import { UPDATES } from "../history/reader/reading.ts";
-import type { Trace } from "../history/trace.ts";
-import { pointsOf } from "../history/trace.ts";
-import type { Restart } from "./case.ts";
-import { compareArtifacts } from "./evidence/artifacts.ts";
-import { compareSeries, type Pairing, type SeriesOutcome } from "./evidence/printed.ts";
-import { endingProblem, ranksProblem, stepsProblem } from "./evidence/steps.ts";
+import type { Point } from "../history/reader/curve.ts";
+import { pointsOf, type Trace } from "../history/trace.ts";
+import type { Kill, Restart } from "./case.ts";
+import type { Answered, Resume } from "./evidence/answer.ts";
+import { compareSteps, endingProblem } from "./evidence/steps.ts";
 import type { Expectation } from "./expectation.ts";
 import type { Problem } from "./problem.ts";
-import { inspectResized } from "./resized/inspect-resized.ts";
-import { align } from "./series/align.ts";
-import { compareState, type StateOutcome } from "./state/state.ts";
+import { askSources, toldAs } from "./ranking.ts";
+import { pairingsOf } from "./series/align.ts";
+import type { Lost } from "./state/lost.ts";
+import { type Overlap, overlapsOf } from "./state/overlap.ts";
 
 /** What one restart showed. */
 export interface Inspection {
@@ -21,79 +19,71 @@ export interface Inspection {
   resumed: boolean;
   /** For each source, its points under their index in the reference. */
   aligned: Map<number, Point>[];
-  series: Map<string, SeriesOutcome>;
-  sameArtifacts: string[];
-  state?: StateOutcome;
-  /** Set where the number of ranks changed, and single samples could be followed. */
-  hasSameSamples?: boolean;
+  overlaps: Overlap[];
+  answers: Answered[];
+  /** What it lacked, the root cause first. Unless a part `isCertain`, that is a fault only if something then differs. */
+  lost: Lost[];
+  /** It lacked something that the user allows, so its values are bound to differ. */
+  isExcused: boolean;
   problem?: Problem;
+  /** Faults of their own, which that problem does not explain. */
+  besides: Problem[];
 }
 
-/** Values that differ do not explain why too many checkpoints are kept, so a restart can have both problems. */
-export function problemsOf({ problem, state }: Inspection): Problem[] {
-  if (!problem) return [];
-  return problem.kind === "diverged" && state?.kept && state.kept !== problem ? [problem, state.kept] : [problem];
-}
+export const problemsOf = ({ problem, besides }: Inspection): Problem[] => (problem ? [problem, ...besides] : []);
 
 export const judgedRunOf = ({ runs }: Restart): Trace | undefined => runs.findLast(({ slowed }) => !slowed);
 
-export function pairingsOf(run: Trace, restart: Restart, expectation: Expectation): Pairing[] {
-  return expectation.dialect.map((dialect, source) => {
-    const curve = run.curves[source] as Curve;
-    const reference = expectation.reference.curves[source] as Curve;
-    const second = new Map(expectation.second?.curves[source]?.points.map((point) => [point.position, point]));
-    const alignment = align(curve.points, reference.points, dialect, expectation);
-    return { dialect, curve, reference, second, alignment, restart, expectation };
-  });
-}
-
 /** Judges one restart by itself. `mayBeOver` says that its state may be that of a run with no steps left. */
-export function inspect(run: Trace, restart: Restart, expectation: Expectation, mayBeOver: boolean): Inspection {
-  const pairings = pairingsOf(run, restart, expectation);
-  if (expectation.invariants) return inspectResized(run, pairings, expectation.invariants, mayBeOver);
+export function inspect(run: Trace, kill: Kill, expectation: Expectation, mayBeOver: boolean): Inspection {
+  const resume = resumeOf(run, kill, expectation, mayBeOver);
+  const { pairings, overlaps } = resume;
+  const hasFailed = endingProblem(run) !== undefined;
+  const answers: Answered[] = hasFailed
+    ? compareSteps(resume, []).map((answer) => ({ ...answer, source: "steps" }))
+    : askSources(resume);
+
   const [primary] = pairings;
   const steps = pointsOf(expectation.reference).length;
-  const ending = restart.isCutShort ? undefined : endingProblem(run);
-  const isSilent = pointsOf(run).length === 0;
-  const isKnown = primary && !ending && !primary.curve.hasCarriedRows && !(isSilent && restart.isCutShort);
-  const pickUp = isKnown ? primary.alignment.pickUp : undefined;
-  const resumed = steps > 1 ? pickUp !== undefined && pickUp > 0 && pickUp < steps : didLessWork(run, expectation);
+  const isKnown =
+    primary && !hasFailed && !primary.curve.hasCarriedRows && !(run.wasKilled && pointsOf(run).length === 0);
+  const pickUp = isKnown ? (answers.find((answer) => answer.pickUp)?.pickUp ?? primary.alignment.pickUp) : undefined;
+  const isMidRun = steps > 1 ? pickUp !== undefined && pickUp > 0 && pickUp < steps : didLessWork(run, expectation);
+  const isPlacedBySeam = answers.some((answer) => answer.source === "seam" && answer.is === "same" && answer.isLearned);
 
-  // An unseeded program that starts over draws other numbers, through no fault.
-  const goesOn = !restart.kill.isOtherRun && (steps > 1 ? primary?.alignment.pickUp !== 0 : resumed);
-  const isSameRun = goesOn && !expectation.isElsewhere;
-  const series = new Map<string, SeriesOutcome>();
-  // The probe's one number only places its updates. Their state is compared in full below.
-  for (const pairing of pairings.filter(({ dialect }) => dialect.source !== UPDATES)) {
-    for (const key of pairing.reference.series.keys()) {
-      const trait = expectation.traits.get(key);
-      const outcome = trait && !trait.leftOut && (isSameRun || trait.isSeeded) && compareSeries(key, trait, pairing);
-      if (outcome) series.set(key, outcome);
-    }
-  }
-  const artifacts = restart.isCutShort ? undefined : compareArtifacts(run, restart.kill, isSameRun, expectation);
-  const difference = firstDifference(series, expectation) ?? artifacts?.problem;
-  const circumstances = { kill: restart.kill, isSameRun: goesOn, differsOutside: Boolean(difference) };
-  const state = ending || restart.isCutShort ? undefined : compareState(run, circumstances, expectation);
-  if (state?.isExcused) series.clear();
-  const problem =
-    (primary && ranksProblem(primary)) ??
-    ending ??
-    (primary && stepsProblem(primary, mayBeOver)) ??
-    (state?.isExcused ? undefined : difference) ??
-    state?.problem ??
-    state?.kept;
-  const aligned = pairings.map(({ alignment }) => alignment.points);
+  const differences = answers.filter((answer) => answer.is === "different");
+  const [main] = differences.filter(toldAs).sort((a, b) => (toldAs(a) ?? 0) - (toldAs(b) ?? 0));
+  const [problem, ...besides] = [main, ...differences.filter((each) => !toldAs(each))].flatMap(
+    (each) => each?.problem ?? [],
+  );
   return {
     run,
     pickUp,
-    resumed: resumed && !ending,
-    aligned,
-    series,
-    sameArtifacts: artifacts?.same ?? [],
-    state,
+    resumed: !hasFailed && (isMidRun || (isPlacedBySeam && pickUp !== 0)),
+    aligned: pairings.map(({ alignment }) => alignment.points),
+    overlaps,
+    answers,
+    lost: lostIn(answers),
+    isExcused: answers.some((answer) => answer.is === "unknown" && answer.reason === "allowed"),
     problem,
+    besides,
   };
+}
+
+function resumeOf(run: Trace, kill: Kill, expectation: Expectation, mayBeOver: boolean): Resume {
+  const { reference, origin, isOriginAlike, invariants, scale } = expectation;
+  const pairings = pairingsOf(run, expectation);
+  const pickUp = pairings[0]?.alignment.pickUp ?? 0;
+  const goesOn = pointsOf(reference).length > 1 ? pickUp !== 0 : didLessWork(run, expectation);
+  const isOwn = goesOn && !kill.isOtherRun;
+  const earlier = {
+    runs: origin ? [reference, origin] : [reference],
+    cutFrom: isOwn ? (isOriginAlike ? reference : origin) : undefined,
+    pickUp,
+  };
+  const overlaps = invariants ? [] : overlapsOf(run, earlier, scale);
+  const apart = goesOn ? (isOwn && isOriginAlike ? undefined : "another run") : "started over";
+  return { run, kill, expectation, pairings, overlaps, mayBeOver, apart };
 }
 
 /** With no steps to go by, a restart that read its state and then saved less often went on from it. */
@@ -101,16 +91,11 @@ function didLessWork({ read = [], writes }: Trace, { reference }: Expectation): 
   return read.length > 0 && writes !== undefined && writes > 0 && writes < (reference.writes ?? 0);
 }
 
-/** The earliest of the first source that has one. At one step, a series that began again says most. */
-function firstDifference(series: Map<string, SeriesOutcome>, { dialect }: Expectation): Problem | undefined {
-  const differences = [...series.values()].filter((outcome) => outcome.is === "different");
-  const sourceOf = ({ problem }: (typeof differences)[number]) =>
-    dialect.findIndex(({ source }) => source === problem.series.source);
-  const [first] = differences.sort(
-    (a, b) =>
-      sourceOf(a) - sourceOf(b) ||
-      a.index - b.index ||
-      Number(b.problem.repeatsBeginning) - Number(a.problem.repeatsBeginning),
-  );
-  return first?.problem;
+/** The seam says best. But any plain number on the program's objects may differ, so while the weights agree, a key of a save says more. */
+function lostIn(answers: Answered[]): Lost[] {
+  const live = answers.flatMap(({ source, lost = [] }) => (source === "saves" ? [] : lost));
+  const inSaves = answers.find(({ source, lost }) => source === "saves" && lost?.length)?.lost;
+  const hasParted = answers.some(({ source, is }) => source === "live" && is === "different");
+  const isVague = live.every(({ part }) => part === "other") && !(hasParted && live.length > 0);
+  return (isVague && inSaves) || live;
 }

@@ -29,7 +29,7 @@ const offAt =
     `loss=${wrong.includes(step) ? 99 : lossAt(step)}`;
 
 test("a pass says what it rests on", () => {
-  const { proof, doubt } = judgeOutputs(
+  const { proof, unproven } = judgeOutputs(
     printing(
       STEPS,
       beside((step) => `lr=${1 / step}`),
@@ -62,12 +62,12 @@ test("a pass says what it rests on", () => {
       { runs: [] },
     ],
   );
-  expect({ ...proof, doubt }).toMatchObject({
+  expect({ ...proof, unproven }).toMatchObject({
     restarts: 2,
     steps: 4,
     series: [{ name: "loss" }],
     artifacts: [],
-    doubt: undefined,
+    unproven: undefined,
   });
 });
 
@@ -193,7 +193,8 @@ test("two runs with other seeds that agree on a coarse value do so by luck", () 
   const reference = run(STEPS, 0, 100);
   const second = run(STEPS, 1.5, 100);
   expect(verdict(run(STEPS, 3, 25), {}, reference, { second })).toBe("lacks a pick-up");
-  expect(verdict(run(RESUMED, 0, 25), {}, reference, { second })).toMatch(/^diverged: top5 differs/);
+  const twice = [{ runs: [run(RESUMED, 0, 25), run(RESUMED, 0, 25)] }];
+  expect(verdictOf(judgeOutputs(reference, twice, { second }))).toMatch(/^diverged: top5 differs/);
   expect(verdict(run(STEPS, 0, 25), {}, reference)).toMatch(/^diverged: .* differs/);
 });
 
@@ -338,7 +339,7 @@ test.for<[number[], number[], boolean | undefined, string]>([
   [[4, 6, 8], [4], true, "pass"],
   [[4, 6, 8], [4], false, "loss differs at step 4"],
   [[4, 6, 8], [4, 6], true, "loss differs at step 6"],
-  [[8], [8], true, "lacks a second line"],
+  [[8], [8], true, "may be a mean"],
   [[8], [8], false, "loss differs at step 8"],
 ])(
   "lines at %j, off at %j, after a save that fell between lines (%s): %s",
@@ -433,13 +434,13 @@ test.for<[EventBody[], Partial<Trial>, string]>([
   [[model("same", false)], {}, "model is stale"],
   [[model("other", false, true)], {}, "model is stale"],
   [[model("same", false, true)], {}, "pass"],
-  [[], { at: 1 }, "pass"],
-  [[], { isCleanUp: true }, "pass"],
+  [[], { at: 1 }, "lacks an artifact"],
+  [[], { isCleanUp: true }, "lacks an artifact"],
 ])("the artifacts %j after the kill %j: %s", ([events, kill, expected]) => {
   expect(verdict([sound, ...events], kill, [steady, model("same")])).toMatch(expected);
 });
 
-test("an artifact earns a pass with no steps only if the restart did less work, and is dropped if restarts differ in it", () => {
+test("an artifact earns a pass with no steps only if the restart did less work, and none at all if restarts differ in it", () => {
   const used = (writes: number, ...read: string[]): EventBody => ({ type: "files-used", attempt: 1, read, writes });
   const silent = (...events: EventBody[]) => verdict(["", model("same"), ...events], {}, ["", model("same"), used(4)]);
   expect([silent(used(2, "state")), silent(used(4, "state")), silent(used(2)), silent()]).toEqual([
@@ -450,7 +451,9 @@ test("an artifact earns a pass with no steps only if the restart did less work, 
     [sound, model("c")],
     [sound, model("d")],
   ];
-  expect(verdictOf(judgeOutputs([steady, model("a")], [{ runs }], { second: [steady, model("b")] }))).toBe("pass");
+  expect(verdictOf(judgeOutputs([steady, model("a")], [{ runs }], { second: [steady, model("b")] }))).toBe(
+    "lacks an artifact",
+  );
   expect(verdictOf(judgeOutputs([steady, model("a")], [{ runs }]))).toMatch("model differs");
 });
 
@@ -492,6 +495,37 @@ test("work is lost by going back, by passing over a finished save, or by using n
   expect(lostWorkIn([3, 5, undefined, { floor: { step: 4, by: "signal" } }])).toMatch(
     "the signal should have caused a save at step 5",
   );
+});
+
+test("a save that is written in the background is placed by where it leads, and not by the line that it landed at", () => {
+  const lateDelete = (first: number) => lostWorkIn([2, 3, ["a"]], [first, 6], [first, 6, ["a"]]);
+  expect(lateDelete(5)).toBe("pass");
+  expect(lateDelete(2)).toMatch("went back to step 2, though a save was finished");
+  expect(lostWorkIn([3, 2, ["a"]], [3, 6, [], { save: { files: ["a"], begun: 1 } }])).toBe("pass");
+});
+
+test("saves that only a signal's handler leads restarts to are lost work, if they are of the sort that it saves", () => {
+  const afterSignal: Trial = {
+    runs: [[sound, { type: "files-used", attempt: 1, read: ["marker", "save-4"] }]],
+    reached: 3,
+  };
+  const saving = (file: string) =>
+    verdictOf(judgeOutputs(steady, [{ runs: [steady], reached: 5, save: { files: [file] } }, afterSignal]));
+  expect([saving("save-#"), saving("plot-#")]).toEqual([expect.stringMatching(/^lost-work/), "pass"]);
+});
+
+test("rows that are gone from a metric file are lost, unless they may be from after the save", () => {
+  const gone = (index: number): EventBody => {
+    return { type: "rows-gone", attempt: 1, file: "log.csv", had: 4, count: 1, index, counters: { step: 2 } };
+  };
+  expect(verdict([sound, gone(1)])).toMatch(
+    "lost-log: The restart left log.csv without 1 of the 4 rows that it had, from step 2",
+  );
+  const everyOther = printing([2, 4, 6, 8]);
+  expect(verdict([printing([4, 7]), gone(2)], {}, everyOther)).toBe("pass");
+  expect(verdict([printing([4, 7]), gone(0)], {}, everyOther)).toMatch(/^lost-log/);
+  expect(verdict([steady, gone(0)])).toBe("lacks a pick-up");
+  expect(verdict([sound, gone(0)], {}, steady, { ignore: ["log.csv"] })).toBe("pass");
 });
 
 test("a torn state that picks up far ahead sets no mark for the later ones", () => {

@@ -1,10 +1,13 @@
+import { groupBy } from "../base/group-by.ts";
 import { patternOf } from "../base/names.ts";
 import type { Series } from "../history/reader/curve.ts";
 import { pointsOf } from "../history/trace.ts";
-import type { Evidence, Kill } from "./case.ts";
+import type { Case, Kill } from "./case.ts";
+import type { Answered } from "./evidence/answer.ts";
 import { type Expectation, expectationOf } from "./expectation.ts";
 import { type Inspection, inspect, judgedRunOf } from "./inspect.ts";
 import { lostWorkOf } from "./lost-work.ts";
+import { largest } from "./series/samples.ts";
 
 /** What the sound restarts that went on in mid-run were seen to agree on. A pass rests on this. */
 export interface Proof {
@@ -19,28 +22,33 @@ export interface Proof {
   steps: number;
 }
 
-/** Why restarts with no problem have still not earned a pass. */
-export type Doubt =
-  | { lacks: "steps" | "a second step" | "a pick-up" | "a learned value" }
-  | { lacks: "a second line" | "a quiet value"; series: Series[] };
+export type Unknown = Answered & { is: "unknown" };
+
+/** Why no restart has shown that the program resumes. */
+export type Unproven =
+  { lacks: "steps" | "a second step" | "a pick-up" | "a learned value" } | { lacks: "a quiet value"; series: Series[] };
+
+/** Something that was not compared, and had to be. */
+export type Uncompared = { lacks: "an answer"; unknown: Unknown[] } | { lacks: "an artifact"; path: string };
 
 export interface Judgement {
   expectation: Expectation;
   /** One for each restart that was tried. */
   inspections: (Inspection | undefined)[];
   proof: Proof;
-  doubt?: Doubt;
+  unproven?: Unproven;
+  uncompared?: Uncompared;
 }
 
-/** The one judge of resumes: sweeps, replays and `toResumeLike` all come here. */
-export function judge(evidence: Evidence): Judgement {
-  const { restarts } = evidence;
-  const expectation = expectationOf(evidence);
-  const steps = pointsOf(evidence.reference).length;
+/** The one judge of resumes. Sweeps, replays, `toResumeLike` and `up --check` all come here, and then to `decide`. */
+export function judge(given: Case): Judgement {
+  const { restarts } = given;
+  const expectation = expectationOf(given);
+  const steps = pointsOf(given.reference).length;
   const inspectAt = (index: number, mayBeOver: boolean) => {
     const restart = restarts[index];
     const run = restart && judgedRunOf(restart);
-    return run && inspect(run, restart, expectation, mayBeOver);
+    return run && inspect(run, restart.kill, expectation, mayBeOver);
   };
   const lenient = restarts.map(({ kill }, index) => inspectAt(index, kill.mayBeOver ?? kill.reached >= steps - 2));
 
@@ -58,64 +66,66 @@ export function judge(evidence: Evidence): Judgement {
   const inspections = alone.map(
     (inspection, index) => inspection && { ...inspection, problem: lost[index] ?? inspection.problem },
   );
-  const sound = inspections.filter((inspection) => inspection !== undefined).filter(({ problem }) => !problem);
+  const judged = inspections.filter((inspection) => inspection !== undefined);
+  const sound = judged.filter(({ problem }) => !problem);
   const proof = proofOf(sound, expectation);
-  return { expectation, inspections, proof, doubt: doubtOf(sound, proof, expectation) };
+  const unproven = proof.restarts > 0 ? undefined : whyUnproven(sound, expectation);
+  return { expectation, inspections, proof, unproven, uncompared: uncomparedIn(judged, expectation) };
 }
 
 const leadOf = ({ reached }: Kill, { pickUp = 0 }: Inspection) => pickUp - reached - 1;
 
 function proofOf(sound: Inspection[], { traits }: Expectation): Proof {
-  const runs = new Set<unknown>();
-  const keys = new Set<string>();
-  const artifacts = new Set<string>();
-  const steps = new Map<string, Set<number>>();
-  const saves = new Set<string>();
-  let updates = 0;
-  for (const { run, resumed, series, sameArtifacts, state } of sound) {
-    if (!resumed) continue;
-    for (const path of state?.sameSaves ?? []) saves.add(patternOf(path));
-    updates = Math.max(updates, state?.live?.matched ?? 0);
-    if (state?.live?.matched || state?.sameSaves.length) runs.add(run);
-    for (const path of sameArtifacts) artifacts.add(path);
-    if (sameArtifacts.length > 0) runs.add(run);
-    for (const [key, outcome] of series) {
-      if (outcome.is !== "same" || !outcome.isTelling) continue;
-      runs.add(run);
-      keys.add(key);
-      steps.set(key, new Set([...(steps.get(key) ?? []), ...outcome.steps]));
-    }
-  }
+  const sameIn = ({ answers }: Inspection) => answers.filter((answer) => answer.is === "same");
+  const proven = sound.filter((each) => each.resumed && sameIn(each).some(({ isLearned }) => isLearned));
+  const same = proven.flatMap(sameIn);
+  const learned = same.filter(({ isLearned }) => isLearned);
+  const pathsOf = (source: string) => learned.flatMap((answer) => (answer.source === source && answer.path) || []);
+  const stepsByKey = [...groupBy(learned, ({ key }) => key)].filter(([key]) => key);
+  const probed = same.filter(({ source }) => source === "seam" || source === "live" || source === "resized");
   return {
-    restarts: runs.size,
-    series: [...traits].flatMap(([key, { series }]) => (keys.has(key) ? series : [])),
-    artifacts: [...artifacts],
-    saves: [...saves],
-    updates,
-    steps: Math.max(0, ...[...steps.values()].map(({ size }) => size)),
+    restarts: new Set(proven.map(({ run }) => run)).size,
+    series: [...traits].flatMap(([key, { series }]) => (stepsByKey.some(([own]) => own === key) ? series : [])),
+    artifacts: [...new Set(pathsOf("artifacts"))],
+    saves: [...new Set(pathsOf("saves").map(patternOf))],
+    updates: largest(probed.map(({ steps }) => steps?.length ?? 1)),
+    steps: largest(stepsByKey.map(([, own]) => new Set(own.flatMap(({ steps = [] }) => steps)).size)),
   };
 }
 
-function doubtOf(sound: Inspection[], proof: Proof, { traits, reference }: Expectation): Doubt | undefined {
-  const outcomes = sound.flatMap(({ series }) => [...series]);
-  // A series that was seen to differ on a first line alone is a mean, and may do so on a last line too.
-  const averaged = new Set(
-    outcomes.flatMap(([key, outcome]) => (outcome.is === "same" && outcome.excusedFirstLine ? key : [])),
-  );
-  const undecided = new Set(outcomes.flatMap(([key, { is }]) => (is === "undecided" && !averaged.has(key) ? key : [])));
-  // Weights that match show that such a line was a mean.
-  if (undecided.size > 0 && proof.updates === 0)
-    return {
-      lacks: "a second line",
-      series: [...traits].flatMap(([key, { series }]) => (undecided.has(key) ? series : [])),
-    };
-  if (proof.restarts > 0) return undefined;
-
+function whyUnproven(sound: Inspection[], { traits, reference }: Expectation): Unproven {
   const steps = pointsOf(reference).length;
   if (steps === 0 && reference.artifacts.size === 0) return { lacks: "steps" };
   if (!sound.some(({ resumed }) => resumed)) return { lacks: steps === 1 ? "a second step" : "a pick-up" };
-  const noisy = [...traits.values()].filter(({ noise, moves, leftOut }) => noise && moves && !leftOut);
+  const noisy = [...traits.values()].filter(
+    ({ noise, moves, leftOut }) => moves && (leftOut ? leftOut === "unsteady" : noise),
+  );
   return noisy.length > 0
     ? { lacks: "a quiet value", series: noisy.map(({ series }) => series) }
     : { lacks: "a learned value" };
+}
+
+function uncomparedIn(inspections: Inspection[], { reference, invariants }: Expectation): Uncompared | undefined {
+  const answers = inspections.flatMap(({ answers, problem }) =>
+    answers.filter(({ source }) => !problem || source === "files"),
+  );
+  // A series that was seen to differ on a first line alone is a mean, and may do so on a last line too.
+  const means = new Set(answers.flatMap((answer) => (answer.is === "same" && answer.isMean ? answer.key : [])));
+  const stopping = answers.filter(
+    (answer): answer is Unknown =>
+      answer.is === "unknown" &&
+      Boolean(answer.stopsPass) &&
+      !(answer.reason === "may be a mean" && means.has(answer.key)),
+  );
+  if (stopping[0])
+    return { lacks: "an answer", unknown: stopping.filter(({ reason }) => reason === stopping[0]?.reason) };
+  const settled = inspections
+    .flatMap((each) => each.answers)
+    .filter((answer) => answer.is !== "unknown" || answer.reason === "ignored");
+  const compared = new Set(settled.flatMap(({ source, path, name }) => (source === "artifacts" && !name ? path : [])));
+  const asked = [...reference.artifacts.values()].filter(
+    ({ written, isShipped }) => written && !isShipped && !invariants,
+  );
+  const missed = asked.find(({ path }) => !compared.has(path));
+  return missed && inspections.some(({ resumed }) => resumed) ? { lacks: "an artifact", path: missed.path } : undefined;
 }

@@ -10,8 +10,10 @@ const wordsOf = (text: string): string[] =>
 
 const hasWord = (text: string, words: RegExp) => wordsOf(text).some((word) => words.test(word));
 
-/** A loss that falls in a straight line is still no counter. */
-export const isNamedAsResult = ({ name }: Series): boolean =>
+type Named = Pick<Series, "name">;
+
+/** A loss that falls in a straight line is still no counter, and one that was never seen twice is no clock. */
+export const isNamedAsResult = ({ name }: Named): boolean =>
   hasWord(name, /loss|^(acc|accuracy|err|error|reward|perplexity|ppl)$/);
 
 /** A schedule moves smoothly and exactly, just as a loss can. */
@@ -19,8 +21,8 @@ export const isNamedAsSchedule = (series: Series): boolean =>
   !isNamedAsResult(series) &&
   hasWord(series.name, /^(lrs?|learning|rate|eta|epsilon|eps|temperature|decay|wd|beta|scale|schedule|progress)$/);
 
-/** Memory and the like may be the same in any two runs, and yet start afresh with the process. */
-export const isNamedAsGauge = (series: Series): boolean =>
+/** Memory may be the same in any two runs, and yet start afresh with the process. And a job cannot be slowed to show its clocks. */
+export const isNamedAsGauge = (series: Named): boolean =>
   !isNamedAsResult(series) &&
   (/^v_num$|\/s$/.test(series.name) ||
     hasWord(
@@ -32,7 +34,7 @@ export const isNamedAsGauge = (series: Series): boolean =>
 export const isNamedAsHandle = ({ name }: Series): boolean =>
   /(^| )(op|operation|request|call|thread|process|session|connection|trace) id$/.test(wordsOf(name).join(" "));
 
-/** An evaluation is of the model as it is now, and so is never a mean over the steps since the restart. */
+/** An evaluation is of the model as it is now, and so is never a mean over the steps since the restart, or bookkeeping. */
 export const isNamedAsEvaluation = ({ name, label = "" }: Series): boolean =>
   hasWord(`${label} ${name}`, /^(val|valid|validation|eval|evaluation|test|dev)$/);
 

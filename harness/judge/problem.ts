@@ -22,6 +22,8 @@ export interface MetricDiffers {
   allowed: number;
   /** The restart's values are those that the undisturbed run began with. */
   repeatsBeginning: boolean;
+  /** It is back near where a learned value began, as with weights that were never loaded. */
+  isAsUntrained?: boolean;
 }
 
 export interface ArtifactDiffers {
@@ -29,6 +31,8 @@ export interface ArtifactDiffers {
   subject: "artifact";
   path: string;
   how: "differs" | "missing" | "stale";
+  /** Set where it was compared key by key. */
+  keys?: string[];
 }
 
 export interface WeightsDiffer {
@@ -48,6 +52,8 @@ export interface SaveDiffers {
   /** None for a file that was compared as bytes. */
   keys: string[];
   share: number;
+  /** Those of the keys that the restart's file lacks, or has fewer values of. */
+  missing: string[];
 }
 
 /** The restart ends with other checkpoints than the undisturbed run. */
@@ -60,10 +66,19 @@ export interface KeptDiffers {
   counts?: { got: number; wanted: number };
 }
 
-/** At another number of ranks, the restart did not begin with the state that was saved. */
-export interface ResizedStateDiffers {
+/** The restart did not begin with the state that was saved. Its lost parts say how. */
+export interface StateDiffers {
   kind: "diverged";
-  subject: "resized state";
+  subject: "state";
+}
+
+export interface LostLog {
+  kind: "lost-log";
+  file: string;
+  /** How many rows it had at the kill, how many of those are gone, and the counters of the first. */
+  had: number;
+  count: number;
+  counters: Record<string, number>;
 }
 
 /** At another number of ranks, this many of the first samples took the place of others. */
@@ -106,5 +121,6 @@ export type Problem =
   | WeightsDiffer
   | SaveDiffers
   | KeptDiffers
-  | ResizedStateDiffers
+  | StateDiffers
+  | LostLog
   | SamplesDiffer;

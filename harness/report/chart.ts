@@ -7,11 +7,12 @@ import { describeSeries } from "./words/places.ts";
 const MOST_POINTS = 400;
 
 /** A restart beside the reference, in the series that differs, or else in one that says what was learned. */
-export function chartOf({ problem, aligned, series }: Inspection, expectation: Expectation): Chart | undefined {
+export function chartOf({ problem, aligned, answers }: Inspection, expectation: Expectation): Chart | undefined {
   const { traits, reference, dialect } = expectation;
   const differing =
     problem?.kind === "diverged" && problem.subject === "metric" && problem.at ? problem.key : undefined;
-  const key = differing ?? [...series.keys()].find((each) => traits.get(each)?.isLearned) ?? [...series.keys()][0];
+  const keys = answers.flatMap(({ key }) => (key && !traits.get(key)?.leftOut ? key : []));
+  const key = differing ?? keys.find((each) => traits.get(each)?.isLearned) ?? keys[0];
   const trait = traits.get(key ?? "");
   if (!key || !trait) return undefined;
   const source = dialect.findIndex((each) => each.source === trait.series.source);

@@ -1,90 +1,131 @@
 import { listed } from "../base/wording.ts";
+import { eventsOf, type History } from "../history/events.ts";
 import { pointsOf } from "../history/trace.ts";
-import type { JobJudgement, Unjudgeable } from "../judge/job/job.ts";
-import type { Doubt } from "../judge/judge.ts";
-import type { Problem } from "../judge/problem.ts";
+import { lostBehind } from "../judge/decide.ts";
+import type { JobFinding, JobJudgement } from "../judge/job/job.ts";
+import type { Judgement } from "../judge/judge.ts";
 import type { Lost } from "../judge/state/lost.ts";
-import { fail, inconclusive, pass, type Verdict } from "../judge/verdict.ts";
+import { inconclusive, pass, type Verdict } from "../judge/verdict.ts";
+import { describeBaseline } from "./words/baseline.ts";
+import { describeLeftOut } from "./words/left-out.ts";
 import { describePlace, describeSeries, namesOf } from "./words/places.ts";
 import { describeAllowance, describeProblem, describeValues } from "./words/problems.ts";
 import { describeLost, offerToAllow } from "./words/state.ts";
 import { counted, describeDoubt, PRINT_STEPS } from "./words/verdicts.ts";
 
+/** How the one who asked for the verdict spells an option: as an argument of `toResumeLike`, or as a flag of `up`. */
+export type Asker = "toResumeLike" | "up";
+
+/** The finding that decides it, if it fails. */
+export const findingOf = ({ findings, acceptances }: JobJudgement): JobFinding | undefined =>
+  findings.find((_, index) => !acceptances[index]?.isAccepted);
+
 /** The judgement of an interrupted job, in words. */
-export function describeJobJudgement(judgement: JobJudgement | Unjudgeable): Verdict {
-  if ("because" in judgement) return describeUnjudgeable(judgement);
-  const { inspections, expectation, proof, doubt } = judgement;
-  const placeOf = (index = 0) => {
-    const point = pointsOf(expectation.reference)[index];
-    return describePlace(point && { axis: expectation.dialect[0]?.axis ?? "step", position: point.position });
-  };
-  for (const [index, inspection] of inspections.entries()) {
-    const problem = inspection?.problem;
-    if (!problem) continue;
-    const evidence = describeAttempt(problem, `Attempt ${index + 2}`, placeOf(inspection.pickUp));
-    const lost = problem.kind === "diverged" ? (inspection.state?.lost ?? []) : [];
-    return fail([evidence, ...describeState(lost)].join(" "), problem.kind);
+export function describeJobJudgement(job: JobJudgement, history: History, asker: Asker): Verdict {
+  const finding = findingOf(job);
+  const { entry } = job.acceptances.find(({ isAccepted }) => !isAccepted) ?? {};
+  const ofBaseline = describeBaseline(job.acceptances, job.unused, `list ${JSON.stringify(entry)} under "version": 3`);
+  const told = (...sentences: string[]) => [...sentences, ...ofBaseline].join(" ");
+  if (finding) {
+    const toAccept =
+      job.hasBaseline && !job.acceptances.some(({ isOutdated }) => isOutdated)
+        ? [`A baseline lists this as ${JSON.stringify(entry)}.`]
+        : [];
+    const lost = lostBehind(finding);
+    const message = told(describeFinding(finding, history), ...describeState(lost, asker), ...toAccept);
+    return {
+      outcome: "fail",
+      message,
+      kind: finding.problem.kind,
+      state: lost.map(({ part, keys }) => ({ part, keys })),
+    };
   }
-  if (doubt) return inconclusive(describeJobDoubt(doubt, judgement));
-  const pickUp = placeOf(inspections.find((each) => each?.resumed)?.pickUp);
+  if (job.doubt) return inconclusive(told(describeJobDoubt(job.doubt, job)));
+  const proven = job.judgements.find(({ unproven }) => !unproven);
+  const leftOut = describeLeftOut(job.judgements.flatMap(({ inspections }) => inspections));
+  return pass(told(proven ? describeAgreement(proven) : "It lacked only what the baseline accepts.", ...leftOut));
+}
+
+function placeIn({ expectation }: Judgement, index = 0): string {
+  const point = pointsOf(expectation.reference)[index];
+  return describePlace(point && { axis: expectation.dialect[0]?.axis ?? "step", position: point.position });
+}
+
+function describeAgreement(judgement: Judgement): string {
+  const { inspections, expectation, proof } = judgement;
+  const pickUp = placeIn(judgement, inspections.find((each) => each?.resumed)?.pickUp);
   const steps = proof.steps || proof.updates;
-  const agree = steps > 0 ? `${counted(steps, "step")} ${steps === 1 ? "agrees" : "agree"}` : "agrees";
+  const which = expectation.reference.wasKilled ? "repeated step" : "step";
+  const agree = steps > 0 ? `${counted(steps, which)} ${steps === 1 ? "agrees" : "agree"}` : "agrees";
   const compared = [
     ...namesOf(proof.series),
     ...(proof.updates > 0 ? ["the live state"] : []),
     ...(proof.saves.length > 0 ? ["the last saves"] : []),
+    ...proof.artifacts,
   ];
   const isNoisy = [...expectation.traits.values()].some(({ series, noise }) => noise && proof.series.includes(series));
-  return pass(
-    `Picked up at ${pickUp}, and ${agree} on ${listed(compared, 12)}${isNoisy ? ", within the noise seen before the fault" : ""}.`,
-  );
+  return `Picked up at ${pickUp}, and ${agree} on ${listed(compared, 12)}${isNoisy ? ", within the noise seen before the fault" : ""}.`;
 }
 
-function describeState(lost: Lost[]): string[] {
+function describeState(lost: Lost[], asker: Asker): string[] {
   if (lost.length === 0) return [];
   const parts = [...new Set(lost.map(({ part }) => part))];
-  const offer = offerToAllow(lost)
-    ? [`To accept this and judge the rest, give \`allow: ${JSON.stringify(parts)}\`.`]
-    : [];
+  const option = asker === "up" ? `--allow ${parts.join()}` : `\`allow: ${JSON.stringify(parts)}\``;
+  const offer = offerToAllow(lost) ? [`To accept this and judge the rest, give ${option}.`] : [];
   return [`Not restored: ${lost.map(describeLost).join("; ")}.`, ...offer];
 }
 
-function describeAttempt(problem: Problem, attempt: string, pickUp: string): string {
+function describeFinding({ problem, inspection, judgement, attempt: number }: JobFinding, history: History): string {
+  const attempt = `Attempt ${number}`;
+  const pickUp = placeIn(judgement, inspection.pickUp);
+  const isBesideItself = judgement.expectation.reference.wasKilled;
+  const [end] = eventsOf(history, "run-ended");
+  if (problem.kind === "restart-failed" && !problem.exception && end)
+    return `${attempt} ended ${end.status}: ${end.reason?.replaceAll("\n", " ") ?? "no reason was given"}`;
+  if (problem.kind === "hang")
+    return `${describeProblem(problem, attempt)} until the job was stopped (${end?.reason}).`;
   if (problem.kind === "lost-work" && problem.startedOver)
-    return `${attempt} started over at ${pickUp} instead of resuming.`;
+    return `${attempt} started over at ${pickUp} instead of resuming. Have it load what it saved under /opt/ml/checkpoints.`;
   if (problem.kind === "wrong-steps" && (problem.how === "too-many" || problem.how === "ended"))
     return `The resumed run ended at ${describePlace(problem.at)}, and the steady run at ${describePlace(problem.end)}.`;
+  if (problem.kind === "diverged" && problem.subject === "artifact" && isBesideItself)
+    return `${problem.path} was there when the job was interrupted, and ${attempt.toLowerCase()} never wrote it again. A restart has a fresh disk, so keep it with the checkpoint.`;
   if (problem.kind !== "diverged" || problem.subject !== "metric") return `${describeProblem(problem, attempt)}.`;
   const { series, at, wanted, got, allowed } = problem;
   const what = `${describeSeries(series)} ${got.length > 0 ? "differs" : "is missing"} at ${describePlace(at)} on ${series.host}`;
-  const values = `steady ${describeValues(wanted)}, resumed ${describeValues(got)}${describeAllowance(allowed)}`;
-  return `${what}: ${values}. ${attempt} picked up at ${pickUp}.`;
+  const values = `${isBesideItself ? "before the kill" : "steady"} ${describeValues(wanted)}, resumed ${describeValues(got)}`;
+  return `${what}: ${values}${describeAllowance(allowed)}. ${attempt} picked up at ${pickUp}.`;
 }
 
-function describeJobDoubt(doubt: Doubt, { wasRestored }: JobJudgement): string {
-  if (doubt.lacks === "a quiet value")
-    return `${listed(namesOf(doubt.series))} differs between the two runs before any restart, by too much for a fault to show. Seed the program.`;
-  if (doubt.lacks !== "a pick-up") return describeDoubt(doubt);
-  return wasRestored
-    ? "No attempt went on from a checkpoint with steps left to compare. Place the fault earlier, but after the first save."
-    : "No checkpoint had reached S3, so the run started over. Save under /opt/ml/checkpoints, or place the fault after the first save.";
-}
-
-function describeUnjudgeable(reason: Unjudgeable): Verdict {
-  switch (reason.because) {
-    case "steady run incomplete":
-      return inconclusive("The steady run did not complete.");
-    case "no steps":
-      return inconclusive(`The steady run printed no steps. ${PRINT_STEPS}, or give fit a \`metrics\` pattern.`);
-    case "unknown metric":
-      return inconclusive(`The steady run never printed "${reason.name}". It printed: ${reason.printed.join(", ")}.`);
-    case "never restarted":
-      return inconclusive(
-        "The run was never restarted. Give fit a fault, and pass the steady run as the argument. For a job that went on from a failed one, expect the list of both runs.",
-      );
-    case "no end":
-      return inconclusive("The resumed run's history has no end.");
-    case "failed":
-      return fail(`The resumed run ended ${reason.status}: ${reason.reason}`, "restart-failed");
+function describeJobDoubt(
+  doubt: NonNullable<JobJudgement["doubt"]>,
+  { wasRestored, judgements }: JobJudgement,
+): string {
+  const isBesideItself = judgements.some(({ expectation }) => expectation.reference.wasKilled);
+  switch (doubt.lacks) {
+    case "a steady run":
+      return "The steady run did not complete.";
+    case "steps":
+      return `No step was seen ${judgements[0]?.expectation.reference.wasKilled ? "before the kill" : "in the steady run"}. ${PRINT_STEPS}, or give a \`metrics\` pattern.`;
+    case "that metric":
+      return `The steady run never printed "${doubt.name}". It printed: ${doubt.printed.join(", ")}.`;
+    case "that artifact":
+      return `${doubt.glob} matched no file that the steady run left in /opt/ml/model, /opt/ml/output/data or /opt/ml/checkpoints.`;
+    case "a restart":
+      return "The run was never restarted. Give fit a fault, and pass the steady run as the argument. For a job that went on from a failed one, expect the list of both runs.";
+    case "an end":
+      return "The resumed run has no end: it was stopped, or a fault ended it. Let it complete.";
+    case "a second step":
+    case "a pick-up":
+      return wasRestored
+        ? "No attempt was seen to go on from a checkpoint with steps left to compare. Place the fault earlier, but after the first save, and print the step of the whole run."
+        : "No checkpoint had reached S3, so the run started over. Save under /opt/ml/checkpoints, give the job a CheckpointConfig, and place the fault after the first save.";
+    case "a quiet value":
+    case "a learned value":
+      return isBesideItself
+        ? "Nothing that depends on what was learned was compared: that takes PyTorch's live state, or a loss on steps that are run twice. Place the fault a few steps after a save."
+        : describeDoubt(doubt);
+    default:
+      return describeDoubt(doubt);
   }
 }

@@ -9,8 +9,10 @@ import { findingId } from "../model/findings.ts";
 import { shownWord } from "../model/placeholders.ts";
 import type { FoundFault, PointOutcome, SweepOutcome } from "../sweep/outcome.ts";
 import { chartOf } from "./chart.ts";
+import { gridOf } from "./grid.ts";
 import { shortReplay } from "./short-command.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
+import { describeBaseline } from "./words/baseline.ts";
 import { describeKilled, describePlace } from "./words/places.ts";
 import { describeCause, describeProblem } from "./words/problems.ts";
 import { describeResizing } from "./words/resizing.ts";
@@ -35,6 +37,7 @@ export function describeSweep(outcome: SweepOutcome): SweepReport {
     ...finding,
     id: plain.findings[index]?.id ?? finding.id,
     kind: plain.findings[index]?.kind ?? finding.kind,
+    baselineEntry: { ...(plain.findings[index] ?? finding).baselineEntry, names: finding.baselineEntry.names },
     replay: plain.findings[index]?.replay ?? "",
     shortReplay: plain.findings[index]?.shortReplay ?? "",
   }));
@@ -48,10 +51,11 @@ function inWords(outcome: SweepOutcome): SweepReport {
   const inferred = points.flatMap(({ inferredBy }) => inferredBy ?? []);
   const notes = [
     ...outcome.notes.map(describeNote),
-    ...describeAllowances(expectation),
+    ...describeBaseline(outcome.faults, outcome.unused, "write it again with --write-baseline"),
+    ...describeAllowances(judgement),
     ...describeResizing(judgement),
   ];
-  const excused = inspections.filter((each) => each?.state?.isExcused).length;
+  const excused = inspections.filter((each) => each?.isExcused).length;
   if (excused > 0)
     notes.push(
       `${counted(excused, "restart")} lacked only what --allow accepts, so what followed could not be compared.`,
@@ -100,8 +104,9 @@ const flagsOf = ({ network, unprotected }: SweepOutcome["openings"]): string[] =
 
 function findingOf(fault: FoundFault, expectation: Expectation, flags: string[]): Finding {
   const { kind, circumstance, inspection, cause, alsoAs, lost } = fault;
+  const overlap = inspection.overlaps.find(({ run }) => run[0]?.rank === lost[0]?.rank) ?? inspection.overlaps[0];
   const grid =
-    fault.problem.kind === "diverged" && !isAboutKept(fault.problem) ? inspection.state?.live?.grid : undefined;
+    overlap && fault.problem.kind === "diverged" && !isAboutKept(fault.problem) ? gridOf(overlap) : undefined;
   return {
     id: findingId(kind, circumstance),
     kind,
@@ -130,6 +135,7 @@ function findingOf(fault: FoundFault, expectation: Expectation, flags: string[])
     shortReplay: shortReplay(fault.replayFolder, flags),
     replayNeeds: fault.replayNeeds.length > 0 ? fault.replayNeeds : undefined,
     accepted: fault.isAccepted,
+    baselineEntry: fault.entry,
     output: outputOf(inspection.run),
     chart: chartOf(inspection, expectation),
   };

@@ -9,7 +9,7 @@ export interface Chart {
 }
 
 export interface Finding {
-  /** The kind and the circumstance. A baseline lists these. */
+  /** The kind and the circumstance. */
   id: string;
   kind: FindingKind;
   circumstance: Circumstance;
@@ -37,6 +37,8 @@ export interface Finding {
   replayNeeds?: string[];
   /** Listed in the baseline, and so no reason to fail. */
   accepted: boolean;
+  /** What a baseline lists to accept it, and no other loss. */
+  baselineEntry: { id: string; parts: Part[]; names: string[] };
   /** The end of the restart's output. */
   output: string;
   chart?: Chart;

@@ -40,7 +40,7 @@ export function sweepText(report: SweepReport, inColour = false): string {
   const paint = (colour: Parameters<typeof styleText>[0], text: string) => (inColour ? styleText(colour, text) : text);
   const findings = report.findings.map(
     (finding) =>
-      `${finding.accepted ? `${finding.id} (accepted)` : paint("red", asText(titleOf(finding)))}\n${describeFinding(finding)}\n`,
+      `${finding.accepted ? `${asText(titleOf(finding))} (accepted)` : paint("red", asText(titleOf(finding)))}\n${describeFinding(finding)}\n`,
   );
   const verdict = `${paint(COLOURS[report.verdict], report.verdict.toUpperCase())} ${asText(report.summary)} (${formatSeconds(report.seconds)})`;
   return [...findings, ...report.notes.map((note) => `Note: ${asText(note)}`), verdict].join("\n");

@@ -122,7 +122,7 @@ export async function loadJobs(files: string[], names: string[] = []): Promise<S
 }
 
 async function loadFile(file: string): Promise<SpecJob[]> {
-  const spec = await loadDataFile(file, checkedSchema, keepAsTyped);
+  const spec = loadDataFile(file, checkedSchema, keepAsTyped);
   const presets = { ...PRESETS, ...spec.presets };
   const jobs = spec.jobs.map(({ key, number, fields: job, values }): SpecJob => {
     const uploadsToWandb = job.uploadCheckpoints.some((target) => /^wandb/i.test(target));

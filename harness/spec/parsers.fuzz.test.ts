@@ -48,7 +48,7 @@ test("any spec or scenario file is loaded, or refused by its name", async ({ scr
   );
   const property = fc.asyncProperty(text, async (content) => {
     await writeFile(path, content);
-    for (const load of [() => loadJobs([path]), () => loadDataFile(path, scenarioSchema)]) {
+    for (const load of [() => loadJobs([path]), async () => loadDataFile(path, scenarioSchema)]) {
       await load().catch((error) => {
         expect(error).toBeInstanceOf(InputError);
         expect(error.message).toContain("file.yml");
@@ -69,7 +69,7 @@ test("any data comes back from YAML and from JSON, in each encoding", async ({ s
     fc.constantFrom("utf8", "utf16le"),
     async (value, write, encoding) => {
       await writeFile(join(scratch, "data"), `\ufeff\n${write(value)}`.replaceAll("\n", "\r\n"), encoding);
-      expect(JSON.stringify(await loadDataFile(join(scratch, "data"), z.unknown()))).toBe(JSON.stringify(value));
+      expect(JSON.stringify(loadDataFile(join(scratch, "data"), z.unknown()))).toBe(JSON.stringify(value));
     },
   );
   await fc.assert(property, FUZZ);

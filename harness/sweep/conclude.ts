@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { groupBy } from "../base/group-by.ts";
 import { patternOf } from "../base/names.ts";
 import { pointsOf } from "../history/trace.ts";
+import { type Acceptance, decide, lostBehind } from "../judge/decide.ts";
 import type { Judgement } from "../judge/judge.ts";
-import { bearsOnSteps, type Lost } from "../judge/state/lost.ts";
+import type { Baseline } from "../model/baseline.ts";
 import type { SweepOptions } from "../model/verify-options.ts";
-import { accepts, type Baseline } from "./baseline.ts";
 import { causeOf } from "./confirm/cause.ts";
 import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
 import type { Suspect } from "./confirm/groups.ts";
@@ -41,48 +41,67 @@ const LARGEST_SOUND_HISTORY = 2 ** 20;
 /** Turns a sweep's restarts into faults and a verdict, and keeps what is needed to see each again. */
 export async function conclude(
   finished: Finished,
-): Promise<Pick<SweepOutcome, "verdict" | "doubt" | "faults" | "points" | "judgement">> {
-  const { explored, confirmation } = finished;
+): Promise<Pick<SweepOutcome, "verdict" | "doubt" | "faults" | "points" | "judgement" | "unused">> {
+  const { explored, confirmation, recording, baseline, options } = finished;
   const { judgement, groups } = confirmation;
-  const faults: FoundFault[] = [];
-  const { second, run } = finished.recording;
-  const usual = [second, run].flatMap(({ end }) => end.unreached ?? []);
-  const wanted: string[] = [];
-  for (const group of groups) {
-    const { witness } = group;
-    const hosts = witness ? hostsThatMayExplain(witness.problem, witness.inspection.run, usual) : [];
-    wanted.push(...hosts);
-    if (witness && hosts.length === 0)
-      faults.push(await faultOf(group, witness, join(finished.evidence, `finding-${faults.length + 1}`), finished));
-  }
-  await dropLargeHistories(judgement);
-
+  const usual = [recording.second, recording.run].flatMap(({ end }) => end.unreached ?? []);
+  const hostsFor = ({ witness }: ConfirmedGroup) =>
+    witness ? hostsThatMayExplain(witness.problem, witness.inspection.run, usual) : [];
+  const hosts = [...new Set(groups.flatMap(hostsFor))];
+  const confirmed = groups.filter((group) => group.witness && hostsFor(group).length === 0);
   const unconfirmed = new Set(
     groups.flatMap(({ witness, members }) => (witness ? [] : members.map(({ point }) => point.stateId))),
   );
-  const fails = faults.some(({ isAccepted }) => !isAccepted);
-  const need = wanted.length > 0 ? needOf([...new Set(wanted)], finished.options) : undefined;
-  const doubt = fails
-    ? undefined
-    : need
-      ? { lacks: "the network" as const, ...need }
-      : doubtOf(finished, faults, unconfirmed.size);
-  const points = outcomesOf(explored, confirmation, unconfirmed);
-  return { verdict: fails ? "fail" : doubt ? "inconclusive" : "pass", doubt, faults, points, judgement };
+  const [glob] = recording.run.unmatchedGlobs;
+  const spoilers: (SweepDoubt | false | undefined)[] = [
+    hosts.length > 0 && { lacks: "the network", ...needOf(hosts, options) },
+    unconfirmed.size > 0 && { lacks: "confirmation", states: unconfirmed.size },
+    doubtFromOutside(finished),
+    glob !== undefined && { lacks: "that artifact", glob },
+    judgement.unproven && whyNoRestartWentOn(finished),
+  ];
+  const { outcome, doubt, acceptances, unused } = decide<SweepDoubt>({
+    findings: confirmed.map(({ members }) =>
+      members.map((each) => ({ ...each, circumstance: each.point.circumstance })),
+    ),
+    judgements: [judgement],
+    spoiled: spoilers.find(Boolean) || undefined,
+    untried: explored.untried > 0 ? { lacks: "budget", sorts: explored.untried } : undefined,
+    baseline,
+  });
+
+  const faults: FoundFault[] = [];
+  for (const [index, group] of confirmed.entries()) {
+    const fault = await faultOf(
+      group,
+      group.witness as Suspect,
+      join(finished.evidence, `finding-${index + 1}`),
+      finished,
+    );
+    faults.push({ ...fault, ...(acceptances[index] as Acceptance) });
+  }
+  await dropLargeHistories(judgement);
+  return {
+    verdict: outcome,
+    doubt,
+    faults,
+    points: outcomesOf(explored, confirmation, unconfirmed),
+    judgement,
+    unused,
+  };
 }
 
 async function faultOf(
   { kind, circumstance, members }: ConfirmedGroup,
   witness: Suspect,
   folder: string,
-  finished: Finished,
-): Promise<FoundFault> {
-  const { places, recording, explored, confirmation, baseline, readSaves, saveReplay } = finished;
+  { places, recording, explored, confirmation, readSaves, saveReplay }: Finished,
+): Promise<Omit<FoundFault, keyof Acceptance>> {
   const { trials, judgement } = confirmation;
   const { dialect, reference } = judgement.expectation;
   const killed = killedAt(witness.point, dialect, reference);
   const replayNeeds = await saveReplay(folder, { witness, killed, trials, expectation: judgement.expectation });
-  const scene = {
+  const results = {
     points: explored.points,
     inspections: judgement.inspections,
     trials,
@@ -91,13 +110,12 @@ async function faultOf(
     steps: pointsOf(reference).length,
   };
   const lost = lostBehind(witness);
-  const seen = causeOf(witness, scene);
+  const seen = causeOf(witness, results);
   const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, readSaves));
   const states = new Set(members.map(({ point }) => point.stateId));
   const inferred = [...explored.inferences].flatMap(([stateId, { from }]) =>
     states.has(from) && !trials.has(stateId) ? stateId : [],
   );
-  const acceptsEach = members.every(({ problem, point }) => accepts(baseline, problem.kind, point.circumstance));
   // The member that confirmed it may show the fault in another way than the first did.
   const shownAs = witness.point.circumstance === circumstance ? witness.problem.kind : kind;
   return {
@@ -110,41 +128,23 @@ async function faultOf(
     cause: (seen?.is !== "file outside" && inSaves) || seen,
     states: new Set([...states, ...inferred]).size,
     alsoAs: [...new Set(members.map(({ problem }) => problem.kind))].filter((other) => other !== shownAs),
-    isAccepted: accepts(baseline, shownAs, circumstance) || acceptsEach,
     replayFolder: folder,
     replayNeeds,
   };
 }
 
-/** What the restart lacked, if that can explain its problem. */
-function lostBehind({ problem, inspection }: Suspect): Lost[] {
-  const { lost = [], isExcused = false } = inspection.state ?? {};
-  if (isExcused || problem !== inspection.problem) return [];
-  const explainsSteps = problem.kind === "wrong-steps" && lost[0] && bearsOnSteps(lost[0]);
-  return problem.kind === "diverged" || explainsSteps ? lost : [];
-}
-
-function doubtOf(finished: Finished, accepted: FoundFault[], unconfirmed: number): SweepDoubt | undefined {
-  const { options, recording, explored, confirmation } = finished;
-  const { points, untried } = explored;
-  const { doubt, expectation, inspections } = confirmation.judgement;
-  if (unconfirmed > 0) return { lacks: "confirmation", states: unconfirmed };
-  const outside = doubtFromOutside(finished);
-  if (outside) return outside;
-  // A fault that every restart has leaves none that is sound, and the team has accepted that.
-  const isExplained = accepted.some(({ circumstance }) => circumstance === "any kill");
-  const budgetDoubt: SweepDoubt | undefined = untried > 0 ? { lacks: "budget", sorts: untried } : undefined;
-  if (recording.run.unmatchedGlobs.length > 0) return { lacks: "its artifact" };
-  if (!doubt || isExplained) return budgetDoubt;
+/** What the crash points say of it, if anything. */
+function whyNoRestartWentOn({ options, explored: { points }, confirmation }: Finished): SweepDoubt | undefined {
+  const { unproven, expectation, inspections } = confirmation.judgement;
   if (points.every(({ state }) => state.size === 0))
     return { lacks: homeOf(options) === "working folder" ? "a write" : "a checkpoint" };
-  if (doubt.lacks !== "a pick-up") return doubt;
+  if (unproven?.lacks !== "a pick-up") return undefined;
   if (inspections.some((each) => each?.run.curves[0]?.hasCarriedRows)) return { lacks: "rows of its own" };
   const lastStep = pointsOf(expectation.reference).length - 1;
   const savesInMidRun = points.some(
-    ({ kill }) => kill.save?.files.length && kill.reached >= 0 && kill.reached < lastStep,
+    ({ kill }) => kill.save?.files.length && kill.reached >= 0 && (kill.save.begun ?? kill.reached) < lastStep,
   );
-  return savesInMidRun || lastStep < 0 ? (budgetDoubt ?? doubt) : { lacks: "a save in mid-run" };
+  return savesInMidRun || lastStep < 0 ? undefined : { lacks: "a save in mid-run" };
 }
 
 /** A run that leans on a real file of the user's proves nothing about a new machine. */

@@ -123,7 +123,7 @@ export async function explore(exploration: Exploration): Promise<Explored> {
 /** The points from which a restart went on soundly. One that --allow excuses goes its own way, and has no reference. */
 function soundStartsIn({ inspections }: Judgement, points: CrashPoint[]): SoundStart[] {
   return inspections.flatMap((inspection, index) => {
-    const isSound = inspection?.resumed && !inspection.problem && !inspection.state?.isExcused;
+    const isSound = inspection?.resumed && !inspection.problem && !inspection.isExcused;
     return isSound ? [{ point: points[index] as CrashPoint, pickUp: inspection.pickUp ?? 0 }] : [];
   });
 }

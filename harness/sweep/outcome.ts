@@ -1,10 +1,12 @@
 import type { Dialect } from "../history/reader/dialect.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Kept } from "../hosts/set-aside.ts";
+import type { Acceptance } from "../judge/decide.ts";
 import type { Inspection } from "../judge/inspect.ts";
-import type { Doubt, Judgement } from "../judge/judge.ts";
+import type { Judgement, Uncompared, Unproven } from "../judge/judge.ts";
 import type { Place, Problem } from "../judge/problem.ts";
 import type { Lost } from "../judge/state/lost.ts";
+import type { Accepted } from "../model/baseline.ts";
 import type { Circumstance, FindingKind } from "../model/findings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import type { Cause } from "./confirm/cause.ts";
@@ -36,7 +38,7 @@ export function killedAt(
   return { moment, after: placeOf(signalledAt ?? kill.reached), resumed };
 }
 
-export interface FoundFault {
+export interface FoundFault extends Acceptance {
   kind: FindingKind;
   circumstance: Circumstance;
   killed: Killed;
@@ -49,7 +51,6 @@ export interface FoundFault {
   states: number;
   /** The other ways in which it shows. */
   alsoAs: FindingKind[];
-  isAccepted: boolean;
   /** The variables that its replay needs, since the secrets in them were not stored. */
   replayNeeds: string[];
   replayFolder: string;
@@ -68,8 +69,10 @@ export interface PointOutcome {
 
 /** Why a sweep with no finding has not earned a pass. */
 export type SweepDoubt =
-  | Doubt
-  | { lacks: "a checkpoint" | "a write" | "a save in mid-run" | "its artifact" | "rows of its own" }
+  | Unproven
+  | Uncompared
+  | { lacks: "a checkpoint" | "a write" | "a save in mid-run" | "rows of its own" }
+  | { lacks: "that artifact"; glob: string }
   | { lacks: "a fresh start" | "a file of its own"; path: string }
   | ({ lacks: "the network" } & NetworkNeed)
   | { lacks: "confirmation"; states: number }
@@ -114,6 +117,8 @@ export interface SweepOutcome {
   faults: FoundFault[];
   points: PointOutcome[];
   judgement: Judgement;
+  /** The baseline's entries that no fault needed. */
+  unused: Accepted[];
   notes: Note[];
   evidence: string;
   seconds: number;

@@ -4,9 +4,9 @@ import type { History } from "../history/events.ts";
 import { traceOf } from "../history/trace.ts";
 import { retireEvidence } from "../hosts/old-evidence.ts";
 import type { Kept } from "../hosts/set-aside.ts";
+import { readBaseline } from "../model/baseline.ts";
 import type { Settings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
-import { readBaseline } from "./baseline.ts";
 import { conclude } from "./conclude.ts";
 import { confirm } from "./confirm/confirm.ts";
 import { makeEvidenceFolder } from "./evidence.ts";
@@ -32,7 +32,7 @@ import { withRig } from "./with-rig.ts";
 export async function sweep(given: VerifyOptions, settings: Settings, observer: Observer): Promise<SweepOutcome> {
   const options = readOptions(given);
   const { faults, leftOut } = faultsOf(options);
-  const baseline = await readBaseline(options.baseline && resolve(options.cwd, options.baseline));
+  const baseline = readBaseline(options.baseline && resolve(options.cwd, options.baseline));
   const { folder: evidence, insteadOf } = makeEvidenceFolder(settings, "verify");
   const notes: Note[] = leftOut.length > 0 ? [{ about: "faults left out", faults: leftOut }] : [];
   if (insteadOf) notes.push({ about: "evidence", insteadOf });
@@ -110,7 +110,7 @@ async function referencesOf(
     return traceOf(history, dialect);
   };
   const reference = await undisturbed();
-  return { dialect, comparison, reference, second: await undisturbed(), origin: trace, isElsewhere: true };
+  return { dialect, comparison, reference, second: await undisturbed(), origin: trace };
 }
 
 function notesOn(rig: Rig, recording: RecordedProgram, whyAlone?: ReasonToRunAlone, hasFaults = false): Note[] {

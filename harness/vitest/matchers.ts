@@ -8,7 +8,7 @@ import { checkAttempts, checkIterations, checkRetention, type Iterations } from 
 import type { Judgement } from "../judge/judge.ts";
 import { checkFailsFast } from "../judge/other-hosts.ts";
 import type { Verdict } from "../judge/verdict.ts";
-import { describeJobJudgement } from "../report/describe-job.ts";
+import { describeJobJudgement, findingOf } from "../report/describe-job.ts";
 import { runPage } from "../report/run-page.ts";
 import type { SweepReport } from "../report/sweep-report.ts";
 import { sweepText } from "../report/sweep-text.ts";
@@ -50,8 +50,8 @@ export const matchers = {
     const resumed = historyOf(received);
     const reference = historyOf(steady);
     const judgement = judgeResume(resumed, reference, options);
-    const charted = "because" in judgement ? undefined : judgement;
-    return judged(describeJobJudgement(judgement), resumed, { Steady: reference }, charted);
+    const charted = findingOf(judgement)?.judgement ?? judgement.judgements[0];
+    return judged(describeJobJudgement(judgement, resumed, "toResumeLike"), resumed, { Steady: reference }, charted);
   },
   toSurviveEveryCrash(report: SweepReport) {
     if (!Array.isArray(report?.findings))

@@ -1,10 +1,10 @@
-// Which checkpoints a restart ends with.
+// Does it end with the same checkpoints?
 import { basename, dirname } from "node:path";
 import { groupBy } from "../../base/group-by.ts";
 import { patternOf } from "../../base/names.ts";
 import type { Inside } from "../../history/inside.ts";
 import type { KeptDiffers } from "../problem.ts";
-import type { Scale } from "../state/noise.ts";
+import { differences, type Source } from "./answer.ts";
 import { matters } from "./saves.ts";
 
 /** A run with other scores may have its best checkpoint beside the newest, where the reference has both in one. */
@@ -14,24 +14,22 @@ const SPARE_FOR_THE_BEST = 1;
  * After a resume, the same checkpoints must be kept. If the restart has other values or names its files in another
  * way, it may keep other ones, but no more of them.
  */
-export function compareKept(
-  run: Inside,
-  reference: Inside,
-  scale: Scale,
-  valuesAgree: boolean,
-): KeptDiffers | undefined {
-  if (run.saves.size === 0) return undefined;
-  const namesAlike = savedBy(run, scale).every((path) => reference.saves.has(path));
-  return valuesAgree && namesAlike ? compareNames(run, reference, scale) : compareCounts(run, reference, scale);
-}
+export const compareKept: Source = ({ run: { inside }, kill, apart, expectation }, earlier) => {
+  const { reference, read, invariants } = expectation;
+  // A kill in the middle of a save or a clean-up may leave a file behind, through no fault of the restart.
+  if (!kill.save || inside.saves.size === 0 || invariants || (apart && apart !== "allowed")) return [];
+  const valuesAgree = !apart && !earlier.some(({ is }) => is === "different");
+  const namesAlike = savedBy(inside, read).every((path) => reference.inside.saves.has(path));
+  return differences((valuesAgree && namesAlike ? compareNames : compareCounts)(inside, reference.inside, read));
+};
 
-const savedBy = ({ saves }: Inside, scale: Scale) =>
-  [...saves].flatMap(([path, values]) => (matters(path, values, scale) ? path : []));
+const savedBy = ({ saves }: Inside, read: Set<string>) =>
+  [...saves].flatMap(([path, values]) => (matters(path, values, read) ? path : []));
 
 /** A link such as `best` must lead to the same checkpoint too. */
-function compareNames(run: Inside, reference: Inside, scale: Scale): KeptDiffers | undefined {
+function compareNames(run: Inside, reference: Inside, read: Set<string>): KeptDiffers | undefined {
   if (!run.kept || !reference.kept) return undefined;
-  const saved = savedBy(reference, scale);
+  const saved = savedBy(reference, read);
   const sorts = new Set(saved.map(patternOf));
   const names = new Set(saved.flatMap((path) => path.split("/")));
   const pointers = reference.kept.links?.filter(({ target }) => names.has(basename(target))) ?? [];
@@ -51,9 +49,9 @@ function compareNames(run: Inside, reference: Inside, scale: Scale): KeptDiffers
 }
 
 /** Only a sort of file that the reference was seen to delete has a limit. */
-function compareCounts(run: Inside, reference: Inside, scale: Scale): KeptDiffers | undefined {
+function compareCounts(run: Inside, reference: Inside, read: Set<string>): KeptDiffers | undefined {
   const known = reference.kept?.paths ?? [];
-  for (const [sort, left] of groupBy(savedBy(reference, scale), patternOf)) {
+  for (const [sort, left] of groupBy(savedBy(reference, read), patternOf)) {
     const isOfSort = (path: string) => patternOf(path) === sort;
     const deleted = reference.superseded.flatMap(({ path }) => (isOfSort(path) && !known.includes(path) ? path : []));
     if (!reference.kept || deleted.length === 0) continue;

@@ -1,123 +1,57 @@
-import type { Fingerprint, Inside, Update } from "../../history/inside.ts";
-import type { Part } from "../../model/parts.ts";
-import { counterpartOf, gapOf, pairsOf, shareOf } from "../state/gap.ts";
-import { type Lost, lostIn, type Overlap } from "../state/lost.ts";
-import { differs, type Scale } from "../state/noise.ts";
+// Does it train on alike? The weights and the batches at each update after the seam.
+import { MOST_FROM_ROUNDING } from "../noise.ts";
+import { gapOf, pairsOf, shareOf } from "../state/gap.ts";
+import type { Overlap } from "../state/overlap.ts";
+import type { Source } from "./answer.ts";
 
-/** Each part at a restart's first updates. A part that was not followed there has no entry. */
-export interface Grid {
-  /** The number of the first of them, from 1. */
-  first: number;
-  rows: { part: Part; isSame: (boolean | undefined)[] }[];
+export const compareLive: Source = ({ overlaps: all, apart, expectation: { comparison, scale } }, earlier) => {
+  const overlaps = all.filter(({ isPlaced }) => isPlaced);
+  const [first] = overlaps;
+  if (!first || apart === "allowed" || comparison.metrics) return [];
+  const lost = earlier.flatMap((answer) => answer.lost ?? []);
+  const parted = overlaps.find(({ parting, run }) => parting < run.length);
+  const steps = Array.from({ length: first.parting }, (_, turn) => first.start + turn);
+
+  if (parted) {
+    const { wrong, parting, start } = parted;
+    const keys = wrong[parting]?.map(([{ name }]) => name) ?? [];
+    const share = wrong.flat().reduce((most, pair) => Math.max(most, shareOf(...pair)), 0);
+    const problem = { kind: "diverged", subject: "weights", keys, after: start + parting, share } as const;
+    const isUnmeasured = !scale.live;
+    if (!isUnmeasured || lost.some(({ part, isLikely }) => part !== "other" || isLikely))
+      return [{ is: "different", problem, isUnmeasured }];
+    return beginsAsRounding(parted)
+      ? [{ is: "same", isLearned: false, steps, isUnmeasured }]
+      : [{ is: "unknown", reason: "may be noise", stopsPass: true, isUnmeasured }];
+  }
+
+  const isExact = overlaps.every(isSameToTheBit);
+  // The first update's weights are the seam's, so it takes its gradients or a second update to show what a loss does.
+  const isShownHarmless = isExact && overlaps.every((each) => each.run.length > 1 || hasSameGradients(each));
+  if (lost.some(({ isLikely }) => isLikely) && !isShownHarmless)
+    return [{ is: "different", problem: { kind: "diverged", subject: "state" } }];
+  return [{ is: "same", isLearned: false, isExact: isExact && (isShownHarmless || lost.length === 0), steps }];
+};
+
+/** Whether the first gap is tiny beside what that update changed. */
+function beginsAsRounding({ reference, start, wrong, parting }: Overlap): boolean {
+  return (wrong[parting] ?? []).every(([wanted, got]) =>
+    pairsOf([wanted], reference[start + parting - 1]?.values).every(
+      ([, before]) => gapOf(wanted, got) <= MOST_FROM_ROUNDING * gapOf(wanted, before),
+    ),
+  );
 }
 
-export interface LiveOutcome {
-  lost: Lost[];
-  /** The weights that differ first, after how many updates of the reference, and by what share of their size at most. */
-  parted?: { keys: string[]; after: number; share: number };
-  /** How many updates began with the right weights, where those had been learned. */
-  matched: number;
-  grid: Grid;
+function hasSameGradients({ reference, run, start }: Overlap): boolean {
+  return pairsOf(reference[start]?.values, run[0]?.values).some(
+    ([a, b]) => a.role === "gradients" && gapOf(a, b) === 0,
+  );
 }
 
-const GRID_UPDATES = 12;
-
-/** Nothing, unless the restart can be laid beside the reference. `isSameRun` lets that be done by its end alone. */
-export function compareLive(run: Inside, reference: Inside, scale: Scale, isSameRun: boolean): LiveOutcome | undefined {
-  const ranks = [...run.updates].sort(([a], [b]) => a - b);
-  const outcomes = ranks.flatMap(([rank, updates]) => {
-    const wanted = reference.updates.get(rank) ?? [];
-    const start = startOf(updates, wanted, isSameRun);
-    if (start === undefined) return [];
-    const outcome = compareRank(updates, wanted, start, scale);
-    return [ranks.length > 1 ? { ...outcome, lost: outcome.lost.map((lost) => ({ ...lost, rank })) } : outcome];
+function isSameToTheBit({ reference, run, start }: Overlap): boolean {
+  return run.every(({ values, batches }, turn) => {
+    const wanted = reference[start + turn];
+    const pairs = pairsOf(wanted?.values, values).filter(([{ role }]) => role === "trained");
+    return pairs.length > 0 && pairs.every((pair) => gapOf(...pair) === 0) && wanted?.batches.at(-1) === batches.at(-1);
   });
-  // One rank's fault reaches the others through the gradients.
-  const isNamed = ({ lost }: LiveOutcome) => lost.some(({ part }) => part !== "other");
-  const chosen = outcomes.find(isNamed) ?? outcomes.find(({ parted }) => parted) ?? outcomes[0];
-  return chosen && { ...chosen, parted: chosen.parted ?? outcomes.find(({ parted }) => parted)?.parted };
-}
-
-const trainedOf = (update: Update | undefined) => update?.values.filter(({ role }) => role === "trained") ?? [];
-
-/** The weights say where it picked up. Under a warm-up, the first updates may leave them as they were. */
-function startOf(run: Update[], reference: Update[], isSameRun: boolean): number | undefined {
-  const byEnd = reference.length - run.length;
-  const matching = reference.flatMap((update, index) => {
-    const pairs = pairsOf(trainedOf(update), trainedOf(run[0]));
-    return pairs.length > 0 && pairs.every(([a, b]) => gapOf(a, b) === 0) ? index : [];
-  });
-  const [nearest] = matching.sort((a, b) => Math.abs(a - byEnd) - Math.abs(b - byEnd));
-  const isAsNew = nearest === 0 && byEnd > 0 && isSameRun;
-  const isAstray = nearest !== undefined && byEnd > 0 && isRestoredTo(run[0], reference[byEnd], reference[nearest]);
-  if (isAstray) return byEnd;
-  if (nearest !== undefined && !isAsNew) return nearest;
-  return isSameRun && byEnd > 0 && trainedOf(reference[byEnd]).length > 0 ? byEnd : undefined;
-}
-
-/**
- * Whether generators and schedulers came back as they were at one update, and not at the other. A save copies those at
- * once, but may write its tensors later. The rate says nothing, since it may be worked out from a wrong step.
- */
-function isRestoredTo(first: Update | undefined, one: Update | undefined, other: Update | undefined): boolean {
-  const restored = first?.values.filter(({ part, role }) => (part === "random" || part === "schedule") && !role) ?? [];
-  const isAsIn = (update: Update | undefined, value: Fingerprint) =>
-    counterpartOf(value, update?.values)?.digest === value.digest;
-  const telling = restored.filter((value) => isAsIn(one, value) !== isAsIn(other, value));
-  return telling.length > 0 && telling.every((value) => isAsIn(one, value));
-}
-
-function compareRank(run: Update[], reference: Update[], start: number, scale: Scale): LiveOutcome {
-  const last = reference.findLast(({ values }) => values.length > 0);
-  // A frozen model that differs matters only if that shows in what is learned.
-  const isLearned = (value: Fingerprint) =>
-    value.part === "weights" &&
-    counterpartOf(value, reference[0]?.values)?.digest !== counterpartOf(value, last?.values)?.digest;
-  const learned = (reference[start]?.values ?? []).filter(isLearned).map(({ name }) => name);
-  const pairsAt = (index: number) => pairsOf(reference[start + index]?.values, run[index]?.values);
-  const weightsAt = (index: number) =>
-    pairsAt(index).filter(([{ name }]) => learned.includes(name) && !scale.comparison.ignore.includes(name));
-  const wrong = run.map((_, index) => weightsAt(index).filter((pair) => differs(pair[0].name, pair, scale)));
-  const index = wrong.findIndex(({ length }) => length > 0);
-  const overlap: Overlap = { run, reference, start, scale, parting: index < 0 ? run.length : index };
-  const moves = (pair: [Fingerprint, Fingerprint]) => {
-    const initial = counterpartOf(pair[0], reference[0]?.values);
-    return initial !== undefined && differs(initial.name, [initial, pair[1]], scale);
-  };
-  return {
-    lost: lostIn(overlap),
-    parted: wrong[index] && {
-      keys: namesOf(wrong[index].map(([value]) => value)),
-      after: start + index,
-      share: wrong.flat().reduce((most, pair) => Math.max(most, shareOf(...pair)), 0),
-    },
-    matched: run.slice(0, overlap.parting).filter((_, each) => weightsAt(each).some(moves)).length,
-    grid: gridOf(overlap),
-  };
-}
-
-/** A model's buffers go astray with it, and are named only where they alone do. */
-function namesOf(weights: Fingerprint[]): string[] {
-  const parameters = weights.filter(({ role }) => role !== "buffers");
-  return (parameters.length > 0 ? parameters : weights).map(({ name }) => name);
-}
-
-function gridOf({ run, reference, start, scale }: Overlap): Grid {
-  const shown = run.slice(0, GRID_UPDATES);
-  const isDrawnFrom = (value: Fingerprint) =>
-    reference.some(({ values }) => (counterpartOf(value, values) ?? value).digest !== value.digest);
-  const isSameAt = (part: Part, { values, batches }: Update, index: number) => {
-    const wanted = reference[start + index];
-    if (part === "data") return batches.length > 0 ? wanted?.batches.at(-1) === batches.at(-1) : undefined;
-    const own =
-      wanted?.values.filter((value) => value.part === part && (part !== "random" || isDrawnFrom(value))) ?? [];
-    const pairs = pairsOf(own, values);
-    if (part === "optimizer" && index === 0 && pairs.length < own.length) return false;
-    return pairs.length > 0 ? !pairs.some((pair) => differs(pair[0].name, pair, scale)) : undefined;
-  };
-  const rows = (["weights", "optimizer", "schedule", "random", "data"] as const).map((part) => ({
-    part,
-    isSame: shown.map((update, index) => isSameAt(part, update, index)),
-  }));
-  return { first: start + 1, rows: rows.filter(({ isSame }) => isSame.some((each) => each !== undefined)) };
 }

@@ -1,78 +1,146 @@
-import type { Curve, Point } from "../../history/reader/curve.ts";
-import type { SourceDialect } from "../../history/reader/dialect.ts";
-import { BARS } from "../../history/reader/reading.ts";
-import type { Restart } from "../case.ts";
-import type { Expectation } from "../expectation.ts";
-import { isNamedAsEvaluation } from "../names.ts";
+// Does it print the same? Each series of its output and its metric files, step by step.
+import type { Point } from "../../history/reader/curve.ts";
+import { BARS, UPDATES } from "../../history/reader/reading.ts";
+import { isNamedAsEvaluation, isNamedAsResult, isNamedAsSchedule } from "../names.ts";
 import type { MetricDiffers } from "../problem.ts";
-import type { Alignment } from "../series/align.ts";
+import type { Pairing } from "../series/align.ts";
 import { countsOwnLines, type Step, smoothsAnother, sumsTheSameSteps } from "../series/running-means.ts";
-import { distance, rising } from "../series/samples.ts";
+import { distance, rangeOf, rising } from "../series/samples.ts";
 import { allowanceOf, type Trait } from "../series/traits.ts";
+import type { Answer, Resume, Source, SourceName } from "./answer.ts";
 
-/** How one series of a restart fared. */
-export type SeriesOutcome =
-  | { is: "same"; steps: number[]; excusedFirstLine: boolean; isTelling: boolean }
-  | { is: "different"; problem: MetricDiffers; index: number }
-  /** Its only line differs, and may be a mean over fewer steps. */
-  | { is: "undecided" }
-  | { is: "since the restart" };
-
-/** One source of a restart beside the same source of the reference. */
-export interface Pairing {
-  dialect: SourceDialect;
-  curve: Curve;
-  reference: Curve;
-  /** The other run from the beginning, by position. */
-  second: Map<number, Point>;
-  alignment: Alignment;
-  restart: Restart;
-  expectation: Expectation;
+/** One series of one restart. */
+interface Compared extends Resume, Pairing {
+  key: string;
+  trait: Trait;
 }
 
-/** Noise grows as a run goes on, and a job's is known only up to its fault. */
-const NOISY_STEPS_OF_A_JOB = 4;
+/** Noise grows as a run goes on, so it is trusted for only so many lines past those that it was measured on. */
+const LINES_PAST_THE_NOISE = 4;
+
+export const comparePrinted: Source = (resume) => {
+  // The probe's one number only places its updates, whose state is compared in full.
+  const bySource = resume.pairings
+    .filter(({ dialect }) => dialect.source !== UPDATES)
+    .map((pairing) =>
+      [...pairing.reference.series].flatMap(([key, series]) => {
+        const trait = resume.expectation.traits.get(key) as Trait;
+        const answer = answerOn({ ...resume, ...pairing, key, trait });
+        return answer ? { ...answer, series, key } : [];
+      }),
+    );
+  // The earliest difference of the first source is told. At one step, a series that began again says most.
+  const placeOf = (answer: Answer) => {
+    const { at, repeatsBeginning } = (answer.is === "different" ? answer.problem : {}) as Partial<MetricDiffers>;
+    return (at?.position ?? Number.MAX_SAFE_INTEGER) - Number(repeatsBeginning) / 1e3 || 0;
+  };
+  const answers = bySource.flatMap((own) => own.sort((a, b) => placeOf(a) - placeOf(b)));
+  const hasLearnedAlike = answers.some((answer) => answer.is === "same" && answer.isLearned);
+  return answers.map((answer) => (answer.is === "different" ? weighed(answer, hasLearnedAlike, resume) : answer));
+};
+
+/** Says which stronger evidence would make a difference mere bookkeeping, and whether it may only be a clock's. */
+function weighed(answer: Answer & { is: "different" }, hasLearnedAlike: boolean, resume: Resume): Answer {
+  const { key, series, got, repeatsBeginning, at } = answer.problem as MetricDiffers;
+  if (got.length === 0 || !got.every(Number.isFinite)) return answer;
+  const { isMeasured, isCoarse, precision } = resume.expectation.traits.get(key) as Trait;
+  const isGauge = hasLearnedAlike && repeatsBeginning && (isCoarse || precision.decimals === 0);
+  const yieldsTo: SourceName[] = isGauge ? ["live", "saves"] : at && isInProbesSight(key, resume) ? ["live"] : [];
+  const isNoClock =
+    isMeasured ||
+    repeatsBeginning ||
+    [isNamedAsResult, isNamedAsSchedule, isNamedAsEvaluation].some((is) => is(series));
+  if (isNoClock || !hasLearnedAlike) return { ...answer, yieldsTo, isUnmeasured: !isMeasured };
+  return {
+    key,
+    series,
+    is: "unknown",
+    reason: "may be a clock",
+    stopsPass: true,
+    isUnmeasured: true,
+    yieldsTo: ["live"],
+  };
+}
+
+/** The probe sees training, and not evaluation. A value that is printed more often than the model is evaluated is of training. */
+function isInProbesSight(key: string, { expectation: { reference, traits } }: Resume): boolean {
+  const evaluations = reference.inside.updates.get(0)?.filter(({ hasEvaluated }) => hasEvaluated).length ?? 0;
+  const lines = reference.curves.flatMap(({ points }) => points).filter(({ values }) => values.has(key)).length;
+  return !isNamedAsEvaluation((traits.get(key) as Trait).series) && lines > evaluations + 1;
+}
 
 /** Nothing, if the restart had no cause to print the series. */
-export function compareSeries(key: string, trait: Trait, pairing: Pairing): SeriesOutcome | undefined {
-  const { reference, expectation } = pairing;
-  if (reference.closing.has(key)) return compareClosing(key, trait, pairing);
-  const all = stepsWith(key, pairing);
-  const steps = expectation.isJob && trait.noise ? all.slice(0, NOISY_STEPS_OF_A_JOB) : all;
-  const [first] = steps;
-  if (!first) return undefined;
+function answerOn(compared: Compared): Answer | undefined {
+  const { key, trait, reference, apart, expectation, dialect } = compared;
+  const { leftOut, precision, noise } = trait;
+  const notANumber = leftOut !== "ignored" && leftOut !== "clock" && turnsNotFinite(compared);
+  if (notANumber) return { is: "different", problem: notANumber };
+  if (leftOut) return { is: "unknown", reason: leftOut };
+  // An unseeded program that starts over draws other numbers, through no fault.
+  if (apart && (apart === "allowed" || !trait.isSeeded)) return { is: "unknown", reason: apart };
+  if (reference.closing.has(key)) return compareClosing(compared);
 
-  const differing = steps.filter((step) => !agreesAt(step, step === first, key, trait, pairing));
+  const all = stepsWith(compared);
+  const [first] = all;
+  if (!first) return undefined;
+  // A restart that was cut from another run parted from the reference at the very beginning.
+  const parted = expectation.origin
+    ? reference.points.slice(0, first.index).filter(({ values }) => values.has(key)).length
+    : 0;
+  const steps = noise ? all.slice(0, Math.max(0, noise.growth.length + LINES_PAST_THE_NOISE - parted)) : all;
+  const differing = steps.filter((step, turn) => !agreesAt(step, turn, parted, compared));
   const missing = differing.find(({ got }) => !got.values.has(key));
-  if (missing) return different(missing, key, trait, steps, pairing);
-  const same = (agreeing: Step[]): SeriesOutcome => ({
+  if (missing) return different(missing, steps, compared);
+  const same = (agreeing: Step[]): Answer => ({
     is: "same",
     steps: agreeing.map(({ index }) => index),
-    excusedFirstLine: differing[0] === first && agreeing[0] !== first,
-    isTelling: trait.isLearned || (trait.moves && repeatsKilledAttempt(key, all, pairing)),
+    isMean: differing[0] === first && agreeing[0] !== first,
+    isLearned: trait.isLearned && agreeing.length > 0,
+    isUnmeasured:
+      !trait.isMeasured &&
+      agreeing.some(({ got, wanted }) => String(got.values.get(key)) !== String(wanted.values.get(key))),
   });
   if (differing.length === 0) return same(steps);
 
-  const { precision } = trait;
-  if (sumsTheSameSteps(key, steps, reference.points, pairing.dialect.axis, precision)) return same(steps);
-  if (countsOwnLines(key, steps, reference.points) || smoothsAnother(key, steps, reference.points, precision))
-    return { is: "since the restart" };
-  const mayExcuseFirst = differing[0] === first && mayBeAveraged(first, key, trait, pairing);
-  if (mayExcuseFirst && steps.length === 1) return { is: "undecided" };
+  if (sumsTheSameSteps(key, steps, reference.points, dialect.axis, precision)) return same(steps);
+  const told = reference.points.filter(({ values }) => values.size > 0);
+  if (countsOwnLines(key, steps, told) || smoothsAnother(key, steps, told, precision))
+    return { is: "unknown", reason: "a mean" };
+  const mayExcuseFirst = differing[0] === first && mayBeAveraged(first, compared);
+  if (mayExcuseFirst && steps.length === 1)
+    return {
+      is: "unknown",
+      reason: "may be a mean",
+      stopsPass: true,
+      isUnmeasured: !trait.isMeasured,
+      yieldsTo: ["live"],
+    };
   const counted = mayExcuseFirst ? steps.slice(1) : steps;
   const unexcused = mayExcuseFirst ? differing.slice(1) : differing;
-  if (isChance(unexcused, counted, key, trait, expectation))
-    return same(counted.filter((step) => !unexcused.includes(step)));
-  return different(unexcused[0] as Step, key, trait, steps, pairing);
+  if (isChance(unexcused, counted, compared)) return same(counted.filter((step) => !unexcused.includes(step)));
+  return different(unexcused[0] as Step, steps, compared);
+}
+
+/** No seed, noise or allowance explains a value that was always a number, and is none when the restart ends. */
+function turnsNotFinite({ key, trait, curve, reference, dialect }: Compared): MetricDiffers | undefined {
+  const isNumber = ({ values }: Point) => values.get(key)?.every(Number.isFinite) ?? true;
+  const own = curve.points.filter(({ values }) => values.has(key));
+  const first = own[own.findLastIndex(isNumber) + 1];
+  if (!first || !reference.points.every(isNumber)) return undefined;
+  const { position } = first;
+  const before = reference.points.findLast((point) => point.position <= position && point.values.has(key));
+  const values = { wanted: before?.values.get(key) ?? [], got: first.values.get(key) ?? [], allowed: 0 };
+  const at = { axis: dialect.axis, position };
+  return { kind: "diverged", subject: "metric", key, series: trait.series, at, ...values, repeatsBeginning: false };
 }
 
 /** The steps at which the restart printed the series, or should have. */
-function stepsWith(key: string, { alignment, reference, expectation, restart }: Pairing): Step[] {
+function stepsWith({ key, alignment, reference, expectation, run }: Compared): Step[] {
   const shape = reference.series.get(key)?.shape;
   const steps = [...alignment.points].map(([index, got]) => ({ index, got, wanted: reference.points[index] as Point }));
   return steps.filter(({ got, wanted }, turn) => {
     if (!wanted.values.has(key) || got.values.has(key)) return wanted.values.has(key);
-    if (!expectation.regular.has(key) || (restart.isCutShort && turn === steps.length - 1)) return false;
+    if (!expectation.regular.has(key) || (run.wasKilled && turn === steps.length - 1)) return false;
     if (turn > 0) return true;
     // The save may have fallen between two lines of this step, and some values need a step before them.
     const printedItsLine = [...got.values.keys()].some((other) => reference.series.get(other)?.shape === shape);
@@ -80,39 +148,33 @@ function stepsWith(key: string, { alignment, reference, expectation, restart }: 
   });
 }
 
-function agreesAt(
-  { index, got, wanted }: Step,
-  isFirst: boolean,
-  key: string,
-  trait: Trait,
-  pairing: Pairing,
-): boolean {
-  const { dialect, reference, second, expectation, restart, alignment } = pairing;
+function agreesAt({ index, got, wanted }: Step, turn: number, parted: number, compared: Compared): boolean {
+  const { key, dialect, reference, expectation, run, alignment, trait } = compared;
   const values = got.values.get(key);
   if (!values) return false;
   // The recorded run was held at its saves, and may be the odd one out.
-  const candidates = [wanted, second.get(wanted.position)];
+  const second = trait.noise && expectation.second?.curves[expectation.dialect.indexOf(dialect)]?.points[index];
+  const candidates = [wanted, second?.position === wanted.position && trait.isSeeded ? second : undefined];
   // A bar that drops frames shows a neighbouring step's numbers.
-  if (dialect.source === BARS && (isFirst || !alignment.points.has(index - 1) || !alignment.points.has(index + 1)))
+  if (dialect.source === BARS && (turn === 0 || !alignment.points.has(index - 1) || !alignment.points.has(index + 1)))
     candidates.push(reference.points[index - 1], reference.points[index + 1]);
-  const mayBePart = isFirst || (Boolean(restart.isCutShort) && !alignment.points.has(index + 1));
-  return candidates.some((point) => matches(values, point?.values.get(key), mayBePart, trait, expectation));
+  const isCut = (wasKilled = false, next?: Point) => wasKilled && !next?.values.size;
+  // Where either run began or was killed within this step, it has only some ranks' lines.
+  const mayBePart = turn === 0 || isCut(run.wasKilled, alignment.points.get(index + 1));
+  const isReferenceCut = isCut(expectation.reference.wasKilled, reference.points[index + 1]);
+  const agrees = (theirs: number[]) =>
+    matches(values, theirs, mayBePart, parted + turn, compared) ||
+    (isReferenceCut && matches(theirs, values, true, parted + turn, compared));
+  return candidates.some((point) => point?.values.has(key) && agrees(point.values.get(key) as number[]));
 }
 
 /** Ranks print in any order, so the values are compared in rising order. */
-function matches(
-  got: number[],
-  wanted: number[] | undefined,
-  mayBePart: boolean,
-  trait: Trait,
-  expectation: Expectation,
-) {
-  if (!wanted) return false;
+function matches(got: number[], wanted: number[], mayBePart: boolean, turn: number, { trait, expectation }: Compared) {
   const isClose = (value: number, other: number) =>
-    distance(value, other) <= allowanceOf(trait, other, expectation.comparison);
+    distance(value, other) <= allowanceOf(trait, other, expectation.comparison, turn);
   if (got.length === wanted.length) {
     const expected = rising(wanted);
-    return rising(got).every((value, turn) => isClose(value, expected[turn] as number));
+    return rising(got).every((value, place) => isClose(value, expected[place] as number));
   }
   const isAmongWanted = got.every((value) => wanted.some((other) => isClose(value, other)));
   const lacksNone = got.length > wanted.length && wanted.every((other) => got.some((value) => isClose(value, other)));
@@ -120,18 +182,15 @@ function matches(
 }
 
 /** A noisy value strays now and then. A fault lasts. */
-function isChance(differing: Step[], steps: Step[], key: string, trait: Trait, { isNoisy }: Expectation): boolean {
+function isChance(differing: Step[], steps: Step[], { key, trait, expectation }: Compared): boolean {
   if (differing.length === 0) return true;
-  const hasNumbers = ({ got }: Step) => got.values.get(key)?.every(Number.isFinite);
-  if (!differing.every(hasNumbers)) return false;
-  if (trait.noise?.isJittery) return differing.length < 2 || 2 * differing.length <= steps.length;
+  if (!differing.every(({ got }) => got.values.get(key)?.every(Number.isFinite))) return false;
   if (trait.noise) return differing.length < Math.min(2, steps.length);
-  return isNoisy && 2 * differing.length < steps.length;
+  return expectation.isNoisy && 2 * differing.length < steps.length;
 }
 
 /** Whether the save fell between two of the series' lines, so that the first one after it may cover fewer steps. */
-function mayBeAveraged({ index }: Step, key: string, trait: Trait, pairing: Pairing): boolean {
-  const { dialect, reference, alignment, restart, expectation } = pairing;
+function mayBeAveraged({ index }: Step, { key, trait, dialect, reference, alignment, kill, expectation }: Compared) {
   if (isNamedAsEvaluation(trait.series)) return false;
   const previous = reference.points.slice(0, index).findLastIndex(({ values }) => values.has(key));
   if (previous < alignment.pickUp - 1) return true;
@@ -139,67 +198,47 @@ function mayBeAveraged({ index }: Step, key: string, trait: Trait, pairing: Pair
   const tellsOfEachStep =
     dialect.source !== BARS && (dialect.axis === "step" || dialect.axis === "epoch and step") && gap <= 1;
   const isPrimary = dialect === expectation.dialect[0];
-  return !tellsOfEachStep && !(isPrimary && restart.kill.betweenLines === false);
+  return !tellsOfEachStep && !(isPrimary && kill.betweenLines === false);
 }
 
-/** An unseeded job differs from the steady run, but the steps that it runs twice must be the same both times. */
-function repeatsKilledAttempt(key: string, steps: Step[], { expectation, second }: Pairing): boolean {
-  const repeated = steps.filter(({ wanted }) => second.get(wanted.position)?.values.has(key));
-  const isExact = ({ got, wanted }: Step) =>
-    String(got.values.get(key)) === String(second.get(wanted.position)?.values.get(key));
-  return Boolean(expectation.isJob) && repeated.length > 1 && repeated.every(isExact);
-}
-
-function compareClosing(key: string, trait: Trait, pairing: Pairing): SeriesOutcome | undefined {
-  const { curve, reference, restart, expectation } = pairing;
+function compareClosing(compared: Compared): Answer | undefined {
+  const { key, trait, curve, reference, run, expectation } = compared;
   const got = curve.closing.get(key);
   const wanted = reference.closing.get(key) ?? [];
+  const isEvaluation = isNamedAsEvaluation(trait.series);
   // A restart that had nothing left to do need say nothing.
-  const mayLackIt = curve.points.length === 0 || restart.isCutShort || !isNamedAsEvaluation(trait.series);
-  // With no steps of its own to go by, a job's noise at its end is unknown.
-  const isUnknown =
-    expectation.isJob &&
-    [...expectation.traits.values()].some(({ noise, moves, leftOut }) => noise && moves && !leftOut);
-  if ((!got && mayLackIt) || isUnknown) return undefined;
-  if (got && matches(got, wanted, false, trait, expectation))
+  const mayLackIt = curve.points.length === 0 || run.wasKilled || !isEvaluation;
+  if ((!got && mayLackIt) || expectation.reference.wasKilled) return undefined;
+  if (got && matches(got, wanted, false, Infinity, compared))
     return {
       is: "same",
-      steps: [],
-      excusedFirstLine: false,
-      isTelling: isNamedAsEvaluation(trait.series) && !trait.noise,
+      isLearned: isEvaluation && !trait.noise,
+      isUnmeasured: !trait.isMeasured && String(got) !== String(wanted),
     };
-  if (got && (trait.noise?.isJittery || (expectation.isJob && !isNamedAsEvaluation(trait.series)))) return undefined;
   const allowed = allowanceOf(trait, wanted[0] ?? 0, expectation.comparison);
-  const problem = { key, series: trait.series, wanted, got: got ?? [], allowed, repeatsBeginning: false };
-  return {
-    is: "different",
-    index: reference.points.length,
-    problem: { kind: "diverged", subject: "metric", ...problem },
-  };
+  const values = { wanted, got: got ?? [], allowed, repeatsBeginning: false };
+  return { is: "different", problem: { kind: "diverged", subject: "metric", key, series: trait.series, ...values } };
 }
 
-function different(
-  { index, got, wanted }: Step,
-  key: string,
-  trait: Trait,
-  steps: Step[],
-  pairing: Pairing,
-): SeriesOutcome {
-  const { dialect, reference, expectation, alignment } = pairing;
-  const beginning = reference.points.filter(({ values }) => values.has(key));
-  const repeats = (step: Step, turn: number) =>
-    matches(step.got.values.get(key) ?? [], beginning[turn]?.values.get(key), false, trait, expectation);
-  const expected = wanted.values.get(key) ?? [];
+function different(step: Step, steps: Step[], compared: Compared): Answer {
+  const { key, trait, dialect, reference, expectation, alignment } = compared;
+  const course = reference.points.flatMap(({ values }) => (values.has(key) ? [values.get(key) as number[]] : []));
+  const repeats = ({ got }: Step, turn: number) =>
+    matches(got.values.get(key) ?? [], course[turn] ?? [], false, turn, compared);
+  const [wanted = [], got = []] = [step.wanted.values.get(key), step.got.values.get(key)];
+  const [initial = 0, expected = 0, value = 0] = [course[0]?.[0], wanted[0], got[0]];
+  const gap = distance(value, expected);
   const problem: MetricDiffers = {
     kind: "diverged",
     subject: "metric",
     key,
     series: trait.series,
-    at: { axis: dialect.axis, position: wanted.position },
-    wanted: expected,
-    got: got.values.get(key) ?? [],
-    allowed: allowanceOf(trait, expected[0] ?? 0, expectation.comparison),
-    repeatsBeginning: alignment.pickUp > 0 && steps.every(repeats) && !trait.noise?.isJittery,
+    at: { axis: dialect.axis, position: step.wanted.position },
+    wanted,
+    got,
+    allowed: allowanceOf(trait, expected, expectation.comparison, steps.indexOf(step)),
+    repeatsBeginning: alignment.pickUp > 0 && steps.every(repeats),
+    isAsUntrained: trait.isLearned && gap > 3 * distance(value, initial) && 2 * gap > rangeOf(course.flat()),
   };
-  return { is: "different", index, problem };
+  return { is: "different", problem };
 }

@@ -1,84 +1,74 @@
-// The live state of a restart that has another number of ranks than the run that saved it.
+// Did it come back, at another number of ranks? Each rank then holds other shards, so tensors are compared as wholes.
 import type { Fingerprint, Inside } from "../../history/inside.ts";
-import type { Problem } from "../problem.ts";
 import type { Invariants } from "../resized/invariants.ts";
 import { compareSamples, directionOf } from "../resized/sample-order.ts";
 import { areCopies, EXACT, gapBetween, shareBetween, sharesOf, TRAINED } from "../resized/totals.ts";
 import type { Lost } from "../state/lost.ts";
+import type { Answer, Source } from "./answer.ts";
 
-export interface Resize {
+interface Resize {
   run: Inside;
   reference: Inside;
   /** The undisturbed run of the restart's size. It shows which values every rank has a copy of. */
   resized: Inside;
   invariants: Invariants;
-  /** The relative difference that the user accepts. */
-  tolerance: number;
-  allowsOtherData: boolean;
-}
-
-export interface PickedUp {
-  /** The reference's index of the restart's first update, if the weights show it. */
-  start?: number;
-  lost: Lost[];
-  problem?: Problem;
-  /** At how many updates the weights were right. */
-  matched: number;
-  /** It had other samples, and the user allows that. */
-  isExcused?: boolean;
-  hasSameSamples?: boolean;
 }
 
 const valuesAt = ({ updates }: Inside, index: number): Fingerprint[] =>
   [...updates.values()].flatMap((own) => own[index]?.values ?? []);
 const namesOf = (values: Fingerprint[]) => [...new Set(values.map(({ name }) => name))];
 
-/** `expected` is the update at which its output says that it picked up. */
-export function comparePickUp(resize: Resize, expected: number): PickedUp {
-  const { run, reference, invariants } = resize;
-  const weights = sharesOf(run, 0, TRAINED);
-  const gapAt = (index: number) => gapBetween(sharesOf(reference, index, TRAINED), weights);
-  const matching = [...(reference.updates.get(0) ?? []).keys()].filter(
-    (index) => gapAt(index) <= Math.max(EXACT, resize.tolerance),
-  );
+export const compareResized: Source = ({ run: { inside: run }, pairings: [primary], expectation }) => {
+  const { invariants, resized, comparison } = expectation;
+  if (!primary || !resized || !invariants?.isProbed || !run.updates.get(0)?.length) return [];
+  const reference = expectation.reference.inside;
+  const resize = { run, reference, resized: resized.inside, invariants };
+  const updates = reference.updates.get(0) ?? [];
+  const expected = Math.round((primary.alignment.pickUp * updates.length) / primary.reference.points.length);
+  const gapAt = (index: number, turn = 0) =>
+    gapBetween(sharesOf(reference, index, TRAINED), sharesOf(run, turn, TRAINED));
+  const matching = [...updates.keys()].filter((index) => gapAt(index) <= EXACT);
   const [start] = matching.sort((a, b) => Math.abs(a - expected) - Math.abs(b - expected));
-  if (expected === 0 && !start) return { start: 0, lost: [], matched: 0 };
+  if (expected === 0 && !start) return [];
+
+  // Where a step is another number of samples, the restart may count its steps anew.
+  const pickUp = !invariants.hasSameSteps && updates.length === primary.reference.points.length ? start : undefined;
   const keys = namesOf(valuesAt(run, 0).filter(({ role }) => role === "trained"));
-  const wrongRank = start ? rankApart(TRAINED, start, resize) : undefined;
-  if (!start || wrongRank !== undefined) {
-    const how = start === 0 ? "as at the start" : "different";
-    return { lost: [{ part: "weights", keys, how, rank: wrongRank }], problem: RESIZED_STATE, matched: 0 };
+  const rank = start ? rankApart(TRAINED, start, resize) : undefined;
+  const lost: Lost[] =
+    start && rank === undefined
+      ? [...lostTensors(start, resize), ...lostRates(start, resize)]
+      : [{ part: "weights", keys, how: start === 0 ? "as at the start" : "different", rank }];
+  if (!start || lost.length > 0) {
+    const certain = lost.map((each) => ({ ...each, isCertain: true }));
+    return [
+      { is: "different", problem: { kind: "diverged", subject: "state" }, lost: certain, pickUp: pickUp || undefined },
+    ];
   }
 
-  const lost = [...lostTensors(start, resize), ...lostRates(start, resize)];
-  if (lost.length > 0) return { start, lost, problem: RESIZED_STATE, matched: 0 };
+  const seam: Answer = { is: "same", isLearned: true, steps: [start], pickUp };
   const { sampleOrder, slackOfWeights } = invariants;
   const samples = sampleOrder && compareSamples(run, start, sampleOrder);
   if (sampleOrder && typeof samples === "object") {
     const data: Lost = { part: "data", keys: [], how: directionOf(run, start, sampleOrder) };
-    return resize.allowsOtherData
-      ? { start, lost: [data], matched: 1, isExcused: true }
-      : { start, lost: [data], problem: samples, matched: 1 };
+    const isAllowed = comparison.allow?.includes("data");
+    return [
+      seam,
+      isAllowed ? { is: "unknown", reason: "allowed" } : { is: "different", problem: samples, lost: [data] },
+    ];
   }
-  const sound = { start, lost, hasSameSamples: samples === "same" };
-  if (slackOfWeights === undefined) return { ...sound, matched: 1 };
-  const shared = Math.min(run.updates.get(0)?.length ?? 0, (reference.updates.get(0)?.length ?? 0) - start);
-  const gaps = Array.from({ length: shared }, (_, turn) =>
-    gapBetween(sharesOf(reference, start + turn, TRAINED), sharesOf(run, turn, TRAINED)),
-  );
-  const parting = gaps.findIndex((gap) => gap > Math.max(slackOfWeights, resize.tolerance));
-  if (parting < 0) return { ...sound, matched: shared };
-  const problem: Problem = {
-    kind: "diverged",
-    subject: "weights",
-    keys,
-    after: start + parting,
-    share: Math.max(...gaps),
-  };
-  return { ...sound, problem, matched: parting };
-}
-
-const RESIZED_STATE: Problem = { kind: "diverged", subject: "resized state" };
+  const unfollowed: Answer[] = samples ? [] : [{ is: "unknown", reason: "size" }];
+  if (slackOfWeights === undefined) return [seam, ...unfollowed];
+  const shared = Math.min(run.updates.get(0)?.length ?? 0, updates.length - start);
+  const gaps = Array.from({ length: shared }, (_, turn) => gapAt(start + turn, turn));
+  const parting = gaps.findIndex((gap) => gap > Math.max(slackOfWeights, comparison.tolerance.relative));
+  if (parting < 0) return [{ ...seam, steps: gaps.map((_, turn) => start + turn) }, ...unfollowed];
+  const share = Math.max(...gaps);
+  return [
+    seam,
+    { is: "different", problem: { kind: "diverged", subject: "weights", keys, after: start + parting, share } },
+  ];
+};
 
 /** The first rank that lacks its part, or whose copy is not the saved one. */
 function rankApart(name: string, start: number, { run, reference, resized }: Resize): number | undefined {
@@ -95,7 +85,7 @@ function rankApart(name: string, start: number, { run, reference, resized }: Res
 
 /** Optimizer state, and weights that no optimizer trains. Buffers are left out, since each rank computes its own. */
 function lostTensors(start: number, resize: Resize): Lost[] {
-  const { run, reference, resized, tolerance } = resize;
+  const { run, reference, resized } = resize;
   const atBothSizes = new Set(namesOf(valuesAt(resized, (resized.updates.get(0)?.length ?? 0) > 1 ? 1 : 0)));
   return (["optimizer", "weights"] as const).flatMap((part): Lost[] => {
     const wanted = valuesAt(reference, start).filter((value) => value.part === part && value.totals && !value.role);
@@ -104,7 +94,7 @@ function lostTensors(start: number, resize: Resize): Lost[] {
       const shares = sharesOf(run, 0, name);
       const rank = rankApart(name, start, resize);
       const isCount = isCountOfSteps(name, start, reference);
-      const isOff = !isCount && gapBetween(sharesOf(reference, start, name), shares) > Math.max(EXACT, tolerance);
+      const isOff = !isCount && gapBetween(sharesOf(reference, start, name), shares) > EXACT;
       return rank !== undefined || isOff ? { name, rank, isEmpty: shares.get(rank ?? 0)?.[1] === 0 } : [];
     });
     const [first] = wrong;
@@ -124,7 +114,7 @@ function isCountOfSteps(name: string, start: number, reference: Inside): boolean
 }
 
 /** A rate may rightly follow the number of ranks, so that of either undisturbed run will do. */
-function lostRates(start: number, { run, reference, resized, invariants, tolerance }: Resize): Lost[] {
+function lostRates(start: number, { run, reference, resized, invariants }: Resize): Lost[] {
   const ratesAt = (inside: Inside, index: number) => valuesAt(inside, index).filter(({ role }) => role === "rate");
   for (const [rank, updates] of run.updates) {
     // With other steps, the schedule may rightly be laid out anew.
@@ -132,9 +122,7 @@ function lostRates(start: number, { run, reference, resized, invariants, toleran
       const accepted = [...ratesAt(reference, start + turn), ...ratesAt(resized, start + turn)];
       const isWrong = ({ name, size }: Fingerprint) => {
         const own = accepted.filter((rate) => rate.name === name);
-        return (
-          own.length > 0 && own.every((rate) => Math.abs(rate.size - size) > Math.max(1e-6, tolerance) * rate.size)
-        );
+        return own.length > 0 && own.every((rate) => Math.abs(rate.size - size) > 1e-6 * rate.size);
       };
       const isScheduled = turn === 0 || ratesAgree(ratesAt(reference, start + turn), ratesAt(resized, start + turn));
       const keys = isScheduled ? namesOf(values.filter((value) => value.role === "rate" && isWrong(value))) : [];

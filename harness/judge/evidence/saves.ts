@@ -1,97 +1,99 @@
+// Does it train on alike? The checkpoint files that the restart wrote, beside the reference's of the same step.
 import { patternOf } from "../../base/names.ts";
 import type { Fingerprint, Inside, Save } from "../../history/inside.ts";
+import { pointsOf } from "../../history/trace.ts";
 import { partByName } from "../names.ts";
-import type { SaveDiffers } from "../problem.ts";
-import { pairsOf, shareOf } from "../state/gap.ts";
+import { counterpartOf, pairsOf } from "../state/gap.ts";
+import { compareKeys, isTelling, type KeysCompared, type WrongKey } from "../state/keys.ts";
 import type { Lost } from "../state/lost.ts";
-import { differs, type Scale, savedKey, slackOf } from "../state/noise.ts";
-import { savesAtSameStep } from "../state/superseded.ts";
+import { savesAtSameStep, versionsOf } from "../state/superseded.ts";
+import type { Answer, Answered, Resume, Source } from "./answer.ts";
 
-export interface SavesOutcome {
-  problem?: SaveDiffers;
-  /** The files whose tensors match. */
-  same: string[];
-  /** The keys that differ, where they are few enough to say what was lost. */
-  lost: Lost[];
-}
+export const matters = (path: string, values: Fingerprint[], read: Set<string>): boolean =>
+  read.has(patternOf(path)) || values.some(({ kind }) => kind === "tensor");
 
-interface Compared {
-  path: string;
-  value: Fingerprint;
-  share: number;
-  isWrong: boolean;
-}
-
-/** Sets the checkpoint files that a restart wrote beside the reference's. */
-export function compareSaves(run: Inside, reference: Inside, scale: Scale, hasOtherEffects: boolean): SavesOutcome {
-  const compared = [...run.saves].flatMap(([path, got]) => {
-    const wantedPath = counterpartPath(path, reference);
-    const wanted = reference.saves.get(wantedPath ?? "") ?? [];
-    return wantedPath && matters(wantedPath, wanted, scale) ? compareFile(path, wanted, got, scale) : [];
-  });
-  // These were paired by what they hold, so they can show a fault but prove nothing.
-  const earlier = run.superseded.flatMap((save) => compareSuperseded(save, reference, scale));
-  const wrong = [...compared, ...earlier].filter(({ isWrong }) => isWrong);
-  const telling = wrong.filter(isTelling);
-  const [first] = telling;
-  const tensors = compared.filter(({ value }) => value.kind === "tensor");
-  const same = [...new Set(tensors.map(({ path }) => path))].filter(
-    (path) => !telling.some((each) => each.path === path),
-  );
-  const inFile = telling.filter(({ path }) => path === first?.path);
-  const problem: SaveDiffers | undefined = first && {
-    kind: "diverged",
-    subject: "save",
-    path: first.path,
-    keys: [...new Set(inFile.map(({ value }) => value.name))].filter(Boolean),
-    share: Math.max(...inFile.map(({ share }) => share)),
+export const compareSaves: Source = (resume, earlier) => {
+  const { run, apart, expectation } = resume;
+  if (apart === "started over" || expectation.comparison.metrics || expectation.invariants) return [];
+  const reference = expectation.reference.inside;
+  const compare = (save: Save, wanted: Save) => {
+    // A metric file's rows are compared with what is printed.
+    const values = wanted.values.filter(({ kind }) => kind !== "logged" || !reference.metricFiles.has(wanted.path));
+    const isCheckpoint = matters(wanted.path, values, expectation.read);
+    return compareKeys({ path: save.path, wanted: isCheckpoint ? values : [], got: save.values }, resume, earlier);
   };
-  return { problem, same, lost: lostKeys(wrong, telling, hasOtherEffects) };
-}
+  // A run may save twice at one step, and then the likelier of the two counts.
+  const byContent = (save: Save) =>
+    savesAtSameStep(save, reference)
+      .map((wanted) => compare(save, wanted))
+      .sort((a, b) => a.wrong.filter(isTelling).length - b.wrong.filter(isTelling).length)[0];
 
-/** Whole numbers and text only explain a finding: resume counters and paths differ harmlessly. */
-const isTelling = ({ value, isWrong }: Compared) => isWrong && value.kind !== "whole";
+  const left = [...run.inside.saves].flatMap(([path, values]): Answer[] => {
+    const wanted = counterpartOfSave(path, reference);
+    if (!wanted || isOfAnotherStep({ path, values }, wanted, resume))
+      return matters(path, values, expectation.read) ? [{ is: "unknown", reason: "another step", path }] : [];
+    const compared = compare({ path, values }, wanted);
+    return [...answersOn(path, compared, earlier), ...(compared.same ? [compared.same] : [])];
+  });
+  // These are paired by what they hold, so they can show a fault but prove nothing.
+  const replaced = run.inside.superseded.flatMap((save) => {
+    const compared = apart ? undefined : byContent(save);
+    return compared ? answersOn(save.path, compared, earlier) : [];
+  });
+  return [...left, ...replaced];
+};
 
-/** A run may save twice at one step, and then the likelier of the two counts. */
-function compareSuperseded(save: Save, reference: Inside, scale: Scale): Compared[] {
-  const outcomes = savesAtSameStep(save, reference)
-    .filter(({ path, values }) => matters(path, values, scale))
-    .map(({ values }) => compareFile(save.path, values, save.values, scale));
-  return outcomes.sort((a, b) => a.filter(isTelling).length - b.filter(isTelling).length)[0] ?? [];
+function answersOn(path: string, { wrong, unknown }: KeysCompared, earlier: Answered[]): Answer[] {
+  // Only a second restart from the same state shows whether a lone float, or a file's bytes, follow the clock.
+  const mayBeClock = (key: WrongKey) =>
+    key.isUnmeasured && key.value.kind !== "tensor" && !(key.isMissing && key.value.kind === "float");
+  const doubted = wrong
+    .filter(isTelling)
+    .filter(mayBeClock)
+    .map(({ value: { name, kind } }): Answer => {
+      return { is: "unknown", reason: "may be a clock", path, name, isUnmeasured: true, stopsPass: kind === "float" };
+    });
+  const telling = wrong.filter((key) => isTelling(key) && !mayBeClock(key));
+  if (telling.length === 0) return [...doubted, ...unknown];
+  const namesOf = (keys: WrongKey[]) => [...new Set(keys.map(({ value }) => value.name))].filter(Boolean);
+  const share = telling.reduce((most, key) => Math.max(most, key.share), 0);
+  const missing = namesOf(telling.filter(({ isMissing }) => isMissing));
+  const problem = { kind: "diverged", subject: "save", path, keys: namesOf(telling), share, missing } as const;
+
+  // Once training has gone astray, everything differs. Only a counter that lies among the spoiled values then says more.
+  const topOf = ({ value }: WrongKey) => value.name.split(".").slice(0, -1)[0] ?? value.name;
+  const tops = new Set(telling.map(topOf));
+  const counters = wrong.filter((key) => key.value.kind === "whole" && key.value.size > 0 && tops.has(topOf(key)));
+  const isAstray = earlier.some(({ is, yieldsTo }) => is === "different" && !yieldsTo?.includes("saves"));
+  const keys = namesOf(isAstray ? counters : [...counters, ...telling]);
+  const lost: Lost[] = keys[0] ? [{ part: partByName(keys[0]), keys, how: "different" }] : [];
+  const isUnmeasured = telling.some((key) => key.isUnmeasured);
+  return [{ is: "different", path, problem, lost, isUnmeasured }, ...doubted, ...unknown];
 }
 
 /** A restart may save into a folder of its own, as Lightning's does. */
-function counterpartPath(path: string, { saves }: Inside): string | undefined {
-  if (saves.has(path)) return path;
+function counterpartOfSave(path: string, { saves }: Inside): Save | undefined {
   const tailOf = (each: string) => `${patternOf(each)} ${each.split("/").at(-1)}`;
   const isNumbered = /\d/.test(path.split("/").at(-1) ?? "");
-  const alike = [...saves.keys()].filter((other) => tailOf(other) === tailOf(path));
-  return isNumbered && alike.length === 1 ? alike[0] : undefined;
+  const alike = saves.has(path)
+    ? [path]
+    : [...saves.keys()].filter((other) => isNumbered && tailOf(other) === tailOf(path));
+  const [only = ""] = alike;
+  return alike.length === 1 ? { path: only, values: saves.get(only) ?? [] } : undefined;
 }
 
-export const matters = (path: string, values: Fingerprint[], { read }: Scale): boolean =>
-  read.has(patternOf(path)) || values.some(({ kind }) => kind === "tensor");
-
-function compareFile(path: string, wanted: Fingerprint[], got: Fingerprint[], scale: Scale): Compared[] {
-  const { ignore } = scale.comparison;
-  return pairsOf(wanted, got).flatMap((pair) => {
-    const [value, other] = pair;
-    const key = savedKey(path, value.name);
-    const slack = value.kind === "tensor" ? 0 : slackOf(key, value, scale);
-    const isLog = value.kind === "logged" || value.count !== other.count;
-    const isIgnored = ignore.some((name) => name === path || `${value.name}.`.startsWith(`${name}.`));
-    if (slack === undefined || isLog || isIgnored) return [];
-    const share = shareOf(value, other);
-    return [{ path, value, share, isWrong: share >= slack && differs(key, pair, scale) }];
-  });
-}
-
-/** Once training has gone astray, everything differs. Only a counter that lies among the spoiled values then says more. */
-function lostKeys(wrong: Compared[], telling: Compared[], hasOtherEffects: boolean): Lost[] {
-  const topOf = ({ path, value }: Compared) => `${path} ${value.name.split(".").slice(0, -1)[0] ?? value.name}`;
-  const isCounter = (each: Compared) =>
-    each.value.kind === "whole" && each.value.size > 0 && telling.some((other) => topOf(other) === topOf(each));
-  const suspects = hasOtherEffects ? wrong.filter(isCounter) : [...wrong.filter(isCounter), ...telling];
-  const keys = [...new Set(suspects.map(({ value }) => value.name))].filter(Boolean);
-  return keys[0] ? [{ part: partByName(keys[0]), keys, how: "different" }] : [];
+/** A program that saves by the clock, or skips a save while one is under way, may write one file last at any step. */
+function isOfAnotherStep(save: Save, wanted: Save, { run, expectation }: Resume): boolean {
+  const versions = versionsOf(wanted.path, expectation.reference.inside).filter(({ path }) => path === wanted.path);
+  const rises = (value: Fingerprint) => {
+    const sizes = versions.map(({ values }) => counterpartOf(value, values)?.size ?? Number.NaN);
+    return sizes.length > 1 && sizes.every((size, turn) => size > (sizes[turn - 1] ?? -1));
+  };
+  const counters = pairsOf(wanted.values, save.values).filter(
+    ([value]) => value.kind === "whole" && value.count === 1 && rises(value),
+  );
+  const isOwnStep = ({ size }: Fingerprint) => pointsOf(run).some(({ position }) => position === size);
+  return (
+    counters.length > 0 && counters.every(([a, b]) => a.size !== b.size) && counters.some(([, own]) => isOwnStep(own))
+  );
 }

@@ -1,8 +1,18 @@
+// Did it end well, and run the right steps, with all its ranks together?
 import { groupBy } from "../../base/group-by.ts";
 import type { Point } from "../../history/reader/curve.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Place, Problem, WrongSteps } from "../problem.ts";
-import type { Pairing } from "./printed.ts";
+import type { Pairing } from "../series/align.ts";
+import { differences, type Resume, type Source } from "./answer.ts";
+
+export const compareSteps: Source = (resume) => {
+  const [primary] = resume.pairings;
+  // Ranks that disagree also hang or fail while they wait for each other.
+  return differences(
+    (primary && ranksProblem(primary)) ?? endingProblem(resume.run) ?? (primary && stepsProblem(primary, resume)),
+  );
+};
 
 export function endingProblem({ code, cutOff, exception, tail }: Trace): Problem | undefined {
   if (cutOff === "hang") return { kind: "hang" };
@@ -10,15 +20,19 @@ export function endingProblem({ code, cutOff, exception, tail }: Trace): Problem
   return code === 0 ? undefined : { kind: "restart-failed", code, exception, lastLine: tail.at(-1)?.trim() };
 }
 
-/** `mayBeOver` says that the state may be that of a run with no steps left. */
-export function stepsProblem(pairing: Pairing, mayBeOver: boolean): WrongSteps | undefined {
-  const { alignment, curve, reference, restart, expectation, dialect } = pairing;
+function stepsProblem(pairing: Pairing, { run, kill, expectation, mayBeOver }: Resume): WrongSteps | undefined {
+  const { alignment, curve, reference, dialect } = pairing;
   const { points } = reference;
   const placeOf = (point: Point | undefined): Place => ({ axis: dialect.axis, position: point?.position ?? 0 });
   const wrong = (how: WrongSteps["how"], more: Partial<WrongSteps> = {}): WrongSteps => {
-    return { kind: "wrong-steps", how, end: placeOf(points.at(-1)), ...more };
+    return {
+      kind: "wrong-steps",
+      how,
+      end: expectation.reference.wasKilled ? undefined : placeOf(points.at(-1)),
+      ...more,
+    };
   };
-  const { reached, furthest = Infinity } = restart.kill;
+  const { reached, furthest = Infinity } = kill;
   const indexes = [...alignment.points.keys()];
   const last = curve.points.at(-1);
   if (last && alignment.pickUp > furthest && alignment.pickUp < points.length && expectation.hasFixedLines)
@@ -26,7 +40,7 @@ export function stepsProblem(pairing: Pairing, mayBeOver: boolean): WrongSteps |
   if (!expectation.hasFixedEnd) return undefined;
   if (alignment.beyond > 0) return wrong("too-many", { extra: alignment.beyond, at: placeOf(last) });
 
-  if (!restart.isCutShort) {
+  if (!run.wasKilled) {
     if (!last) return mayBeOver || curve.hasCarriedRows ? undefined : wrong("none");
     // A line that is printed every so many steps since the process began falls on other steps after a restart.
     const endsNearby = alignment.hasOtherRhythm && last.position > (points.at(-2)?.position ?? Infinity);
@@ -38,7 +52,7 @@ export function stepsProblem(pairing: Pairing, mayBeOver: boolean): WrongSteps |
   return beforeGap === undefined ? undefined : wrong("skipped", { at: placeOf(points[beforeGap + 1]) });
 }
 
-export function ranksProblem({ alignment, reference, dialect }: Pairing): Problem | undefined {
+function ranksProblem({ alignment, reference, dialect }: Pairing): Problem | undefined {
   const placeOf = (index: number): Place => ({ axis: dialect.axis, position: reference.points[index]?.position ?? 0 });
   const [start] = alignment.points.keys();
   if (start === undefined) return undefined;

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import type { EventBody, History } from "../../history/events.ts";
-import { judgeAlone } from "../alone/alone.ts";
+import { readBaseline } from "../../model/baseline.ts";
+import { judgeJob } from "./job.ts";
 
 interface Attempt {
   from: number;
@@ -29,8 +30,10 @@ function judged(...attempts: Attempt[]) {
     return [...events, ...(each.endsWith ?? [])];
   });
   const history: History = { path: "", events: bodies.map((body, at) => ({ ...body, at, writtenAt: at })) };
-  const { problem, lacks, repeated } = judgeAlone(history).at(-1) ?? {};
-  return problem?.kind ?? lacks ?? `sound on ${repeated?.same.map(({ name }) => name)}`;
+  const options = { ignore: [], tolerance: { absolute: 0, relative: 0 }, baseline: readBaseline() };
+  const { findings, doubt, judgements } = judgeJob(history, options);
+  const lack = doubt?.lacks === "an answer" ? doubt.unknown[0]?.reason : doubt?.lacks;
+  return findings[0]?.problem.kind ?? lack ?? `sound on ${judgements.at(-1)?.proof.series.map(({ name }) => name)}`;
 }
 
 const killed = { from: 1, to: 15 };
@@ -46,7 +49,7 @@ test.for<[string, Attempt[], string]>([
       { from: 1, to: 12 },
       { from: 13, to: 20 },
     ],
-    "sound on ",
+    "a learned value",
   ],
   [
     "lost the line of the step that it saved",
@@ -54,7 +57,7 @@ test.for<[string, Attempt[], string]>([
       { from: 1, to: 11 },
       { from: 13, to: 20 },
     ],
-    "sound on ",
+    "a learned value",
   ],
   ["goes back two saves", [killed, { from: 5, to: 20 }], "lost-work"],
   ["starts over", [killed, { from: 1, to: 20 }], "lost-work"],
@@ -70,7 +73,7 @@ test.for<[string, Attempt[], string]>([
       { ...killed, writes: () => false },
       { from: 1, to: 20, writes: () => false },
     ],
-    "lost-work",
+    "a pick-up",
   ],
   [
     "was killed before its first save",
@@ -78,7 +81,7 @@ test.for<[string, Attempt[], string]>([
       { from: 1, to: 3 },
       { from: 1, to: 20 },
     ],
-    "a save",
+    "a pick-up",
   ],
   [
     "had only a log by then",
@@ -86,7 +89,7 @@ test.for<[string, Attempt[], string]>([
       { from: 1, to: 3, writes: () => "log" },
       { from: 1, to: 20 },
     ],
-    "a save",
+    "a pick-up",
   ],
   ["skips steps", [killed, { from: 19, to: 30 }], "wrong-steps"],
   [
@@ -102,16 +105,16 @@ test.for<[string, Attempt[], string]>([
   [
     "counts anew, and repeats no step",
     [killed, { from: 1, to: 8, line: (step) => `step=${step} loss=${lossAt(step + 15)}` }],
-    "a counter that goes on",
+    "a pick-up",
   ],
-  ["prints nothing", [killed, { from: 1, to: 0 }], "steps after"],
+  ["prints nothing", [killed, { from: 1, to: 0 }], "a pick-up"],
   [
     "has a clock of no telling name",
     [
       { ...killed, line: withOther((step) => `q=${Math.sin(step)}`) },
       { from: 13, to: 20, line: withOther((step) => `q=${Math.cos(step)}`) },
     ],
-    "sound on loss",
+    "may be a clock",
   ],
   [
     "begins its schedule again",

@@ -1,87 +1,164 @@
+// Puts a job before the judge. `toResumeLike` has a steady run to give it too, and `up --check` has none.
+import picomatch from "picomatch";
 import { groupBy } from "../../base/group-by.ts";
 import { attemptsOf, eventsOf, type History } from "../../history/events.ts";
-import type { Curve } from "../../history/reader/curve.ts";
 import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
 import { hasOnlyReportedSteps, type Placed, readingsOf } from "../../history/reader/readings.ts";
-import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
-import type { Comparison, Restart } from "../case.ts";
+import { pointsOf, type Trace } from "../../history/trace.ts";
+import type { Baseline } from "../../model/baseline.ts";
+import type { Comparison, Kill } from "../case.ts";
+import { type Decision, decide, type Occurrence } from "../decide.ts";
+import { problemsOf } from "../inspect.ts";
 import { type Judgement, judge } from "../judge.ts";
+import { attemptsIn, joined, withStepsToCome } from "./attempts.ts";
+import { savesOnlyFrom, surelySavedBy } from "./synced-saves.ts";
 
-/** Why two histories cannot be judged at all. */
-export type Unjudgeable =
-  | { because: "steady run incomplete" | "no steps" | "never restarted" | "no end" }
-  | { because: "unknown metric"; name: string; printed: string[] }
-  | { because: "failed"; status: string; reason?: string };
+export interface JobOptions extends Comparison {
+  steady?: History;
+  /** Globs of the files to compare beside the model. */
+  artifacts?: string[];
+  baseline: Baseline;
+}
 
-/** The judgement has one inspection for each attempt after the first. */
-export interface JobJudgement extends Judgement {
-  /** Whether any attempt was given a checkpoint. */
+/** Why a job's histories are no fair test. */
+export type JobDoubt =
+  | { lacks: "a steady run" | "a restart" | "an end" }
+  | { lacks: "that metric"; name: string; printed: string[] }
+  | { lacks: "that artifact"; glob: string };
+
+export interface JobFinding extends Occurrence {
+  attempt: number;
+  judgement: Judgement;
+}
+
+export interface JobJudgement extends Decision<JobDoubt> {
+  findings: JobFinding[];
+  /** The one beside the steady run, and then one for each restart beside the attempts before it. */
+  judgements: Judgement[];
+  /** Whether any attempt was given a checkpoint, and whether one was held to a save that had reached S3. */
   wasRestored: boolean;
+  hasFloor: boolean;
+  hasBaseline: boolean;
 }
 
-/** Sets a job that was interrupted beside one that was not, and hands them to the judge. */
-export function judgeJob(resumed: History, steady: History, comparison: Comparison): JobJudgement | Unjudgeable {
-  if (eventsOf(steady, "run-ended")[0]?.status !== "Completed") return { because: "steady run incomplete" };
-  const usesReportedSteps = hasOnlyReportedSteps(steady) || hasOnlyReportedSteps(resumed);
-  const { dialect, reference } = referenceOf(steady, readingsOf(steady, usesReportedSteps));
-  const printed = [...new Set(reference.curves.flatMap(({ series }) => [...series.values()].map(({ name }) => name)))];
-  if (printed.length === 0) return { because: "no steps" };
-  const name = comparison.metrics?.find((each) => !printed.includes(each));
-  if (name) return { because: "unknown metric", name, printed };
-  if (attemptsOf(resumed) < 2) return { because: "never restarted" };
-  const [end] = eventsOf(resumed, "run-ended");
-  if (!end) return { because: "no end" };
-  if (end.status !== "Completed") return { because: "failed", status: end.status, reason: end.reason };
+export function judgeJob(
+  history: History,
+  { steady, artifacts = [], baseline, ...comparison }: JobOptions,
+): JobJudgement {
+  const usesReportedSteps = [history, steady ?? history].some(hasOnlyReportedSteps);
+  const readings = readingsOf(history, usesReportedSteps);
+  const steadyReadings = steady && readingsOf(steady, usesReportedSteps);
+  const dialect = dialectOf(steadyReadings ?? readings);
+  const attempts = attemptsIn(history, dialect, readings).map((run) => withArtifacts(run, artifacts));
+  // On real spot instances the steady run may be interrupted too.
+  const reference = steady && withArtifacts(joined(attemptsIn(steady, dialect, steadyReadings ?? [])), artifacts);
+  const spoiled = steady && reference && doubtOn(history, steady, reference, { artifacts, ...comparison });
+  const [first, ...restarts] = attempts as [Trace, ...Trace[]];
+  const shared = { dialect, comparison, repeats: reference && [[reference, first]] };
+  const killBefore = (index: number, beside: Trace) => killOf(history, attempts.slice(0, index + 1), beside);
 
-  const readings = readingsOf(resumed, usesReportedSteps);
-  // The job completed, so whatever ended an earlier attempt was a fault that it was meant to survive.
-  const [first, ...later] = Array.from({ length: attemptsOf(resumed) }, (_, index) => ({
-    ...traceOf(resumed, dialect, index + 1, readings),
-    code: 0,
-  })) as [Trace, ...Trace[]];
-  const restored = (attempt: number) =>
-    eventsOf(resumed, "attempt-started").find((event) => event.attempt === attempt)?.restoredFiles !== 0;
+  const judged: { attempts: number[]; judgement: Judgement }[] = [];
+  if (reference && !spoiled) {
+    const own = restarts.map((run, index) => ({ kill: killBefore(index, reference), runs: [run] }));
+    const judgement = judge({
+      ...shared,
+      reference,
+      second: first,
+      origin: joined(attempts.slice(0, -1)),
+      restarts: own,
+    });
+    judged.push({ judgement, attempts: restarts.map((_, index) => index + 2) });
+  }
+  // With other seeds or with noise, only the attempts before it can say what a restart should hold.
+  if (!spoiled && !judged[0]?.judgement.expectation.isOriginAlike)
+    for (const [index, run] of restarts.entries()) {
+      const killed = withStepsToCome(joined(attempts.slice(0, index + 1)), run);
+      const own = [{ kill: { ...killBefore(index, killed), mayBeOver: true }, runs: [run] }];
+      judged.push({
+        judgement: judge({ ...shared, reference: killed, second: reference, restarts: own }),
+        attempts: [index + 2],
+      });
+    }
 
-  let reached = -1;
-  const restarts = later.map((run, index): Restart => {
-    const killed = later[index - 1] ?? first;
-    reached = Math.max(reached, lastStepOf(killed, reference));
-    // A counter that began again says too little of how far the attempt came.
-    const isCountedAnew = index > 0 && pointsOf(killed)[0]?.position === pointsOf(reference)[0]?.position;
-    const kill = {
-      reached,
-      at: 0,
-      previous: index - 1,
-      // A program that saves a step before printing it loses that one line to a kill.
-      furthest: isCountedAnew ? undefined : reached + 2,
-      // What was saved before the first line, or just after it, may rightly lead back to that line.
-      floor: restored(index + 2) && reached > 0 ? ({ step: 1, by: "unused-save" } as const) : undefined,
-    };
-    return { kill, runs: [run], isCutShort: index < later.length - 1 };
-  });
-  const judgement = judge({ dialect, reference, origin: first, second: first, isJob: true, restarts, comparison });
-  return { ...judgement, wasRestored: later.some((_, index) => restored(index + 2)) };
-}
-
-/** On real spot instances the steady run may be interrupted too. Its steps are then those of all its attempts. */
-function referenceOf(steady: History, readings: Placed[]): { dialect: Dialect; reference: Trace } {
-  const byAttempt = [...groupBy(readings, ({ attempt }) => attempt).values()];
-  const [longest = []] = byAttempt.toSorted((a, b) => b.length - a.length);
-  const dialect = learnDialect(longest, Infinity);
-  const attempts = Array.from({ length: Math.max(1, attemptsOf(steady)) }, (_, index) =>
-    traceOf(steady, dialect, index + 1, readings),
+  const occurrences = judged.flatMap(({ judgement, attempts }) =>
+    judgement.inspections.flatMap((inspection, index): JobFinding[] => {
+      const found = { inspection, judgement, attempt: attempts[index], circumstance: "any kill" } as JobFinding;
+      return inspection ? problemsOf(inspection).map((problem) => ({ ...found, problem })) : [];
+    }),
   );
-  const last = attempts.at(-1) as Trace;
-  const curves = last.curves.map((curve, source) => {
-    const all = attempts.map(({ curves }) => curves[source] as Curve);
-    const points = new Map(all.flatMap(({ points }) => points.map((point) => [point.position, point])));
-    const series = new Map(all.flatMap(({ series }) => [...series]));
-    return { ...curve, series, points: [...points.values()].sort((a, b) => a.position - b.position) };
-  });
-  return { dialect, reference: { ...last, curves } };
+  const findings = [...groupBy(occurrences, ({ attempt, problem }) => `${attempt} ${problem.kind}`).values()];
+  const judgements = judged.map(({ judgement }) => judgement);
+  const untried = steady && attempts.at(-1)?.wasKilled ? ({ lacks: "an end" } as const) : undefined;
+  return {
+    ...decide<JobDoubt>({ findings, judgements, spoiled, untried, baseline }),
+    findings: findings.map(([own]) => own as JobFinding),
+    judgements,
+    hasBaseline: baseline.accepted.length > 0,
+    wasRestored: restarts.some((_, index) => wasRestored(history, index + 2)),
+    hasFloor: restarts.some((_, index) => surelySavedBy(history, index + 1, pointsOf(attempts[index] as Trace))),
+  };
 }
 
-function lastStepOf(run: Trace, reference: Trace): number {
-  const position = pointsOf(run).at(-1)?.position ?? -Infinity;
-  return pointsOf(reference).findLastIndex((point) => point.position <= position);
+function dialectOf(readings: Placed[]): Dialect {
+  const [longest = []] = [...groupBy(readings, ({ attempt }) => attempt).values()].sort((a, b) => b.length - a.length);
+  return learnDialect(longest, Infinity);
+}
+
+/** A glob may give a file's whole path, or that within the model, the output or the checkpoints. */
+const matcherOf = (globs: string[]) =>
+  picomatch(
+    globs.flatMap((glob) =>
+      [glob, `/opt/ml/{,model/,output/data/,checkpoints/}${glob}`].flatMap((each) => [each, `${each}/**`]),
+    ),
+    { dot: true },
+  );
+
+/** A history has all the files that the job left. Only the model is compared unasked. */
+function withArtifacts(run: Trace, globs: string[]): Trace {
+  const isAsked = matcherOf(globs);
+  const artifacts = [...run.artifacts].flatMap(([path, artifact]) => {
+    if (isAsked(path) && !run.wasKilled) return [[path, { ...artifact, isShipped: false }] as const];
+    return artifact.isShipped ? [[path, artifact] as const] : [];
+  });
+  const unread = run.unread.filter(({ path }) => globs.length > 0 || path !== "/opt/ml/output/data");
+  return { ...run, artifacts: new Map(artifacts), unread };
+}
+
+function doubtOn(
+  history: History,
+  steady: History,
+  reference: Trace,
+  { metrics, artifacts = [] }: Partial<JobOptions>,
+): JobDoubt | undefined {
+  if (eventsOf(steady, "run-ended")[0]?.status !== "Completed") return { lacks: "a steady run" };
+  const printed = [...new Set(reference.curves.flatMap(({ series }) => [...series.values()].map(({ name }) => name)))];
+  const name = metrics?.find((each) => !printed.includes(each));
+  if (name) return { lacks: "that metric", name, printed };
+  const glob = artifacts.find((each) => ![...reference.artifacts.keys()].some((path) => matcherOf([each])(path)));
+  if (glob) return { lacks: "that artifact", glob };
+  return attemptsOf(history) < 2 ? { lacks: "a restart" } : undefined;
+}
+
+const wasRestored = (history: History, attempt: number) =>
+  eventsOf(history, "attempt-started").find((event) => event.attempt === attempt)?.restoredFiles !== 0;
+
+/** What is known of the kill that ended the last of these attempts, in the steps of the run that its restart is set beside. */
+function killOf(history: History, attempts: Trace[], reference: Trace): Kill {
+  const indexOf = (point?: { position: number }) =>
+    pointsOf(reference).findLastIndex(({ position }) => position <= (point?.position ?? -Infinity));
+  const reached = Math.max(...attempts.map((run) => indexOf(pointsOf(run).at(-1))));
+  const number = attempts.findLastIndex((run) => pointsOf(run).length > 0) + 1;
+  const points = pointsOf(attempts[number - 1] ?? (attempts[0] as Trace));
+  // A counter that began again says too little of how far the attempt came.
+  const isCountedAnew = number > 1 && indexOf(points[0]) === 0;
+  const hasSaved = wasRestored(history, attempts.length + 1) && !savesOnlyFrom(history, attempts.length + 1);
+  const floors = [
+    { step: hasSaved && !isCountedAnew ? indexOf(surelySavedBy(history, number, points)) : -1, by: "finished-save" },
+    { step: number > 1 ? indexOf(points[0]) : -1, by: "earlier-restart" },
+    // What was saved before the first line, or just after it, may rightly lead back to that line.
+    { step: hasSaved && reached > 0 && !(isCountedAnew && reference.wasKilled) ? 1 : -1, by: "unused-save" },
+  ] as const;
+  const floor = floors.filter(({ step }) => step > 0).sort((a, b) => b.step - a.step)[0];
+  // A program that saves a step before printing it loses that one line to a kill.
+  return { reached, at: 0, floor, furthest: isCountedAnew ? undefined : reached + 2 };
 }

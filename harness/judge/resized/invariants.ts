@@ -7,9 +7,9 @@ import { gapBetween, sharesOf, TRAINED } from "./totals.ts";
 /** What two undisturbed runs with different numbers of ranks agree on. Only that can be asked of a resume across sizes. */
 export interface Invariants {
   hasSameSteps: boolean;
-  /** For each series that they agree on, the difference that the order of summing explains. */
-  slack: Map<string, number>;
-  /** The same for the weights, as a share of their size. */
+  /** A series that they agree on has its slack, and any other is left out. */
+  traits: Map<string, Trait>;
+  /** The difference in the weights that the order of summing explains, as a share of their size. */
   slackOfWeights?: number;
   isProbed: boolean;
   sampleOrder?: SampleOrder;
@@ -31,11 +31,17 @@ export function invariantsOf(reference: Trace, resized: Trace, traits: Map<strin
     gapBetween(sharesOf(reference.inside, index, TRAINED), sharesOf(resized.inside, index, TRAINED));
   const gap = isProbed && hasSameSteps ? largest([...updates.keys()].map(gapAt)) : Infinity;
   const slackOfWeights = gap <= MOST_FROM_SUMMING ? Math.max(MARGIN * gap, LEAST_SLACK) : undefined;
+  const slack = slackOfSeries(reference, resized, traits, !isProbed || slackOfWeights !== undefined);
   return {
     hasSameSteps,
-    slack: hasSameSteps
-      ? slackOfSeries(reference, resized, traits, !isProbed || slackOfWeights !== undefined)
-      : new Map(),
+    traits: new Map(
+      [...traits].map(([key, trait]): [string, Trait] => [
+        key,
+        hasSameSteps && slack.has(key)
+          ? { ...trait, slack: slack.get(key) }
+          : { ...trait, leftOut: trait.leftOut ?? "size" },
+      ]),
+    ),
     slackOfWeights,
     isProbed,
     sampleOrder: sampleOrderOf(reference.inside, resized.inside),

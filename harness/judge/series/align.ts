@@ -1,6 +1,7 @@
 import { epochOf } from "../../history/reader/axis.ts";
-import type { Point } from "../../history/reader/curve.ts";
+import type { Curve, Point } from "../../history/reader/curve.ts";
 import type { SourceDialect } from "../../history/reader/dialect.ts";
+import type { Trace } from "../../history/trace.ts";
 import type { Expectation } from "../expectation.ts";
 import { distance, rising } from "./samples.ts";
 import { allowanceOf, type Trait } from "./traits.ts";
@@ -16,8 +17,24 @@ export interface Alignment {
   hasOtherRhythm: boolean;
 }
 
+/** One source of a restart beside the same source of the reference. */
+export interface Pairing {
+  dialect: SourceDialect;
+  curve: Curve;
+  reference: Curve;
+  alignment: Alignment;
+}
+
+export function pairingsOf(run: Trace, expectation: Expectation): Pairing[] {
+  return expectation.dialect.map((dialect, source) => {
+    const curve = run.curves[source] as Curve;
+    const reference = expectation.reference.curves[source] as Curve;
+    return { dialect, curve, reference, alignment: align(curve.points, reference.points, dialect, expectation) };
+  });
+}
+
 /** Lines a restart's steps up with the reference's. */
-export function align(points: Point[], wanted: Point[], dialect: SourceDialect, expectation: Expectation): Alignment {
+function align(points: Point[], wanted: Point[], dialect: SourceDialect, expectation: Expectation): Alignment {
   const indexes = new Map(wanted.map(({ position }, index) => [position, index]));
   const shiftOf = shiftsOf(points, wanted, dialect, expectation);
   const alignment: Alignment = { points: new Map(), pickUp: wanted.length, beyond: 0, hasOtherRhythm: false };
@@ -50,10 +67,22 @@ function shiftsOf(points: Point[], wanted: Point[], dialect: SourceDialect, expe
     return (point: Point) => (countsAnew && isInFirstEpoch(point) ? missing : 0);
   }
   if (start > 0 || agreesAt(0)) return () => 0;
-  const byEnd = Math.max(0, wanted.length - points.length);
+  // A reference that was killed has no end to go by.
+  const byKill = () => (isNearerTheEnd(first, wanted, expectation) ? wanted.length : 0);
+  const byEnd = expectation.reference.wasKilled ? byKill() : Math.max(0, wanted.length - points.length);
   const isShown = (shift: number) => agreesAt(shift) && !mayBeLuck(points, wanted.slice(shift), expectation);
   const shift = agreesAt(byEnd) ? byEnd : ([...wanted.keys()].find(isShown) ?? byEnd);
   return () => shift;
+}
+
+/** Whether each value that was learned is much more like the reference's last than its first. */
+function isNearerTheEnd(first: Point, wanted: Point[], { traits }: Expectation): boolean {
+  const learned = [...first.values].filter(([key]) => traits.get(key)?.isLearned);
+  const isNearer = ([key, [value = Number.NaN]]: [string, number[]]) => {
+    const course = wanted.flatMap(({ values }) => values.get(key) ?? []);
+    return 3 * distance(value, course.at(-1) ?? Number.NaN) < distance(value, course[0] ?? Number.NaN);
+  };
+  return learned.length > 0 && learned.every(isNearer);
 }
 
 /** A run that starts over with another seed falls through the same values as the recorded one, and meets a few. */

@@ -1,4 +1,4 @@
-import { distance, largest, paired, relativeDistance, type Sample } from "./samples.ts";
+import { distance, largest, type Pair, paired, relativeDistance, type Sample } from "./samples.ts";
 
 /** Runs of one series from one state. */
 export interface Repeats {
@@ -26,17 +26,17 @@ export function followsSlowing({ normal, slowed }: Repeats): boolean {
 
 const isMuch = (a: number, b: number, share: number) => Number.isFinite(a + b) && relativeDistance(a, b) > share;
 
-function isStretched(pairs: [number, number][]): boolean {
+function isStretched(pairs: Pair[]): boolean {
   const moved = pairs.filter(([a, b]) => isMuch(a, b, 0.5));
   const grown = moved.filter(([a, b]) => Math.abs(b) > Math.abs(a)).length;
   const oneWay = Math.max(grown, moved.length - grown);
   return oneWay >= 3 && oneWay >= 0.75 * pairs.length;
 }
 
-function increments(pairs: [number, number][]): [number, number][] {
-  const steps = pairs.slice(1).map(([a, b], index): [number, number] => {
+function increments(pairs: Pair[]): Pair[] {
+  const steps = pairs.slice(1).map(([a, b, turn], index): Pair => {
     const [earlierA = 0, earlierB = 0] = pairs[index] ?? [];
-    return [a - earlierA, b - earlierB];
+    return [a - earlierA, b - earlierB, turn];
   });
   // Only a series that never turns back can be a sum of durations.
   return steps.every(([a, b]) => a >= 0 && b >= 0) ? steps : [];

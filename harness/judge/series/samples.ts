@@ -26,18 +26,22 @@ export function samplesOf({ curves }: Trace): Map<string, Sample[]> {
 
 export const rising = (values: number[]): number[] => [...Float64Array.from(values).sort()];
 
+/** Two runs' values at one step, and how many steps they had shared before it. */
+export type Pair = [one: number, other: number, turn: number];
+
 /** Two runs' values of one series, at the steps where both have as many. */
-export function paired(first: Sample[] = [], second: Sample[] = []): [number, number][] {
+export function paired(first: Sample[] = [], second: Sample[] = []): Pair[] {
   const byPosition = new Map<number, number[]>();
   for (const { position, value } of second) byPosition.set(position, [...(byPosition.get(position) ?? []), value]);
   const counts = new Map<number, number>();
   for (const { position } of first) counts.set(position, (counts.get(position) ?? 0) + 1);
   const used = new Map<number, number>();
-  return first.flatMap(({ position, value }): [number, number][] => {
+  return first.flatMap(({ position, value }): Pair[] => {
     const others = byPosition.get(position);
-    const turn = used.get(position) ?? 0;
-    used.set(position, turn + 1);
-    return others && others.length === counts.get(position) ? [[value, others[turn] as number]] : [];
+    if (!others || others.length !== counts.get(position)) return [];
+    const place = used.get(position) ?? 0;
+    used.set(position, place + 1);
+    return [[value, others[place] as number, used.size - 1]];
   });
 }
 

@@ -8,12 +8,14 @@ import {
   isNamedAsSchedule,
   isNamedAsSummary,
 } from "../names.ts";
+import { type Growth, gapAt, growthOf, MOST_FROM_ROUNDING } from "../noise.ts";
 import { followsSlowing, isTimestamp, type Repeats, tracksTime } from "./clocks.ts";
 import {
   distance,
   largest,
   lastDigitOf,
   median,
+  type Pair,
   type Precision,
   paired,
   precisionOf,
@@ -23,25 +25,27 @@ import {
 } from "./samples.ts";
 
 export interface Noise {
-  /** The largest differences between two runs from one state. */
-  absolute: number;
+  growth: Growth;
+  /** The largest gap as a share of the value. */
   relative: number;
   /** How many times that a difference must be, to be far outside it. Few samples tell little. */
   margin: number;
-  /** It differs by much of its own size, as the duration of something brief does. */
-  isJittery: boolean;
 }
 
 /** How one series behaves, and so what can be asked of it. */
 export interface Trait {
   series: Series;
-  leftOut?: "ignored" | "clock" | "summary";
+  leftOut?: "ignored" | "clock" | "summary" | "unsteady" | "size";
   noise?: Noise;
   precision: Precision;
-  /** Two runs from the very beginning agree on it. */
+  /** The difference that summing in another order explains, where the number of ranks changes. */
+  slack?: number;
+  /** Two runs from the very beginning agree on it, or differ only by its noise. */
   isSeeded: boolean;
-  /** Runs from one state were not seen to differ in it. */
-  isRepeatable: boolean;
+  /** It was seen in two runs that should agree on it, so its noise is known. */
+  isMeasured: boolean;
+  /** It takes few values, or takes them again and again. */
+  isCoarse: boolean;
   /** It changes, and is no counter or schedule. */
   moves: boolean;
   /** It moves by much more than it may differ, so that agreeing on it says something of what was learned. */
@@ -59,104 +63,133 @@ export interface Observed {
   ofTheRun: Series[];
 }
 
-/** Two runs with other seeds may well agree on a coarse value, such as an accuracy over a few samples. A third need not. */
+/** Until a series' noise is measured, it may have as much as a GPU gives it. */
+export const ASSUMED_NOISE = 1e-4;
+
+/** What the series show together: that runs from the beginning have other seeds, or are not quite the same. */
+interface Program {
+  hasOtherSeeds: boolean;
+  isExact: boolean;
+}
+
 export function traitsOf(observations: Map<string, Observed>, comparison: Comparison): Map<string, Trait> {
-  const alone = [...observations].map(([key, observed]) => ({ key, observed, trait: traitOf(observed, comparison) }));
-  const moving = alone.filter(({ trait }) => trait.moves && !trait.leftOut);
-  const hasOtherSeeds =
-    moving.some(({ observed }) => isFarApart(observed)) &&
-    !moving.some(({ observed, trait }) => trait.isSeeded && !isCoarse(observed));
+  const moving = [...observations.values()].filter((observed) => {
+    const { moves, leftOut } = traitOf(observed, comparison, { hasOtherSeeds: true, isExact: true });
+    return moves && (!leftOut || leftOut === "unsteady") && paired(observed.reference, observed.second).length > 0;
+  });
+  const gapsOf = ({ reference, second }: Observed) => paired(reference, second).map(([a, b]) => relativeDistance(a, b));
+  const isFarApart = (observed: Observed) => median(gapsOf(observed)) > MOST_FROM_ROUNDING;
+  const fine = moving.filter((observed) => !isFarApart(observed) && !isCoarse(observed));
+  const hasOtherSeeds = moving.some(isFarApart) && fine.length === 0;
+  const isExact = !hasOtherSeeds && fine.every((observed) => largest(gapsOf(observed)) === 0);
   return new Map(
-    alone.map(({ key, observed, trait }) => {
-      const isLuck = hasOtherSeeds && trait.isSeeded && isCoarse(observed) && !isNamedAsSchedule(trait.series);
-      return [key, isLuck ? traitOf(observed, comparison, isLuck) : trait];
-    }),
+    [...observations].map(([key, observed]) => [key, traitOf(observed, comparison, { hasOtherSeeds, isExact })]),
   );
 }
 
-const isFarApart = ({ reference, second }: Observed) =>
-  median(paired(reference, second).map(([a, b]) => relativeDistance(a, b))) > 1e-3;
-
-/** It takes few values, or takes them again and again. */
 function isCoarse({ reference }: Observed): boolean {
   const distinct = new Set(reference.map(({ value }) => value)).size;
   return distinct < 3 || 2 * distinct <= reference.length;
 }
 
-function traitOf(observed: Observed, comparison: Comparison, agreesByLuck = false): Trait {
+const differs = ([a, b]: Pair) => distance(a, b) > 0;
+
+function traitOf(observed: Observed, comparison: Comparison, program: Program): Trait {
   const { series, reference, second } = observed;
   const values = reference.map(({ value }) => value);
   const precision = precisionOf(values);
   const fromTheStart = paired(reference, second);
-  const isSeeded = !agreesByLuck && fromTheStart.every(([a, b]) => distance(a, b) === 0);
-  const noise = noiseOf(observed, isSeeded, precision);
+  // Two runs with other seeds may well agree on a coarse value, such as an accuracy over a few samples. A third need not.
+  const agreesByLuck = program.hasOtherSeeds && isCoarse(observed) && !isNamedAsSchedule(series);
+  const agrees = fromTheStart.length > 0 ? !agreesByLuck && !fromTheStart.some(differs) : program.isExact;
+  const isExact = second !== undefined && agrees;
+  const { isUnsteady, isQuiet, ...measured } = noiseOf(observed, isExact, program, precision);
   const isChosen = comparison.metrics?.includes(series.name) ?? false;
   const moves = isChosen || (rangeOf(values) > 0 && !isCounter(observed, precision) && !isNamedAsSchedule(series));
-  const isRepeatable = observed.repeats.every(({ normal: [first, ...others], slowed }) =>
-    [...others, ...slowed].every((other) => paired(first, other).every(([a, b]) => distance(a, b) === 0)),
-  );
-  const trait = { series, noise, precision, isSeeded, isRepeatable, moves, isLearned: false };
+  const trait = { series, precision, moves, isCoarse: isCoarse(observed), isLearned: false, ...measured };
 
-  const allowed = largest(values.map((value) => allowanceOf(trait, value, comparison)));
-  const isLearned = isChosen ? !noise || rangeOf(values) > 5 * allowed : moves && rangeOf(values) > 5 * allowed;
-  const isIgnored = comparison.metrics ? !isChosen : false;
-  if (isIgnored || namesOf(series).some((name) => comparison.ignore.includes(name)))
+  if ((comparison.metrics && !isChosen) || namesOf(series).some((name) => comparison.ignore.includes(name)))
     return { ...trait, leftOut: "ignored" };
-  if (!isChosen && isClock(observed, Boolean(noise) || !isSeeded)) return { ...trait, leftOut: "clock" };
+  const varies = isUnsteady || trait.noise !== undefined || !isExact;
+  if (!isChosen && isClock(observed, varies)) return { ...trait, leftOut: "clock" };
   if (!isChosen && isSummary(observed)) return { ...trait, leftOut: "summary" };
-  return { ...trait, isLearned };
+  if (isUnsteady) return { ...trait, leftOut: "unsteady" };
+  const allowed = largest(values.map((value) => allowanceOf(trait, value, comparison, 0)));
+  return { ...trait, isLearned: moves && isQuiet && (rangeOf(values) > 5 * allowed || (isChosen && !trait.noise)) };
 }
 
 const namesOf = ({ name, rank, label }: Series) => [name, `${name} on rank ${rank}`, `${label} ${name}`];
 
-/** The largest difference from this value that does not count. */
-export function allowanceOf({ noise, precision }: Trait, value: number, { tolerance }: Comparison): number {
+/** The largest difference from this value that does not count, `turn` lines after two runs parted. */
+export function allowanceOf(trait: Trait, value: number, { tolerance }: Comparison, turn = Infinity): number {
+  const { noise, precision, isMeasured, slack = 0 } = trait;
   if (!Number.isFinite(value)) return 0;
-  const tolerated = tolerance.absolute + tolerance.relative * Math.abs(value);
-  if (!noise) return tolerated;
-  const spread = Math.min(noise.absolute, noise.relative * Math.abs(value));
+  const tolerated = Math.max(slack, tolerance.absolute + tolerance.relative * Math.abs(value));
+  if (isMeasured && !noise) return tolerated;
   const rounding = 1.5 * lastDigitOf(value, precision);
+  if (!noise) return Math.max(tolerated, rounding, ASSUMED_NOISE * Math.abs(value));
+  const spread = Math.min(gapAt(noise.growth, turn), noise.relative * Math.abs(value));
   // A spread of one last digit may be far less noise that happened to be rounded apart.
   return Math.max(tolerated, rounding, spread <= rounding ? spread : noise.margin * spread);
 }
 
-function noiseOf({ reference, second, repeats }: Observed, isSeeded: boolean, precision: Precision): Noise | undefined {
+/** `isExact` says that two runs from the beginning agree on it. Only a series that `isQuiet` could show a small fault. */
+function noiseOf({ reference, second, repeats }: Observed, isExact: boolean, program: Program, precision: Precision) {
   const fromTheStart = paired(reference, second);
-  // Runs that start over with new seeds differ for that reason.
-  const comparable = repeats.filter(({ startsOver }) => isSeeded || !startsOver);
-  const byState = comparable.map(({ normal: [first, ...others], slowed }) =>
-    [...others, ...slowed].flatMap((other) => paired(first, other)),
-  );
-  const differs = ([a, b]: [number, number]) => distance(a, b) > 0;
-  const flickers = ([a, b]: [number, number]) => distance(a, b) <= 1.5 * lastDigitOf(a, precision);
+  const usualSize = median(reference.map(({ value }) => Math.abs(value)));
+  const flickers = ([a, b]: Pair) => distance(a, b) <= 1.5 * lastDigitOf(a, precision);
+  const isRounding = (pair: Pair) =>
+    flickers(pair) || distance(pair[0], pair[1]) <= MOST_FROM_ROUNDING * Math.max(Math.abs(pair[0]), usualSize);
+  const beginsAlike = (pairs: Pair[]) => pairs.every((pair) => pair[2] > 0 || isRounding(pair));
+
+  const byState = repeats.flatMap(({ startsOver, normal: [first, ...others], slowed }) => {
+    const pairs = [...others, ...slowed].flatMap((other) => paired(first, other));
+    // Runs that start over with new seeds differ for that reason.
+    const hasOtherSeeds = startsOver && program.hasOtherSeeds && !isExact && !beginsAlike(pairs);
+    return hasOtherSeeds || pairs.length === 0 ? [] : [{ startsOver, pairs }];
+  });
+  const isSeeded = isExact || byState.some(({ startsOver, pairs }) => startsOver && beginsAlike(pairs));
+  const isMeasured = byState.length > 0 || (isExact && fromTheStart.length > 0);
+  const steady = { noise: undefined, isSeeded, isMeasured, isQuiet: true, isUnsteady: false };
+
   // A broken state can leave something to chance. One state from which two runs agree shows that chance is no habit.
-  const agreeSomewhere = byState.some((pairs) => rangeOf(pairs.map(([a]) => a)) > 0 && !pairs.some(differs));
-  let pairs = agreeSomewhere ? [] : byState.flat();
+  const agreeSomewhere = byState.some(({ pairs }) => rangeOf(pairs.map(([a]) => a)) > 0 && !pairs.some(differs));
+  const noisy = agreeSomewhere ? [] : byState;
   // If only the restarts differ, they have lost their seed.
-  if (isSeeded && fromTheStart.length > 1 && !pairs.every(flickers)) return undefined;
-  const isJittery = median(pairs.map(([a, b]) => relativeDistance(a, b))) > 0.05;
-  if (isJittery || fromTheStart.every(flickers)) pairs = [...pairs, ...fromTheStart];
-  if (!pairs.some(differs)) return undefined;
-  const finite = pairs.filter(([a, b]) => distance(a, b) < Infinity);
-  return {
-    absolute: largest(finite.map(([a, b]) => distance(a, b))),
-    relative: largest(finite.map(([a, b]) => relativeDistance(a, b))),
-    margin: pairs.length >= 6 ? 6 : pairs.length >= 3 ? 12 : 40,
-    isJittery,
-  };
+  if (isExact && fromTheStart.length > 1 && !noisy.every(({ pairs }) => pairs.every(flickers))) return steady;
+  if (!noisy.every(({ pairs }) => beginsAlike(pairs))) return { ...steady, isUnsteady: true };
+
+  if (fromTheStart.every(flickers)) noisy.push({ startsOver: true, pairs: fromTheStart });
+  const all = noisy.flatMap(({ pairs }) => pairs).filter(([a, b]) => distance(a, b) < Infinity);
+  if (!all.some(differs)) return steady;
+  // Early training says little of how fast noise grows later, so all that it reached may be there at once.
+  const gaps = noisy.flatMap(({ startsOver, pairs }) =>
+    pairs.flatMap(([a, b, turn]): [number, number][] => {
+      const gap = distance(a, b) < Infinity ? distance(a, b) : 0;
+      return [
+        [turn, gap],
+        [startsOver ? 0 : turn, gap],
+      ];
+    }),
+  );
+  const growth = growthOf(gaps);
+  const relative = largest(all.map(([a, b]) => relativeDistance(a, b)));
+  const margin = all.length >= 6 ? 6 : all.length >= 3 ? 12 : 40;
+  const isQuiet = all.every((pair) => distance(pair[0], pair[1]) > gapAt(growth, 0) || isRounding(pair));
+  return { ...steady, isMeasured: true, isQuiet, noise: { growth, relative, margin } };
 }
 
-function isClock(observed: Observed, isUnsteady: boolean): boolean {
+function isClock(observed: Observed, varies: boolean): boolean {
   const { series, reference, repeats } = observed;
   if (isTimestamp(reference) || isNamedAsHandle(series)) return true;
   const slowedAndExact = repeats.some(({ normal, slowed }) => {
     const pairs = paired(normal[0], slowed[0]);
-    return pairs.length > 0 && pairs.every(([a, b]) => distance(a, b) === 0);
+    return pairs.length > 0 && !pairs.some(differs);
   });
   const movesAtMostSteps = !isCoarse(observed);
   if (slowedAndExact && movesAtMostSteps) return false;
-  if (repeats.some(followsSlowing) || (isUnsteady && tracksTime(reference))) return true;
-  return isNamedAsGauge(series) && (isUnsteady || !movesAtMostSteps);
+  if (repeats.some(followsSlowing) || (varies && tracksTime(reference))) return true;
+  return isNamedAsGauge(series) && (varies || !movesAtMostSteps);
 }
 
 /** It changes by the same amount with each step. */

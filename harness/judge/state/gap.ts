@@ -8,8 +8,20 @@ export function gapOf(a: Fingerprint, b: Fingerprint): number {
 
 export const shareOf = (a: Fingerprint, b: Fingerprint): number => gapOf(a, b) / (Math.max(a.size, b.size) || 1);
 
-export const counterpartOf = ({ name, kind }: Fingerprint, among: Fingerprint[] = []): Fingerprint | undefined =>
-  among.find((other) => other.name === name && (other.kind === "tensor") === (kind === "tensor"));
+/** A save may have thousands of keys. */
+const indexes = new WeakMap<Fingerprint[], Map<string, Fingerprint>>();
+
+/** A float that is whole may be written without its point, and a resume may build a thing under another name. */
+export function counterpartOf(value: Fingerprint, among: Fingerprint[] = []): Fingerprint | undefined {
+  const index = indexes.get(among) ?? new Map(among.map((each) => [`${each.kind} ${each.name}`, each]));
+  indexes.set(among, index);
+  const { name, kind, part, role, digest } = value;
+  const named = [kind, ...(kind === "tensor" ? [] : ["float", "logged", "whole"])].map((each) =>
+    index.get(`${each} ${name}`),
+  );
+  const isRenamed = (other: Fingerprint) => other.part === part && other.role === role && other.digest === digest;
+  return named.find(Boolean) ?? (part && kind === "tensor" ? among.find(isRenamed) : undefined);
+}
 
 /** Each wanted value that the other side has too, with that one. */
 export function pairsOf(wanted: Fingerprint[] = [], got: Fingerprint[] = []): [Fingerprint, Fingerprint][] {

@@ -1,14 +1,16 @@
 import { expect, test } from "vitest";
-import { EXACT, type Moment, momentAt, updatesFrom } from "../../../fixtures/unit/updates.ts";
+import { inspectUpdates, type Moment, momentAt, updatesFrom } from "../../../fixtures/unit/updates.ts";
 import type { Update } from "../../history/inside.ts";
-import { bearsOnSteps, lostIn } from "./lost.ts";
+import { bearsOnSteps } from "./lost.ts";
 
 const START = 4;
 type Change = (index: number) => Moment | false;
 
 /** `parting` is how many of the restart's updates began with the right weights. */
-const lostWith = (change: Change, parting = 1) =>
-  lostIn({ reference: updatesFrom(0), run: updatesFrom(START, change), start: START, parting, scale: EXACT });
+const lostWith = (change: Change, parting = 1) => {
+  const parted = (index: number) => ({ ...(index >= START + parting && { model: 1 }), ...change(index) });
+  return inspectUpdates([updatesFrom(START, parted)]).lost;
+};
 const named = (change: Change, parting?: number) =>
   lostWith(change, parting).map(({ part, keys, how }) => [part, ...keys, how].join(" "));
 const batchesAt = (index: number) => ({ batches: momentAt(index).batches });
@@ -48,9 +50,18 @@ test("a generator is in use if it is drawn from once for each round of several o
     });
   const reference = ofTwoOptimizers(updatesFrom(0, (index) => ({ torch: Math.floor(index / 2) })));
   const run = ofTwoOptimizers(updatesFrom(START, () => ({ torch: 0, "numpy.random": 1 })));
-  expect(lostIn({ reference, run, start: START, parting: 1, scale: EXACT })).toMatchObject([
+  expect(inspectUpdates([run], { reference: [reference] }).lost).toMatchObject([
     { part: "random", keys: ["torch"], how: "as at the start" },
   ]);
+});
+
+test("a scheduler's count is lost if the rate never moves to show otherwise", () => {
+  const flat = { "opt.lr": 1 };
+  const restart = updatesFrom(START, () => ({ ...flat, "scheduler.last_epoch": 0 }));
+  expect(inspectUpdates([restart], { reference: [updatesFrom(0, () => flat)] })).toMatchObject({
+    problem: { subject: "state" },
+    lost: [{ part: "schedule", keys: ["scheduler.last_epoch"] }],
+  });
 });
 
 test("a plain variable is named only if the restart is right at first", () => {

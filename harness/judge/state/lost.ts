@@ -2,8 +2,9 @@
 import { groupBy } from "../../base/group-by.ts";
 import type { Fingerprint, Update } from "../../history/inside.ts";
 import type { Part } from "../../model/parts.ts";
-import { counterpartOf, pairsOf } from "./gap.ts";
-import { differs, type Scale } from "./noise.ts";
+import { MOST_FROM_ROUNDING } from "../noise.ts";
+import { counterpartOf, gapOf, pairsOf, shareOf } from "./gap.ts";
+import { isLearned, type Overlap } from "./overlap.ts";
 
 export interface Lost {
   part: Part;
@@ -11,6 +12,7 @@ export interface Lost {
   how:
     | "different"
     | "empty"
+    | "retyped"
     | "as at the start"
     | "of another update"
     | "swapped"
@@ -23,23 +25,18 @@ export interface Lost {
   /** How many tensors each key has, if they all have as many. */
   tensors?: number;
   rank?: number;
+  /** Given where hosts train apart from each other. */
+  host?: string;
+  /** Its loss is a fault whatever follows. Any other may be harmless, and takes an effect to show. */
+  isCertain?: boolean;
+  /** Only training that goes on to the last bit shows that its loss is harmless. */
+  isLikely?: boolean;
   /** By these, what it should have had can be found in a checkpoint. */
   marks?: string[];
   /** And by these, what it had at other updates. */
   marksOfOtherUpdates?: string[];
   /** A number bears no mark. When it was saved, its size lay between these two. */
   sizes?: [number, number];
-}
-
-/** One rank's restart, laid beside the reference. */
-export interface Overlap {
-  reference: Update[];
-  run: Update[];
-  /** The reference's index of the restart's first update. */
-  start: number;
-  /** The restart's index of the first update that began with other weights, or its length. */
-  parting: number;
-  scale: Scale;
 }
 
 /** The root cause first. */
@@ -49,18 +46,47 @@ export function lostIn(overlap: Overlap): Lost[] {
   // A loader that draws its order from a lost generator is not at fault, but one that is out of place draws anew.
   const isDataFirst = data[0] !== undefined && data[0].how !== "different" && random[0]?.how !== "as at the start";
   const inputs = isDataFirst ? data : [...random, ...data];
-  const hadSeveralBatches = (overlap.run[0]?.batches.length ?? 0) > 1;
-  const isSpoiled = ({ role }: Fingerprint) => role === "buffers" && hadSeveralBatches && inputs.length > 0;
-  const weights = lostAtStart("weights", overlap, (value) => !isSpoiled(value));
+  const [first] = overlap.run;
+  // After a window's first batch, buffers are no longer as they were loaded, and follow its inputs and its rounding.
+  const isComputed = ({ role }: Fingerprint) => role === "buffers" && (first?.batches.length ?? 0) > 1;
+  const isSpoiled = (value: Fingerprint) =>
+    isComputed(value) &&
+    (inputs.length > 0 || pairsOf([value], first?.values).every((pair) => shareOf(...pair) < 1e-4));
+  const isFrozen = (value: Fingerprint) => !value.role && !isLearned(value, overlap.reference);
+  const weights = [
+    ...certain(lostAtStart("weights", overlap, (value) => !isFrozen(value) && !isSpoiled(value))),
+    ...likely(lostAtStart("weights", overlap, isFrozen)),
+  ];
+  if (!overlap.isPlaced) return certain(lostAtStart("weights", overlap, ({ role }) => role === "trained"));
   const lost = [
     ...weights,
-    ...lostAtStart("optimizer", overlap),
+    ...certain(lostAtStart("optimizer", overlap)),
     ...lostSchedule(overlap),
-    ...inputs,
+    ...likely(lostAtStart("other", overlap, ({ role }) => role === "scaler")),
+    ...(hasOtherInputs(overlap) ? likely(inputs) : inputs),
     // Other weights or random numbers give other gradients too.
-    ...(inputs.length + weights.length > 0 ? [] : droppedGradients(overlap)),
+    ...(inputs.length + weights.length > 0 ? [] : likely(droppedGradients(overlap))),
   ];
   return lost.length > 0 ? lost : lostNumbers(overlap);
+}
+
+const certain = (lost: Lost[]) => lost.map((each) => ({ ...each, isCertain: true }));
+const likely = (lost: Lost[]) => lost.map((each) => ({ ...each, isLikely: true }));
+
+/** The same weights, batch and random numbers give the same gradients, but for rounding. */
+function hasOtherInputs({ reference, run: [first], start }: Overlap): boolean {
+  const wanted = reference[start];
+  const gradients = pairsOf(wanted?.values, first?.values).filter(([{ role }]) => role === "gradients");
+  const [batch, own] = [wanted, first].map((update) => update?.batches.at(-1));
+  return (batch && own && batch !== own) || gradients.some((pair) => shareOf(...pair) > MOST_FROM_ROUNDING);
+}
+
+/** Loading does no arithmetic, so noise and the tolerance excuse nothing here. A rate may be worked out anew. */
+export function differsAtSeam(wanted: Fingerprint, got: Fingerprint): boolean {
+  const isOther = (field: "whole" | "layout") => Boolean(wanted[field] && got[field] && wanted[field] !== got[field]);
+  return (
+    gapOf(wanted, got) > (wanted.kind === "float" ? 1e-9 * wanted.size : 0) || isOther("whole") || isOther("layout")
+  );
 }
 
 /** Most lost state leaves the number of steps alone. A count that ends the run does not, nor do weights out of step. */
@@ -79,8 +105,10 @@ function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint
   const got = run[0]?.values ?? [];
   const howOf = (value: Fingerprint): Lost["how"] | undefined => {
     const other = counterpartOf(value, got);
-    if (!other) return part === "optimizer" ? "empty" : undefined;
-    if (!differs(value.name, [value, other], scale)) return undefined;
+    if (!other) return part === "optimizer" ? "empty" : value.role === "trained" ? "different" : undefined;
+    if (!differsAtSeam(value, other)) return undefined;
+    if (value.layout && other.layout && value.layout !== other.layout) return "retyped";
+    if (value.digest === other.digest) return "different";
     if (counterpartOf(value, reference[0]?.values)?.digest === other.digest) return "as at the start";
     if (swappedFor(value, other, wanted)) return "swapped";
     const isAsIn = ({ values }: Update) => counterpartOf(value, values)?.digest === other.digest;
@@ -88,7 +116,7 @@ function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint
     return value.role === "trained" && reference.some(isAsIn) ? "of another update" : "different";
   };
   const byHow = groupBy(
-    wanted.filter((value) => value.part === part && counts(value)),
+    wanted.filter((value) => value.part === part && counts(value) && !scale.comparison.ignore.includes(value.name)),
     howOf,
   );
   return [...byHow].flatMap(([how, values]): Lost[] => {
@@ -125,22 +153,26 @@ function swappedFor(value: Fingerprint, got: Fingerprint, wanted: Fingerprint[])
   return mark && value.role === "trained" ? wanted.find(isSource)?.name : undefined;
 }
 
-/** A scheduler's own counters matter only if the rate goes wrong, and a rate that follows the loss may be spoiled. */
+/** A scheduler with other counts is harmless only if the rate is seen to follow its course all the same. */
 function lostSchedule(overlap: Overlap): Lost[] {
-  const { reference, run, start, parting, scale } = overlap;
-  const wrongRates = (update: Update, index: number) =>
-    pairsOf(reference[start + index]?.values, update.values).filter(
-      (pair) => pair[0].role === "rate" && differs(pair[0].name, pair, scale),
+  const { reference, run, start, scale } = overlap;
+  const pairsAt = (turn: number) => pairsOf(reference[start + turn]?.values, run[turn]?.values);
+  const wrongRatesAt = (turn: number) =>
+    pairsAt(turn).filter(
+      ([a, b]) => a.role === "rate" && differsAtSeam(a, b) && !scale.comparison.ignore.includes(a.name),
     );
-  const index = run.findIndex((update, each) => wrongRates(update, each).length > 0);
-  if (index < 0) return [];
-  const atStart = lostAtStart("schedule", overlap);
-  if (atStart.length > 0 || index >= parting) return atStart;
+  const turn = run.findIndex((_, each) => wrongRatesAt(each).length > 0);
+  const ratesOf = ({ values }: Update) => values.flatMap(({ role, digest }) => (role === "rate" ? digest : []));
+  const later = reference.slice(Math.min(start, reference.length >> 1)).map(ratesOf);
+  const hasCourse = new Set(later.filter(({ length }) => length > 0).map(String)).size > 1;
+  if (turn < 0 && hasCourse) return [];
+  const atStart = certain(lostAtStart("schedule", overlap));
+  // A rate that follows the loss is spoiled by weights that differ at all.
+  const isSpoiled = pairsAt(turn).some(([a, b]) => a.role === "trained" && gapOf(a, b) > 0);
+  if (turn < 0 || atStart.length > 0 || isSpoiled) return atStart;
   // A rate that is right at first and then goes wrong may be steered by a count, as of patience.
-  return [
-    ...lostNumbers(overlap),
-    { part: "schedule", how: "different", keys: wrongRates(run[index] as Update, index).map(([{ name }]) => name) },
-  ];
+  const keys = wrongRatesAt(turn).map(([{ name }]) => name);
+  return [...lostNumbers(overlap), ...certain([{ part: "schedule", how: "different", keys }])];
 }
 
 /** A generator that training does not draw from may be in any state. */
@@ -150,7 +182,7 @@ function lostRandom(overlap: Overlap, areBatchesWrong: boolean): Lost[] {
     new Set(reference.flatMap(({ values }) => counterpartOf(value, values)?.digest ?? []));
   // Optimizers that take turns, as a GAN's do, each make an update from one round of draws.
   const optimizers = reference[start]?.values.filter(({ role }) => role === "rate").length || 1;
-  const rounds = reference.length / optimizers;
+  const rounds = reference.filter(({ values }) => values.some(({ part }) => part === "random")).length / optimizers;
   const isUsed = (value: Fingerprint) => statesOf(value).size > (areBatchesWrong ? 1 : Math.max(1, rounds / 2));
   return lostAtStart("random", overlap, isUsed);
 }

@@ -1,116 +1,130 @@
+// How far apart two runs from one state come, in their live state and in their files.
 import { patternOf } from "../../base/names.ts";
-import type { Fingerprint, Inside } from "../../history/inside.ts";
+import type { Fingerprint, Inside, Save, Update } from "../../history/inside.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Comparison } from "../case.ts";
-import { gapOf, pairsOf, shareOf } from "./gap.ts";
+import { type Growth, gapAt, growthOf, MOST_FROM_ROUNDING } from "../noise.ts";
+import { counterpartOf, gapOf, pairsOf, shareOf } from "./gap.ts";
 
-/** What may be asked of a restart's live state and of its saves. */
-export interface StateExpectation {
-  /** The largest gap between two runs from one state, by live name and by `savedKey`. */
-  noise: Map<string, number>;
-  /** The largest such gap in any tensor, as a share of its size. */
+export interface StateNoise {
+  /** By the probe's names. Nothing, until two runs from one state have shown whether there is any. */
+  live?: Map<string, Growth>;
+  /** The largest gap by `savedKey`, which is infinite if one run lacked the key. Without an entry it is not known. */
+  saved: Map<string, number>;
+  /** The largest gap in the weights, as a share of their size. */
   noisiest: number;
-  /** The sorts of file that some restart read and then trained on. */
-  read: Set<string>;
+  /** Two runs from the beginning have the same weights, to the last bit. Not known without the probe. */
+  isExact?: boolean;
 }
 
-/** A sketch gives a gap only roughly, and noise grows unevenly. */
-const MARGIN = 20;
-/** Runs that drew other random numbers and still differ by less than this have only jittered. */
-const JITTER = 1e-3;
-/** A number that goes through text or a narrower type on its way may come back this far off. */
-const ROUNDING = 1e-6;
-
-export const savedKey = (path: string, name: string): string => `${patternOf(path)} ${name}`;
-
-export function stateExpectationOf(repeated: Trace[][], restarts: Trace[]): StateExpectation {
-  const noise = new Map<string, number>();
-  let noisiest = 0;
-  const note = (key: string, [a, b]: [Fingerprint, Fingerprint]) => {
-    noise.set(key, Math.max(noise.get(key) ?? 0, gapOf(a, b)));
-    if (a.role === "trained") noisiest = Math.max(noisiest, shareOf(a, b));
-  };
-  for (const [first, ...others] of repeated.map((runs) => runs.map(({ inside }) => inside))) {
-    for (const other of others) {
-      if (!first) continue;
-      const live = livePairs(first, other);
-      const isChance = partedByChance(first, other, live);
-      // Noise comes from updates. Weights that differ before the first were left to chance, and not restored.
-      const unrestored = differingAtStart(first, other).filter(({ part, role }) => part === "weights" && !role);
-      const noisy = isChance ? [] : live.filter(([{ name }]) => !unrestored.some((value) => value.name === name));
-      for (const pair of noisy) note(pair[0].name, pair);
-      for (const [path, pair] of savedPairs(first, other))
-        if (!isChance || pair[0].kind !== "tensor") note(savedKey(path, pair[0].name), pair);
-    }
-  }
-  return { noise, noisiest, read: new Set(withWorkLeft(restarts).flatMap(({ read = [] }) => read.map(patternOf))) };
-}
-
-/** A restart with nothing left to do may read the run's results, to add to them. Those are no checkpoint. */
-function withWorkLeft(restarts: Trace[]): Trace[] {
-  const stepping = restarts.filter(({ curves }) => curves[0]?.points.length);
-  return stepping.length > 0 ? stepping : restarts;
-}
-
-function livePairs(first: Inside, other: Inside): [Fingerprint, Fingerprint][] {
-  return [...first.updates].flatMap(([rank, updates]) =>
-    updates.flatMap(({ values }, index) => pairsOf(values, other.updates.get(rank)?.[index]?.values)),
-  );
-}
-
-function savedPairs(first: Inside, other: Inside): [string, [Fingerprint, Fingerprint]][] {
-  const left = [...first.saves].map(([path, values]) => ({ path, values, others: other.saves.get(path) }));
-  const superseded = first.superseded.flatMap((save, index) => {
-    const counterpart = other.superseded[index];
-    return counterpart?.path === save.path ? { ...save, others: counterpart.values } : [];
-  });
-  return [...superseded, ...left].flatMap(({ path, values, others }) =>
-    pairsOf(values, others).map((pair): [string, typeof pair] => [path, pair]),
-  );
-}
-
-function differingAtStart(first: Inside, other: Inside): Fingerprint[] {
-  const pairs = pairsOf(first.updates.get(0)?.[0]?.values, other.updates.get(0)?.[0]?.values);
-  return pairs.flatMap(([a, b]) => (gapOf(a, b) > 0 ? a : []));
-}
-
-/** Two runs that began with other weights or drew other numbers show a lost seed, which is no noise. */
-function partedByChance(first: Inside, other: Inside, live: [Fingerprint, Fingerprint][]): boolean {
-  const differing = differingAtStart(first, other);
-  if (differing.some(({ role }) => role === "trained")) return true;
-  const drewOthers = differing.some(({ name }) => isDrawnFrom(name, first));
-  const firstBatchesOf = ({ updates }: Inside) => String(updates.get(0)?.[0]?.batches);
-  const hadOthers = firstBatchesOf(first) !== firstBatchesOf(other);
-  return (drewOthers || hadOthers) && live.some(([a, b]) => a.role === "trained" && shareOf(a, b) > JITTER);
-}
-
-function isDrawnFrom(name: string, { updates }: Inside): boolean {
-  const [own = []] = updates.values();
-  const states = own.flatMap(({ values }) => values.filter((value) => value.part === "random" && value.name === name));
-  return new Set(states.map(({ digest }) => digest)).size > 1;
-}
-
-export interface Scale extends StateExpectation {
+/** What two fingerprints are compared by. */
+export interface Scale extends StateNoise {
   comparison: Comparison;
 }
 
-/**
- * The share by which a saved value that is no tensor may be off, or nothing if it says nothing. What two runs from one
- * state disagree on is a time, a path or the like. But where the weights jitter, so does a score, and about as little.
- */
-export function slackOf(key: string, { kind, size }: Fingerprint, { noise, noisiest }: Scale): number | undefined {
-  const gap = noise.get(key) ?? 0;
-  if (kind === "float" && noisiest > 0) return gap <= JITTER * size ? MARGIN * JITTER : undefined;
-  if (gap > 0) return undefined;
-  return kind === "float" ? ROUNDING : 0;
+/** A sketch gives a gap only roughly, and noise grows unevenly. */
+export const MARGIN = 20;
+/** A number that goes through text or a narrower type on its way may come back this far off. */
+export const ROUNDING = 1e-6;
+
+export const savedKey = (path: string, name: string): string => `${patternOf(path)} ${name}`;
+
+export interface Repeat {
+  runs: Trace[];
+  startsOver: boolean;
 }
 
-/** Whether a value is further from the wanted one than noise and the tolerance allow. */
-export function differs(key: string, [wanted, got]: [Fingerprint, Fingerprint], scale: Scale): boolean {
+export function stateNoiseOf(repeats: Repeat[], reference: Trace, second?: Trace): StateNoise {
+  const isExact = second && haveSameWeights(reference.inside, second.inside);
+  const gaps = new Map<string, [turn: number, gap: number][]>();
+  const saved = new Map<string, number>();
+  let isMeasured = Boolean(isExact);
+  let noisiest = 0;
+  for (const { runs, startsOver } of repeats) {
+    const [first, ...others] = runs as [Trace, ...Trace[]];
+    for (const other of others) {
+      const live = livePairs(first.inside, other.inside);
+      const isChance = partedByChance(first.inside, other.inside, live);
+      isMeasured ||= live.length > 0 && !(isChance && startsOver);
+      for (const [a, b, turn] of isChance ? [] : live) {
+        const known = gaps.get(a.name) ?? [];
+        gaps.set(a.name, known);
+        // Early training says little of how fast noise grows later, so all that it reached may be there at once.
+        known.push([startsOver ? 0 : turn, gapOf(a, b)]);
+        if (a.role === "trained") noisiest = Math.max(noisiest, shareOf(a, b));
+      }
+      for (const [key, a, b] of savedPairs(first, other)) {
+        const gap = b ? gapOf(a, b) : Infinity;
+        const isLostSeed = isChance && a.kind === "tensor";
+        if (!(isLostSeed && startsOver)) saved.set(key, Math.max(saved.get(key) ?? 0, isLostSeed ? 0 : gap));
+      }
+    }
+  }
+  for (const [key, a, b] of second ? savedPairs(reference, second) : []) {
+    // What undisturbed runs agree on has no noise: if restarts differ in it, they have lost it.
+    if (a.kind === "tensor" && a.digest === b?.digest) saved.set(key, 0);
+    if (!b) saved.set(key, Infinity);
+  }
+  const live = new Map([...gaps].map(([name, own]) => [name, growthOf(own)]));
+  return { live: isMeasured ? live : undefined, saved, noisiest, isExact };
+}
+
+/** Not known, unless the probe followed both past their first update. */
+export function haveSameWeights(one: Inside, other: Inside): boolean | undefined {
+  const weights = livePairs(one, other).filter(([{ role }, , turn]) => role === "trained" && turn > 0);
+  return weights.length > 0 ? weights.every(([a, b]) => a.digest === b.digest) : undefined;
+}
+
+function livePairs(first: Inside, other: Inside): [Fingerprint, Fingerprint, turn: number][] {
+  // A job's updates are those of all its attempts, one after the other.
+  const ofFirstAttempt = (updates: Update[] = []) => updates.filter(({ attempt }) => attempt === updates[0]?.attempt);
+  return [...first.updates].flatMap(([worker, updates]) => {
+    const others = ofFirstAttempt(other.updates.get(worker));
+    return ofFirstAttempt(updates).flatMap(({ values }, turn) =>
+      pairsOf(values, others[turn]?.values).map(([a, b]): [typeof a, typeof b, number] => [a, b, turn]),
+    );
+  });
+}
+
+function savedPairs(first: Trace, other: Trace): [key: string, Fingerprint, Fingerprint | undefined][] {
+  const filesOf = ({ inside, artifacts }: Trace): Map<string, Save> =>
+    new Map([
+      ...inside.superseded.map((save, index) => [`${index} ${save.path}`, save] as const),
+      ...[...inside.saves].map(([path, values]) => [path, { path, values }] as const),
+      ...[...artifacts].flatMap(([path, { values }]) =>
+        values ? [[`artifact ${path}`, { path, values }] as const] : [],
+      ),
+    ]);
+  const others = filesOf(other);
+  return [...filesOf(first)].flatMap(([id, { path, values }]) => {
+    const theirs = others.get(id)?.values;
+    return theirs ? values.map((value) => [savedKey(path, value.name), value, counterpartOf(value, theirs)]) : [];
+  }) as ReturnType<typeof savedPairs>;
+}
+
+/** Two runs that began with other weights or drew other numbers show a lost seed, which is no noise. */
+function partedByChance(first: Inside, other: Inside, live: ReturnType<typeof livePairs>): boolean {
+  const differing = live.flatMap(([a, b, turn]) => (turn === 0 && gapOf(a, b) > 0 ? a : []));
+  if (differing.some(({ role }) => role === "trained")) return true;
+  const statesOf = (name: string) => new Set(live.flatMap(([a]) => (a.name === name ? a.digest : [])));
+  const drewOthers = differing.some(({ part, name }) => part === "random" && statesOf(name).size > 1);
+  const firstBatchesOf = ({ updates }: Inside) => String(updates.get(0)?.[0]?.batches);
+  if (firstBatchesOf(first) !== firstBatchesOf(other)) return true;
+  // A generator may be drawn from for something else than training, as for the samples that are shown.
+  const isFarApart = ([a, b, turn]: (typeof live)[number]) =>
+    (a.role === "trained" || (a.role === "gradients" && turn === 0)) && shareOf(a, b) > MOST_FROM_ROUNDING;
+  return drewOthers && live.some(isFarApart);
+}
+
+/** Whether a live value is further from the wanted one than noise and the tolerance allow, `turn` updates after the seam. */
+export function differs([wanted, got]: [Fingerprint, Fingerprint], scale: Scale, turn: number): boolean {
   const gap = gapOf(wanted, got);
   if (wanted.kind === "whole" || wanted.kind === "bytes") return gap > 0;
-  const { absolute, relative } = scale.comparison.tolerance;
-  // Where the weights are noisy, a tensor that was not seen to be may still be.
-  const share = wanted.kind === "tensor" ? Math.max(relative, MARGIN * scale.noisiest) : relative;
-  return gap > Math.max(absolute + share * wanted.size, MARGIN * (scale.noise.get(key) ?? 0));
+  return gap > Math.max(toleratedIn(wanted, scale), MARGIN * gapAt(scale.live?.get(wanted.name), turn));
+}
+
+/** Where the weights are noisy, rounding may now and then reach a tensor that was not seen to have any. */
+export function toleratedIn({ kind, size }: Fingerprint, { comparison, noisiest }: Scale): number {
+  const { absolute, relative } = comparison.tolerance;
+  return absolute + size * Math.max(relative, kind === "tensor" ? Math.min(ROUNDING, MARGIN * noisiest) : 0);
 }

@@ -1,24 +1,28 @@
 import { attemptsOf, eventsOf } from "../../history/events.ts";
-import { judgeAlone } from "../../judge/alone/alone.ts";
+import { type JobJudgement, type JobOptions, judgeJob } from "../../judge/job/job.ts";
 import type { Verdict } from "../../judge/verdict.ts";
 import type { FindingKind } from "../../model/findings.ts";
+import type { Part } from "../../model/parts.ts";
 import type { UnfiredRule } from "../../model/scenario.ts";
 import type { FoundJob } from "../../sagemaker/launcher/found-jobs.ts";
 import { MARKERS_EXPLAINED, markerNamedIn } from "../../storage/upload-markers.ts";
 import { chartOf } from "../chart.ts";
+import { describeJobJudgement, findingOf } from "../describe-job.ts";
 import type { Chart } from "../sweep-report.ts";
 import { formatTimeline } from "../timeline.ts";
 import { describeUnfired } from "../words/scenario.ts";
 import { counted } from "../words/verdicts.ts";
-import { type Check, checksOf, describeRestart } from "./describe-restart.ts";
 
 type Outcome = Verdict["outcome"];
+type Check = "pick-up" | "saves" | "repeated steps" | "live state";
 
 export interface JobReport extends Omit<FoundJob, "history"> {
   attempts: number;
   /** `not restarted` leaves nothing to judge. */
   verdict: Outcome | "not restarted";
   kind?: FindingKind;
+  /** What the restart lacked, the root cause first. */
+  state?: { part: Part; keys: string[] }[];
   message: string;
   checks: Check[];
   warnings: string[];
@@ -40,8 +44,8 @@ export interface UpReport {
 const worstOf = (outcomes: string[]): Outcome =>
   (["fail", "inconclusive"] as const).find((worst) => outcomes.includes(worst)) ?? "pass";
 
-export function upReport(found: FoundJob[], unfired: UnfiredRule[]): UpReport {
-  const jobs = found.map(jobReport);
+export function upReport(found: FoundJob[], unfired: UnfiredRule[], options: JobOptions): UpReport {
+  const jobs = found.map((job) => jobReport(job, options));
   const count = (wanted: JobReport["verdict"]) => jobs.filter(({ verdict }) => verdict === wanted).length;
   const facts = [
     [count("fail"), "job", "resumed wrongly"],
@@ -59,12 +63,24 @@ export function upReport(found: FoundJob[], unfired: UnfiredRule[]): UpReport {
   };
 }
 
-function jobReport({ history, ...job }: FoundJob): JobReport {
-  const restarts = judgeAlone(history);
-  const verdicts = restarts.map(describeRestart);
-  const outcome = worstOf(verdicts.map((each) => each.outcome));
-  const deciding = verdicts.filter((each) => each.outcome === outcome);
-  const { repeated } = restarts[verdicts.findIndex((each) => each.outcome === outcome)] ?? {};
+/** The checks that the job's history allowed. */
+function checksOf({ judgements, hasFloor }: JobJudgement): Check[] {
+  const inspections = judgements.flatMap(({ inspections }) => inspections);
+  const answers = inspections.flatMap((each) => each?.answers ?? []).filter(({ is }) => is !== "unknown");
+  const checks: (Check | false)[] = [
+    inspections.some((each) => each?.resumed || each?.problem?.kind === "lost-work") && "pick-up",
+    hasFloor && "saves",
+    answers.some(({ source }) => source === "printed") && "repeated steps",
+    answers.some(({ source }) => source === "seam") && "live state",
+  ];
+  return checks.filter((check) => check !== false);
+}
+
+function jobReport({ history, ...job }: FoundJob, options: JobOptions): JobReport {
+  const judged = judgeJob(history, options);
+  const verdict = attemptsOf(history) > 1 ? describeJobJudgement(judged, history, "up") : undefined;
+  const { expectation, inspections: [inspection] = [] } =
+    findingOf(judged)?.judgement ?? judged.judgements.at(-1) ?? {};
   const [end] = eventsOf(history, "run-ended");
   const lastLines = eventsOf(history, "output").slice(-100);
   const marker = end?.status === "Failed" && markerNamedIn(lastLines.map(({ line }) => line).join("\n"));
@@ -72,16 +88,16 @@ function jobReport({ history, ...job }: FoundJob): JobReport {
   return {
     ...job,
     attempts: attemptsOf(history),
-    verdict: restarts.length > 0 ? outcome : "not restarted",
-    kind: deciding.find((each) => each.outcome === "fail")?.kind,
-    message: restarts.length > 0 ? deciding.map(({ message }) => message).join(" ") : ending,
-    checks: [...new Set(restarts.flatMap(checksOf))],
+    verdict: verdict?.outcome ?? "not restarted",
+    ...(verdict?.outcome === "fail" && { kind: verdict.kind, state: verdict.state }),
+    message: verdict?.message ?? ending,
+    checks: checksOf(judged),
     warnings: [
       ...eventsOf(history, "warning").map(({ message }) => message),
       ...(marker ? [`Its output names ${marker}. ${MARKERS_EXPLAINED}`] : []),
     ],
     timeline: formatTimeline(history),
-    chart: repeated && chartOf(repeated.inspection, repeated.expectation),
+    chart: inspection && expectation && chartOf(inspection, expectation),
     history: history.path,
   };
 }

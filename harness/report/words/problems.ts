@@ -1,3 +1,4 @@
+import { listed } from "../../base/wording.ts";
 import type { FloorReason } from "../../judge/case.ts";
 import type { ArtifactDiffers, LostWork, MetricDiffers, Problem, WrongSteps } from "../../judge/problem.ts";
 import type { Cause } from "../../sweep/confirm/cause.ts";
@@ -28,6 +29,11 @@ export function describeProblem(problem: Problem, subject = "The restart"): stri
       return describeLostWork(problem, subject);
     case "diverged":
       return describeDifference(problem);
+    case "lost-log": {
+      const { file, count, had, counters } = problem;
+      const first = Object.entries(counters).map(([name, value]) => `${name} ${value}`);
+      return `${subject} left ${file} without ${count} of the ${had} rows that it had, from ${first.join(", ")} on. Append to it, or write the old rows back`;
+    }
   }
 }
 
@@ -43,8 +49,8 @@ function describeDifference(problem: Problem & { kind: "diverged" }): string {
       return describeSave(problem);
     case "kept":
       return describeKeptFiles(problem);
-    case "resized state":
-      return "At the new number of ranks, the restart does not go on with the state that was saved";
+    case "state":
+      return "Just before its first update, the restart does not hold what the killed run held at that moment";
     case "samples":
       return `Of the first ${problem.among} samples, ${problem.count} were skipped, and as many others were had in their place`;
   }
@@ -84,9 +90,9 @@ function describeMetric({ series, at, wanted, got, allowed }: MetricDiffers): st
   return `${what}: ${describeValues(wanted)} undisturbed, ${describeValues(got)} after the restart${describeAllowance(allowed)}`;
 }
 
-function describeArtifact({ path, how }: ArtifactDiffers): string {
+function describeArtifact({ path, how, keys = [] }: ArtifactDiffers): string {
   const descriptions = {
-    differs: "differs from the undisturbed run's",
+    differs: `differs from the undisturbed run's${keys.length > 0 ? ` in ${listed(keys, 4)}` : ""}`,
     missing: "is missing",
     stale: "is stale: the restart did not write it",
   };

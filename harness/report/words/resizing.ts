@@ -7,11 +7,12 @@ import { namesOf } from "./places.ts";
 export function describeResizing({ expectation, inspections }: Judgement): string[] {
   const { invariants, traits } = expectation;
   if (!invariants) return [];
-  const { slack, slackOfWeights, hasSameSteps, isProbed } = invariants;
-  const metrics = [...traits].filter(
-    ([key, { leftOut, series }]) => !leftOut && !slack.has(key) && series.source !== UPDATES,
+  const { slackOfWeights, hasSameSteps, isProbed } = invariants;
+  const metrics = [...traits].filter(([, { leftOut, series }]) => leftOut === "size" && series.source !== UPDATES);
+  const bySize = inspections.map((each) => each?.answers.filter(({ source }) => source === "resized") ?? []);
+  const hasFollowedSamples = bySize.some(
+    (own) => own.length > 0 && !own.some((answer) => answer.is === "unknown" && answer.reason === "size"),
   );
-  const hasFollowedSamples = inspections.some((each) => each?.hasSameSamples || each?.state?.lost[0]?.part === "data");
   const unlike = [
     ...namesOf(metrics.map(([, { series }]) => series)),
     ...(hasSameSteps ? [] : ["the number of steps"]),

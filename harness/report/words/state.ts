@@ -24,13 +24,15 @@ const BATCHES: Partial<Record<Lost["how"], string>> = {
   reordered: "the restart has batches of the undisturbed run, in another order",
 };
 
-export function describeLost({ part, keys, how, instead, tensors, rank }: Lost): string {
-  const title = rank === undefined ? part : `${part} on rank ${rank}`;
+export function describeLost({ part, keys, how, instead, tensors, rank, host }: Lost): string {
+  const title = [part, host && `on ${host}`, rank !== undefined && `on rank ${rank}`].filter(Boolean).join(" ");
   if (part === "data") return `${title}: ${BATCHES[how] ?? "the restart has other batches"}`;
   if (how === "dropped") return `${title}: the gradients that were summed before the save are missing`;
   const subject = `${listed(keys, 4)}${part === "optimizer" && tensors ? ` of ${tensors} parameters` : ""}`;
   const [is, differs] = keys.length > 1 ? ["are", "differ"] : ["is", "differs"];
   if (how === "swapped") return `${title}: ${subject} holds the values of ${instead}`;
+  if (how === "retyped")
+    return `${title}: ${subject} came back with other types or shapes, or with other parameters frozen`;
   if (how === "of another update") return `${title}: ${subject} ${is} as at another update`;
   if (how === "as at the start") return `${title}: ${subject} ${is} as at the start of training`;
   return `${title}: ${subject} ${how === "empty" ? `${is} empty` : differs} in the restart`;
@@ -41,8 +43,10 @@ const percent = (share: number) => (share < 1e-6 ? "under 0.0001%" : `${Number((
 export const describeWeights = ({ keys, after, share }: Omit<WeightsDiffer, "kind" | "subject">): string =>
   `The weights of ${listed(keys, 3)} differ after update ${after}, by up to ${percent(share)}`;
 
-export const describeSave = ({ path, keys, share }: SaveDiffers): string =>
-  `${path} differs from the undisturbed run's${keys.length > 0 ? ` in ${listed(keys, 4)}, by up to ${percent(share)}` : ""}`;
+export function describeSave({ path, keys, share, missing }: SaveDiffers): string {
+  if (missing.length > 0) return `${path} lacks values that the undisturbed run's has, under ${listed(missing, 4)}`;
+  return `${path} differs from the undisturbed run's${keys.length > 0 ? ` in ${listed(keys, 4)}, by up to ${percent(share)}` : ""}`;
+}
 
 export function describeKeptFiles({ extra, missing, counts }: KeptDiffers): string {
   if (counts)
@@ -55,9 +59,13 @@ export function describeKeptFiles({ extra, missing, counts }: KeptDiffers): stri
 }
 
 /** Only where the evidence is something else. */
-export function describeEffect({ state, problem }: Inspection): string | undefined {
-  const isTold = problem?.kind === "diverged" && problem.subject === "weights";
-  return state?.live?.parted && !isTold ? describeWeights(state.live.parted) : undefined;
+export function describeEffect({ answers, problem }: Inspection): string | undefined {
+  const [parted] = answers.flatMap((answer) =>
+    answer.is === "different" && answer.source === "live" ? answer.problem : [],
+  );
+  return parted !== problem && parted?.kind === "diverged" && parted.subject === "weights"
+    ? describeWeights(parted)
+    : undefined;
 }
 
 export function offerToAllow(lost: Lost[]): string | undefined {

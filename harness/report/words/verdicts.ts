@@ -4,13 +4,14 @@ import { BARS, LINES, UPDATES } from "../../history/reader/reading.ts";
 import type { Trace } from "../../history/trace.ts";
 import { pointsOf } from "../../history/trace.ts";
 import type { Expectation } from "../../judge/expectation.ts";
-import type { Proof } from "../../judge/judge.ts";
+import type { Judgement, Proof } from "../../judge/judge.ts";
 import type { Trait } from "../../judge/series/traits.ts";
 import { MARKERS_EXPLAINED } from "../../storage/upload-markers.ts";
 import { isObject } from "../../sweep/media/state.ts";
 import { adviceOn } from "../../sweep/network.ts";
 import type { Note, SweepDoubt } from "../../sweep/outcome.ts";
 import type { ReasonToRunAlone } from "../../sweep/record/alone.ts";
+import { describeLeftOut, describeUnknown } from "./left-out.ts";
 import { describePlace, namesOf } from "./places.ts";
 import { describeKept, describeProtection } from "./protection.ts";
 
@@ -35,11 +36,11 @@ const namesWhere = ({ traits }: Expectation, holds: (trait: Trait) => unknown) =
   namesOf([...traits.values()].filter(holds).map(({ series }) => series));
 
 export function describeExpectation(expectation: Expectation): string {
-  const { dialect, reference, unsteadyArtifacts, invariants, traits } = expectation;
-  const artifacts = [...reference.artifacts.keys()].filter((path) => !unsteadyArtifacts.has(path));
-  const invariant =
-    invariants && namesOf([...traits].flatMap(([key, { series }]) => (invariants.slack.has(key) ? series : [])));
-  const compared = invariant ?? [...namesWhere(expectation, ({ leftOut }) => !leftOut), ...artifacts];
+  const { dialect, reference, invariants } = expectation;
+  const compared = [
+    ...namesWhere(expectation, ({ leftOut }) => !leftOut),
+    ...(invariants ? [] : reference.artifacts.keys()),
+  ];
   return `${describeSteps(dialect, reference)}; comparing ${listed(compared, 8) || "nothing"}`;
 }
 
@@ -52,32 +53,17 @@ export function describeProof({ restarts, series, artifacts, saves, updates, ste
   return `${counted(restarts, "restart")} went on in mid-run and matched on ${listed([...inside, ...namesOf(series), ...artifacts])}${over}.`;
 }
 
-/** What was not held to the reference exactly, and why. */
-export function describeAllowances(expectation: Expectation): string[] {
-  const { unsteadyArtifacts, hasFixedEnd, state } = expectation;
-  const lists: [string, string[]][] = [
-    [
-      "Left out, because they follow the clock or the process",
-      namesWhere(expectation, ({ leftOut }) => leftOut === "clock"),
-    ],
-    [
-      "Left out, because they may sum up only the steps since a restart",
-      namesWhere(expectation, ({ leftOut }) => leftOut === "summary"),
-    ],
-    [
-      "Judged within their noise, because two runs from one state differ",
-      namesWhere(expectation, ({ leftOut, noise, series }) => !leftOut && noise && series.source !== UPDATES),
-    ],
-    [
-      "The live state was judged within its noise, which is at most",
-      state.noisiest > 0 ? [`${state.noisiest.toPrecision(1)} of the weights' size`] : [],
-    ],
-    [
-      "Left out, because two runs from one state differ",
-      [...unsteadyArtifacts, ...(hasFixedEnd ? [] : ["the number of steps"])],
-    ],
+/** What was held to the reference only within its noise, and what was left out. */
+export function describeAllowances({ expectation, inspections }: Judgement): string[] {
+  const { hasFixedEnd, scale, invariants } = expectation;
+  const noisy = namesWhere(expectation, ({ leftOut, noise, series }) => !leftOut && noise && series.source !== UPDATES);
+  const notes = [
+    noisy.length > 0 && `Judged within their noise, because two runs from one state differ: ${listed(noisy, 12)}.`,
+    scale.noisiest > 0 &&
+      `The weights after a restart's first update were judged within their noise, which is at most ${scale.noisiest.toPrecision(1)} of their size.`,
+    !hasFixedEnd && !invariants && "Left out, because two runs from one state differ: the number of steps.",
   ];
-  return lists.flatMap(([title, names]) => (names.length > 0 ? `${title}: ${listed(names, 12)}.` : []));
+  return [...describeLeftOut(inspections), ...notes.filter((note) => note !== false)];
 }
 
 const startEmpty = (path: string) =>
@@ -97,8 +83,10 @@ export function describeDoubt(doubt: SweepDoubt): string {
       return "Nothing that depends on what was learned was compared: constants, counters and the learning rate do not. Print the loss at each step.";
     case "a quiet value":
       return `Two runs from one state differ too much in ${listed(namesOf(doubt.series))} for a fault to show. Seed the program, and save its random state.`;
-    case "a second line":
-      return `${listed(namesOf(doubt.series))} differs on the only line after a resume, which may be a mean over fewer steps. Print a line for each step, or run for longer.`;
+    case "an answer":
+      return describeUnknown(doubt.unknown);
+    case "an artifact":
+      return `${doubt.path} could not be compared: two runs from one state differ in it, or the restarts draw other random numbers. Name only files that a run writes the same each time.`;
     case "a checkpoint":
       return "The program wrote no checkpoint. Check that it saves into the folder, and often enough for this short run.";
     case "a write":
@@ -111,8 +99,8 @@ export function describeDoubt(doubt: SweepDoubt): string {
       return `Restarts use ${doubt.path}, which the killed run wrote outside its checkpoint and a new machine would not have. Save it with the rest, or name its folder with --checkpoint-dir.`;
     case "a save in mid-run":
       return "No checkpoint was written between the first step and the last. Have the program save more often.";
-    case "its artifact":
-      return "--artifact matched no file of the undisturbed run. Give its path from the checkpoint folder or the working one.";
+    case "that artifact":
+      return `The artifact ${doubt.glob} matched no file of the undisturbed run. Give its path from the checkpoint folder or the working one.`;
     case "rows of its own":
       return `Restarts write their metric file anew with its old rows, so where they pick up cannot be seen. ${PRINT_STEPS}.`;
     case "confirmation":
@@ -143,7 +131,7 @@ export function describeNote(note: Note): string {
     case "the probe":
       return `${note.failure ? `The probe failed (${note.failure})` : "The program failed under the probe"}, so the live state was not followed.`;
     case "an unreadable save":
-      return `${note.path} could not be read, and so was not compared: ${note.reason}`;
+      return `${note.path} could not be parsed, and so was compared as bytes: ${note.reason}`;
     case "an idle allowance":
       return "--allow had no effect: it needs the probe, which follows PyTorch programs.";
     case "faults left out":

@@ -23,7 +23,7 @@ export type Cause =
   | { is: "not loaded" | "one is saved" | "saved at another moment"; path: string; key: string }
   | { is: "full count again" | "never saved" };
 
-export interface Scene {
+export interface SweepResults {
   points: readonly CrashPoint[];
   inspections: readonly (Inspection | undefined)[];
   trials: Trials;
@@ -34,24 +34,24 @@ export interface Scene {
   steps: number;
 }
 
-export function causeOf(suspect: Suspect, scene: Scene): Cause | undefined {
+export function causeOf(suspect: Suspect, results: SweepResults): Cause | undefined {
   const { point, inspection } = suspect;
   // The first run was traced, even if the one that confirmed it was not.
-  const [{ read } = inspection.run] = scene.trials.get(point.stateId) ?? [];
-  if (isSignal(point.circumstance)) return causeAfterSignal(suspect, read, scene);
+  const [{ read } = inspection.run] = results.trials.get(point.stateId) ?? [];
+  if (isSignal(point.circumstance)) return causeAfterSignal(suspect, read, results);
   switch (point.circumstance) {
     case "a kill during a save":
-      return causeInSave(suspect, read, scene);
+      return causeInSave(suspect, read, results);
     case "a lagging sync":
-      return areNeighboursSound(suspect, scene) ? { is: "partly synced" } : undefined;
+      return areNeighboursSound(suspect, results) ? { is: "partly synced" } : undefined;
     case "a second kill":
       return { is: "second resume" };
     case "any kill":
-      return missingFileOf(suspect, scene) ?? causeAfterSave(suspect, read, scene);
+      return missingFileOf(suspect, results) ?? causeAfterSave(suspect, read, results);
   }
 }
 
-function causeAfterSignal(suspect: Suspect, read: Trace["read"], scene: Scene): Cause | undefined {
+function causeAfterSignal(suspect: Suspect, read: Trace["read"], results: SweepResults): Cause | undefined {
   const { point, problem, inspection } = suspect;
   const { moment, circumstance } = point;
   if (moment.is !== "signalled") return problem.kind === "lost-work" ? { is: "pointer of the handler" } : undefined;
@@ -61,21 +61,24 @@ function causeAfterSignal(suspect: Suspect, read: Trace["read"], scene: Scene): 
     const isUnsaved = problem.kind === "lost-work" && problem.floor.by === "signal";
     return isUnsaved ? { is: "no save on the signal", signal: circumstance } : undefined;
   }
-  const isSoundBetweenSteps = scene.points.some(({ moment: other }, index) => {
+  const isSoundBetweenSteps = results.points.some(({ moment: other }, index) => {
     const isPlain = other.is === "signalled" && !other.during && !other.killed;
-    return isPlain && scene.inspections[index] && !scene.inspections[index].problem;
+    return isPlain && results.inspections[index] && !results.inspections[index].problem;
   });
   if (moment.during === "a save" && isSoundBetweenSteps) return { is: "signal in a save" };
-  const hasDropped = inspection.state?.lost.some(({ how }) => how === "dropped");
+  const hasDropped = inspection.lost.some(({ how }) => how === "dropped");
   if (hasDropped || (moment.during && isSoundBetweenSteps)) return { is: "signal in a step" };
-  const usual = scene.inspections.filter((each, index) => each && scene.points[index]?.circumstance === "any kill");
+  const usual = results.inspections.filter((each, index) => each && results.points[index]?.circumstance === "any kill");
   const areUsualSavesSound = usual.some((each) => each?.resumed) && usual.every((each) => !each?.problem);
-  const isUnlike = areUsualSavesSound && Boolean(inspection.state?.lost.length);
-  return causeAfterSave(suspect, read, scene) ?? (isUnlike ? { is: "unlike other saves" } : undefined);
+  const isUnlike = areUsualSavesSound && inspection.lost.length > 0;
+  return causeAfterSave(suspect, read, results) ?? (isUnlike ? { is: "unlike other saves" } : undefined);
 }
 
 /** A cache is sought too, so the file must be written as saves are, or be named by the error. */
-function missingFileOf({ point, problem }: Suspect, { trials, outside, workingFolder }: Scene): Cause | undefined {
+function missingFileOf(
+  { point, problem }: Suspect,
+  { trials, outside, workingFolder }: SweepResults,
+): Cause | undefined {
   const [{ sought = [] } = {}] = trials.get(point.stateId) ?? [];
   const error = problem.kind === "restart-failed" ? (problem.exception ?? problem.lastLine ?? "") : "";
   const path = sought.find((each) => error.includes(basename(each))) ?? sought.find((each) => outside[patternOf(each)]);
@@ -85,7 +88,7 @@ function missingFileOf({ point, problem }: Suspect, { trials, outside, workingFo
 function causeAfterSave(
   { point, problem, inspection }: Suspect,
   read: Trace["read"],
-  { steps }: Scene,
+  { steps }: SweepResults,
 ): Cause | undefined {
   if (problem.kind === "diverged" && problem.subject === "metric" && problem.repeatsBeginning)
     return { is: "begins again", series: problem.series };
@@ -109,12 +112,12 @@ function causeAfterSave(
   return problem.startedOver && largest ? { is: "position not restored", path: largest } : undefined;
 }
 
-function causeInSave(suspect: Suspect, read: Trace["read"] = [], scene: Scene): Cause | undefined {
+function causeInSave(suspect: Suspect, read: Trace["read"] = [], results: SweepResults): Cause | undefined {
   const { point, problem } = suspect;
-  const [before, after] = (point.between ?? []).map((index) => scene.points[index]);
+  const [before, after] = (point.between ?? []).map((index) => results.points[index]);
   if (!before || !after) return undefined;
   if (problem.kind === "lost-work") {
-    const [{ read: readBefore = [] } = {}] = scene.trials.get(before.stateId) ?? [];
+    const [{ read: readBefore = [] } = {}] = results.trials.get(before.stateId) ?? [];
     const path = changedPaths(before.state, point.state).find((each) => readBefore.includes(each));
     if (path) return { is: "old save gone", path };
   }
@@ -125,11 +128,11 @@ function causeInSave(suspect: Suspect, read: Trace["read"] = [], scene: Scene): 
     (path) => read.includes(path) && !fresh.includes(path) && after.state.has(path),
   );
   if (fresh[0] && old) return { is: "two saves", fresh: fresh[0], old };
-  return areNeighboursSound(suspect, scene) && problem.kind !== "lost-work" ? { is: "unfinished save" } : undefined;
+  return areNeighboursSound(suspect, results) && problem.kind !== "lost-work" ? { is: "unfinished save" } : undefined;
 }
 
 /** Whether restarts from the finished saves on both sides are free of this kind of problem. */
-function areNeighboursSound({ point, problem }: Suspect, { inspections }: Scene): boolean {
+function areNeighboursSound({ point, problem }: Suspect, { inspections }: SweepResults): boolean {
   const isSound = (index: number) =>
     index === 0 || (inspections[index] && inspections[index].problem?.kind !== problem.kind);
   return point.between?.every(isSound) ?? false;

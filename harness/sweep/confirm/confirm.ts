@@ -1,5 +1,5 @@
 import type { Trace } from "../../history/trace.ts";
-import { problemsOf } from "../../judge/inspect.ts";
+import { type Inspection, problemsOf } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
@@ -20,7 +20,7 @@ export interface Confirmation {
   groups: ConfirmedGroup[];
 }
 
-export interface Case {
+export interface Suspected {
   references: References;
   points: readonly CrashPoint[];
   areSavesExact: boolean;
@@ -33,7 +33,7 @@ const MOST_COLD_RUNS = 2;
 
 /** Runs suspects again, cold and alone, until each group has a witness or no member left. So contention is never a finding. */
 export async function confirm(
-  { references, points, areSavesExact, inferences, earlyWitness }: Case,
+  { references, points, areSavesExact, inferences, earlyWitness }: Suspected,
   before: Trials,
   restarter: Restarter,
   onSuspect: (group: Group) => void,
@@ -46,7 +46,8 @@ export async function confirm(
     const judgement = judgeTrials(references, points, trials);
     const standIns = withStandIns(points, judgement.inspections, inferences);
     const isWitness = ({ index, inspection, problem }: Suspect) =>
-      inspection.run === earlyWitness || shownBefore.get(inspection.run)?.[index]?.includes(signatureOf(problem));
+      inspection.run === earlyWitness ||
+      shownBefore.get(inspection.run)?.[index]?.includes(signatureOf(problem, inspection));
     const groups = groupsOf(points, judgement, areSavesExact, standIns).map((group) => {
       return { ...group, witness: group.members.find(isWitness) };
     });
@@ -61,15 +62,17 @@ export async function confirm(
     const run = await restarter.restart(state, failsToRun ? "bare" : "cold");
     shownBefore.set(
       run,
-      judgement.inspections.map((each) => (each ? problemsOf(each).map(signatureOf) : [])),
+      judgement.inspections.map((each) => (each ? problemsOf(each).map((problem) => signatureOf(problem, each)) : [])),
     );
     coldRuns.set(stateId, (coldRuns.get(stateId) ?? 0) + 1);
     trials = withRuns(trials, stateId, run);
   }
 }
 
-function signatureOf(problem: Problem): string {
+/** Under noise, one loss at the seam may show in another value each time. */
+function signatureOf(problem: Problem, { lost: [lost] }: Inspection): string {
   if (problem.kind !== "diverged") return problem.kind;
+  if (problem.subject !== "kept" && (lost?.isCertain || lost?.isLikely)) return lost.part;
   if (problem.subject === "metric") return problem.key;
   return "path" in problem ? problem.path : problem.subject;
 }

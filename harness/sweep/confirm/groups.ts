@@ -66,7 +66,7 @@ function groupOf(own: Suspect[], heirs: Suspect[]): Group {
   // The plainest witness shows that kind, and does not lie in the first save.
   const liesInFirstSave = ({ between, save }: CrashPoint) => between !== undefined && save === 0;
   const costOf = ({ problem, point, inspection }: Suspect) =>
-    4 * Number(problem.kind !== kind) + 2 * Number(liesInFirstSave(point)) + Number(!inspection.state?.lost.length);
+    4 * Number(problem.kind !== kind) + 2 * Number(liesInFirstSave(point)) + Number(!inspection.lost.length);
   const members = own.toSorted((a, b) => costOf(a) - costOf(b));
   return { kind, circumstance: (own[0] as Suspect).point.circumstance, members: [...members, ...heirs] };
 }
@@ -79,7 +79,7 @@ function errorTypeOf(problem: Problem): string {
 function causeOfSettled({ problem, inspection }: Suspect, all: Suspect[]): string {
   if (isAboutKept(problem)) return "kept";
   // Updates are placed by their weights, so weights that were saved too late also make their count look wrong.
-  if (problem.kind === "wrong-steps" && inspection.state?.lost[0]?.how === "of another update") return "diverged";
+  if (problem.kind === "wrong-steps" && inspection.lost[0]?.how === "of another update") return "diverged";
   // Ranks that disagree also hang or fail while they wait for each other.
   const isSymptom = problem.kind === "hang" || problem.kind === "restart-failed";
   if (isSymptom && all.some((other) => other.problem.kind === "ranks-disagree")) return "ranks-disagree";
@@ -103,14 +103,15 @@ function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areS
     return !hasBothNeighbours || rare.inspection.pickUp === settled.inspection.pickUp;
   }
   if (problem.kind !== "diverged" || other.kind !== "diverged" || !hasBothNeighbours || !areSavesExact) return true;
-  const lostBy = ({ inspection }: Suspect) => inspection.state?.lost[0]?.part;
+  const lostBy = ({ inspection }: Suspect) => inspection.lost[0]?.part;
+  if (rare.inspection.lost[0]?.isCertain && lostBy(rare) === lostBy(settled)) return true;
   if (problem.subject !== "metric" || other.subject !== "metric")
     return problem.subject === other.subject
       ? lostBy(rare) === lostBy(settled)
       : rare.inspection.pickUp === settled.inspection.pickUp;
   if (rare.inspection.pickUp !== settled.inspection.pickUp) return false;
   const isSameValue = problem.at?.position === other.at?.position && String(problem.got) === String(other.got);
-  return !judgement.expectation.traits.get(problem.key)?.isRepeatable || (problem.key === other.key && isSameValue);
+  return judgement.expectation.isNoisy || (problem.key === other.key && isSameValue);
 }
 
 /**

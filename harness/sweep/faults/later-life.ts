@@ -2,7 +2,7 @@
 import { eventsOf } from "../../history/events.ts";
 import { traceOf } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
-import { pairingsOf } from "../../judge/inspect.ts";
+import { pairingsOf } from "../../judge/series/align.ts";
 import type { State } from "../media/state.ts";
 import type { Steps } from "../plan/cadence.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
@@ -19,7 +19,7 @@ export async function runFrom(state: State, purpose: string, watcher: Watcher, i
   const watchers = [watcher, watchdog(dialect, input.options.metrics, coldSeconds)];
   const { history } = await input.run({ purpose, state, launch, watchers });
   const trace = traceOf(history, dialect);
-  const [pairing] = pairingsOf(trace, { kill: { reached: -1, at: 0 }, runs: [] }, input.expectation);
+  const [pairing] = pairingsOf(trace, input.expectation);
   const metricFiles = eventsOf(history, "metric-row").map(({ file }) => file);
   return { trace, metricFiles, steps: pairing?.alignment.points ?? new Map() };
 }

@@ -8,7 +8,7 @@ import { readingsOf } from "../../history/reader/readings.ts";
 import { type Trace, traceOf } from "../../history/trace.ts";
 import { adoptFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
-import type { Evidence } from "../../judge/case.ts";
+import type { Case } from "../../judge/case.ts";
 import { problemsOf } from "../../judge/inspect.ts";
 import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
@@ -21,7 +21,7 @@ import { withRig } from "../with-rig.ts";
 import { type ReplayVersion1, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
 import { asBytes, reveal } from "./secret-slots.ts";
 import { loadState } from "./stored-state.ts";
-import { evidenceOfVersion1 } from "./version-1.ts";
+import { caseOfVersion1 } from "./version-1.ts";
 
 export interface Replayed {
   /** Version 1 kept only the words. */
@@ -38,7 +38,7 @@ export async function replay(folder: string, openings: Openings, observer: Obser
   const file = { ...stored, options: { ...stored.options, network, unprotected } };
   const evidence =
     file.version === 1
-      ? evidenceOfVersion1(file, await restart(folder, file, [], observer))
+      ? caseOfVersion1(file, await restart(folder, file, [], observer))
       : await replayVersion2(folder, file, observer);
   const [inspection] = judge(evidence).inspections;
   return {
@@ -49,7 +49,7 @@ export async function replay(folder: string, openings: Openings, observer: Obser
   };
 }
 
-async function replayVersion2(folder: string, file: ReplayVersion2, observer: Observer): Promise<Evidence> {
+async function replayVersion2(folder: string, file: ReplayVersion2, observer: Observer): Promise<Case> {
   const undisturbed = await readHistory(join(folder, file.reference));
   const dialect = learnDialect(readingsOf(undisturbed));
   const load = async (path: string) => traceOf(await readHistory(join(folder, path)), dialect);
@@ -61,10 +61,8 @@ async function replayVersion2(folder: string, file: ReplayVersion2, observer: Ob
     reference: traceOf(undisturbed, dialect),
     second: file.second ? await load(file.second) : undefined,
     resized: file.resized ? await load(file.resized) : undefined,
-    restarts: [
-      { kill: file.kill, runs: [run] },
-      ...repeats.map((runs) => ({ kill: { reached: -1, at: Infinity }, runs })),
-    ],
+    restarts: [{ kill: file.kill, runs: [run] }],
+    repeats,
   };
 }
 

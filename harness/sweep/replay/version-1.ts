@@ -4,7 +4,7 @@ import { type Axis, epochOf, stepOf } from "../../history/reader/axis.ts";
 import { learnDialect } from "../../history/reader/dialect.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { traceOf } from "../../history/trace.ts";
-import type { Evidence } from "../../judge/case.ts";
+import type { Case } from "../../judge/case.ts";
 import { FOLDER_PLACEHOLDER } from "../../model/placeholders.ts";
 import { comparisonOf } from "../options.ts";
 import { ON_HOST } from "../run/live-history.ts";
@@ -18,7 +18,7 @@ interface Row {
   values: number[];
 }
 
-export function evidenceOfVersion1(file: ReplayVersion1, restart: History): Evidence {
+export function caseOfVersion1(file: ReplayVersion1, restart: History): Case {
   const { points, metrics, artifacts, hasFixedSteps } = file.reference;
   const { axis } = file.reference.dialect;
   const got = rowsOf(restart, axis);
@@ -43,7 +43,7 @@ export function evidenceOfVersion1(file: ReplayVersion1, restart: History): Evid
   const run = { ...traceOf(restart, []), curves: traceOf(historyOf(got, shared, []), dialect).curves };
   const floor = file.floor === undefined ? undefined : ({ step: file.floor, by: "stored-finding" } as const);
   const kill = { reached: -1, at: Infinity, mayBeOver: file.isFinished, floor };
-  const restarts = [{ kill, runs: [run], isCutShort: !hasFixedSteps && run.code === 0 }];
+  const restarts = [{ kill, runs: [{ ...run, wasKilled: !hasFixedSteps && run.code === 0 }] }];
   return { dialect, reference, second: reference, restarts, comparison: comparisonOf(file.options) };
 }
 

@@ -21,13 +21,17 @@ export async function measureNoise(
 ): Promise<Trials> {
   let trials = before;
   while ([...trials.values()].filter(({ length }) => length > 1).length < MOST_STATES && restarter.left() > 1) {
-    const point = stateToRepeat(points, judgeTrials(references, points, trials), trials, restarter);
+    const judgement = judgeTrials(references, points, trials);
+    const point = stateToRepeat(points, judgement, trials, restarter);
     if (!point) break;
     const [first] = trials.get(point.stateId) as [Trace];
     const second = await restarter.restart(point.state, restarter.canSlow ? "slowed" : "usual");
     trials = withRuns(trials, point.stateId, second);
-    if (second.slowed && differ(first, second))
-      trials = withRuns(trials, point.stateId, await restarter.restart(point.state, "usual"));
+    // Forks of one process share its hash seed and its choice of kernels, so they differ less than real restarts do.
+    const { scale, traits } = judgement.expectation;
+    const isExact = scale.isExact ?? [...traits.values()].every((trait) => trait.isSeeded || !trait.isLearned);
+    if (second.slowed && (differ(first, second) || !isExact))
+      trials = withRuns(trials, point.stateId, await restarter.restart(point.state, isExact ? "usual" : "cold"));
   }
   return trials;
 }
@@ -41,17 +45,13 @@ function stateToRepeat(
   const { traits } = judgement.expectation;
   const repeated = [...trials.values()].filter(({ length }) => length > 1);
   const measured = new Set(repeated.flatMap(([first]) => [...samplesOf(first as Trace).keys()]));
-  const hasRepeatedMidRun = judgement.inspections.some(
-    (each) => each?.resumed && repeated.some((runs) => runs.includes(each.run)),
-  );
-  const isOpen = (key: string) => !measured.has(key) && (canSlow || !traits.get(key)?.isSeeded);
-  const hasOpenValue = ({ series, run, state }: Inspection) => {
-    if (state?.problem && !hasRepeatedMidRun) return true;
-    const differs = [...series].some(([key, { is }]) => (is === "different" || is === "undecided") && isOpen(key));
-    // So far it is a clock only by its name.
-    const mayBeClock = (key: string) => canSlow && traits.get(key)?.leftOut === "clock" && isOpen(key);
-    return differs || [...(pointsOf(run).at(-1)?.values.keys() ?? [])].some(mayBeClock);
-  };
+  // A value that is exact in two undisturbed runs may still be a coarse clock, and one may be a clock only by its name.
+  const mayBeClock = (key: string) => canSlow && !measured.has(key);
+  const hasOpenValue = ({ answers, run }: Inspection) =>
+    answers.some(({ is, key, isUnmeasured }) => isUnmeasured || (is === "different" && key && mayBeClock(key))) ||
+    [...(pointsOf(run).at(-1)?.values.keys() ?? [])].some(
+      (key) => traits.get(key)?.leftOut === "clock" && mayBeClock(key),
+    );
   const candidates = judgement.inspections.flatMap((inspection, index) => {
     const point = points[index] as CrashPoint;
     const isUsable = inspection?.run.code === 0 && trials.get(point.stateId)?.length === 1;

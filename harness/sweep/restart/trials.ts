@@ -1,6 +1,6 @@
 import { patternOf } from "../../base/names.ts";
 import type { Trace } from "../../history/trace.ts";
-import type { Evidence } from "../../judge/case.ts";
+import type { Case } from "../../judge/case.ts";
 import { type Judgement, judge } from "../../judge/judge.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { FilesRead } from "../plan/saves.ts";
@@ -9,7 +9,7 @@ import type { FilesRead } from "../plan/saves.ts";
 export type Trials = ReadonlyMap<string, Trace[]>;
 
 /** What restarts are compared with, and how. */
-export type References = Omit<Evidence, "restarts">;
+export type References = Omit<Case, "restarts">;
 
 export function withRuns(trials: Trials, stateId: string, ...runs: Trace[]): Trials {
   return new Map(trials).set(stateId, [...(trials.get(stateId) ?? []), ...runs]);

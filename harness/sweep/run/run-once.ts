@@ -80,7 +80,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     log.endOutput();
     watchers.forEach((watcher) => void watcher.onEnd?.(live, end));
     await files.close(end);
-    if (end.code === 0 && !isUndisturbed) await files.readSaves(superseded, end);
+    if (end.code === 0) await files.readSaves(superseded, end);
     const unmatchedGlobs = order.isReference ? await unmatchedGlobsOf(options, slot) : [];
     accounted = end;
     if (end.unreached?.length) log.record({ type: "unreached", attempt: 1, hosts: end.unreached });

@@ -1,0 +1,88 @@
+// What every source of evidence is asked, and how it answers.
+import type { EventOf } from "../../history/events.ts";
+import type { Series } from "../../history/reader/curve.ts";
+import type { Trace } from "../../history/trace.ts";
+import type { Kill } from "../case.ts";
+import type { Expectation } from "../expectation.ts";
+import type { Problem } from "../problem.ts";
+import type { Pairing } from "../series/align.ts";
+import type { Lost } from "../state/lost.ts";
+import type { Overlap } from "../state/overlap.ts";
+
+export type SourceName = "steps" | "seam" | "resized" | "live" | "printed" | "artifacts" | "saves" | "kept" | "files";
+
+/** One restart, laid beside its reference. */
+export interface Resume {
+  run: Trace;
+  kill: Kill;
+  expectation: Expectation;
+  pairings: Pairing[];
+  overlaps: Overlap[];
+  /** Its state may be that of a run with no steps left. */
+  mayBeOver: boolean;
+  /** Why it need not learn what the reference did. */
+  apart?: "started over" | "another run" | "allowed";
+}
+
+/** Why something could not be compared, or why its difference is no finding. */
+export type Reason =
+  | NonNullable<Resume["apart"]>
+  | "ignored"
+  | "clock"
+  | "summary"
+  | "unsteady"
+  | "size"
+  | "bookkeeping"
+  | "a mean"
+  | "a longer log"
+  | "another step"
+  | "another name"
+  | "may be a mean"
+  | "may be a clock"
+  | "may be noise"
+  | "unlike its saves"
+  | "unread";
+
+/** A series, a file or one of its keys. With none of these, it is the source as a whole. */
+export interface Subject {
+  series?: Series;
+  /** The series' key among a run's values. */
+  key?: string;
+  path?: string;
+  name?: string;
+}
+
+export type Answer = Subject & {
+  /** The parts of its state that the restart lacked, the root cause first. */
+  lost?: Lost[];
+  /** Something differs whose noise is not known. Another restart from the same state would settle it. */
+  isUnmeasured?: boolean;
+  /** The step at which the restart picked up, where its own count does not say. */
+  pickUp?: number;
+  /** It is only bookkeeping if one of these sources finds training to be the same. */
+  yieldsTo?: SourceName[];
+} & (
+    | {
+        is: "same";
+        /** It depends on what was learned, and could have differed. A pass rests on such answers. */
+        isLearned: boolean;
+        /** It is sure enough to outrank a weaker source. */
+        isExact?: boolean;
+        /** The steps or updates that agreed. */
+        steps?: number[];
+        /** Its first line was excused as a mean over fewer steps. */
+        isMean?: boolean;
+      }
+    | { is: "different"; problem: Problem }
+    | ({ is: "unknown"; reason: Reason; stopsPass?: boolean } & Partial<
+        Pick<EventOf<"file-unread">, "because" | "detail">
+      >)
+  );
+
+export type Answered = Answer & { source: SourceName };
+
+/** It is told what the sources before it in the ranking have answered. */
+export type Source = (resume: Resume, earlier: Answered[]) => Answer[];
+
+export const differences = (...problems: (Problem | false | undefined)[]): Answer[] =>
+  problems.flatMap((problem) => (problem ? [{ is: "different", problem }] : []));
