@@ -20,10 +20,10 @@ const rules = [
     to: { path: "^harness/(?!(worker|base|storage)/)" },
   },
   { name: "only-public-entries", from: { path: "^(suites|fixtures)/(?!unit/)" }, to: { path: "^harness/" } },
-  { name: "no-circular", severity: "warn", from: { path: "^harness/" }, to: { circular: true } },
+  { name: "no-circular", from: { path: "^harness/" }, to: { circular: true } },
 ];
 
 module.exports = {
-  forbidden: rules.map((rule) => ({ severity: "error", ...rule })),
+  forbidden: rules.map((rule) => ({ ...rule, severity: "error" })),
   options: { parser: "swc", exclude: "^harness/.*\\.test\\.ts$", doNotFollow: "node_modules|^dist/" },
 };

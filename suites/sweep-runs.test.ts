@@ -85,7 +85,7 @@ test("an --artifact that matches nothing stops a pass, though another matches", 
   const report = await sweep(loop({ after: '(folder / "final").write_text("done")' }), {
     artifacts: ["final", "model.bin"],
   });
-  expect(report).toMatchObject({ verdict: "inconclusive", summary: expect.stringContaining("--artifact") });
+  expect(report).toMatchObject({ verdict: "inconclusive", summary: expect.stringContaining("model.bin") });
 });
 
 test("saves past the limits are recorded by digest, and in the same form by every run", async ({ sweep }) => {
@@ -98,6 +98,7 @@ test("saves past the limits are recorded by digest, and in the same form by ever
     }),
     { maxPoints: 2 },
   );
+  expect(report.findings).toEqual([]);
   const formsOf = async (purpose: string) => {
     const [history] = await historiesOf(report, purpose);
     const shards = (history ? eventsOf(history, "save-read") : []).filter(({ path }) => path.startsWith("shard"));

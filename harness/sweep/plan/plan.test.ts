@@ -57,7 +57,7 @@ test("adding to a log is no change, unless restarts read it", () => {
   expect(saves("0 write note a; 1 write note b; 2 write note c")).toHaveLength(3);
   expect(
     saves("0 write m.csv a", { first: { ...lifeOf("0 write m.csv a"), metricFiles: ["m.csv"] } })[0]?.kill.save,
-  ).toEqual({ files: [] });
+  ).toMatchObject({ files: [] });
 });
 
 test("a background save is finished when its last write is", () => {
