@@ -13,7 +13,7 @@ const PACKAGES = {
   sdk3: ["sagemaker-train"],
   "ckpt-chaos": ["ckpt-chaos"],
   wandb: ["wandb"],
-  jax: ["jax", "optax", "orbax-checkpoint", "keras", "h5py", "scipy"],
+  jax: ["jax", "flax", "optax", "orbax-checkpoint", "keras", "h5py", "scipy"],
   linters: ["ruff", "mypy"],
   pytest: ["pytest", "boto3"],
   "s3-clients": ["pyarrow", "boto3[crt]", "s3torchconnectorclient", "tensorstore"],
