@@ -51,6 +51,8 @@ export interface Restart {
   kill: Kill;
   /** The last that was not slowed is judged. The others measure noise. */
   runs: Trace[];
+  /** The run that was killed, if that is a further one of the reference's, which noise may have led elsewhere. */
+  origin?: Trace;
 }
 
 /** What the judge is given. A sweep, a replay and a job differ only in the runs that they have to put here. */

@@ -1,6 +1,6 @@
 import type { Point } from "../history/reader/curve.ts";
 import { pointsOf, type Trace } from "../history/trace.ts";
-import type { Kill, Restart } from "./case.ts";
+import type { Restart } from "./case.ts";
 import type { Answered, Resume } from "./evidence/answer.ts";
 import { compareSteps, endingProblem } from "./evidence/steps.ts";
 import type { Expectation } from "./expectation.ts";
@@ -8,7 +8,7 @@ import type { Problem } from "./problem.ts";
 import { askSources, toldAs } from "./ranking.ts";
 import { pairingsOf } from "./series/align.ts";
 import type { Lost } from "./state/lost.ts";
-import { type Overlap, overlapsOf } from "./state/overlap.ts";
+import { hasDrifted, type Overlap, overlapsOf } from "./state/overlap.ts";
 
 /** What one restart showed. */
 export interface Inspection {
@@ -35,8 +35,8 @@ export const problemsOf = ({ problem, besides }: Inspection): Problem[] => (prob
 export const judgedRunOf = ({ runs }: Restart): Trace | undefined => runs.findLast(({ slowed }) => !slowed);
 
 /** Judges one restart by itself. `mayBeOver` says that its state may be that of a run with no steps left. */
-export function inspect(run: Trace, kill: Kill, expectation: Expectation, mayBeOver: boolean): Inspection {
-  const resume = resumeOf(run, kill, expectation, mayBeOver);
+export function inspect(run: Trace, restart: Restart, expectation: Expectation, mayBeOver: boolean): Inspection {
+  const resume = resumeOf(run, restart, expectation, mayBeOver);
   const { pairings, overlaps } = resume;
   const hasFailed = endingProblem(run) !== undefined;
   const answers: Answered[] = hasFailed
@@ -70,20 +70,17 @@ export function inspect(run: Trace, kill: Kill, expectation: Expectation, mayBeO
   };
 }
 
-function resumeOf(run: Trace, kill: Kill, expectation: Expectation, mayBeOver: boolean): Resume {
-  const { reference, origin, isOriginAlike, invariants, scale } = expectation;
+function resumeOf(run: Trace, { kill, origin: later }: Restart, expectation: Expectation, mayBeOver: boolean): Resume {
+  const { reference, origin = later, isOriginAlike, invariants, scale } = expectation;
   const pairings = pairingsOf(run, expectation);
   const pickUp = pairings[0]?.alignment.pickUp ?? 0;
   const goesOn = pointsOf(reference).length > 1 ? pickUp !== 0 : didLessWork(run, expectation);
   const isOwn = goesOn && !kill.isOtherRun;
-  const earlier = {
-    runs: origin ? [reference, origin] : [reference],
-    cutFrom: isOwn ? (isOriginAlike ? reference : origin) : undefined,
-    pickUp,
-  };
-  const overlaps = invariants ? [] : overlapsOf(run, earlier, scale);
+  const isAlike = isOriginAlike && !kill.isOtherRun && !(later && hasDrifted(later, reference));
+  const cutFrom = goesOn ? (isAlike ? reference : (later ?? origin)) : undefined;
+  const overlaps = invariants ? [] : overlapsOf(run, { reference, cutFrom, pickUp }, scale);
   const apart = goesOn ? (isOwn && isOriginAlike ? undefined : "another run") : "started over";
-  return { run, kill, expectation, pairings, overlaps, mayBeOver, apart };
+  return { run, kill, expectation, origin, pairings, overlaps, mayBeOver, apart };
 }
 
 /** With no steps to go by, a restart that read its state and then saved less often went on from it. */

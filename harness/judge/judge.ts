@@ -48,7 +48,7 @@ export function judge(given: Case): Judgement {
   const inspectAt = (index: number, mayBeOver: boolean) => {
     const restart = restarts[index];
     const run = restart && judgedRunOf(restart);
-    return run && inspect(run, restart.kill, expectation, mayBeOver);
+    return run && inspect(run, restart, expectation, mayBeOver);
   };
   const lenient = restarts.map(({ kill }, index) => inspectAt(index, kill.mayBeOver ?? kill.reached >= steps - 2));
 

@@ -15,6 +15,8 @@ export type SourceName = "steps" | "seam" | "resized" | "live" | "printed" | "ar
 export interface Resume {
   run: Trace;
   kill: Kill;
+  /** The run that it was cut from, if that is not the reference. */
+  origin?: Trace;
   expectation: Expectation;
   pairings: Pairing[];
   overlaps: Overlap[];

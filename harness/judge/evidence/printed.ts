@@ -1,6 +1,7 @@
 // Does it print the same? Each series of its output and its metric files, step by step.
 import type { Point } from "../../history/reader/curve.ts";
 import { BARS, UPDATES } from "../../history/reader/reading.ts";
+import { pointsOf } from "../../history/trace.ts";
 import { isNamedAsEvaluation, isNamedAsResult, isNamedAsSchedule } from "../names.ts";
 import type { MetricDiffers } from "../problem.ts";
 import type { Pairing } from "../series/align.ts";
@@ -71,7 +72,7 @@ function isInProbesSight(key: string, { expectation: { reference, traits } }: Re
 
 /** Nothing, if the restart had no cause to print the series. */
 function answerOn(compared: Compared): Answer | undefined {
-  const { key, trait, reference, apart, expectation, dialect } = compared;
+  const { key, trait, reference, apart, origin, dialect } = compared;
   const { leftOut, precision, noise } = trait;
   const notANumber = leftOut !== "ignored" && leftOut !== "clock" && turnsNotFinite(compared);
   if (notANumber) return { is: "different", problem: notANumber };
@@ -83,10 +84,10 @@ function answerOn(compared: Compared): Answer | undefined {
   const all = stepsWith(compared);
   const [first] = all;
   if (!first) return undefined;
-  // A restart that was cut from another run parted from the reference at the very beginning.
-  const parted = expectation.origin
-    ? reference.points.slice(0, first.index).filter(({ values }) => values.has(key)).length
-    : 0;
+  // A restart that was cut from another run parted from the reference when that one began.
+  const since = origin ? (pointsOf(origin)[0]?.position ?? 0) : Infinity;
+  const before = reference.points.slice(0, first.index).filter(({ values }) => values.has(key));
+  const parted = before.filter(({ position }) => position >= since).length;
   const steps = noise ? all.slice(0, Math.max(0, noise.growth.length + LINES_PAST_THE_NOISE - parted)) : all;
   const differing = steps.filter((step, turn) => !agreesAt(step, turn, parted, compared));
   const missing = differing.find(({ got }) => !got.values.has(key));

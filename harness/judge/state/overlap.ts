@@ -19,42 +19,56 @@ export interface Overlap {
   scale: Scale;
 }
 
-/** The runs that a restart may be laid beside. It is known to go on from `cutFrom`, at about its step `pickUp`. */
+/** A restart may be laid beside the reference. It is known to go on from `cutFrom`, at about the reference's step `pickUp`. */
 export interface Earlier {
-  runs: Trace[];
+  reference: Trace;
   cutFrom?: Trace;
   pickUp: number;
 }
 
-export function overlapsOf(run: Trace, { runs, cutFrom, pickUp }: Earlier, scale: Scale): Overlap[] {
+export function overlapsOf(run: Trace, { reference, cutFrom, pickUp }: Earlier, scale: Scale): Overlap[] {
+  const position = pointsOf(reference)[pickUp]?.position ?? Infinity;
   const workers = [...run.inside.updates].sort(([a], [b]) => a - b);
   return workers.flatMap(([worker, updates]) => {
-    const placed = runs.flatMap((earlier) => {
+    // The weights say where, and only in the run that it was cut from can they be missed.
+    const found = [...new Set([reference, cutFrom ?? reference])].flatMap((earlier) => {
       const wanted = earlier.inside.updates.get(worker) ?? [];
-      const expected = expectedStart(updates, earlier, worker, pickUp);
+      const expected = expectedStart(updates, earlier, worker, position);
       const start = startByWeights(updates, wanted, expected ?? wanted.length, earlier === cutFrom);
-      return start === undefined ? [] : { wanted, start, isPlaced: true };
+      if (start !== undefined) return { wanted, start, isPlaced: true };
+      const isMissed = earlier === cutFrom && expected && trainedOf(wanted[expected]).length > 0;
+      return isMissed ? { wanted, start: expected, isPlaced: !earlier.wasKilled } : [];
     });
-    const wanted = cutFrom?.inside.updates.get(worker) ?? [];
-    const start = cutFrom && expectedStart(updates, cutFrom, worker, pickUp);
-    const unplaced = start && trainedOf(wanted[start]).length > 0 && { wanted, start, isPlaced: !cutFrom.wasKilled };
-    const found = placed[0] ?? unplaced;
-    return found ? overlapOf(updates, found, scale) : [];
+    return found[0] ? overlapOf(updates, found[0], scale) : [];
   });
 }
 
-/** By its end. A run that was killed has none, and must have been followed up to the step that the restart went on from. */
-function expectedStart(run: Update[], earlier: Trace, worker: number, pickUp: number): number | undefined {
+/** Whether a run ends with weights that the reference never had. */
+export function hasDrifted({ inside }: Trace, reference: Trace): boolean {
+  const last =
+    inside.updates
+      .get(0)
+      ?.filter((update) => trainedOf(update).length > 0)
+      .slice(-1) ?? [];
+  return last.length > 0 && startByWeights(last, reference.inside.updates.get(0) ?? [], 0, false) === undefined;
+}
+
+/** By its end. A run that was killed has none, and must have been followed past the save that the restart went on from. */
+function expectedStart(run: Update[], earlier: Trace, worker: number, position: number): number | undefined {
   const wanted = earlier.inside.updates.get(worker) ?? [];
-  if (!earlier.wasKilled) return wanted.length > run.length ? wanted.length - run.length : 0;
-  const steps = pointsOf(earlier).filter(({ values }) => values.size > 0).length;
-  const estimate = Math.min(Math.round((pickUp * wanted.length) / steps), wanted.length - 1);
-  const savings = earlier.inside.savings.get(worker) ?? [];
-  const saved = [...wanted.keys()].filter((index) =>
-    savings.some(({ attempt, step }) => attempt === wanted[index]?.attempt && step + 1 === wanted[index].step),
+  if (!earlier.wasKilled) return Math.max(0, wanted.length - run.length);
+  const steps = pointsOf(earlier).filter(({ values }) => values.size > 0);
+  const before = steps.filter((step) => step.position < position).length;
+  const estimate = Math.min(Math.round((before * wanted.length) / steps.length), wanted.length - 1);
+  const savings = new Set(earlier.inside.savings.get(worker)?.map(({ attempt, step }) => `${attempt} ${step + 1}`));
+  const saved = [...wanted.entries()].flatMap(([index, { attempt, step }]) =>
+    savings.has(`${attempt} ${step}`) ? index : [],
   );
-  if (saved.length > 0) return nearestTo(estimate, saved);
-  return pickUp < steps - 1 && wanted.every(({ values }) => values.length > 0) ? estimate : undefined;
+  const isPast = before < steps.length - 1;
+  // The probe does not see every save of a program that saves at each step.
+  const savesSeldom = wanted.length > 2 * steps.length || saved.at(-1) === wanted.length - 1;
+  if (saved.length > 0 && (isPast || savesSeldom)) return nearestTo(estimate, saved);
+  return isPast && wanted.every(({ values }) => values.length > 0) ? estimate : undefined;
 }
 
 const nearestTo = (target: number, indexes: number[]): number | undefined =>

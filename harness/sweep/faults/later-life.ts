@@ -26,8 +26,8 @@ export async function runFrom(state: State, purpose: string, watcher: Watcher, i
 
 export async function recordResumed({ state, kill }: CrashPoint, input: FaultInput): Promise<Life> {
   const recorder = new Recorder(state);
-  const { steps, metricFiles } = await runFrom(state, "second-life", recorder, input);
-  return { start: state, changes: placed(recorder.changes, steps, kill.reached), metricFiles };
+  const { steps, ...seen } = await runFrom(state, "second-life", recorder, input);
+  return { start: state, changes: placed(recorder.changes, steps, kill.reached), ...seen };
 }
 
 /** What a kill leaves after each new save of a run that had resumed from this point. */

@@ -29,6 +29,7 @@ export function secondKillsOf(life: Life, origin: CrashPoint, { known, steps, re
       ...point,
       circumstance: "a second kill",
       kill: { ...point.kill, previous },
+      origin: life.trace,
       sort: "second kill",
     });
   });

@@ -3,6 +3,7 @@ import { eachSettled } from "../../base/concurrency.ts";
 import { groupBy } from "../../base/group-by.ts";
 import { pointsOf } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
+import { joined } from "../../judge/job/attempts.ts";
 import { EMPTY_STATE } from "../media/state.ts";
 import { type CrashPoint, type Delivery, identified } from "../plan/crash-point.ts";
 import { type Life, placed } from "../plan/life.ts";
@@ -94,7 +95,12 @@ async function recordSignal(
   if (!sent || trace.inside.probeFailure) return undefined;
 
   const signalledAt = Math.min(points.length, first + sent.afterSteps) - 1;
-  const life = { start: sent.state, changes: placed(sent.recorder.changes, steps, signalledAt), metricFiles };
+  const life = {
+    start: sent.state,
+    changes: placed(sent.recorder.changes, steps, signalledAt),
+    metricFiles,
+    trace: joined([{ ...trace, wasKilled: true }]),
+  };
   const reached = [...steps.keys()].at(-1) ?? signalledAt;
   return {
     delivery: { signal, isWithheld, during: cue.during },
@@ -123,7 +129,7 @@ function endsOf(run: Signalled, planned: PlannedSoFar): CrashPoint[] {
   const { delivery, life, signalledAt, reached, mustSave } = run;
   const saves = savesAfter(run, planned.read);
   const moment = { is: "signalled", ...delivery, hasSaved: saves.length > 0 } as const;
-  const shared = { circumstance: delivery.signal, signalledAt, sort: "signal" };
+  const shared = { circumstance: delivery.signal, signalledAt, origin: life.trace, sort: "signal" };
   const floor = mustSave ? ({ step: signalledAt, by: "signal" } as const) : undefined;
   const state = life.changes.at(-1)?.state ?? life.start;
   const end = identified({ ...shared, moment, state, kill: { ...killAt(reached, run, planned), floor } });
@@ -149,6 +155,7 @@ function killsInSave(run: Signalled, planned: PlannedSoFar): CrashPoint[] {
         moment: { is: "signalled", ...delivery, hasSaved: true, killed: moment },
         state,
         signalledAt,
+        origin: run.life.trace,
         sort: "in the signal's save",
         kill: killAt(change.reached, run, planned),
       }),
@@ -186,7 +193,13 @@ function withKillsAfterSignal(life: Life, origin: CrashPoint, planned: PlannedSo
     // It must hold as much as the first life had saved by then, if it is a save of that kind.
     const isAlike = known[previous ?? -1]?.kill.save?.files.every((file) => save.files.includes(file));
     const kill = { ...point.kill, previous: isAlike ? previous : undefined, isOtherRun: origin.kill.isOtherRun };
-    return identified({ ...point, circumstance: origin.circumstance, kill, sort: "after the signal" });
+    return identified({
+      ...point,
+      circumstance: origin.circumstance,
+      kill,
+      origin: life.trace,
+      sort: "after the signal",
+    });
   });
   return [...known, ...points.slice(0, KILLS_AFTER_SIGNAL).filter(isNewTo(known))];
 }

@@ -1,3 +1,4 @@
+import type { Trace } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
 import type { Circumstance } from "../../model/findings.ts";
 import { WARNING_SIGNALS, type WarningSignal } from "../../model/signals.ts";
@@ -36,6 +37,8 @@ export interface CrashPoint {
   /** The same for points that hold the same, so that one restart serves them all. */
   readonly stateId: string;
   readonly kill: Readonly<Kill>;
+  /** The run that it was cut from, if not the recorded one. */
+  readonly origin?: Trace;
   /** The step that the moment is told by, where that is not the last one reached. */
   readonly signalledAt?: number;
   readonly resumedAfter?: number;

@@ -1,4 +1,5 @@
 import type { Point } from "../../history/reader/curve.ts";
+import type { Trace } from "../../history/trace.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { State } from "../media/state.ts";
 
@@ -27,6 +28,8 @@ export interface Life {
   readonly start: State;
   readonly changes: readonly PlacedChange[];
   readonly metricFiles: readonly string[];
+  /** Given for any life but the first. */
+  readonly trace?: Trace;
 }
 
 /** Sets changes among a run's steps, which are given under their index in the reference. */

@@ -46,6 +46,8 @@ export interface ReplayVersion2 extends ReplayBase {
   needsRealFolder: boolean;
   state: StateNotes;
   reference: string;
+  /** The run that the state was cut from, if not the reference. */
+  origin?: { history: string; wasKilled?: boolean };
   second?: string;
   resized?: string;
   /** Runs that began from one state, which give the noise. */

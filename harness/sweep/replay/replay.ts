@@ -10,6 +10,7 @@ import { adoptFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { Case } from "../../judge/case.ts";
 import { problemsOf } from "../../judge/inspect.ts";
+import { joined } from "../../judge/job/attempts.ts";
 import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf, readOptions } from "../options.ts";
@@ -54,6 +55,7 @@ async function replayVersion2(folder: string, file: ReplayVersion2, observer: Ob
   const dialect = learnDialect(readingsOf(undisturbed));
   const load = async (path: string) => traceOf(await readHistory(join(folder, path)), dialect);
   const repeats = await Promise.all(file.repeats.map((paths) => Promise.all(paths.map(load))));
+  const origin = file.origin && joined([{ ...(await load(file.origin.history)), wasKilled: file.origin.wasKilled }]);
   const run = traceOf(await restart(folder, file, dialect, observer), dialect);
   return {
     dialect,
@@ -61,7 +63,7 @@ async function replayVersion2(folder: string, file: ReplayVersion2, observer: Ob
     reference: traceOf(undisturbed, dialect),
     second: file.second ? await load(file.second) : undefined,
     resized: file.resized ? await load(file.resized) : undefined,
-    restarts: [{ kill: file.kill, runs: [run] }],
+    restarts: [{ kill: file.kill, runs: [run], origin }],
     repeats,
   };
 }

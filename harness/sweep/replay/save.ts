@@ -44,6 +44,7 @@ export async function saveReplay(
   const isLocal = options.on === "local";
   const reference = isLocal ? expectation.reference : recording.trace;
   const second = isLocal ? expectation.second : undefined;
+  const { origin } = witness.point;
   const repeated = [...trials.values()].filter(({ length }) => length > 1);
   await writeReplayFile(
     folder,
@@ -58,6 +59,7 @@ export async function saveReplay(
       killed: maskDeep(killed, secrets),
       kill: killOf(witness),
       reference: await keep(reference),
+      origin: origin && { history: await keep(origin), wasKilled: origin.wasKilled },
       second: second && (await keep(second)),
       resized: expectation.resized && (await keep(expectation.resized)),
       repeats: await Promise.all(repeated.map((runs) => Promise.all(runs.map(keep)))),

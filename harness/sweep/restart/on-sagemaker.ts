@@ -170,7 +170,9 @@ function historyOf(sweep: Sweep, job: Run | undefined, probed: EventBody[]): Pro
     if (isClosingLine(event.line)) break;
   }
   for (const event of probed) writer.record(event);
-  for (const event of job ? eventsOf(job.history, "save-read") : []) writer.record({ ...event, attempt: 1 });
+  for (const event of job?.history.events ?? [])
+    if (event.type === "save-read" || event.type === "file-unread" || (event.type === "artifact" && event.isShipped))
+      writer.record({ ...event, attempt: 1 });
   if (!job) writer.record({ type: "cut-off", attempt: 1, because: "hang" });
   const code = job?.status === "Completed" ? 0 : 1;
   writer.record({ type: "host-exited", ...ON_HOST, code });

@@ -19,7 +19,7 @@ export function withRuns(trials: Trials, stateId: string, ...runs: Trace[]): Tri
 export function judgeTrials(references: References, points: readonly CrashPoint[], trials: Trials): Judgement {
   return judge({
     ...references,
-    restarts: points.map(({ kill, stateId }) => ({ kill, runs: trials.get(stateId) ?? [] })),
+    restarts: points.map(({ kill, origin, stateId }) => ({ kill, origin, runs: trials.get(stateId) ?? [] })),
   });
 }
 
