@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import { z } from "zod";
 import { digestOfFile } from "../base/digest.ts";
 import { messageOf } from "../base/errors.ts";
@@ -7,6 +8,8 @@ import { runTool } from "./process.ts";
 
 /** Of one run. */
 export const MOST_SAVES_READ = 256;
+/** So many paths fit on any command line. */
+const FILES_AT_A_TIME = 100;
 
 const summarySchema = z.object({ values: z.array(fingerprintSchema), failure: z.string().optional() });
 
@@ -21,28 +24,52 @@ export class SaveReader {
     private readonly env: NodeJS.ProcessEnv,
   ) {}
 
-  /** One summary for each file, in order. A file that cannot be read has a `failure`. */
+  /** One summary for each file, in order. A file that cannot be parsed has a `failure`, and one value for its bytes. */
   async read(files: string[]): Promise<SaveSummary[]> {
-    const digests: string[] = [];
-    for (const file of files) digests.push(await digestOfFile(file).catch(() => file));
-    const unknown = new Map(
-      digests.flatMap((digest, index) => (this.#byContent.has(digest) ? [] : [[digest, files[index] as string]])),
+    const saves: Save[] = [];
+    for (const file of files) saves.push(await saveAt(file));
+    const unknown = [...new Map(saves.map((save) => [save.key, save])).values()].filter(
+      ({ key }) => !this.#byContent.has(key),
     );
-    const summaries = unknown.size > 0 ? await this.#summarise([...unknown.values()]) : [];
-    for (const [index, digest] of [...unknown.keys()].entries())
-      this.#byContent.set(digest, summaries[index] as SaveSummary);
-    return digests.map((digest) => this.#byContent.get(digest) as SaveSummary);
+    while (unknown.length > 0) {
+      const batch = unknown.splice(0, FILES_AT_A_TIME);
+      const summaries = await this.#summarise(batch);
+      for (const [index, { key }] of batch.entries()) this.#byContent.set(key, summaries[index] as SaveSummary);
+    }
+    return saves.map(({ key }) => this.#byContent.get(key) as SaveSummary);
   }
 
-  async #summarise(files: string[]): Promise<SaveSummary[]> {
+  async #summarise(saves: Save[]): Promise<SaveSummary[]> {
     try {
-      const printed = await runTool([this.python, "-B", shippedFile("python/saves/read.py"), ...files], {
-        env: this.env,
-      });
-      const lines = printed.trim().split("\n").slice(-files.length);
-      return files.map((_, index) => summarySchema.parse(JSON.parse(lines[index] ?? "")));
+      const command = [this.python, "-B", shippedFile("python/saves/read.py"), ...saves.map(({ file }) => file)];
+      const printed = await runTool(command, { env: this.env });
+      // A long line arrives in pieces.
+      const lines = printed
+        .replaceAll("\n", "")
+        .split(/(?=\{"values":)/)
+        .slice(-saves.length);
+      return saves.map((_, index) => summarySchema.parse(JSON.parse(lines[index] ?? "")));
     } catch (error) {
-      return files.map(() => ({ values: [], failure: messageOf(error).slice(0, 200) }));
+      const failure = messageOf(error).slice(0, 200);
+      return saves.map(({ digest }) => ({
+        values: digest ? [{ name: "", kind: "bytes", digest: digest.slice(0, 8), count: 1, size: 0, sketch: [] }] : [],
+        failure,
+      }));
     }
   }
+}
+
+interface Save {
+  file: string;
+  digest?: string;
+  /** Files with one key have one summary. */
+  key: string;
+}
+
+/** SQLite keeps its newest rows in a log beside the file, and a shard's keys go by its name. */
+async function saveAt(file: string): Promise<Save> {
+  const digestOf = (path: string) => digestOfFile(path).catch(() => undefined);
+  const digest = await digestOf(file);
+  const context = file.endsWith(".distcp") ? basename(file) : await digestOf(`${file}-wal`);
+  return { file, digest, key: `${digest ?? file} ${context}` };
 }

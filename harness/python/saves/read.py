@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
+from typing import Any
 
 from formats import leaves_of
+from spans import Span
+from trees import Opaque
 from values import fingerprints
 
-MOST_KEYS = 600
 
-for path in sys.argv[1:]:
+def summary_of(path: str) -> dict[str, Any]:
     try:
-        print(json.dumps({"values": fingerprints(leaves_of(path))[:MOST_KEYS]}))
-    except Exception as error:
-        print(json.dumps({"values": [], "failure": f"{type(error).__name__}: {error}"[:200]}))
+        with open(path, "rb") as file:
+            span = Span(file, os.fstat(file.fileno()).st_size)
+            try:
+                return {"values": fingerprints(leaves_of(span, path))}
+            except Exception as error:
+                return {"values": fingerprints(iter([("", Opaque(span.digest()), False)])), "failure": _told(error)}
+    except OSError as error:
+        return {"values": [], "failure": _told(error)}
+
+
+def _told(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:200]
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:]:
+        print(json.dumps(summary_of(each)))

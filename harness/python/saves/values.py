@@ -3,34 +3,18 @@
 from __future__ import annotations
 
 import math
-import re
-import struct
 import zlib
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any
+
+from arrays import Array
+from trees import Leaves, Log, Opaque, without_indexes
 
 SAMPLES, SKETCH, MARKED, MOST_MARKS = 128, 4, 16, 4
-PIECE_BYTES = 2**20
-# `struct`'s codes, and one more for bfloat16.
-BFLOAT = "bfloat16"
-FLOATS = {"e", "f", "d", BFLOAT}
-
-
-@dataclass
-class Array:
-    """Numbers that are still in their file. `open` gives a stream that stands at the first."""
-
-    code: str
-    length: int
-    open: Callable[[], IO[bytes]]
-
-
-@dataclass
-class Opaque:
-    """A file in no known format."""
-
-    digest: int
+# Of each kind. The keys past these are folded into groups, so that a history stays small.
+MOST_NAMED = {"tensor": 3000, "float": 3000, "logged": 1000, "bytes": 1000, "whole": 1000}
+GROUPS, MOST_MARKS_OF_A_GROUP = 64, 64
 
 
 @dataclass
@@ -59,54 +43,74 @@ class Print:
             self.marks.append(f"{zlib.crc32(repr([float(value) for value in head]).encode()):08x}")
         del self.marks[MOST_MARKS:]
 
+    def absorb(self, name: str, other: Print) -> None:
+        sign = 1 if zlib.crc32(_encoded(name)) & GROUPS else -1
+        self.digest = zlib.crc32(_encoded(f"{name} {other.digest}"), self.digest)
+        self.count += other.count
+        self.seen += other.seen
+        self.squares += other.squares
+        self.sketch = [own + sign * added for own, added in zip(self.sketch, other.sketch)]
+        self.marks = [*self.marks, *other.marks[:1]][:MOST_MARKS_OF_A_GROUP]
 
-def _decode(code: str, data: bytes) -> float:
-    value: float = struct.unpack("<f", b"\0\0" + data)[0] if code == BFLOAT else struct.unpack(f"<{code}", data)[0]
-    return value
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
 
 
 def _add_array(into: Print, array: Array) -> None:
-    width = 2 if array.code == BFLOAT else struct.calcsize(f"<{array.code}")
-    stride = (array.length // SAMPLES | 1) * width
-    whole, done = array.length * width, 0
-    with array.open() as stream:
-        while done < whole and (piece := stream.read(min(PIECE_BYTES, whole - done))):
-            into.digest = zlib.crc32(piece, into.digest)
-            if done == 0:
-                starts = range(0, min(len(piece), MARKED * width), width)
-                into.mark(
-                    [_decode(array.code, piece[at : at + width]) for at in starts], array.length, into.kind != "whole"
-                )
-            for at in range(-done % stride, len(piece), stride):
-                into.add(_decode(array.code, piece[at : at + width]))
-            done += len(piece)
+    width, decode = array.element.width, array.element.decode
+    length, done = array.span.size // width, 0
+    stride = (length // SAMPLES | 1) * width
+    for piece in array.span.pieces():
+        into.digest = zlib.crc32(piece, into.digest)
+        if done == 0:
+            head = [decode(piece[at : at + width]) for at in range(0, min(len(piece), MARKED * width), width)]
+            into.mark(head, length, into.kind != "whole")
+        for at in range(-done % stride, len(piece), stride):
+            into.add(decode(piece[at : at + width]))
+        done += len(piece)
 
 
 def _kind_of(leaf: Any, is_logged: bool) -> str:
     if isinstance(leaf, Array):
-        return "tensor" if leaf.code in FLOATS else "whole"
+        return "tensor" if leaf.element.is_float else "whole"
     if isinstance(leaf, Opaque):
         return "bytes"
-    has_floats = any(type(each) is float for each in (leaf if isinstance(leaf, list) else [leaf]))
+    has_floats = isinstance(leaf, Log) or float in map(type, leaf if isinstance(leaf, list) else [leaf])
     return ("logged" if is_logged else "float") if has_floats else "whole"
 
 
-def fingerprints(leaves: Any) -> list[dict[str, Any]]:
+def _add(into: Print, leaf: Any) -> None:
+    into.count += len(leaf) if isinstance(leaf, list) else leaf.lines if isinstance(leaf, Log) else 1
+    if isinstance(leaf, Array):
+        _add_array(into, leaf)
+        return
+    into.digest = zlib.crc32(repr(leaf).encode(), into.digest)
+    if isinstance(leaf, list):
+        into.mark(leaf[:MARKED], len(leaf), into.kind != "whole")
+    for number in leaf if isinstance(leaf, list) else [leaf]:
+        if type(number) in (int, float) and abs(number) < 1e150:
+            into.add(number)
+
+
+def _fold(prints: dict[tuple[str, str], Print]) -> None:
+    """The deepest keys go first. A clock is seldom among them, and would hide the rest of its group."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for name, kind in prints:
+        names[kind].append(name)
+    for kind, own in names.items():
+        for name in sorted(own, key=lambda name: (name.count("."), len(name), name))[MOST_NAMED[kind] :]:
+            group = f"(further {kind} keys, group {zlib.crc32(_encoded(name)) % GROUPS + 1} of {GROUPS})"
+            prints.setdefault((group, kind), Print(kind)).absorb(name, prints.pop((name, kind)))
+
+
+def fingerprints(leaves: Leaves) -> list[dict[str, Any]]:
     prints: dict[tuple[str, str], Print] = {}
     for path, leaf, is_logged in leaves:
         kind = _kind_of(leaf, is_logged)
-        name = re.sub(r"(?<![^.])\d+(?![^.])", "#", path)
-        into = prints.setdefault((name, kind), Print(kind))
-        into.count += len(leaf) if isinstance(leaf, list) else 1
-        if isinstance(leaf, Array):
-            _add_array(into, leaf)
-            continue
-        into.digest = zlib.crc32(repr(leaf).encode(), into.digest)
-        if isinstance(leaf, list):
-            into.mark(leaf[:MARKED], len(leaf), kind != "whole")
-        for number in leaf if isinstance(leaf, list) else [leaf]:
-            if type(number) in (int, float) and abs(number) < 1e150:
-                into.add(number)
+        key = without_indexes(path), kind
+        _add(prints.get(key) or prints.setdefault(key, Print(kind)), leaf)
+    _fold(prints)
     return [
         {
             "name": name,
@@ -114,8 +118,8 @@ def fingerprints(leaves: Any) -> list[dict[str, Any]]:
             "digest": f"{each.digest:08x}",
             "count": each.count,
             "size": math.sqrt(each.squares),
-            "sketch": each.sketch,
-            "marks": each.marks,
+            "sketch": each.sketch if each.seen else [],
+            **({"marks": each.marks} if each.marks else {}),
         }
         for (name, kind), each in prints.items()
     ]
