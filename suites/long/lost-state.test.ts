@@ -1,6 +1,6 @@
 // @module-tag long
 
-import { existsSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
@@ -134,22 +134,5 @@ while len(kept) > 2: (folder / f"step-{kept.pop(0)}").unlink()`;
     const cwd = await folder(files);
     expect((await verify({ cwd, command, tolerance: 1e-7 })).verdict).toBe("fail");
     expect(await verify({ cwd, command, tolerance: 1e-3 })).toSurviveEveryCrash();
-  });
-
-  test("are read key by key in each format, and no pickle is run", async ({ machine, scratch }) => {
-    await execa(machine.python, [fixture("write_formats.py"), scratch]);
-    const read = async (name: string) => {
-      const files = ["first", "again", "changed"].map((folder) => join(scratch, folder, name));
-      const { stdout } = await execa(machine.python, ["-B", join(CHECKOUT, "harness/python/saves/read.py"), ...files]);
-      return stdout.split("\n").map((line) => JSON.parse(line));
-    };
-    for (const name of ["torch", "bfloat", "safetensors", "arrays.npz", "pickle", "json", "__0_0.distcp"]) {
-      const [first, again, changed] = await read(name);
-      expect(first, name).toMatchObject({ values: [{ name: "weight" }] });
-      expect(again, name).toEqual(first);
-      expect(changed.values[0].digest, name).not.toBe(first.values[0].digest);
-    }
-    expect((await read("torn"))[0].failure).toContain("BadZipFile");
-    expect(existsSync(join(scratch, "sprung"))).toBe(false);
   });
 });

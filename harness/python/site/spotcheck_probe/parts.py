@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
+from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from numbers import Real
@@ -113,8 +114,8 @@ class Learned:
             groups = self.places.groups_of(optimizer)
             if own := [float(group["lr"]) for group in groups if group.get("lr") is not None]:
                 mean = of_number("schedule", f"{name}.lr", sum(own) / len(own))
-                # Stored replays hold the digest of the mean.
-                apart = {"whole": digest_of(repr(own).encode())} if len(own) > 1 else {}
+                # Stored replays hold the mean's digest. Single precision hides the rounding of a rate worked out anew.
+                apart = {"whole": digest_of(array("f", own).tobytes())} if len(own) > 1 else {}
                 yield {**mean, **apart, "role": "rate"}
 
 

@@ -32,8 +32,11 @@ def of_number(part: str, name: str, value: float) -> dict[str, Any]:
 
 def of_numbers(part: str, name: str, values: list[float]) -> dict[str, Any]:
     """An integer and the float of the same value are alike, since a save may turn one into the other."""
+    values = [float(value) for value in values]
     mean = of_number(part, name, sum(values) / len(values))
-    return {**mean, "digest": digest_of(repr([float(value) for value in values]).encode())}
+    # The second sum shows two values that have changed places.
+    by_place = of_number(part, name, sum(place * value for place, value in enumerate(values)) / len(values) ** 2)
+    return {**mean, "digest": digest_of(repr(values).encode()), "sketch": mean["sketch"] + by_place["sketch"]}
 
 
 def of_bytes(part: str, name: str, data: bytes) -> dict[str, Any]:
