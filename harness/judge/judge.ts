@@ -41,9 +41,8 @@ export interface Judgement {
 }
 
 /** The one judge of resumes. Sweeps, replays, `toResumeLike` and `up --check` all come here, and then to `decide`. */
-export function judge(given: Case): Judgement {
+export function judge(given: Case, expectation = expectationOf(given)): Judgement {
   const { restarts } = given;
-  const expectation = expectationOf(given);
   const steps = pointsOf(given.reference).length;
   const inspectAt = (index: number, mayBeOver: boolean) => {
     const restart = restarts[index];
@@ -51,6 +50,19 @@ export function judge(given: Case): Judgement {
     return run && inspect(run, restart, expectation, mayBeOver);
   };
   const lenient = restarts.map(({ kill }, index) => inspectAt(index, kill.mayBeOver ?? kill.reached >= steps - 2));
+
+  // A restart near the end makes no later save, but what others have shown to be a gauge is one there too.
+  const answers = lenient.flatMap((inspection) => inspection?.answers ?? []);
+  const gauges = answers.filter(({ is, yieldsTo }) => is === "unknown" && yieldsTo?.includes("saves"));
+  const [{ key } = {}] = answers.filter(
+    (each) => each.is === "different" && each.yieldsTo?.includes("saves") && gauges.some(({ key }) => key === each.key),
+  );
+  const trait = key && expectation.traits.get(key);
+  if (trait)
+    return judge(given, {
+      ...expectation,
+      traits: new Map(expectation.traits).set(key, { ...trait, leftOut: "bookkeeping" }),
+    });
 
   // One line short of the end, a run may be over only if it saves each step before it tells of it.
   const leads = restarts.flatMap(({ kill }, index) =>

@@ -61,7 +61,7 @@ function ranked(answers: Answered[]): Answered[] {
   );
   return answers.map((answer) => {
     const { source, series, key, path, name, isUnmeasured, yieldsTo = [] } = answer;
-    const overruled = { source, series, key, path, name, isUnmeasured, is: "unknown" } as const;
+    const overruled = { source, series, key, path, name, isUnmeasured, yieldsTo, is: "unknown" } as const;
     const outranking = yieldsTo.filter((other) => SOURCES[other].question < SOURCES[source].question);
     if (outranking.some((other) => sure.has(other))) return { ...overruled, reason: "bookkeeping" };
     return drifts && isUnmeasured && answer.is === "different" ? { ...overruled, reason: "may be noise" } : answer;

@@ -35,7 +35,7 @@ export interface Noise {
 /** How one series behaves, and so what can be asked of it. */
 export interface Trait {
   series: Series;
-  leftOut?: "ignored" | "clock" | "summary" | "unsteady" | "size";
+  leftOut?: "ignored" | "clock" | "summary" | "unsteady" | "size" | "bookkeeping";
   noise?: Noise;
   precision: Precision;
   /** The difference that summing in another order explains, where the number of ranks changes. */
@@ -44,6 +44,8 @@ export interface Trait {
   isSeeded: boolean;
   /** It was seen in two runs that should agree on it, so its noise is known. */
   isMeasured: boolean;
+  /** Runs from one state were not seen to differ in it. */
+  isRepeatable: boolean;
   /** It takes few values, or takes them again and again. */
   isCoarse: boolean;
   /** It changes, and is no counter or schedule. */
@@ -150,7 +152,8 @@ function noiseOf({ reference, second, repeats }: Observed, isExact: boolean, pro
   });
   const isSeeded = isExact || byState.some(({ startsOver, pairs }) => startsOver && beginsAlike(pairs));
   const isMeasured = byState.length > 0 || (isExact && fromTheStart.length > 0);
-  const steady = { noise: undefined, isSeeded, isMeasured, isQuiet: true, isUnsteady: false };
+  const isRepeatable = !byState.some(({ pairs }) => pairs.some(differs));
+  const steady = { noise: undefined, isSeeded, isMeasured, isRepeatable, isQuiet: true, isUnsteady: false };
 
   // A broken state can leave something to chance. One state from which two runs agree shows that chance is no habit.
   const agreeSomewhere = byState.some(({ pairs }) => rangeOf(pairs.map(([a]) => a)) > 0 && !pairs.some(differs));

@@ -102,12 +102,14 @@ function savedPairs(first: Trace, other: Trace): [key: string, Fingerprint, Fing
   }) as ReturnType<typeof savedPairs>;
 }
 
-/** Two runs that began with other weights or drew other numbers show a lost seed, which is no noise. */
+/** Two runs that began with other state or drew other numbers show a lost seed, which is no noise. */
 function partedByChance(first: Inside, other: Inside, live: ReturnType<typeof livePairs>): boolean {
   const differing = live.flatMap(([a, b, turn]) => (turn === 0 && gapOf(a, b) > 0 ? a : []));
-  if (differing.some(({ role }) => role === "trained")) return true;
-  const statesOf = (name: string) => new Set(live.flatMap(([a]) => (a.name === name ? a.digest : [])));
-  const drewOthers = differing.some(({ part, name }) => part === "random" && statesOf(name).size > 1);
+  if (differing.some(({ part, role }) => role === "trained" || part === "optimizer")) return true;
+  const [own = []] = first.updates.values();
+  const statesOf = (value: Fingerprint) =>
+    new Set(own.flatMap(({ values }) => counterpartOf(value, values)?.digest ?? []));
+  const drewOthers = differing.some((value) => value.part === "random" && statesOf(value).size > 1);
   const firstBatchesOf = ({ updates }: Inside) => String(updates.get(0)?.[0]?.batches);
   if (firstBatchesOf(first) !== firstBatchesOf(other)) return true;
   // A generator may be drawn from for something else than training, as for the samples that are shown.

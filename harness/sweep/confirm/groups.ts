@@ -111,7 +111,7 @@ function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areS
       : rare.inspection.pickUp === settled.inspection.pickUp;
   if (rare.inspection.pickUp !== settled.inspection.pickUp) return false;
   const isSameValue = problem.at?.position === other.at?.position && String(problem.got) === String(other.got);
-  return judgement.expectation.isNoisy || (problem.key === other.key && isSameValue);
+  return !judgement.expectation.traits.get(problem.key)?.isRepeatable || (problem.key === other.key && isSameValue);
 }
 
 /**
