@@ -123,7 +123,7 @@ export interface RunHooks {
   onDotenv(path: string): void;
 }
 
-/** The client of python/server.py, which starts programs cold or warm, isolated and traced. */
+/** The client of python/supervisor/server.py, which starts programs cold or warm, isolated and traced. */
 export interface Runner extends Abilities {
   /** Whether each of an overlay's upper folders hides the one beneath it. Node cannot read the attribute that says so. */
   areOpaque(folders: string[]): boolean[];
@@ -160,7 +160,7 @@ export async function startRunner(
     announce = resolve;
   });
   const warmed = options.toWarm ? [JSON.stringify(options.world ?? {}), ...options.toWarm] : [];
-  const command = [python, "-B", shippedFile("python/server.py"), path, ...warmed];
+  const command = [python, "-B", shippedFile("python/supervisor/server.py"), path, ...warmed];
   const server = await startProcess(command, {
     ...options,
     onLine: (line) => (line.startsWith("READY ") ? announce(line.slice(6)) : tail.add(line)),

@@ -1,4 +1,4 @@
-// What keeps a run from the user's files, servers and scheduler. python/supervisor.py builds it.
+// What keeps a run from the user's files, servers and scheduler. python/supervisor builds it.
 import { networkInterfaces } from "node:os";
 
 /** What this system lets a supervisor do. */

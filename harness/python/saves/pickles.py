@@ -195,6 +195,14 @@ def _ordered_dict(stub: Stub, pairs: Any = ()) -> Parts:
     return [("", stub.entries or dict(pairs)), *_attributes(attributes)]
 
 
+def _set(_: Stub, members: Any = ()) -> Parts:
+    return [("", set(members))]
+
+
+def _bytes(stub: Stub, *_: Any) -> Parts:
+    return [("", _bytes_of(stub))]
+
+
 # By the name of the function that the pickle would call. Each is given the stub and the call's arguments.
 REBUILDERS: dict[str, Callable[..., Parts]] = {
     "_rebuild_tensor": lambda _, *given: _tensor(*given[:4]),
@@ -210,10 +218,10 @@ REBUILDERS: dict[str, Callable[..., Parts]] = {
     "_reconstruct": lambda stub, *_: _numpy_array(stub.state[2], stub.state[4], stub.state[1], stub.state[3]),
     "_reconstruct_array": lambda _, rebuild, given, state, *rest: _numpy_array(state[2], state[4], state[1], state[3]),
     "_frombuffer": lambda _, data, dtype, shape, order, *rest: _numpy_array(dtype, data, shape, order == "F"),
-    "scalar": lambda _, dtype, data: _numpy_array(dtype, data),
+    "scalar": lambda _, dtype, data, *rest: _numpy_array(dtype, data),
     "OrderedDict": _ordered_dict,
-    "set": lambda _, members=(): [("", set(members))],
-    "frozenset": lambda _, members=(): [("", set(members))],
-    "Decimal": lambda _, text: [("", float(text))],
-    **{name: lambda stub, *_: [("", _bytes_of(stub))] for name in ("encode", "bytes", "bytearray")},
+    "set": _set,
+    "frozenset": _set,
+    "Decimal": lambda _, text, *rest: [("", float(text))],
+    **dict.fromkeys(("encode", "bytes", "bytearray"), _bytes),
 }

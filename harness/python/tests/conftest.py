@@ -1,5 +1,9 @@
+import os
 import sys
 from pathlib import Path
 
 SOURCE = Path(__file__).parent.parent
-sys.path[:0] = [str(SOURCE), str(SOURCE / "site"), str(SOURCE / "saves")]
+sys.path[:0] = [str(SOURCE / "supervisor"), str(SOURCE / "site"), str(SOURCE / "saves")]
+
+# The probe's tests fork, which a pool of threads would not survive.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")

@@ -1,4 +1,5 @@
 import copy
+import os
 import threading
 import zlib
 from unittest import mock
@@ -414,3 +415,26 @@ def test_a_sharded_model_under_a_process_group(tmp_path):
 
     _, _, saving, update, _ = events_of(program)
     assert named(saving)["model"]["size"] > 0 and differing(named(saving), named(update)) == set()
+
+
+def test_under_ddp_every_rank_has_the_first_ones_buffers_as_it_will_after_a_load(tmp_path):
+    def program():
+        child = os.fork()
+        torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=int(not child), world_size=2)
+        model = nn.parallel.DistributedDataParallel(small())
+        train(model, adam(model), range(0, 2) if child else range(5, 7))
+        torch.distributed.barrier()
+        assert not child or os.waitpid(child, 0)[1] == 0
+
+    one, other = (named(update)["model.buffers"] for update in updates_of(program) if update["step"] == 2)
+    assert one == other
+
+
+def test_a_compiled_step_is_followed():
+    def program():
+        model = small()
+        opt = adam(model)
+        opt.step = torch.compile(opt.step, backend="eager")
+        train(torch.compile(model, backend="eager"), opt, range(3), lambda step: step == 1 and opt.state_dict())
+
+    assert [event["type"] for event in events_of(program)[1:]] == ["update", "update", "saving", "update"]

@@ -6,7 +6,7 @@ import type { SweepOptions } from "../../../model/verify-options.ts";
 import { namesIn } from "./copy-plan.ts";
 
 /**
- * Without mounts, a run's home folder is links to the entries of the real one. python/guard.py turns those into copies
+ * Without mounts, a run's home folder is links to the entries of the real one. python/supervisor/guard.py turns those into copies
  * where a library writes its cache, so that the write need not be refused.
  */
 export class HomeMirror {

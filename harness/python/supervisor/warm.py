@@ -126,7 +126,7 @@ def _reseed() -> None:
 
 def _install(name: str) -> None:
     """A cold start gets it from `sitecustomize`."""
-    sys.path.append(os.path.join(os.path.dirname(__file__), "site"))
+    sys.path.append(os.path.join(os.path.dirname(os.path.dirname(__file__)), "site"))
     importlib.import_module(name).install()
     sys.path.pop()
 
