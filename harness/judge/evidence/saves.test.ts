@@ -48,6 +48,7 @@ test.for<[string, Fingerprint[], Fingerprint[][], string | RegExp]>([
   ],
   ["a score that jitters", [float("best", 1)], [[float("best", 1.000001)], [float("best", 1.00001)]], "pass"],
   ["a float that became zero", [float("best", 1)], twice([whole("best", 0)]), "in best"],
+  ["a zero that became a float", [whole("best", 0)], twice([float("best", 0.5)]), "in best"],
   ["a count", [whole("resumes", 0)], twice([whole("resumes", 1)]), "pass"],
   [
     "a float that is gone",

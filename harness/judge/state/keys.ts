@@ -56,7 +56,12 @@ export function compareKeys({ path, wanted, got }: Files, resume: Resume, earlie
     return resume.apart ?? compareValue(value, other, noise, resume);
   };
 
-  const outcomes = wanted.map((value) => ({ value, outcome: outcomeOf(value) }));
+  // A float that is whole may be written without its point.
+  const asFloat = (value: Fingerprint) =>
+    value.kind === "whole" && counterpartOf(value, got)?.kind === "float"
+      ? { ...value, kind: "float" as const }
+      : value;
+  const outcomes = wanted.map(asFloat).map((value) => ({ value, outcome: outcomeOf(value) }));
   const agreeing = outcomes.filter(
     ({ value, outcome }) => value.kind !== "whole" && (outcome === "same" || outcome === "roughly"),
   );

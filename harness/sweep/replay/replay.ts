@@ -23,6 +23,7 @@ import { type ReplayVersion1, type ReplayVersion2, readReplayFile } from "./repl
 import { asBytes, reveal } from "./secret-slots.ts";
 import { loadState } from "./stored-state.ts";
 import { caseOfVersion1 } from "./version-1.ts";
+import { withoutOlderProbe } from "./version-2.ts";
 
 export interface Replayed {
   /** Version 1 kept only the words. */
@@ -60,7 +61,7 @@ async function replayVersion2(folder: string, file: ReplayVersion2, observer: Ob
   return {
     dialect,
     comparison: comparisonOf(file.options),
-    reference: traceOf(undisturbed, dialect),
+    reference: withoutOlderProbe(traceOf(undisturbed, dialect), file.options),
     second: file.second ? await load(file.second) : undefined,
     resized: file.resized ? await load(file.resized) : undefined,
     restarts: [{ kill: file.kill, runs: [run], origin }],
