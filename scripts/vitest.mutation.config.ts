@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: [
-      "harness/{judge,history/reader,sweep/plan}/*.test.ts",
+      "harness/{judge,history/reader,sweep/plan}/**/*.test.ts",
       "harness/**/{resumes-like,retention,transient-errors,rounds,retries}.test.ts",
     ],
     env: { FUZZ_RUNS: "30" },

@@ -1,17 +1,22 @@
 import { writeFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { PAIRS } from "../fixtures/misleading/pairs.ts";
 import { programOf } from "../fixtures/misleading/program.ts";
+import { pythonPackages } from "../fixtures/python-packages.ts";
 import { REAL_HABITS, sweepOf } from "../fixtures/real-habits/pairs.ts";
 import { TWINS, twin } from "../fixtures/resume-faults/twins.ts";
 import { verify } from "../harness/api/verify.ts";
 import { eachSettled } from "../harness/base/concurrency.ts";
+import { preparePython } from "../harness/hosts/python.ts";
 import { scratchFolder } from "../harness/hosts/reaper.ts";
+import { toolCache } from "../scripts/tools.ts";
 import { conclude } from "./results.ts";
 
 /** Looks for false alarms: sweeps each sound twin whose name matches again and again, with all cores kept busy. */
 export default async function twins([rounds = "20", pattern = ""]: string[]): Promise<void> {
+  const { executable } = await preparePython(pythonPackages, toolCache);
+  process.env.PATH = `${dirname(executable)}:${process.env.PATH}`;
   const ofFaults = TWINS.map(({ kind }) => ({
     name: `resume-faults: ${kind}`,
     expected: ["pass"],

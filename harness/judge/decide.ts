@@ -3,9 +3,11 @@ import { patternOf } from "../base/names.ts";
 import { type Accepted, type Baseline, entryOf, type Loss } from "../model/baseline.ts";
 import { type Circumstance, findingId } from "../model/findings.ts";
 import type { Part } from "../model/parts.ts";
+import type { Answered } from "./evidence/answer.ts";
 import type { Inspection } from "./inspect.ts";
 import type { Judgement, Uncompared, Unproven } from "./judge.ts";
 import type { Problem } from "./problem.ts";
+import { toldAs } from "./ranking.ts";
 import { bearsOnSteps, type Lost } from "./state/lost.ts";
 
 /** One restart's problem. */
@@ -45,7 +47,10 @@ export interface Results<Doubt> {
   baseline: Baseline;
 }
 
-/** A fail takes one finding. A pass takes a restart that went on in mid-run, a learned value that agreed, and nothing left out that was asked for. */
+/**
+ * A fail takes one finding. A pass takes a restart that went on in mid-run, a learned value that then agreed, and
+ * nothing left out that was asked for.
+ */
 export function decide<Doubt>({ findings, judgements, spoiled, untried, baseline }: Results<Doubt>): Decision<Doubt> {
   const acceptances = findings.map((occurrences) => acceptanceOf(occurrences, baseline));
   const losses = findings.flat().map(lossOf);
@@ -57,9 +62,11 @@ export function decide<Doubt>({ findings, judgements, spoiled, untried, baseline
   if (acceptances.some(({ isAccepted }) => !isAccepted)) return { outcome: "fail", acceptances, unused };
 
   // A loss that every restart has leaves none that is sound. They were compared all the same, and lack nothing else.
-  const wasCompared = findings
-    .flat()
-    .some(({ inspection, circumstance }) => inspection.resumed && circumstance === "any kill");
+  const wasCompared = findings.flat().some(({ inspection: { resumed, answers }, circumstance }) => {
+    const isLearned = (each: Answered) =>
+      each.is === "same" ? each.isLearned : each.is === "different" && toldAs(each);
+    return resumed && circumstance === "any kill" && answers.some(isLearned);
+  });
   const unproven = wasCompared || judgements.some((each) => !each.unproven) ? undefined : judgements[0]?.unproven;
   const uncompared = judgements.find((each) => each.uncompared)?.uncompared;
   const doubt =

@@ -1,5 +1,6 @@
 import { groupBy } from "../base/group-by.ts";
 import { patternOf } from "../base/names.ts";
+import type { EventOf } from "../history/events.ts";
 import type { Series } from "../history/reader/curve.ts";
 import { pointsOf } from "../history/trace.ts";
 import type { Case, Kill } from "./case.ts";
@@ -52,17 +53,13 @@ export function judge(given: Case, expectation = expectationOf(given)): Judgemen
   const lenient = restarts.map(({ kill }, index) => inspectAt(index, kill.mayBeOver ?? kill.reached >= steps - 2));
 
   // A restart near the end makes no later save, but what others have shown to be a gauge is one there too.
-  const answers = lenient.flatMap((inspection) => inspection?.answers ?? []);
-  const gauges = answers.filter(({ is, yieldsTo }) => is === "unknown" && yieldsTo?.includes("saves"));
-  const [{ key } = {}] = answers.filter(
-    (each) => each.is === "different" && each.yieldsTo?.includes("saves") && gauges.some(({ key }) => key === each.key),
-  );
-  const trait = key && expectation.traits.get(key);
-  if (trait)
-    return judge(given, {
-      ...expectation,
-      traits: new Map(expectation.traits).set(key, { ...trait, leftOut: "bookkeeping" }),
-    });
+  const gauges = lenient.flatMap((each) => each?.answers ?? []).filter(({ yieldsTo }) => yieldsTo?.includes("saves"));
+  const shown = new Set(gauges.flatMap(({ is, key }) => (is === "unknown" ? key : [])));
+  if (gauges.some(({ is, key }) => is === "different" && shown.has(key))) {
+    const traits = new Map(expectation.traits);
+    for (const [key, trait] of traits) if (shown.has(key)) traits.set(key, { ...trait, leftOut: "bookkeeping" });
+    return judge(given, { ...expectation, traits });
+  }
 
   // One line short of the end, a run may be over only if it saves each step before it tells of it.
   const leads = restarts.flatMap(({ kill }, index) =>
@@ -118,26 +115,19 @@ function whyUnproven(sound: Inspection[], { traits, reference }: Expectation): U
 }
 
 function uncomparedIn(inspections: Inspection[], { reference, invariants }: Expectation): Uncompared | undefined {
-  const answers = inspections.flatMap(({ answers, problem }) =>
-    answers.filter(({ source }) => !problem || source === "files"),
-  );
+  const answers = inspections.flatMap((each) => each.answers);
   // A series that was seen to differ on a first line alone is a mean, and may do so on a last line too.
   const means = new Set(answers.flatMap((answer) => (answer.is === "same" && answer.isMean ? answer.key : [])));
-  const stopping = answers.filter(
-    (answer): answer is Unknown =>
-      answer.is === "unknown" &&
-      Boolean(answer.stopsPass) &&
-      !(answer.reason === "may be a mean" && means.has(answer.key)),
-  );
-  if (stopping[0])
-    return { lacks: "an answer", unknown: stopping.filter(({ reason }) => reason === stopping[0]?.reason) };
-  const settled = inspections
-    .flatMap((each) => each.answers)
-    .filter((answer) => answer.is !== "unknown" || answer.reason === "ignored");
-  const compared = new Set(settled.flatMap(({ source, path, name }) => (source === "artifacts" && !name ? path : [])));
-  const asked = [...reference.artifacts.values()].filter(
-    ({ written, isShipped }) => written && !isShipped && !invariants,
-  );
-  const missed = asked.find(({ path }) => !compared.has(path));
-  return missed && inspections.some(({ resumed }) => resumed) ? { lacks: "an artifact", path: missed.path } : undefined;
+  const stopping = inspections
+    .flatMap(({ answers, problem }) => answers.filter(({ source }) => !problem || source === "files"))
+    .filter((answer) => answer.is === "unknown")
+    .filter(({ stopsPass, reason, key }) => stopsPass && !(reason === "may be a mean" && means.has(key)));
+  const [unknown] = groupBy(stopping, ({ reason }) => reason).values();
+  if (unknown) return { lacks: "an answer", unknown };
+
+  const settled = answers.filter((each) => each.is !== "unknown" || (each.reason === "ignored" && !each.name));
+  const compared = new Set(settled.flatMap(({ source, path }) => (source === "artifacts" ? path : [])));
+  const isMissed = ({ written, isShipped, path }: EventOf<"artifact">) => written && !isShipped && !compared.has(path);
+  const { path } = [...reference.artifacts.values()].find(isMissed) ?? {};
+  return path && !invariants && inspections.some(({ resumed }) => resumed) ? { lacks: "an artifact", path } : undefined;
 }

@@ -27,12 +27,8 @@ export function describeJobJudgement(job: JobJudgement, history: History, asker:
   const ofBaseline = describeBaseline(job.acceptances, job.unused, `list ${JSON.stringify(entry)} under "version": 3`);
   const told = (...sentences: string[]) => [...sentences, ...ofBaseline].join(" ");
   if (finding) {
-    const toAccept =
-      job.hasBaseline && !job.acceptances.some(({ isOutdated }) => isOutdated)
-        ? [`A baseline lists this as ${JSON.stringify(entry)}.`]
-        : [];
     const lost = lostBehind(finding);
-    const message = told(describeFinding(finding, history), ...describeState(lost, asker), ...toAccept);
+    const message = told(describeFinding(finding, history), ...describeState(lost, asker));
     return {
       outcome: "fail",
       message,

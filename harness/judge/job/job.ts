@@ -38,13 +38,13 @@ export interface JobJudgement extends Decision<JobDoubt> {
   /** Whether any attempt was given a checkpoint, and whether one was held to a save that had reached S3. */
   wasRestored: boolean;
   hasFloor: boolean;
-  hasBaseline: boolean;
 }
 
-export function judgeJob(
-  history: History,
-  { steady, artifacts = [], baseline, ...comparison }: JobOptions,
-): JobJudgement {
+/** A baseline lists a job's losses as it does those of a sweep's plain kills. */
+const circumstance = "any kill";
+
+export function judgeJob(history: History, options: JobOptions): JobJudgement {
+  const { steady, artifacts = [], baseline, ...comparison } = options;
   const usesReportedSteps = [history, steady ?? history].some(hasOnlyReportedSteps);
   const readings = readingsOf(history, usesReportedSteps);
   const steadyReadings = steady && readingsOf(steady, usesReportedSteps);
@@ -52,48 +52,38 @@ export function judgeJob(
   const attempts = attemptsIn(history, dialect, readings).map((run) => withArtifacts(run, artifacts));
   // On real spot instances the steady run may be interrupted too.
   const reference = steady && withArtifacts(joined(attemptsIn(steady, dialect, steadyReadings ?? [])), artifacts);
-  const spoiled = steady && reference && doubtOn(history, steady, reference, { artifacts, ...comparison });
+  const spoiled = reference && doubtOn(history, reference, options);
   const [first, ...restarts] = attempts as [Trace, ...Trace[]];
   const shared = { dialect, comparison, repeats: reference && [[reference, first]] };
   const killBefore = (index: number, beside: Trace) => killOf(history, attempts.slice(0, index + 1), beside);
 
-  const judged: { attempts: number[]; judgement: Judgement }[] = [];
+  const judgements: Judgement[] = [];
   if (reference && !spoiled) {
     const own = restarts.map((run, index) => ({ kill: killBefore(index, reference), runs: [run] }));
-    const judgement = judge({
-      ...shared,
-      reference,
-      second: first,
-      origin: joined(attempts.slice(0, -1)),
-      restarts: own,
-    });
-    judged.push({ judgement, attempts: restarts.map((_, index) => index + 2) });
+    const origin = joined(attempts.slice(0, -1));
+    judgements.push(judge({ ...shared, reference, second: first, origin, restarts: own }));
   }
   // With other seeds or with noise, only the attempts before it can say what a restart should hold.
-  if (!spoiled && !judged[0]?.judgement.expectation.isOriginAlike)
+  if (!spoiled && !judgements[0]?.expectation.isOriginAlike)
     for (const [index, run] of restarts.entries()) {
       const killed = withStepsToCome(joined(attempts.slice(0, index + 1)), run);
-      const own = [{ kill: { ...killBefore(index, killed), mayBeOver: true }, runs: [run] }];
-      judged.push({
-        judgement: judge({ ...shared, reference: killed, second: reference, restarts: own }),
-        attempts: [index + 2],
-      });
+      const kill = { ...killBefore(index, killed), mayBeOver: true };
+      judgements.push(judge({ ...shared, reference: killed, second: reference, restarts: [{ kill, runs: [run] }] }));
     }
 
-  const occurrences = judged.flatMap(({ judgement, attempts }) =>
-    judgement.inspections.flatMap((inspection, index): JobFinding[] => {
-      const found = { inspection, judgement, attempt: attempts[index], circumstance: "any kill" } as JobFinding;
-      return inspection ? problemsOf(inspection).map((problem) => ({ ...found, problem })) : [];
+  const occurrences = judgements.flatMap((judgement) =>
+    judgement.inspections.flatMap((inspection): JobFinding[] => {
+      if (!inspection) return [];
+      const attempt = attempts.indexOf(inspection.run) + 1;
+      return problemsOf(inspection).map((problem) => ({ problem, inspection, judgement, attempt, circumstance }));
     }),
   );
   const findings = [...groupBy(occurrences, ({ attempt, problem }) => `${attempt} ${problem.kind}`).values()];
-  const judgements = judged.map(({ judgement }) => judgement);
   const untried = steady && attempts.at(-1)?.wasKilled ? ({ lacks: "an end" } as const) : undefined;
   return {
     ...decide<JobDoubt>({ findings, judgements, spoiled, untried, baseline }),
     findings: findings.map(([own]) => own as JobFinding),
     judgements,
-    hasBaseline: baseline.accepted.length > 0,
     wasRestored: restarts.some((_, index) => wasRestored(history, index + 2)),
     hasFloor: restarts.some((_, index) => surelySavedBy(history, index + 1, pointsOf(attempts[index] as Trace))),
   };
@@ -105,13 +95,10 @@ function dialectOf(readings: Placed[]): Dialect {
 }
 
 /** A glob may give a file's whole path, or that within the model, the output or the checkpoints. */
-const matcherOf = (globs: string[]) =>
-  picomatch(
-    globs.flatMap((glob) =>
-      [glob, `/opt/ml/{,model/,output/data/,checkpoints/}${glob}`].flatMap((each) => [each, `${each}/**`]),
-    ),
-    { dot: true },
-  );
+function matcherOf(globs: string[]) {
+  const whole = globs.flatMap((glob) => [glob, `/opt/ml/{,model/,output/data/,checkpoints/}${glob}`]);
+  return picomatch([...whole, ...whole.map((glob) => `${glob}/**`)], { dot: true });
+}
 
 /** A history has all the files that the job left. Only the model is compared unasked. */
 function withArtifacts(run: Trace, globs: string[]): Trace {
@@ -124,13 +111,8 @@ function withArtifacts(run: Trace, globs: string[]): Trace {
   return { ...run, artifacts: new Map(artifacts), unread };
 }
 
-function doubtOn(
-  history: History,
-  steady: History,
-  reference: Trace,
-  { metrics, artifacts = [] }: Partial<JobOptions>,
-): JobDoubt | undefined {
-  if (eventsOf(steady, "run-ended")[0]?.status !== "Completed") return { lacks: "a steady run" };
+function doubtOn(history: History, reference: Trace, { metrics, artifacts = [] }: JobOptions): JobDoubt | undefined {
+  if (reference.wasKilled || reference.cutOff || reference.code !== 0) return { lacks: "a steady run" };
   const printed = [...new Set(reference.curves.flatMap(({ series }) => [...series.values()].map(({ name }) => name)))];
   const name = metrics?.find((each) => !printed.includes(each));
   if (name) return { lacks: "that metric", name, printed };
