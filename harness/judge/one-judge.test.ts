@@ -162,3 +162,17 @@ test("with less to go by, the verdict is inconclusive and never another", () => 
     "inconclusive: may be a clock",
   ]);
 });
+
+test("a program that prints no steps is placed by its weights, however it goes on from there", () => {
+  const silent: Program = {
+    probed: true,
+    unseeded: true,
+    draws: true,
+    leaves: (events) => events.filter(({ type }) => type !== "output"),
+    options: { allow: ["random"] },
+  };
+  const losing = (lost: object, killedAfter = 11) =>
+    everyWay({ ...silent, killedAfter, loads: () => ({ draws: 1, ...lost }) });
+  expect([losing({}), losing({}, 8)]).toEqual(Array(2).fill(Array(3).fill("pass")));
+  expect(losing({ momentum: 0 })).toEqual(Array(3).fill("diverged optimizer"));
+});

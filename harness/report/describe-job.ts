@@ -11,7 +11,7 @@ import { describeLeftOut } from "./words/left-out.ts";
 import { describePlace, describeSeries, namesOf } from "./words/places.ts";
 import { describeAllowance, describeProblem, describeValues } from "./words/problems.ts";
 import { describeLost, offerToAllow } from "./words/state.ts";
-import { counted, describeDoubt, PRINT_STEPS } from "./words/verdicts.ts";
+import { counted, describeDoubt, describeNote, PRINT_STEPS } from "./words/verdicts.ts";
 
 /** How the one who asked for the verdict spells an option: as an argument of `toResumeLike`, or as a flag of `up`. */
 export type Asker = "toResumeLike" | "up";
@@ -39,6 +39,8 @@ export function describeJobJudgement(job: JobJudgement, history: History, asker:
   if (job.doubt) return inconclusive(told(describeJobDoubt(job.doubt, job)));
   const proven = job.judgements.find(({ unproven }) => !unproven);
   const leftOut = describeLeftOut(job.judgements.flatMap(({ inspections }) => inspections));
+  const { failure } = eventsOf(history, "probe").find((event) => event.failure) ?? {};
+  if (failure) leftOut.push(describeNote({ about: "the probe", failure }));
   return pass(told(proven ? describeAgreement(proven) : "It lacked only what the baseline accepts.", ...leftOut));
 }
 

@@ -37,6 +37,7 @@ export type Reason =
   | "bookkeeping"
   | "a mean"
   | "a longer log"
+  | "no checkpoint"
   | "another step"
   | "another name"
   | "may be a mean"

@@ -102,6 +102,12 @@ test("a file with no tensors counts only if a restart reads it and trains on", (
   expect(of("results", [["", { type: "files-used", attempt: 1, read: ["results"] }]])).toBe("pass");
 });
 
+test("such a file is named as left out", () => {
+  const results = save([float("score", 1)], { path: "results" });
+  const [inspection] = judgeOutputs([printing(range(1, 8)), results], [{ runs: [restart(results)] }]).inspections;
+  expect(inspection?.answers.at(-1)).toMatchObject({ is: "unknown", reason: "no checkpoint", path: "results" });
+});
+
 test("saves are compared only at equal steps", () => {
   const at = (step: number, weight = 1 / step, best = 1) => [
     whole("step", step),

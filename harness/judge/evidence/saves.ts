@@ -14,7 +14,8 @@ export const matters = (path: string, values: Fingerprint[], read: Set<string>):
 
 export const compareSaves: Source = (resume, earlier) => {
   const { run, apart, expectation } = resume;
-  if (apart === "started over" || expectation.comparison.metrics || expectation.invariants) return [];
+  const { comparison, invariants } = expectation;
+  if (apart === "started over" || expectation.reference.wasKilled || comparison.metrics || invariants) return [];
   const reference = expectation.reference.inside;
   const compare = (save: Save, wanted: Save) => {
     // A metric file's rows are compared with what is printed.
@@ -30,8 +31,11 @@ export const compareSaves: Source = (resume, earlier) => {
 
   const left = [...run.inside.saves].flatMap(([path, values]): Answer[] => {
     const wanted = counterpartOfSave(path, reference);
+    const hasNumbers = values.some(({ kind }) => kind !== "whole") && !reference.metricFiles.has(path);
+    if (!matters(path, [...values, ...(wanted?.values ?? [])], expectation.read))
+      return hasNumbers ? [{ is: "unknown", reason: "no checkpoint", path }] : [];
     if (!wanted || isOfAnotherStep({ path, values }, wanted, resume))
-      return matters(path, values, expectation.read) ? [{ is: "unknown", reason: "another step", path }] : [];
+      return [{ is: "unknown", reason: "another step", path }];
     const compared = compare({ path, values }, wanted);
     return [...answersOn(path, compared, earlier), ...(compared.same ? [compared.same] : [])];
   });

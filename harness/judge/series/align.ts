@@ -1,8 +1,10 @@
 import { epochOf } from "../../history/reader/axis.ts";
 import type { Curve, Point } from "../../history/reader/curve.ts";
 import type { SourceDialect } from "../../history/reader/dialect.ts";
+import { UPDATES } from "../../history/reader/reading.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Expectation } from "../expectation.ts";
+import { updatesBefore } from "../state/overlap.ts";
 import { distance, rising } from "./samples.ts";
 import { allowanceOf, type Trait } from "./traits.ts";
 
@@ -29,14 +31,16 @@ export function pairingsOf(run: Trace, expectation: Expectation): Pairing[] {
   return expectation.dialect.map((dialect, source) => {
     const curve = run.curves[source] as Curve;
     const reference = expectation.reference.curves[source] as Curve;
-    return { dialect, curve, reference, alignment: align(curve.points, reference.points, dialect, expectation) };
+    // The probe counts updates from the start of each process, and knows them by their weights.
+    const known = dialect.source === UPDATES ? updatesBefore(run, expectation.reference) : undefined;
+    const shiftOf = known ? () => known : shiftsOf(curve.points, reference.points, dialect, expectation);
+    return { dialect, curve, reference, alignment: align(curve.points, reference.points, shiftOf) };
   });
 }
 
 /** Lines a restart's steps up with the reference's. */
-function align(points: Point[], wanted: Point[], dialect: SourceDialect, expectation: Expectation): Alignment {
+function align(points: Point[], wanted: Point[], shiftOf: (point: Point) => number): Alignment {
   const indexes = new Map(wanted.map(({ position }, index) => [position, index]));
-  const shiftOf = shiftsOf(points, wanted, dialect, expectation);
   const alignment: Alignment = { points: new Map(), pickUp: wanted.length, beyond: 0, hasOtherRhythm: false };
   for (const point of points) {
     const own = indexes.get(point.position);

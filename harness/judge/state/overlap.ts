@@ -43,6 +43,13 @@ export function overlapsOf(run: Trace, { reference, cutFrom, pickUp }: Earlier, 
   });
 }
 
+/** How many updates a run that was killed had made, when it had the weights that this one begins with. */
+export function updatesBefore({ inside }: Trace, killed: Trace): number | undefined {
+  const wanted = killed.wasKilled ? (killed.inside.updates.get(0) ?? []) : [];
+  const update = wanted[startByWeights(inside.updates.get(0) ?? [], wanted, 0, false) ?? -1];
+  return update && update.step - 1;
+}
+
 /** Whether a run ends with weights that the reference never had. */
 export function hasDrifted({ inside }: Trace, reference: Trace): boolean {
   const last =

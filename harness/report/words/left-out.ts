@@ -15,6 +15,7 @@ const TITLES: Record<Reason, string | undefined> = {
   bookkeeping: "Not counted, since training is the same and only bookkeeping differs",
   "a mean": "Left out, because they cover only the steps since a restart",
   "a longer log": "Left out, because a restart adds repeated rows to them",
+  "no checkpoint": "Left out, because they hold no tensors and no restart trains on from them",
   "another step": "Left out, because the undisturbed run has no save of the same step",
   "another name": "Left out, because a restart gives them other names",
   "another run": "Left out, because the two runs had learned different things before the kill",
