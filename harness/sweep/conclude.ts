@@ -6,26 +6,21 @@ import { pointsOf } from "../history/trace.ts";
 import { type Acceptance, decide, lostBehind } from "../judge/decide.ts";
 import type { Judgement } from "../judge/judge.ts";
 import type { Baseline } from "../model/baseline.ts";
-import type { SweepOptions } from "../model/verify-options.ts";
 import { causeOf } from "./confirm/cause.ts";
-import type { Confirmation, ConfirmedGroup } from "./confirm/confirm.ts";
-import type { Suspect } from "./confirm/groups.ts";
-import { whyLost } from "./confirm/in-saves.ts";
+import type { Confirmation } from "./confirm/confirm.ts";
+import type { Group, Suspect } from "./confirm/groups.ts";
+import { type ReadSaves, whyLost } from "./confirm/in-saves.ts";
 import type { Explored } from "./explore.ts";
-import type { Places } from "./media/media.ts";
-import type { ReadSaves } from "./media/read-saves.ts";
 import { hostsThatMayExplain, needOf } from "./network.ts";
 import { homeOf } from "./options.ts";
-import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt, type SweepOutcome } from "./outcome.ts";
+import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt } from "./outcome.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
 import { earlierCheckpointOf, isShared } from "./record/outside.ts";
 import type { RecordedProgram } from "./record/record.ts";
 import type { Replayable } from "./replay/save.ts";
-import { withStandIns } from "./restart/inference.ts";
+import type { Running } from "./run/order.ts";
 
-export interface Finished {
-  options: SweepOptions;
-  places: Places;
+export interface Finished extends Running {
   readSaves: ReadSaves;
   saveReplay(folder: string, finding: Replayable): Promise<string[]>;
   recording: RecordedProgram;
@@ -39,13 +34,11 @@ export interface Finished {
 const LARGEST_SOUND_HISTORY = 2 ** 20;
 
 /** Turns a sweep's restarts into faults and a verdict, and keeps what is needed to see each again. */
-export async function conclude(
-  finished: Finished,
-): Promise<Pick<SweepOutcome, "verdict" | "doubt" | "faults" | "points" | "judgement" | "unused">> {
+export async function conclude(finished: Finished) {
   const { explored, confirmation, recording, baseline, options } = finished;
   const { judgement, groups } = confirmation;
   const usual = [recording.second, recording.run].flatMap(({ end }) => end.unreached ?? []);
-  const hostsFor = ({ witness }: ConfirmedGroup) =>
+  const hostsFor = ({ witness }: Group) =>
     witness ? hostsThatMayExplain(witness.problem, witness.inspection.run, usual) : [];
   const hosts = [...new Set(groups.flatMap(hostsFor))];
   const confirmed = groups.filter((group) => group.witness && hostsFor(group).length === 0);
@@ -72,45 +65,30 @@ export async function conclude(
 
   const faults: FoundFault[] = [];
   for (const [index, group] of confirmed.entries()) {
-    const fault = await faultOf(
-      group,
-      group.witness as Suspect,
-      join(finished.evidence, `finding-${index + 1}`),
-      finished,
-    );
+    const fault = await faultOf(group, join(finished.evidence, `finding-${index + 1}`), finished);
     faults.push({ ...fault, ...(acceptances[index] as Acceptance) });
   }
   await dropLargeHistories(judgement);
-  return {
-    verdict: outcome,
-    doubt,
-    faults,
-    points: outcomesOf(explored, confirmation, unconfirmed),
-    judgement,
-    unused,
-  };
+  return { verdict: outcome, doubt, faults, points: outcomesOf(finished, unconfirmed), judgement, unused };
 }
 
-async function faultOf(
-  { kind, circumstance, members }: ConfirmedGroup,
-  witness: Suspect,
-  folder: string,
-  { places, recording, explored, confirmation, readSaves, saveReplay }: Finished,
-): Promise<Omit<FoundFault, keyof Acceptance>> {
+async function faultOf(group: Group, folder: string, finished: Finished): Promise<Omit<FoundFault, keyof Acceptance>> {
+  const { kind, circumstance, members } = group;
+  const witness = group.witness as Suspect;
+  const { places, recording, explored, confirmation, readSaves, saveReplay } = finished;
   const { trials, judgement } = confirmation;
-  const { dialect, reference } = judgement.expectation;
-  const killed = killedAt(witness.point, dialect, reference);
-  const replayNeeds = await saveReplay(folder, { witness, killed, trials, expectation: judgement.expectation });
-  const results = {
+  const { expectation, inspections } = judgement;
+  const killed = killedAt(witness.point, expectation);
+  const replayNeeds = await saveReplay(folder, { witness, killed, trials, expectation });
+  const seen = causeOf(witness, {
     points: explored.points,
-    inspections: judgement.inspections,
+    inspections,
     trials,
     outside: recording.launch.outside ?? {},
     workingFolder: places.workingFolder,
-    steps: pointsOf(reference).length,
-  };
+    steps: pointsOf(expectation.reference).length,
+  });
   const lost = lostBehind(witness);
-  const seen = causeOf(witness, results);
   const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, readSaves));
   const states = new Set(members.map(({ point }) => point.stateId));
   const inferred = [...explored.inferences].flatMap(([stateId, { from }]) =>
@@ -160,13 +138,9 @@ function doubtFromOutside({ options, places, recording, confirmation }: Finished
 }
 
 /** One for each state. Of points that hold the same, the one with a problem says most, and then one between saves. */
-function outcomesOf(
-  { points, inferences }: Explored,
-  { judgement, trials }: Confirmation,
-  unconfirmed: Set<string>,
-): PointOutcome[] {
-  const { expectation } = judgement;
-  const inspections = withStandIns(points, judgement.inspections, inferences);
+function outcomesOf({ explored, confirmation }: Finished, unconfirmed: Set<string>): PointOutcome[] {
+  const { points, inferences } = explored;
+  const { judgement, trials, standIns: inspections } = confirmation;
   const costOf = (index: number) =>
     2 * Number(!inspections[index]?.problem) + Number(points[index]?.circumstance !== "any kill");
   const byState = groupBy(points.keys(), (index) => points[index]?.stateId);
@@ -175,14 +149,13 @@ function outcomesOf(
     .sort((a, b) => a - b)
     .map((index) => {
       const point = points[index] as CrashPoint;
-      const inference = inferences.get(point.stateId);
       const hasOwnRun = (trials.get(point.stateId)?.length ?? 0) > 1;
       return {
         circumstance: point.circumstance,
-        killed: killedAt(point, expectation.dialect, expectation.reference),
+        killed: killedAt(point, judgement.expectation),
         state: point.state,
         isJudged: inspections[index] !== undefined,
-        inferredBy: hasOwnRun ? undefined : inference?.by,
+        inferredBy: hasOwnRun ? undefined : inferences.get(point.stateId)?.by,
         problem: inspections[index]?.problem,
         isUnconfirmed: unconfirmed.has(point.stateId),
       };

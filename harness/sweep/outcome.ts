@@ -1,8 +1,8 @@
 import type { Dialect } from "../history/reader/dialect.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Kept } from "../hosts/set-aside.ts";
-import type { Acceptance } from "../judge/decide.ts";
-import type { Inspection } from "../judge/inspect.ts";
+import type { Case } from "../judge/case.ts";
+import type { Acceptance, Occurrence } from "../judge/decide.ts";
 import type { Judgement, Uncompared, Unproven } from "../judge/judge.ts";
 import type { Place, Problem } from "../judge/problem.ts";
 import type { Lost } from "../judge/state/lost.ts";
@@ -25,25 +25,19 @@ export interface Killed {
   resumed?: { after?: Place };
 }
 
-export function killedAt(
-  { moment, kill, signalledAt, resumedAfter }: CrashPoint,
-  dialect: Dialect,
-  reference: Trace,
-): Killed {
+export function killedAt(point: CrashPoint, { dialect, reference }: Pick<Case, "dialect" | "reference">): Killed {
+  const { moment, kill, signalledAt, resumedAfter } = point;
   const placeOf = (index: number): Place | undefined => {
-    const point = reference.curves[0]?.points[index];
-    return point && { axis: dialect[0]?.axis ?? "step", position: point.position };
+    const step = reference.curves[0]?.points[index];
+    return step && { axis: dialect[0]?.axis ?? "step", position: step.position };
   };
   const resumed = resumedAfter === undefined ? undefined : { after: placeOf(resumedAfter) };
   return { moment, after: placeOf(signalledAt ?? kill.reached), resumed };
 }
 
-export interface FoundFault extends Acceptance {
+export interface FoundFault extends Occurrence, Acceptance {
   kind: FindingKind;
-  circumstance: Circumstance;
   killed: Killed;
-  problem: Problem;
-  inspection: Inspection;
   /** The parts of its state that the restart lacked, the root cause first. */
   lost: Lost[];
   cause?: Cause;
@@ -79,19 +73,10 @@ export type SweepDoubt =
   | { lacks: "budget"; sorts: number };
 
 export type Note =
-  | {
-      about:
-        | "cold starts"
-        | "sampling"
-        | "thinning"
-        | "a terminal"
-        | "hidden memory"
-        | "an open network"
-        | "a hidden process";
-    }
+  | { about: "cold starts" | "sampling" | "thinning" | "a terminal" | "an idle allowance" }
+  | { about: "hidden memory" | "a hidden process" | "an open network" }
   | { about: "the probe"; failure?: string }
   | { about: "an unreadable save"; path: string; reason: string }
-  | { about: "an idle allowance" }
   | { about: "faults left out"; faults: string[] }
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }

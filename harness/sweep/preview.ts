@@ -9,7 +9,7 @@ import { comparisonOf, readOptions } from "./options.ts";
 import { type Killed, killedAt, type Observer } from "./outcome.ts";
 import { distinct } from "./plan/order.ts";
 import { planOf } from "./plan/plan.ts";
-import { type RecordInput, recordCold } from "./record/record.ts";
+import { recordCold } from "./record/record.ts";
 import { withRig } from "./with-rig.ts";
 
 /** What one run shows of a program. */
@@ -22,22 +22,20 @@ export interface Preview {
   secrets: string[];
 }
 
-const recordWith = async (rig: RecordInput & { secrets: string[] }) => [await recordCold(rig), rig.secrets] as const;
-
 export async function preview(given: VerifyOptions, observer: Observer): Promise<Preview> {
   const options = readOptions(given);
   const { faults } = faultsOf(options);
-  const [recorded, secrets] = await withRig(options, {}, observer, recordWith);
+  const recorded = await withRig(options, {}, observer, async (rig) => ({ ...(await recordCold(rig)), rig }));
   const { dialect, trace, life, steps } = recorded;
+  const references = { dialect, reference: trace, comparison: comparisonOf(options) };
   const points = planOf({ steps, first: life, read: new Set() }, faults);
   const settled = points.filter(({ circumstance }) => circumstance === "any kill");
   const saves = settled.slice(1).flatMap((point, index) => {
-    const paths = changedPaths(settled[index]?.state ?? point.state, point.state);
-    const files = paths.flatMap((path) =>
-      point.state.get(path)?.type === "file" ? { path, size: sizeOf(point.state.get(path)) } : [],
-    );
-    return point.kill.save?.files.length ? [{ after: killedAt(point, dialect, trace).after, files }] : [];
+    const files = changedPaths(settled[index]?.state ?? point.state, point.state)
+      .filter((path) => point.state.get(path)?.type === "file")
+      .map((path) => ({ path, size: sizeOf(point.state.get(path)) }));
+    return point.kill.save?.files.length ? [{ after: killedAt(point, references).after, files }] : [];
   });
-  const { traits } = expectationOf({ dialect, reference: trace, restarts: [], comparison: comparisonOf(options) });
-  return { dialect, trace, traits, saves, secrets, crashPoints: distinct(points).length };
+  const { traits } = expectationOf({ ...references, restarts: [] });
+  return { dialect, trace, traits, saves, secrets: recorded.rig.secrets, crashPoints: distinct(points).length };
 }

@@ -3,6 +3,8 @@ import { maskDeep } from "../base/secrets.ts";
 import type { History } from "../history/events.ts";
 import { traceOf } from "../history/trace.ts";
 import { retireEvidence } from "../hosts/old-evidence.ts";
+import { scratchFolder } from "../hosts/reaper.ts";
+import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import { readBaseline } from "../model/baseline.ts";
 import type { Settings } from "../model/settings.ts";
@@ -12,7 +14,6 @@ import { confirm } from "./confirm/confirm.ts";
 import { makeEvidenceFolder } from "./evidence.ts";
 import { explore } from "./explore.ts";
 import { faultsOf } from "./faults/faults.ts";
-import { savesReaderOf } from "./media/read-saves.ts";
 import { EMPTY_STATE, type State } from "./media/state.ts";
 import { needOf } from "./network.ts";
 import { comparisonOf, isResized, readOptions } from "./options.ts";
@@ -20,7 +21,7 @@ import type { Note, Observer, SweepOutcome } from "./outcome.ts";
 import { type ReasonToRunAlone, reasonToRunAlone } from "./record/alone.ts";
 import { requireSuccess } from "./record/failure.ts";
 import { earlierCheckpointOf, sharedFilesOf } from "./record/outside.ts";
-import { type RecordedProgram, type RecordInput, record } from "./record/record.ts";
+import { type RecordedProgram, record } from "./record/record.ts";
 import { saveReplay } from "./replay/save.ts";
 import { localRestarter } from "./restart/restarter.ts";
 import type { References } from "./restart/trials.ts";
@@ -44,24 +45,21 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
     const startedAt = Date.now();
     tell({ is: "recording" });
     const recording = await record(rig);
-    const whyAlone = reasonToRunAlone(recording, rig.places, rig.isTraced);
+    const whyAlone = reasonToRunAlone(recording, rig);
     const local = localRestarter(rig, recording, whyAlone ? 1 : mostRunsOf(rig.cold));
     const onSageMaker = options.on === "sagemaker" ? await import("./restart/on-sagemaker.ts") : undefined;
     const remote = await onSageMaker?.sagemakerRestarter(rig, recording, settings, tell);
     try {
-      const restarter = remote ?? local;
       const references = await referencesOf(rig, recording, remote?.run);
       tell({ is: "recognised", dialect: references.dialect, reference: references.reference });
-      const known = { ...rig, faults, recording, references, baseline, evidence };
-      const explored = await explore({ ...known, restarter, tell, startedAt, localJobs: local.jobs });
-      const confirmation = await confirm({ ...explored, references }, explored.trials, restarter, (group) =>
-        tell({ is: "confirming", kind: group.kind, circumstance: group.circumstance }),
-      );
+      const known = { ...rig, faults, recording, references, restarter: remote ?? local, tell, baseline, evidence };
+      const explored = await explore({ ...known, startedAt, localJobs: local.jobs });
+      const confirmation = await confirm(known, explored);
       const conclusion = await conclude({
         ...known,
         explored,
         confirmation,
-        readSaves: savesReaderOf(rig, rig.saveReader),
+        readSaves: (state, paths) => readSaves(rig, state, paths),
         saveReplay: (folder, finding) => saveReplay(known, folder, finding),
       });
       return {
@@ -89,7 +87,7 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
 }
 
 async function referencesOf(
-  input: RecordInput,
+  input: Rig,
   { dialect, trace, second, launch }: RecordedProgram,
   runRemotely?: (state: State) => Promise<History>,
 ): Promise<References> {
@@ -111,6 +109,15 @@ async function referencesOf(
   };
   const reference = await undisturbed();
   return { dialect, comparison, reference, second: await undisturbed(), origin: trace };
+}
+
+async function readSaves({ store, places, saveReader }: Rig, state: State, paths: string[]) {
+  const folder = scratchFolder("saves", places.scratch);
+  const read = () => saveReader.read(paths.map((path) => join(folder, path)));
+  return store
+    .restore(state, folder)
+    .then(read)
+    .finally(() => removeFolder(folder));
 }
 
 function notesOn(rig: Rig, recording: RecordedProgram, whyAlone?: ReasonToRunAlone, hasFaults = false): Note[] {

@@ -34,25 +34,29 @@ export interface SweepResults {
   steps: number;
 }
 
+/** `read` is what the suspect's restart read of its state. */
+type Evidence = Suspect & SweepResults & Pick<Trace, "read">;
+
 export function causeOf(suspect: Suspect, results: SweepResults): Cause | undefined {
   const { point, inspection } = suspect;
   // The first run was traced, even if the one that confirmed it was not.
   const [{ read } = inspection.run] = results.trials.get(point.stateId) ?? [];
-  if (isSignal(point.circumstance)) return causeAfterSignal(suspect, read, results);
+  const evidence = { ...suspect, ...results, read };
+  if (isSignal(point.circumstance)) return causeAfterSignal(evidence);
   switch (point.circumstance) {
     case "a kill during a save":
-      return causeInSave(suspect, read, results);
+      return causeInSave(evidence);
     case "a lagging sync":
-      return areNeighboursSound(suspect, results) ? { is: "partly synced" } : undefined;
+      return areNeighboursSound(evidence) ? { is: "partly synced" } : undefined;
     case "a second kill":
       return { is: "second resume" };
     case "any kill":
-      return missingFileOf(suspect, results) ?? causeAfterSave(suspect, read, results);
+      return missingFileOf(evidence) ?? causeAfterSave(evidence);
   }
 }
 
-function causeAfterSignal(suspect: Suspect, read: Trace["read"], results: SweepResults): Cause | undefined {
-  const { point, problem, inspection } = suspect;
+function causeAfterSignal(evidence: Evidence): Cause | undefined {
+  const { point, problem, inspection, points, inspections } = evidence;
   const { moment, circumstance } = point;
   if (moment.is !== "signalled") return problem.kind === "lost-work" ? { is: "pointer of the handler" } : undefined;
   if (moment.killed) return moment.killed.is === "while writing" ? { is: "unfinished save" } : undefined;
@@ -61,35 +65,28 @@ function causeAfterSignal(suspect: Suspect, read: Trace["read"], results: SweepR
     const isUnsaved = problem.kind === "lost-work" && problem.floor.by === "signal";
     return isUnsaved ? { is: "no save on the signal", signal: circumstance } : undefined;
   }
-  const isSoundBetweenSteps = results.points.some(({ moment: other }, index) => {
+  const isSoundBetweenSteps = points.some(({ moment: other }, index) => {
     const isPlain = other.is === "signalled" && !other.during && !other.killed;
-    return isPlain && results.inspections[index] && !results.inspections[index].problem;
+    return isPlain && inspections[index] && !inspections[index].problem;
   });
   if (moment.during === "a save" && isSoundBetweenSteps) return { is: "signal in a save" };
   const hasDropped = inspection.lost.some(({ how }) => how === "dropped");
   if (hasDropped || (moment.during && isSoundBetweenSteps)) return { is: "signal in a step" };
-  const usual = results.inspections.filter((each, index) => each && results.points[index]?.circumstance === "any kill");
+  const usual = inspections.filter((each, index) => each && points[index]?.circumstance === "any kill");
   const areUsualSavesSound = usual.some((each) => each?.resumed) && usual.every((each) => !each?.problem);
   const isUnlike = areUsualSavesSound && inspection.lost.length > 0;
-  return causeAfterSave(suspect, read, results) ?? (isUnlike ? { is: "unlike other saves" } : undefined);
+  return causeAfterSave(evidence) ?? (isUnlike ? { is: "unlike other saves" } : undefined);
 }
 
 /** A cache is sought too, so the file must be written as saves are, or be named by the error. */
-function missingFileOf(
-  { point, problem }: Suspect,
-  { trials, outside, workingFolder }: SweepResults,
-): Cause | undefined {
+function missingFileOf({ point, problem, trials, outside, workingFolder }: Evidence): Cause | undefined {
   const [{ sought = [] } = {}] = trials.get(point.stateId) ?? [];
   const error = problem.kind === "restart-failed" ? (problem.exception ?? problem.lastLine ?? "") : "";
   const path = sought.find((each) => error.includes(basename(each))) ?? sought.find((each) => outside[patternOf(each)]);
   return path ? { is: "file outside", path: path.replace(`${workingFolder}/`, "") } : undefined;
 }
 
-function causeAfterSave(
-  { point, problem, inspection }: Suspect,
-  read: Trace["read"],
-  { steps }: SweepResults,
-): Cause | undefined {
+function causeAfterSave({ point, problem, inspection, read, steps }: Evidence): Cause | undefined {
   if (problem.kind === "diverged" && problem.subject === "metric" && problem.repeatsBeginning)
     return { is: "begins again", series: problem.series };
   if (isAboutKept(problem) && problem.missing.length === 0) {
@@ -112,12 +109,12 @@ function causeAfterSave(
   return problem.startedOver && largest ? { is: "position not restored", path: largest } : undefined;
 }
 
-function causeInSave(suspect: Suspect, read: Trace["read"] = [], results: SweepResults): Cause | undefined {
-  const { point, problem } = suspect;
-  const [before, after] = (point.between ?? []).map((index) => results.points[index]);
+function causeInSave(evidence: Evidence): Cause | undefined {
+  const { point, problem, points, trials, read = [] } = evidence;
+  const [before, after] = (point.between ?? []).map((index) => points[index]);
   if (!before || !after) return undefined;
   if (problem.kind === "lost-work") {
-    const [{ read: readBefore = [] } = {}] = results.trials.get(before.stateId) ?? [];
+    const [{ read: readBefore = [] } = {}] = trials.get(before.stateId) ?? [];
     const path = changedPaths(before.state, point.state).find((each) => readBefore.includes(each));
     if (path) return { is: "old save gone", path };
   }
@@ -128,11 +125,11 @@ function causeInSave(suspect: Suspect, read: Trace["read"] = [], results: SweepR
     (path) => read.includes(path) && !fresh.includes(path) && after.state.has(path),
   );
   if (fresh[0] && old) return { is: "two saves", fresh: fresh[0], old };
-  return areNeighboursSound(suspect, results) && problem.kind !== "lost-work" ? { is: "unfinished save" } : undefined;
+  return areNeighboursSound(evidence) && problem.kind !== "lost-work" ? { is: "unfinished save" } : undefined;
 }
 
 /** Whether restarts from the finished saves on both sides are free of this kind of problem. */
-function areNeighboursSound({ point, problem }: Suspect, { inspections }: SweepResults): boolean {
+function areNeighboursSound({ point, problem, inspections }: Evidence): boolean {
   const isSound = (index: number) =>
     index === 0 || (inspections[index] && inspections[index].problem?.kind !== problem.kind);
   return point.between?.every(isSound) ?? false;

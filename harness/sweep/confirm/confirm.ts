@@ -1,62 +1,40 @@
 import type { Trace } from "../../history/trace.ts";
 import { type Inspection, problemsOf } from "../../judge/inspect.ts";
-import type { Judgement } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
-import type { CrashPoint } from "../plan/crash-point.ts";
-import { type Inferences, withStandIns } from "../restart/inference.ts";
-import { measureNoise } from "../restart/noise.ts";
-import type { Restarter } from "../restart/restarter.ts";
-import { judgeTrials, type References, type Trials, withRuns } from "../restart/trials.ts";
-import { type Group, groupsOf, type Suspect } from "./groups.ts";
+import type { Explored } from "../explore.ts";
+import type { Observer } from "../outcome.ts";
+import { withStandIns } from "../restart/inference.ts";
+import { measureNoise, type Restarting } from "../restart/noise.ts";
+import { judgeTrials, withRuns } from "../restart/trials.ts";
+import { groupsOf, type Suspect } from "./groups.ts";
 
-export interface ConfirmedGroup extends Group {
-  /** The member that showed it again, cold and alone. */
-  witness?: Suspect;
-}
-
-export interface Confirmation {
-  trials: Trials;
-  judgement: Judgement;
-  groups: ConfirmedGroup[];
-}
-
-export interface Suspected {
-  references: References;
-  points: readonly CrashPoint[];
-  areSavesExact: boolean;
-  inferences: Inferences;
-  earlyWitness?: Trace;
-}
+export type Confirmation = Awaited<ReturnType<typeof confirm>>;
 
 /** A problem that looks different each time is given up on. */
 const MOST_COLD_RUNS = 2;
 
 /** Runs suspects again, cold and alone, until each group has a witness or no member left. So contention is never a finding. */
-export async function confirm(
-  { references, points, areSavesExact, inferences, earlyWitness }: Suspected,
-  before: Trials,
-  restarter: Restarter,
-  onSuspect: (group: Group) => void,
-): Promise<Confirmation> {
-  let trials = await measureNoise(references, points, before, restarter);
+export async function confirm(sweep: Restarting & Pick<Observer, "tell">, explored: Explored) {
+  const { references, restarter, tell } = sweep;
+  const { points, areSavesExact, inferences, earlyWitness } = explored;
+  let trials = await measureNoise(sweep, points, explored.trials);
   const coldRuns = new Map<string, number>();
   /** For each cold run, what each point of its state had shown before it. */
   const shownBefore = new Map<Trace, string[][]>();
   for (;;) {
     const judgement = judgeTrials(references, points, trials);
-    const standIns = withStandIns(points, judgement.inspections, inferences);
+    const standIns = withStandIns(points, judgement, inferences);
     const isWitness = ({ index, inspection, problem }: Suspect) =>
       inspection.run === earlyWitness ||
       shownBefore.get(inspection.run)?.[index]?.includes(signatureOf(problem, inspection));
-    const groups = groupsOf(points, judgement, areSavesExact, standIns).map((group) => {
-      return { ...group, witness: group.members.find(isWitness) };
-    });
+    const groups = groupsOf(points, judgement, areSavesExact, standIns);
+    for (const group of groups) group.witness = group.members.find(isWitness);
     const mayRunAgain = ({ point }: Suspect) => (coldRuns.get(point.stateId) ?? 0) < MOST_COLD_RUNS;
     const open = groups.find(({ witness, members }) => !witness && members.some(mayRunAgain));
     const suspect = open?.members.find(mayRunAgain);
-    if (!open || !suspect || restarter.left() < 1) return { trials, judgement, groups };
+    if (!open || !suspect || restarter.left() < 1) return { trials, judgement, standIns, groups };
 
-    onSuspect(open);
+    tell({ is: "confirming", kind: open.kind, circumstance: open.circumstance });
     const { stateId, state } = suspect.point;
     const failsToRun = suspect.problem.kind === "restart-failed" || suspect.problem.kind === "hang";
     const run = await restarter.restart(state, failsToRun ? "bare" : "cold");

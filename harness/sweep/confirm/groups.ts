@@ -2,8 +2,7 @@ import { groupBy } from "../../base/group-by.ts";
 import { type Inspection, problemsOf } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import { isAboutKept, type Problem } from "../../judge/problem.ts";
-import type { FindingKind } from "../../model/findings.ts";
-import { type Circumstance, FINDING_KINDS } from "../../model/findings.ts";
+import { type Circumstance, FINDING_KINDS, type FindingKind } from "../../model/findings.ts";
 import { type CrashPoint, isSignal } from "../plan/crash-point.ts";
 import { entryOf } from "../restart/inference.ts";
 
@@ -21,18 +20,17 @@ export interface Group {
   circumstance: Circumstance;
   /** The best witnesses first. */
   members: Suspect[];
+  /** The member that showed it again, cold and alone. */
+  witness?: Suspect;
 }
+
+type Inspections = Judgement["inspections"];
 
 /**
  * `areSavesExact` says that each save is known to be one, since a line is printed for each step. `standIns` also
  * has an inspection for each point that was inferred.
  */
-export function groupsOf(
-  points: readonly CrashPoint[],
-  judgement: Judgement,
-  areSavesExact: boolean,
-  standIns = judgement.inspections,
-): Group[] {
+export function groupsOf(points: CrashPoint[], judgement: Judgement, areSavesExact: boolean, standIns: Inspections) {
   const suspects = judgement.inspections.flatMap((inspection, index): Suspect[] => {
     const point = points[index] as CrashPoint;
     return inspection ? problemsOf(inspection).map((problem) => ({ index, point, inspection, problem })) : [];
@@ -118,14 +116,8 @@ function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areS
  * Within a save, the points from one sound state to the next have one cause, however they fail. So do the stretches of
  * other saves that touch the same kinds of file.
  */
-function stretchesOf(
-  suspects: Suspect[],
-  points: readonly CrashPoint[],
-  inspections: Judgement["inspections"],
-): Suspect[][] {
-  const hasGaps = points.some(
-    ({ circumstance }, index) => circumstance === "a kill during a save" && !inspections[index],
-  );
+function stretchesOf(suspects: Suspect[], points: CrashPoint[], inspections: Inspections): Suspect[][] {
+  const hasGaps = points.some((point, index) => point.circumstance === "a kill during a save" && !inspections[index]);
   if (hasGaps) return [suspects];
   let stretches: { entries: Set<string | undefined>; members: Suspect[] }[] = [];
   for (const [turn, suspect] of suspects.entries()) {

@@ -1,8 +1,11 @@
 import type { Fingerprint } from "../../history/inside.ts";
+import type { SaveSummary } from "../../hosts/save-reader.ts";
 import type { Lost } from "../../judge/state/lost.ts";
-import type { ReadSaves } from "../media/read-saves.ts";
 import { isObject, type State } from "../media/state.ts";
 import type { Cause } from "./cause.ts";
+
+/** What these files of a recorded state hold, key by key. */
+export type ReadSaves = (state: State, paths: string[]) => Promise<SaveSummary[]>;
 
 const MOST_FILES = 200;
 

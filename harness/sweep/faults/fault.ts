@@ -1,9 +1,8 @@
 import type { Expectation } from "../../judge/expectation.ts";
-import type { SweepOptions } from "../../model/verify-options.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { Planner } from "../plan/plan.ts";
 import type { RecordedProgram } from "../record/record.ts";
-import type { RunProgram } from "../run/order.ts";
+import type { Running } from "../run/order.ts";
 
 /** One way of breaking a run: the states to restart from, and the runs that it takes to know them. */
 export interface Fault {
@@ -15,10 +14,8 @@ export interface Fault {
   record?(input: FaultInput): Promise<Fault>;
 }
 
-export interface FaultInput {
-  options: SweepOptions;
+export interface FaultInput extends Running {
   recording: RecordedProgram;
-  run: RunProgram;
   expectation: Expectation;
   /** The points from which a restart has gone on soundly. */
   sound: SoundStart[];

@@ -1,8 +1,7 @@
 import { InputError } from "../../base/errors.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { Fault } from "./fault.ts";
-import { kill } from "./kill.ts";
-import { killInSave } from "./kill-in-save.ts";
+import { kill, killInSave } from "./kill.ts";
 import { laggingSync } from "./lagging-sync.ts";
 import { secondKill } from "./second-kill.ts";
 import { signal } from "./signal.ts";
@@ -15,9 +14,8 @@ export function faultsOf(options: Pick<SweepOptions, "faults" | "s3Lag" | "requi
   const names = Object.keys(FAULTS);
   const unknown = options.faults.find((name) => name !== "all" && !names.includes(name));
   if (unknown) throw new InputError(`--faults has no fault called "${unknown}". It takes ${names.join(", ")} or all.`);
-  const leftOut = names.filter(
-    (name) => name !== "kill" && !options.faults.some((each) => [name, "all"].includes(each)),
-  );
+  const isChosen = (name: string) => name === "kill" || options.faults.includes(name) || options.faults.includes("all");
+  const leftOut = names.filter((name) => !isChosen(name));
   if (options.requireLastSave && leftOut.includes("signal"))
     throw new InputError("--require-last-save needs the signal, which --faults leaves out. Add signal to that list.");
   const faults = Object.entries(FAULTS).flatMap(([name, fault]) => (leftOut.includes(name) ? [] : fault));

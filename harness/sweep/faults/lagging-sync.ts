@@ -1,6 +1,6 @@
 import { patternOf } from "../../base/names.ts";
-import { changedPaths, identityOf, isObject, type State } from "../media/state.ts";
-import type { CrashPoint, Moment } from "../plan/crash-point.ts";
+import { changedPaths, isObject, partOf, type State } from "../media/state.ts";
+import { type CrashPoint, identified, type Moment } from "../plan/crash-point.ts";
 import type { Fault } from "./fault.ts";
 
 /** S3 has no folders. */
@@ -17,22 +17,19 @@ function laggingPointsOf(points: readonly CrashPoint[]): CrashPoint[] {
     const after = filesOf(point.state);
     const changed = changedPaths(before, after).filter((path) => !isObject(path));
     const mixed = (arrived: string[], moment: Moment & { is: "synced" }): CrashPoint => {
-      const state: State = new Map([
-        ...[...before].filter(([path]) => !arrived.includes(path)),
-        ...[...after].filter(([path]) => arrived.includes(path)),
-      ]);
+      const hasArrived = (path: string) => arrived.includes(path);
+      const state: State = new Map([...partOf(before, (path) => !hasArrived(path)), ...partOf(after, hasArrived)]);
       const betweenLines =
         turn === 0 || from.kill.betweenLines === point.kill.betweenLines ? point.kill.betweenLines : undefined;
-      return {
+      return identified({
         circumstance: "a lagging sync",
         moment,
         state,
-        stateId: identityOf(state),
         kill: { ...point.kill, previous, save: undefined, betweenLines },
         sort: `${moment.which} ${patternOf(moment.paths[0] ?? "")} synced`,
         save: point.save,
         between: [previous, index],
-      };
+      });
     };
     const uploads = changed.filter((path) => after.has(path));
     const deletes = changed.filter((path) => !after.has(path));

@@ -31,12 +31,12 @@ export async function recordResumed({ state, kill }: CrashPoint, input: FaultInp
 }
 
 /** What a kill leaves after each new save of a run that had resumed from this point. */
-export function killsAfterResume(saves: Save[], origin: CrashPoint, steps: Steps) {
+export function killsAfterResume({ trace }: Life, saves: Save[], origin: CrashPoint, steps: Steps) {
   const resumedAfter = origin.kill.reached;
   return saves.flatMap((save) => {
     const { state, action, reached } = save.changes.at(-1) as Step;
     const kill: Kill = { reached, at: steps.times[reached] ?? 0, mayBeOver: steps.arePrinted ? undefined : true };
-    const point = { moment: { is: "after", ...action } as const, state, kill, resumedAfter };
+    const point = { moment: { is: "after", ...action } as const, state, kill, resumedAfter, origin: trace };
     return reached > resumedAfter && save.files.length > 0 ? { save, point } : [];
   });
 }

@@ -21,17 +21,12 @@ export const secondKill: Fault = {
 export function secondKillsOf(life: Life, origin: CrashPoint, { known, steps, read }: PlannedSoFar): CrashPoint[] {
   const previous = known.findIndex(({ state, circumstance }) => state === life.start && circumstance === "any kill");
   const saves = savesOf(life, read, hasLinesForEachStep(steps));
-  const points = killsAfterResume(saves, origin, steps).flatMap(({ save, point }) => {
+  const points = killsAfterResume(life, saves, origin, steps).flatMap(({ save, point }) => {
     // What a run does once it is over is the first life's to show.
     const isOver = point.kill.reached >= steps.positions.length - 1;
     if (isOver && save.changes.some(({ action }) => action.did === "deleting")) return [];
-    return identified({
-      ...point,
-      circumstance: "a second kill",
-      kill: { ...point.kill, previous },
-      origin: life.trace,
-      sort: "second kill",
-    });
+    const kill = { ...point.kill, previous };
+    return identified({ ...point, circumstance: "a second kill", kill, sort: "second kill" });
   });
   return points.slice(0, MOST_KILLS).filter(isNewTo(known));
 }

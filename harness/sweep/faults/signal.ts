@@ -57,7 +57,7 @@ async function recordSignals(input: FaultInput): Promise<Signalled[]> {
   // A new run of an unseeded program could not be compared with the reference. One that resumes from it can.
   const isSeeded = [...expectation.traits.values()].every((trait) => trait.isSeeded || !trait.isLearned);
   const from = isSeeded ? undefined : input.sound.find(({ point }) => point.circumstance === "any kill");
-  const signalAt = (cue: Cue) => recordSignal(input, cue, from, { isWithheld, isOtherRun: !isSeeded && !from });
+  const signalAt = (cue: Cue) => recordSignal(input, cue, !isSeeded && !from, from);
 
   const [firstCue, ...others] = cuesOf(recording, from?.pickUp ?? 0);
   const first = firstCue && (await signalAt(firstCue));
@@ -68,12 +68,8 @@ async function recordSignals(input: FaultInput): Promise<Signalled[]> {
   return [first, ...further].filter((each) => each !== undefined);
 }
 
-async function recordSignal(
-  input: FaultInput,
-  cue: Cue,
-  from: SoundStart | undefined,
-  { isWithheld, isOtherRun }: { isWithheld: boolean; isOtherRun: boolean },
-): Promise<Signalled | undefined> {
+async function recordSignal(input: FaultInput, cue: Cue, isOtherRun: boolean, from?: SoundStart) {
+  const { withholdsSignal: isWithheld = false } = schedulerOf(input.options);
   const { graceSeconds, requireLastSave: mustSave, metrics, signal } = input.options;
   const { dialect, trace: reference, run: recorded } = input.recording;
   const first = from?.pickUp ?? 0;
@@ -95,22 +91,11 @@ async function recordSignal(
   if (!sent || trace.inside.probeFailure) return undefined;
 
   const signalledAt = Math.min(points.length, first + sent.afterSteps) - 1;
-  const life = {
-    start: sent.state,
-    changes: placed(sent.recorder.changes, steps, signalledAt),
-    metricFiles,
-    trace: joined([{ ...trace, wasKilled: true }]),
-  };
+  const changes = placed(sent.recorder.changes, steps, signalledAt);
+  const life = { start: sent.state, changes, metricFiles, trace: joined([{ ...trace, wasKilled: true }]) };
   const reached = [...steps.keys()].at(-1) ?? signalledAt;
-  return {
-    delivery: { signal, isWithheld, during: cue.during },
-    life,
-    signalledAt,
-    reached,
-    mustSave,
-    isOtherRun,
-    wasKilled,
-  };
+  const delivery = { signal, isWithheld, during: cue.during };
+  return { delivery, life, signalledAt, reached, mustSave, isOtherRun, wasKilled };
 }
 
 const savesAfter = ({ life }: Signalled, read: FilesRead): Save[] =>
@@ -145,22 +130,15 @@ function endsOf(run: Signalled, planned: PlannedSoFar): CrashPoint[] {
 function killsInSave(run: Signalled, planned: PlannedSoFar): CrashPoint[] {
   const [save] = savesAfter(run, planned.read);
   if (!save) return [];
-  const { delivery, signalledAt } = run;
+  const { delivery, signalledAt, life } = run;
+  const shared = { circumstance: delivery.signal, signalledAt, origin: life.trace, sort: "in the signal's save" };
   const sortOf = sorter([...planned.saves, save]);
   const bySort = groupBy(momentsOf(save).slice(0, -1), ({ moment }) => sortOf(moment));
-  return [...bySort.values()].flatMap((alike) =>
-    alike.slice(0, 1).map(({ moment, state, change }) =>
-      identified({
-        circumstance: delivery.signal,
-        moment: { is: "signalled", ...delivery, hasSaved: true, killed: moment },
-        state,
-        signalledAt,
-        origin: run.life.trace,
-        sort: "in the signal's save",
-        kill: killAt(change.reached, run, planned),
-      }),
-    ),
-  );
+  const firsts = [...bySort.values()].flatMap((alike) => alike.slice(0, 1));
+  return firsts.map(({ moment: killed, state, change }) => {
+    const moment = { is: "signalled", ...delivery, hasSaved: true, killed } as const;
+    return identified({ ...shared, moment, state, kill: killAt(change.reached, run, planned) });
+  });
 }
 
 function killAt(reached: number, { signalledAt, isOtherRun }: Signalled, planned: PlannedSoFar): Kill {
@@ -187,19 +165,13 @@ function finishedBy(step: number, { known, saves, steps }: PlannedSoFar): number
 /** Plain kills in a run that resumed from the signal's save. They show a pointer that only the handler moves. */
 function withKillsAfterSignal(life: Life, origin: CrashPoint, planned: PlannedSoFar): CrashPoint[] {
   const { known, steps, read } = planned;
-  const points = killsAfterResume(savesOf(life, read), origin, steps).flatMap(({ save, point }) => {
+  const points = killsAfterResume(life, savesOf(life, read), origin, steps).flatMap(({ save, point }) => {
     if (point.kill.reached >= steps.positions.length - 1) return [];
     const previous = finishedBy(point.kill.reached, planned);
     // It must hold as much as the first life had saved by then, if it is a save of that kind.
     const isAlike = known[previous ?? -1]?.kill.save?.files.every((file) => save.files.includes(file));
     const kill = { ...point.kill, previous: isAlike ? previous : undefined, isOtherRun: origin.kill.isOtherRun };
-    return identified({
-      ...point,
-      circumstance: origin.circumstance,
-      kill,
-      origin: life.trace,
-      sort: "after the signal",
-    });
+    return identified({ ...point, circumstance: origin.circumstance, kill, sort: "after the signal" });
   });
   return [...known, ...points.slice(0, KILLS_AFTER_SIGNAL).filter(isNewTo(known))];
 }

@@ -25,8 +25,6 @@ export function likenessesOf({ changes }: Save, sorts: string[]): string[] {
   const written = [...new Set(changes.flatMap(({ paths }) => paths))];
   // A save that lacks a part is smaller.
   const sizes = written.map((path) => `${patternOf(path)} ${Math.round(2 * Math.log2(1 + sizeOf(state.get(path))))}`);
-  return [
-    ...moments.slice(0, -1),
-    `${shape} ${digestOf(withoutNames(String(sizes.filter((each) => !each.endsWith(" 0")))))}`,
-  ];
+  const whole = digestOf(withoutNames(String(sizes.filter((each) => !each.endsWith(" 0")))));
+  return [...moments.slice(0, -1), `${shape} ${whole}`];
 }

@@ -67,11 +67,7 @@ export function shareOf(points: readonly CrashPoint[], { index, count }: Shard):
 }
 
 /** The sorts of moment of which none was tried. The undisturbed runs stand for the empty start. */
-export function untriedSorts(
-  share: readonly CrashPoint[],
-  all: readonly CrashPoint[],
-  isTried: (stateId: string) => boolean,
-): string[] {
+export function untriedSorts(share: CrashPoint[], all: CrashPoint[], isTried: (stateId: string) => boolean): string[] {
   const tried = new Set(all.flatMap(({ sort, stateId }) => (isTried(stateId) ? sort : [])));
   const owed = new Set(share.map(({ stateId }) => stateId));
   const sorts = new Set(all.flatMap(({ sort, stateId }) => (owed.has(stateId) ? sort : [])));

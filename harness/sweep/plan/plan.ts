@@ -37,9 +37,8 @@ function momentsIn(saves: Save[], steps: Steps): PlannedSoFar["moments"] {
   const lastWrite = saves
     .flatMap(({ changes }) => changes)
     .findLast(({ paths, state }) => paths.some((path) => holds(state, path)));
-  const lastCheckpoint = saves.findLastIndex(
-    ({ files }, index) => index === 0 || files.some((file) => isRepeated(file, saves)),
-  );
+  const isRepeated = (file: string) => saves.filter(({ files }) => files.includes(file)).length > 1;
+  const lastCheckpoint = saves.findLastIndex(({ files }, index) => index === 0 || files.some(isRepeated));
 
   return saves.map((save, index) => {
     const moments = momentsOf(save);
@@ -61,16 +60,8 @@ function momentsIn(saves: Save[], steps: Steps): PlannedSoFar["moments"] {
         mayBeOver: !isPlaced && index >= lastCheckpoint ? true : undefined,
         isCleanUp: reached >= steps.positions.length - 1 && at > (lastWrite?.at ?? 0),
       };
-      return {
-        moment,
-        state,
-        kill,
-        sort: isSettled ? "settled" : sortOf(moment),
-        save: index,
-        likeness: likenesses[turn],
-      };
+      const sort = isSettled ? "settled" : sortOf(moment);
+      return { moment, state, kill, sort, save: index, likeness: likenesses[turn] };
     });
   });
 }
-
-const isRepeated = (file: string, saves: Save[]) => saves.filter(({ files }) => files.includes(file)).length > 1;

@@ -55,8 +55,8 @@ const grows = ({ state, before }: Step, path: string) => sizeOf(state.get(path))
 
 /** A log is a file that only ever grows, and does so after several steps. */
 function logsOf(steps: Step[], start: State): Set<string> {
-  const touches = steps.flatMap((step) => step.paths.map((path) => ({ step, path })));
-  const isLog = (path: string, own: Step[]) => {
+  const touches = steps.flatMap((step) => step.paths.map((path) => ({ ...step, path })));
+  const isLog = ([path, own]: [string, Step[]]) => {
     const later = start.has(path) ? own : own.slice(1);
     const appends = later.every((step) => step.action.did === "writing" && grows(step, path));
     const moments = new Set(later.map(momentOf)).size;
@@ -64,17 +64,7 @@ function logsOf(steps: Step[], start: State): Set<string> {
     const lasts = !own.some(({ background }) => background) || own.at(-1)?.reached === steps.at(-1)?.reached;
     return appends && moments > 1 && lasts;
   };
-  const byPath = [...groupBy(touches, ({ path }) => path)];
-  return new Set(
-    byPath.flatMap(([path, own]) =>
-      isLog(
-        path,
-        own.map(({ step }) => step),
-      )
-        ? path
-        : [],
-    ),
-  );
+  return new Set([...groupBy(touches, ({ path }) => path)].filter(isLog).map(([path]) => path));
 }
 
 const momentOf = ({ reached, printed }: Step) => (reached < 0 ? `${printed} bytes` : reached);
@@ -87,10 +77,8 @@ function burstsOf(steps: Step[]): Step[][] {
 
 /** Where lines are few, several saves can lie between two of them. The next begins as the first did. */
 function splitRepeats(burst: Step[], all: Step[]): Step[][] {
-  const creations = groupBy(
-    all.filter(({ action }) => action.did === "creating"),
-    ({ action }) => action.path,
-  );
+  const created = all.flatMap(({ action }) => (action.did === "creating" ? action.path : []));
+  const creations = groupBy(created, (path) => path);
   // Shards are numbered too, but their names come again in each save.
   const isNumberedOnce = (path: string) => creations.get(path)?.length === 1 && path.match(/\d+/g)?.length === 1;
   const beginsAnew = (step: Step, first: Step) => {

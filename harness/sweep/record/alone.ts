@@ -1,15 +1,11 @@
-import type { Places } from "../media/media.ts";
+import type { Rig } from "../run/rig.ts";
 import type { Recorded } from "./record.ts";
 
 /** Why two restarts cannot run side by side. */
 export type ReasonToRunAlone =
   { they: "have no mounts" | "use every GPU" | "are not traced" } | { they: "share a port"; port: number };
 
-export function reasonToRunAlone(
-  { run, launch }: Recorded,
-  places: Places,
-  isTraced: boolean,
-): ReasonToRunAlone | undefined {
+export function reasonToRunAlone({ run, launch }: Recorded, { places, isTraced }: Rig): ReasonToRunAlone | undefined {
   if (places.protection.by !== "layers") return { they: "have no mounts" };
   if (launch.gpus?.length === 1) return { they: "use every GPU" };
   if (places.network === "private") return undefined;

@@ -13,7 +13,7 @@ import { type SavedFolders, TEMPORARY_FOLDER } from "../media/folders/folders.ts
 import { isUnder } from "../media/listing.ts";
 import type { Places, Slot } from "../media/media.ts";
 import { changedPaths, EMPTY_STATE, isElsewhere, partOf, type State, sizeOf } from "../media/state.ts";
-import type { LaunchOptions, Run, RunProgram } from "../run/order.ts";
+import type { LaunchOptions, Run, Running } from "../run/order.ts";
 import { deadline } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
 import { filesWrittenBy, kindsOf } from "./outside.ts";
@@ -40,7 +40,7 @@ interface Part {
 
 /** Nothing, if all that it needs lies under the working folder. */
 export async function savedFoldersOf(
-  { places, run }: { places: Places; run: RunProgram },
+  { places, run }: Running,
   first: Run,
   { state, head }: NonNullable<Leftovers["left"]>,
   launch: LaunchOptions,
@@ -56,11 +56,7 @@ export async function savedFoldersOf(
   const stepsOf = ({ history }: Run) => pointsOf(traceOf(history, dialect)).map(({ position }) => position);
   const restartOn = async (some: State) => {
     let after = EMPTY_STATE;
-    const recorder: Watcher = {
-      onEnd({ slot }) {
-        after = slot.record();
-      },
-    };
+    const recorder: Watcher = { onEnd: ({ slot }) => (after = slot.record()) };
     const watchers = [deadline(10 * first.seconds + 30), recorder];
     const order = { purpose: "finished", state: some, watchers, keepsFootprint: true };
     const made = await run({ ...order, launch: { ...launch, elsewhere: everywhere } });

@@ -3,21 +3,17 @@ import { LIMITS, ProgramFailedError } from "../../base/errors.ts";
 import type { History } from "../../history/events.ts";
 import { traceOf } from "../../history/trace.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
-import type { SweepOptions } from "../../model/verify-options.ts";
 import { MARKERS_EXPLAINED, markerNamedIn } from "../../storage/upload-markers.ts";
 import type { Protection } from "../media/folders/folders.ts";
 import { isUnder } from "../media/listing.ts";
-import type { Places } from "../media/media.ts";
 import { adviceOn, hostsWanted, needOf } from "../network.ts";
+import type { Running } from "../run/order.ts";
 
 /** The program goes to its fixed folder by its real path, so a copy of that will not do. */
 export class NeedsRealFolder extends Error {}
 
 /** Throws unless an undisturbed run succeeded, with the likeliest remedy. */
-export function requireSuccess(
-  { history, end }: { history: History; end?: RunEnd },
-  { options, places }: { options: SweepOptions; places: Places },
-): void {
+export function requireSuccess({ history, end }: { history: History; end?: RunEnd }, { options, places }: Running) {
   const refused = (end?.refused ?? []).filter((path) => !path.includes("__pycache__"));
   const { protection } = places;
   if (protection.by === "a copy" && options.checkpointDir && !protection.setAside) {

@@ -7,14 +7,13 @@ import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
 import { gpuTurnsOf } from "../../hosts/gpus.ts";
 import { expectationOf } from "../../judge/expectation.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
-import type { Places } from "../media/media.ts";
 import { EMPTY_STATE } from "../media/state.ts";
 import { comparisonOf } from "../options.ts";
 import type { Steps } from "../plan/cadence.ts";
 import { type Life, placed } from "../plan/life.ts";
 import { savesOf, tellsLate } from "../plan/saves.ts";
 import { environmentOf } from "../run/environment.ts";
-import type { LaunchOptions, Run, RunProgram } from "../run/order.ts";
+import type { LaunchOptions, Run, Running } from "../run/order.ts";
 import { warmStartOf } from "../run/warm-start.ts";
 import { deadline } from "../run/watchdog.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
@@ -23,12 +22,6 @@ import { requireSuccess } from "./failure.ts";
 import { NetworkWait } from "./network-wait.ts";
 import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
-
-export interface RecordInput {
-  options: SweepOptions;
-  places: Places;
-  run: RunProgram;
-}
 
 interface Warming {
   /** Imports the program's libraries, and says whether runs can be forked from there. */
@@ -65,7 +58,7 @@ export interface RecordedProgram extends Recorded {
  * Runs the program twice undisturbed, and finds how its restarts can be started. The run that is recorded is a cold one,
  * since forks of one interpreter share its hash seed, which a real restart does not.
  */
-export async function record(input: RecordInput & Warming): Promise<RecordedProgram> {
+export async function record(input: Running & Warming): Promise<RecordedProgram> {
   // The libraries are imported while the cold run goes.
   const warming = input.warmUp();
   const recorded = await recordCold(input, warming);
@@ -86,13 +79,13 @@ export async function record(input: RecordInput & Warming): Promise<RecordedProg
   return { ...recorded, second, coldSeconds: second.seconds, mustStartCold: Boolean(forked) };
 }
 
-function runUndisturbed({ run }: RecordInput, given: LaunchOptions, watcher: Watcher): Promise<Run> {
+function runUndisturbed({ run }: Running, given: LaunchOptions, watcher: Watcher): Promise<Run> {
   const launch = { ...given, untraced: true };
   return run({ purpose: "undisturbed", state: EMPTY_STATE, launch, watchers: [watcher], isUndisturbed: true });
 }
 
 /** Records the program, and does so again if it turns out to save elsewhere or to hold its output back. */
-export async function recordCold(input: RecordInput, warming?: Promise<boolean>): Promise<Recorded> {
+export async function recordCold(input: Running, warming?: Promise<boolean>): Promise<Recorded> {
   const leftovers = keepLeftovers(input.places);
   const first = await recordFirst(input, leftovers);
   const { unprobed } = first.launch;
@@ -113,7 +106,7 @@ export async function recordCold(input: RecordInput, warming?: Promise<boolean>)
 }
 
 /** The probe is dropped only if it fails twice, or the program does under it, and the program succeeds without it. */
-async function recordFirst(input: RecordInput, leftovers: Watcher): Promise<Recorded> {
+async function recordFirst(input: Running, leftovers: Watcher): Promise<Recorded> {
   const attempt = (launch: LaunchOptions) => recordOnce(input, launch, [leftovers]);
   const mayBeTheProbe = ({ run, trace }: Recorded) =>
     trace.inside.probeFailure || (run.end.code !== 0 && eventsOf(run.history, "probe").length > 0);
@@ -129,7 +122,7 @@ async function recordFirst(input: RecordInput, leftovers: Watcher): Promise<Reco
   return recorded;
 }
 
-async function recordOnce(input: RecordInput, given: LaunchOptions, others: Watcher[] = []): Promise<Recorded> {
+async function recordOnce(input: Running, given: LaunchOptions, others: Watcher[] = []): Promise<Recorded> {
   const recorder = new Recorder(EMPTY_STATE);
   let handlesSignal = false;
   const look = (live: LiveRun) => {
@@ -161,15 +154,11 @@ async function recordOnce(input: RecordInput, given: LaunchOptions, others: Watc
 
 /** The files that were written before the first step, and never again. */
 function setUpFilesOf(life: Life): string[] {
-  const early = life.changes.filter(({ reached }) => reached < 0).flatMap(({ paths }) => paths);
-  const later = new Set(
-    life.changes.filter(({ reached }) => reached >= 0).flatMap(({ paths }) => paths.map(patternOf)),
-  );
-  const isUnplaced = later.size === 0 || tellsLate(savesOf(life, "all"));
+  const early = life.changes.flatMap(({ reached, paths }) => (reached < 0 ? paths : []));
+  const later = new Set(life.changes.flatMap(({ reached, paths }) => (reached < 0 ? [] : paths.map(patternOf))));
+  if (later.size === 0 || tellsLate(savesOf(life, "all"))) return [];
   const { state = EMPTY_STATE } = life.changes.at(-1) ?? {};
-  return isUnplaced
-    ? []
-    : [...new Set(early)].filter((path) => state.get(path)?.type === "file" && !later.has(patternOf(path)));
+  return [...new Set(early)].filter((path) => state.get(path)?.type === "file" && !later.has(patternOf(path)));
 }
 
 /** Whether two runs agree on something that was learned, or on everything. */

@@ -1,7 +1,7 @@
 import { patternOf } from "../../base/names.ts";
 import type { HeldCall } from "../../hosts/runner.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
-import { changedPaths, isObject, type State, sizeOf } from "../media/state.ts";
+import { changedPaths, isObject, partOf, type State, sizeOf } from "../media/state.ts";
 import type { Change } from "../plan/life.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 
@@ -45,7 +45,8 @@ export class Recorder implements Watcher {
     const printed = run.log.catchUp({ isStill: true });
     const held = this.#previous;
     // The work of the last held call comes first, and must not be taken for this one's.
-    this.#note(this.#withObjectsOf(this.#latest, run.slot.record(this.#since)), run);
+    const files = partOf(run.slot.record(this.#since), (path) => !isObject(path));
+    this.#note(new Map([...files, ...partOf(this.#latest, isObject)]), run);
     this.#previous = { kind: "write", path: uri, background: false, printed, verb, at: run.log.now() };
     this.onEnd(run);
     this.#previous = held && { ...held, at: run.log.now() };
@@ -62,13 +63,6 @@ export class Recorder implements Watcher {
 
   onEnd(run: LiveRun): void {
     this.#note(run.slot.record(this.#since), run);
-  }
-
-  #withObjectsOf(objects: State, files: State): State {
-    return new Map([
-      ...[...files].filter(([path]) => !isObject(path)),
-      ...[...objects].filter(([path]) => isObject(path)),
-    ]);
   }
 
   #note(state: State, { log, slot, readMetricFiles }: LiveRun): void {

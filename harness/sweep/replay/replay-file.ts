@@ -54,19 +54,18 @@ export interface ReplayVersion2 extends ReplayBase {
   repeats: string[][];
 }
 
+export type ReplayFile = ReplayVersion1 | ReplayVersion2;
+
 /** Keeps no secret: the name of a variable stands in each one's place. */
 export async function writeReplayFile(folder: string, file: ReplayVersion2, slots: SecretSlots): Promise<void> {
-  const options = slots.conceal(JSON.stringify({ ...file.options, on: "local" }), inJson);
-  const state = slots.conceal(JSON.stringify(file.state), inJson);
-  await writeFile(
-    join(folder, "replay.json"),
-    encodeJson({ ...file, options: JSON.parse(options), state: JSON.parse(state) }),
-  );
+  const concealed = (value: object) => JSON.parse(slots.conceal(JSON.stringify(value), inJson));
+  const [options, state] = [concealed({ ...file.options, on: "local" }), concealed(file.state)];
+  await writeFile(join(folder, "replay.json"), encodeJson({ ...file, options, state }));
 }
 
-export async function readReplayFile(folder: string): Promise<ReplayVersion1 | ReplayVersion2> {
+export async function readReplayFile(folder: string): Promise<ReplayFile> {
   const path = join(folder, "replay.json");
-  let file: ReplayVersion1 | ReplayVersion2;
+  let file: ReplayFile;
   try {
     file = decodeJson(await readFile(path, "utf8"));
   } catch (error) {

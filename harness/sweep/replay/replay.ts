@@ -19,7 +19,7 @@ import { withMostSteps } from "../restart/restarter.ts";
 import { watchdog } from "../run/watchdog.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
 import { withRig } from "../with-rig.ts";
-import { type ReplayVersion1, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
+import { type ReplayFile, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
 import { asBytes, reveal } from "./secret-slots.ts";
 import { loadState } from "./stored-state.ts";
 import { caseOfVersion1 } from "./version-1.ts";
@@ -69,12 +69,7 @@ async function replayVersion2(folder: string, file: ReplayVersion2, observer: Ob
   };
 }
 
-async function restart(
-  folder: string,
-  file: ReplayVersion1 | ReplayVersion2,
-  dialect: Dialect,
-  observer: Observer,
-): Promise<History> {
+async function restart(folder: string, file: ReplayFile, dialect: Dialect, observer: Observer): Promise<History> {
   const { options, root, referenceSeconds } = file;
   // Version 1 always gave a program its real folder.
   const { manner: launch = {}, state: notes = {}, needsRealFolder = true } = file.version === 2 ? file : {};

@@ -4,14 +4,12 @@ import { maskDeep } from "../../base/secrets.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
 import type { Expectation } from "../../judge/expectation.ts";
-import type { SweepOptions } from "../../model/verify-options.ts";
 import type { Suspect } from "../confirm/groups.ts";
-import type { Places } from "../media/media.ts";
-import type { StateStore } from "../media/state-store.ts";
 import type { Killed } from "../outcome.ts";
 import type { RecordedProgram } from "../record/record.ts";
-import type { Trials } from "../restart/trials.ts";
-import { writeReplayFile } from "./replay-file.ts";
+import { repeatsIn, type Trials } from "../restart/trials.ts";
+import type { Rig } from "../run/rig.ts";
+import { type ReplayVersion2, writeReplayFile } from "./replay-file.ts";
 import { asBytes, inJson, SecretSlots } from "./secret-slots.ts";
 import { storeState } from "./stored-state.ts";
 
@@ -23,12 +21,9 @@ export interface Replayable {
 }
 
 /** Keeps all that is needed to see a finding again: its state, and the histories that it was judged against. Returns the variables that it needs. */
-export async function saveReplay(
-  sweep: { options: SweepOptions; places: Places; secrets: string[]; store: StateStore; recording: RecordedProgram },
-  folder: string,
-  { witness, killed, trials, expectation }: Replayable,
-): Promise<string[]> {
+export async function saveReplay(sweep: Rig & { recording: RecordedProgram }, folder: string, finding: Replayable) {
   const { options, places, secrets, store, recording } = sweep;
+  const { witness, killed, trials, expectation } = finding;
   const { terminal, elsewhere, setUp, unprobed } = recording.launch;
   const slots = new SecretSlots(secrets);
   // First, so that the command's secrets have the first numbers.
@@ -45,27 +40,23 @@ export async function saveReplay(
   const reference = isLocal ? expectation.reference : recording.trace;
   const second = isLocal ? expectation.second : undefined;
   const { origin } = witness.point;
-  const repeated = [...trials.values()].filter(({ length }) => length > 1);
-  await writeReplayFile(
-    folder,
-    {
-      version: 2,
-      options,
-      root: places.root,
-      referenceSeconds: recording.coldSeconds,
-      manner: { terminal, elsewhere, setUp, unprobed, ranks: options.resumeRanks },
-      needsRealFolder: places.protection.by === "a copy" && places.protection.setAside !== undefined,
-      state,
-      killed: maskDeep(killed, secrets),
-      kill: killOf(witness),
-      reference: await keep(reference),
-      origin: origin && { history: await keep(origin), wasKilled: origin.wasKilled },
-      second: second && (await keep(second)),
-      resized: expectation.resized && (await keep(expectation.resized)),
-      repeats: await Promise.all(repeated.map((runs) => Promise.all(runs.map(keep)))),
-    },
-    slots,
-  );
+  const file: ReplayVersion2 = {
+    version: 2,
+    options,
+    root: places.root,
+    referenceSeconds: recording.coldSeconds,
+    manner: { terminal, elsewhere, setUp, unprobed, ranks: options.resumeRanks },
+    needsRealFolder: places.protection.by === "a copy" && places.protection.setAside !== undefined,
+    state,
+    killed: maskDeep(killed, secrets),
+    kill: killOf(witness),
+    reference: await keep(reference),
+    origin: origin && { history: await keep(origin), wasKilled: origin.wasKilled },
+    second: second && (await keep(second)),
+    resized: expectation.resized && (await keep(expectation.resized)),
+    repeats: await Promise.all(repeatsIn(trials).map((runs) => Promise.all(runs.map(keep)))),
+  };
+  await writeReplayFile(folder, file, slots);
   return slots.variables;
 }
 

@@ -11,6 +11,9 @@ const ELSEWHERE = "elsewhere";
 const OBJECTS = "objects";
 const PIECE_BYTES = 16 * 2 ** 20;
 
+/** Takes and gives a file's bytes as one character each. */
+type Recode = (bytes: string) => string;
+
 /** What of a state a plain folder cannot hold. */
 export interface StateNotes {
   deleted?: string[];
@@ -23,17 +26,14 @@ export interface StateNotes {
   masked?: string[];
 }
 
-/** `conceal` takes and gives a file's bytes as one character each. */
 export async function storeState(
   folder: string,
   state: State,
   store: StateStore,
-  conceal: (bytes: string) => string,
+  conceal: Recode,
 ): Promise<StateNotes> {
-  await store.restore(
-    partOf(state, (path) => !isElsewhere(path)),
-    join(folder, FILES),
-  );
+  const local = partOf(state, (path) => !isElsewhere(path));
+  await store.restore(local, join(folder, FILES));
   const elsewhere = [...state.keys()].filter((path) => isElsewhere(path) && holds(state, path));
   if (elsewhere.length > 0) await store.restore(partOf(state, isElsewhere), join(folder, ELSEWHERE));
   const entries = [...state];
@@ -71,12 +71,12 @@ async function* piecesOf(file: string): AsyncGenerator<string> {
   yield rest;
 }
 
-async function wouldChange(file: string, change: (bytes: string) => string): Promise<boolean> {
+async function wouldChange(file: string, change: Recode): Promise<boolean> {
   for await (const piece of piecesOf(file)) if (change(piece) !== piece) return true;
   return false;
 }
 
-async function copyChanged(file: string, copy: string, change: (bytes: string) => string): Promise<void> {
+async function copyChanged(file: string, copy: string, change: Recode): Promise<void> {
   async function* changed() {
     for await (const piece of piecesOf(file)) yield Buffer.from(change(piece), "latin1");
   }
@@ -84,13 +84,7 @@ async function copyChanged(file: string, copy: string, change: (bytes: string) =
 }
 
 /** Files that held a secret get it back in a copy under `scratch`. */
-export async function loadState(
-  folder: string,
-  notes: StateNotes,
-  store: StateStore,
-  scratch: string,
-  reveal: (bytes: string) => string,
-): Promise<State> {
+export async function loadState(folder: string, notes: StateNotes, store: StateStore, scratch: string, reveal: Recode) {
   const { deleted = [], emptied = [], elsewhere = [], objects = [], masked = [] } = notes;
   const revealed = new Map<string, string>();
   for (const [index, path] of masked.entries()) {

@@ -26,12 +26,8 @@ export function caseOfVersion1(file: ReplayVersion1, restart: History): Case {
   // That release read some lines in another way, so a name that is no longer read is not missing.
   const shared = metrics.filter((name) => got.length === 0 || printed.has(name));
   const wanted = points.flatMap(({ position, values }) => {
-    const counters = countersOf(
-      axis,
-      Math.floor(position / OLD_STEPS_IN_EPOCH),
-      position % OLD_STEPS_IN_EPOCH,
-      position,
-    );
+    const [epoch, step] = [Math.floor(position / OLD_STEPS_IN_EPOCH), position % OLD_STEPS_IN_EPOCH];
+    const counters = countersOf(axis, epoch, step, position);
     return Object.entries(values).map(([name, own]) => ({ counters, name, values: own }));
   });
   const artifactEvents = Object.entries(artifacts).map(([path, digest]): EventBody => {
@@ -68,18 +64,11 @@ function rowsOf(history: History, axis: Axis): Row[] {
 }
 
 function historyOf(rows: Row[], names: string[], others: EventBody[]): History {
+  const row = { type: "metric-row", ...ON_HOST, file: "steps", format: "CSV" } as const;
   const events = rows.flatMap(({ counters, name, values }) => {
     // A step with nothing to compare still counts.
     const named = names.includes(name) ? values.map((value) => ({ [name]: value })) : [{ step_seen: 1 }];
-    return named.map(
-      (own): EventBody => ({
-        type: "metric-row",
-        ...ON_HOST,
-        file: "steps",
-        format: "CSV",
-        values: { ...counters, ...own },
-      }),
-    );
+    return named.map((own): EventBody => ({ ...row, values: { ...counters, ...own } }));
   });
   return { path: "", events: [...events, ...others].map((event, at) => ({ ...event, at })) };
 }

@@ -1,9 +1,11 @@
 // Which crash points need no restart of their own, because another's shows what it would.
+
 import picomatch from "picomatch";
 import { groupBy } from "../../base/group-by.ts";
 import { patternOf } from "../../base/names.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
+import type { Judgement } from "../../judge/judge.ts";
 import { EMPTY_STATE, type State } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import { viewOf } from "./same-view.ts";
@@ -67,10 +69,8 @@ export class Inferrer {
     const alike = point.likeness ? (this.#byLikeness.get(point.likeness) ?? []) : [];
     const model = alike.find((other) => isSettled(other) && this.#liesBetweenTheSame(point, other));
     if (!model) return undefined;
-    return {
-      by: "a like save",
-      from: trials.has(model.stateId) ? model.stateId : (known.get(model.stateId)?.from ?? ""),
-    };
+    const from = trials.has(model.stateId) ? model.stateId : (known.get(model.stateId)?.from ?? "");
+    return { by: "a like save", from };
   }
 
   /** Whether restarts from the finished saves on both sides fared alike, as far as they have been judged. */
@@ -147,9 +147,7 @@ export class Inferrer {
 
   /** The moments of its save from the nearest one that was tried before it to the nearest after it, if there are both. */
   #stretchAround(point: CrashPoint, trials: Trials): CrashPoint[] {
-    const inSave = (this.#bySave.get(point.save) ?? []).filter(
-      ({ circumstance }) => circumstance === "a kill during a save",
-    );
+    const inSave = this.#bySave.get(point.save)?.filter((each) => each.circumstance === "a kill during a save") ?? [];
     const place = inSave.indexOf(point);
     const first = inSave.findLastIndex(({ stateId }, index) => index < place && trials.has(stateId));
     const last = inSave.findIndex(({ stateId }, index) => index > place && trials.has(stateId));
@@ -167,11 +165,7 @@ export const entryOf = ({ moment }: CrashPoint): string | undefined =>
   "path" in moment ? patternOf(moment.path).split("/")[0] : "";
 
 /** The inspections, with that of its model in the place of each point that has none of its own. */
-export function withStandIns(
-  points: readonly CrashPoint[],
-  inspections: readonly (Inspection | undefined)[],
-  inferences: Inferences,
-): (Inspection | undefined)[] {
+export function withStandIns(points: readonly CrashPoint[], { inspections }: Judgement, inferences: Inferences) {
   const byState = new Map<string, Inspection>();
   for (const [index, inspection] of inspections.entries()) {
     const { stateId } = points[index] as CrashPoint;

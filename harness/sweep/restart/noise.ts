@@ -1,11 +1,15 @@
-import type { Trace } from "../../history/trace.ts";
-import { pointsOf } from "../../history/trace.ts";
+import { pointsOf, type Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import { distance, paired, samplesOf } from "../../judge/series/samples.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { Restarter } from "./restarter.ts";
-import { judgeTrials, type References, type Trials, withRuns } from "./trials.ts";
+import { judgeTrials, type References, repeatsIn, type Trials, withRuns } from "./trials.ts";
+
+export interface Restarting {
+  references: References;
+  restarter: Restarter;
+}
 
 const MOST_STATES = 3;
 
@@ -13,16 +17,11 @@ const MOST_STATES = 3;
  * Restarts again from one state, if some value differs from the reference's and its noise is not yet known. The second
  * run is slowed, which shows the clocks. Only if that changes something does a third tell them from noise.
  */
-export async function measureNoise(
-  references: References,
-  points: readonly CrashPoint[],
-  before: Trials,
-  restarter: Restarter,
-): Promise<Trials> {
+export async function measureNoise({ references, restarter }: Restarting, points: CrashPoint[], before: Trials) {
   let trials = before;
-  while ([...trials.values()].filter(({ length }) => length > 1).length < MOST_STATES && restarter.left() > 1) {
+  while (repeatsIn(trials).length < MOST_STATES && restarter.left() > 1) {
     const judgement = judgeTrials(references, points, trials);
-    const point = stateToRepeat(points, judgement, trials, restarter);
+    const point = pointToRepeat(points, judgement, trials, restarter.canSlow);
     if (!point) break;
     const [first] = trials.get(point.stateId) as [Trace];
     const second = await restarter.restart(point.state, restarter.canSlow ? "slowed" : "usual");
@@ -36,15 +35,9 @@ export async function measureNoise(
   return trials;
 }
 
-function stateToRepeat(
-  points: readonly CrashPoint[],
-  judgement: Judgement,
-  trials: Trials,
-  { canSlow }: Restarter,
-): CrashPoint | undefined {
+function pointToRepeat(points: CrashPoint[], judgement: Judgement, trials: Trials, canSlow: boolean) {
   const { traits } = judgement.expectation;
-  const repeated = [...trials.values()].filter(({ length }) => length > 1);
-  const measured = new Set(repeated.flatMap(([first]) => [...samplesOf(first as Trace).keys()]));
+  const measured = new Set(repeatsIn(trials).flatMap(([first]) => [...samplesOf(first as Trace).keys()]));
   // A value that is exact in two undisturbed runs may still be a coarse clock, and one may be a clock only by its name.
   const mayBeClock = (key: string) => canSlow && !measured.has(key);
   const hasOpenValue = ({ answers, run }: Inspection) =>
@@ -58,7 +51,8 @@ function stateToRepeat(
     return isUsable && hasOpenValue(inspection) ? [{ point, inspection }] : [];
   });
   const worthOf = ({ point, inspection }: (typeof candidates)[number]) =>
-    [inspection.resumed, point.circumstance === "any kill"].map(Number).reduce((sum, flag) => 2 * sum + flag) * 1e9 +
+    2e9 * Number(inspection.resumed) +
+    1e9 * Number(point.circumstance === "any kill") +
     pointsOf(inspection.run).length;
   return candidates.sort((a, b) => worthOf(b) - worthOf(a))[0]?.point;
 }

@@ -1,14 +1,12 @@
 import { join, resolve } from "node:path";
 import { InputError } from "../../base/errors.ts";
 import { type EventBody, eventsOf, type History } from "../../history/events.ts";
-import type { HistoryWriter } from "../../history/history-file.ts";
 import { isClosingLine, opensBanner, ToolkitLines } from "../../history/reader/toolkit-lines.ts";
 import { traceOf } from "../../history/trace.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import { FOLDER_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { Settings } from "../../model/settings.ts";
-import type { SweepOptions } from "../../model/verify-options.ts";
 import { uniqueJobName } from "../../sagemaker/aws/job-names.ts";
 import { CHECKPOINT_PATH } from "../../sagemaker/contract/tree.ts";
 import { Backend } from "../../sagemaker/launcher/backend.ts";
@@ -20,15 +18,14 @@ import { uploadFolder } from "../../storage/folders.ts";
 import { packCode } from "../../storage/pack-code.ts";
 import { HANDOVER_VARIABLE } from "../../worker/handover.ts";
 import type { State } from "../media/state.ts";
-import type { StateStore } from "../media/state-store.ts";
 import type { Observer } from "../outcome.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
 import { ON_HOST } from "../run/live-history.ts";
+import type { Rig } from "../run/rig.ts";
 import { commandVariables, FOLDER_VARIABLE, RUN_COMMAND } from "./remote-command.ts";
 import { LOAD_PROBE, probeEventsOf, probeFiles } from "./remote-probe.ts";
 import { RECEIVE_SECRETS, receiverFiles, withoutSecrets } from "./remote-secrets.ts";
-import type { Restarter } from "./restarter.ts";
 
 /** What an instance is billed for beyond the program itself: pulling the image and moving data. */
 const JOB_OVERHEAD_SECONDS = 180;
@@ -36,20 +33,13 @@ const SCRIPT = "spotcheck_restart.sh";
 /** The toolkit installs `requirements.txt` for a Python entry point, and not for a shell script. */
 const ENTRY_POINT = "spotcheck_restart.py";
 
-interface Sweep {
-  options: SweepOptions;
-  secrets: string[];
-  store: StateStore;
-  newHistory(purpose: string): { name: string; writer: HistoryWriter };
-}
-
 /** Runs each restart as a training job, with the working folder as its code and the state as its checkpoints. */
 export async function sagemakerRestarter(
-  sweep: Sweep,
+  sweep: Rig,
   recording: RecordedProgram,
   settings: Settings,
   tell: Observer["tell"],
-): Promise<Restarter & { run(state: State): Promise<History>; close(): Promise<void> }> {
+) {
   const { options, store } = sweep;
   const { dialect, coldSeconds, launch } = recording;
   const { maxJobs: jobs = 0 } = options;
@@ -71,11 +61,9 @@ export async function sagemakerRestarter(
       ...(isProbed && probeFiles()),
     },
   });
+  const uploadMarkers = options.uploadMarkers && settings.uploadMarkers;
   // The local cloud would load the probe by itself, which AWS does not.
-  const session = await openSessionWith(
-    { ...settings, probe: false, uploadMarkers: options.uploadMarkers && settings.uploadMarkers },
-    {},
-  );
+  const session = await openSessionWith({ ...settings, probe: false, uploadMarkers }, {});
   const base = `s3://${await session.defaultBucket()}/${uniqueJobName("verify")}`;
   const backend = Backend.of(session);
   // Each job has a history of its own, beside the sweep's.
@@ -119,7 +107,7 @@ export async function sagemakerRestarter(
     canSlow: false,
     left: () => left,
     run,
-    restart: async (state) => traceOf(await run(state), dialect),
+    restart: async (state: State) => traceOf(await run(state), dialect),
     close: () => session.close().finally(() => removeFolder(scratch)),
   };
 }
@@ -129,23 +117,17 @@ function sourcesOf(read: string[]): Set<string> {
   return new Set(read.map((path) => path.replace(/__pycache__\/([^./]+)\.[^/]*pyc$/, "$1.py")));
 }
 
-function environmentFor(
-  { options, secrets }: Sweep,
-  state: State,
-  { target }: Settings,
-  setUp?: readonly string[],
-): ReturnType<typeof withoutSecrets> {
+function environmentFor({ options, secrets }: Rig, state: State, { target }: Settings, setUp?: readonly string[]) {
   // This machine's PATH means nothing there.
   const { PATH: _, ...own } = options.env;
-  const filledIn = Object.entries(own).map(([name, value]) => [
-    name,
-    value.replaceAll(FOLDER_PLACEHOLDER, CHECKPOINT_PATH),
-  ]);
+  const fillIn = (value: string) => value.replaceAll(FOLDER_PLACEHOLDER, CHECKPOINT_PATH);
+  const filledIn = Object.entries(own).map(([name, value]) => [name, fillIn(value)]);
   const env = { WANDB_MODE: "offline", PYTHONUNBUFFERED: "1", ...Object.fromEntries(filledIn) };
   const words = commandFor(options, state, CHECKPOINT_PATH, setUp);
   const pieces = commandVariables(words, CHECKPOINT_PATH);
   // The sweep's own local cloud shows its jobs to no one, and their Python may lack the boto3 that a handover needs.
-  return target === "local" ? { open: { ...env, ...pieces } } : withoutSecrets(env, { words, pieces }, secrets);
+  if (target === "local") return { open: { ...env, ...pieces }, secret: undefined };
+  return withoutSecrets(env, { words, pieces }, secrets);
 }
 
 /** Nothing, for a job that ran out of time. Any failure that is not the program's own is thrown. */
@@ -157,7 +139,7 @@ function runThatFailed(error: unknown): Run | undefined {
 }
 
 /** The job as a run of the sweep: the program's own output, without the toolkit's. */
-function historyOf(sweep: Sweep, job: Run | undefined, probed: EventBody[]): Promise<History> {
+function historyOf(sweep: Rig, job: Run | undefined, probed: EventBody[]): Promise<History> {
   const { name, writer } = sweep.newHistory("job");
   writer.record({ type: "run-started", name, faults: [], metrics: sweep.options.metrics, at: 0 });
   const toolkit = new ToolkitLines();

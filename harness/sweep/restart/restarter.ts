@@ -3,7 +3,7 @@ import { type Trace, traceOf } from "../../history/trace.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { State } from "../media/state.ts";
 import type { RecordedProgram } from "../record/record.ts";
-import type { RunProgram } from "../run/order.ts";
+import type { Running } from "../run/order.ts";
 import { watchdog } from "../run/watchdog.ts";
 import { brake } from "./brake.ts";
 
@@ -24,11 +24,7 @@ export interface Restarter {
 /** How much longer a slowed run may take. */
 const SLOWDOWN = 5;
 
-export function localRestarter(
-  { run, options }: { run: RunProgram; options: SweepOptions },
-  recording: RecordedProgram,
-  mostAtOnce: number,
-): Restarter {
+export function localRestarter({ run, options }: Running, recording: RecordedProgram, mostAtOnce: number): Restarter {
   const { dialect, coldSeconds } = recording;
   const launch = { ...recording.launch, ranks: options.resumeRanks };
   const cold = { ...launch, warm: false };

@@ -15,12 +15,13 @@ export function withRuns(trials: Trials, stateId: string, ...runs: Trace[]): Tri
   return new Map(trials).set(stateId, [...(trials.get(stateId) ?? []), ...runs]);
 }
 
+/** The runs of each state that was restarted from more than once. */
+export const repeatsIn = (trials: Trials): Trace[][] => [...trials.values()].filter(({ length }) => length > 1);
+
 /** The judgement has an inspection for each point that was tried, under its index. */
 export function judgeTrials(references: References, points: readonly CrashPoint[], trials: Trials): Judgement {
-  return judge({
-    ...references,
-    restarts: points.map(({ kill, origin, stateId }) => ({ kill, origin, runs: trials.get(stateId) ?? [] })),
-  });
+  const restarts = points.map(({ kill, origin, stateId }) => ({ kill, origin, runs: trials.get(stateId) ?? [] }));
+  return judge({ ...references, restarts });
 }
 
 export function filesReadIn(trials: Trials): FilesRead {

@@ -20,11 +20,7 @@ interface FoundArtifact {
  * The final files of a run, under the names that reports give them. A plain glob is tried in the checkpoint and in the
  * working folder. There, a file that the run has not written is the user's own, which is found too, and may be stale.
  */
-export async function findArtifacts(
-  options: SweepOptions,
-  state: Listing,
-  others: Listing,
-): Promise<Map<string, FoundArtifact>> {
+export async function findArtifacts(options: SweepOptions, state: Listing, others: Listing) {
   const { artifacts: globs, cwd, checkpointDir } = options;
   const found = new Map<string, FoundArtifact>();
   if (globs.length === 0) return found;
@@ -35,9 +31,8 @@ export async function findArtifacts(
   const local = globs.filter((each) => !each.includes("{checkpoint_") && !isObject(each));
 
   const hidden = checkpointDir && resolve(cwd, checkpointDir);
-  for (const path of local.length > 0
-    ? await glob(local, { cwd, ignore: ["**/node_modules/**", ".spotcheck/**"] })
-    : []) {
+  const ofTheUser = local.length > 0 ? await glob(local, { cwd, ignore: ["**/node_modules/**", ".spotcheck/**"] }) : [];
+  for (const path of ofTheUser) {
     const file = resolve(cwd, path);
     const stats = lstatSync(file, { bigint: true, throwIfNoEntry: false });
     const isGone = others.get(path) === "deleted" || (isWhole && state.get(path) === "deleted");

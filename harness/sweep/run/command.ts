@@ -2,7 +2,7 @@ import { secretsIn, secretsOfCommand, secretsOfDotenv } from "../../base/secrets
 import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { CHECKPOINT_URI } from "../media/objects.ts";
-import { holds, type State } from "../media/state.ts";
+import { holds, partOf, type State } from "../media/state.ts";
 import { holdsAFile, latestIn } from "./latest.ts";
 import { isShellScript, quotedAfter } from "./shell-words.ts";
 
@@ -13,14 +13,9 @@ export const fillIn = (word: string, folder: string): string =>
   word.replaceAll(FOLDER_PLACEHOLDER, () => folder).replaceAll(URI_PLACEHOLDER, CHECKPOINT_URI);
 
 /** The command that starts the program on this state. `setUp` are files that hold nothing to resume from. */
-export function commandFor(
-  options: SweepOptions,
-  whole: State,
-  folder: string,
-  setUp: readonly string[] = [],
-): string[] {
+export function commandFor(options: SweepOptions, whole: State, folder: string, setUp: readonly string[] = []) {
   const { command, resume } = options;
-  const state: State = new Map([...whole].filter(([path]) => holds(whole, path) && !setUp.includes(path)));
+  const state = partOf(whole, (path) => holds(whole, path) && !setUp.includes(path));
   const latest = (glob?: string) => latestIn(state, options, folder, glob);
   const words =
     resume && canResume(resume, state, latest) && holdsNamedFiles(resume, command, state) ? resume : command;

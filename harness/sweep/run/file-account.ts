@@ -3,30 +3,18 @@ import { join, resolve } from "node:path";
 import { digestOfFile } from "../../base/digest.ts";
 import { messageOf } from "../../base/errors.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
-import { MOST_SAVES_READ, type SaveReader } from "../../hosts/save-reader.ts";
-import type { SweepOptions } from "../../model/verify-options.ts";
+import { MOST_SAVES_READ } from "../../hosts/save-reader.ts";
 import { filesIn, type Listing, listFolder, stampOf } from "../media/listing.ts";
-import type { Places, Slot } from "../media/media.ts";
+import type { Slot } from "../media/media.ts";
 import { digestOf, isObject } from "../media/state.ts";
 import { homeOf } from "../options.ts";
 import { findArtifacts } from "./artifacts.ts";
 import type { LiveHistory } from "./live-history.ts";
 import { MetricFiles } from "./metric-files.ts";
-
-interface Sweep {
-  options: SweepOptions;
-  places: Places;
-  saveReader: Pick<SaveReader, "read">;
-  /** By path. The first run to leave a save decides, since its keys could not be compared with another's digest. */
-  isReadByKey: Map<string, boolean>;
-}
+import type { Rig } from "./rig.ts";
 
 /** Notes a run's files as it begins, and tells its history what it did to them: its metric rows, reads, saves and artifacts. */
-export async function openFileAccount(
-  { options, places, saveReader, isReadByKey }: Sweep,
-  slot: Slot,
-  log: LiveHistory,
-) {
+export async function openFileAccount({ options, places, saveReader, isReadByKey }: Rig, slot: Slot, log: LiveHistory) {
   const before = slot.list();
   const artifactsBefore = await findArtifacts(options, before, new Map());
   const startedAt = Date.now();

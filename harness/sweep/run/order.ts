@@ -1,7 +1,10 @@
 // What a stage asks of a run, and what it gets back. A stage needs no more than this, and so no process to be tested.
+
 import type { History } from "../../history/events.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
 import type { SavedFolders } from "../media/folders/folders.ts";
+import type { Places } from "../media/media.ts";
 import type { State } from "../media/state.ts";
 import type { OutputMark } from "./live-history.ts";
 import type { Watcher } from "./watcher.ts";
@@ -55,3 +58,10 @@ export interface Run {
 }
 
 export type RunProgram = (order: RunOrder) => Promise<Run>;
+
+/** What a stage makes its runs with. */
+export interface Running {
+  options: SweepOptions;
+  places: Places;
+  run: RunProgram;
+}

@@ -18,7 +18,7 @@ export function isTooling(folder: string): boolean {
 }
 
 /** Shallow entries go first, since code and results lie near the top and data further down. */
-export function planCopy(top: string, leftOut: string[]): CopyPlan {
+export function planCopy(top: string, leftOut: (string | undefined)[]): CopyPlan {
   const plan: CopyPlan = new Map();
   let bytes = 0;
   const queue = namesIn(top) ?? [];
@@ -30,7 +30,7 @@ export function planCopy(top: string, leftOut: string[]): CopyPlan {
       plan.set(path, "link");
     } else if (stats.isDirectory()) {
       const names = isTooling(real) ? undefined : namesIn(real);
-      const mustOpen = leftOut.some((each) => each.startsWith(`${real}/`));
+      const mustOpen = leftOut.some((each) => each?.startsWith(`${real}/`));
       const opens = names && (mustOpen || queue.length + names.length <= MOST_ENTRIES);
       plan.set(path, opens ? "folder" : "shared");
       for (const name of opens ? names : []) queue.push(`${path}/${name}`);

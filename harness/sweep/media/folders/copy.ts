@@ -40,10 +40,7 @@ export class CopiedFolders implements Folders {
     this.workingFolder = join(this.#top, real).replace(/\/$/, "");
     this.location = usersFolder ? join(this.workingFolder, relative(real, usersFolder)) : join(root, "checkpoints");
     const leftOut = [dirname(scratch), dirname(dirname(root)), fixed, realFolder, realFolder && shelfFor(realFolder)];
-    this.#plan = planCopy(
-      real,
-      leftOut.filter((path) => path !== undefined),
-    );
+    this.#plan = planCopy(real, leftOut);
     const shared = [...this.#plan].flatMap(([path, how]) =>
       how === "shared" && !isTooling(join(real, path)) ? path : [],
     );

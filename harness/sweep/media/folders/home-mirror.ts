@@ -27,10 +27,8 @@ export class HomeMirror {
   /** `missing` is a folder that is not there now, and will be for each run. */
   async lay(missing?: string): Promise<void> {
     const { mirror, real } = this.paths;
-    this.#names = new Set([
-      ...(namesIn(real) ?? []),
-      ...(missing && dirname(missing) === real ? [basename(missing)] : []),
-    ]);
+    this.#names = new Set(namesIn(real));
+    if (missing && dirname(missing) === real) this.#names.add(basename(missing));
     await mkdir(mirror, { recursive: true });
     await this.undoChanges();
   }

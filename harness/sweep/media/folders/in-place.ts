@@ -14,7 +14,7 @@ import {
   shelfFor,
   stagingFor,
 } from "../../../hosts/set-aside.ts";
-import { isUnder, type Listed, type Listing, listFolder } from "../listing.ts";
+import { isUnder, type Listed, listFolder } from "../listing.ts";
 import { EMPTY_STATE, type State } from "../state.ts";
 import { CopiedFolders } from "./copy.ts";
 import { namesIn } from "./copy-plan.ts";
@@ -100,8 +100,7 @@ export class InPlaceFolders implements Folders {
       restored.has(identityOf(listed)) ||
       made.has(path) ||
       Boolean(end?.renamedTo?.some((each) => isUnder(path, each)));
-    const listing: Listing = listFolder(left);
-    for (const [path, listed] of [...listing].reverse()) {
+    for (const [path, listed] of [...listFolder(left)].reverse()) {
       if (listed === "deleted") continue;
       if (listed.stats.isDirectory()) await rmdir(listed.file).catch(() => {});
       else if (isTheRuns(path, listed) || (!end?.made && (await this.#isKeptAlready(path, listed))))

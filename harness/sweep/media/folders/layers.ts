@@ -40,11 +40,8 @@ export async function openLayers(layout: Layout, runner: Runner): Promise<Folder
     await mkdir(ownRoot);
     await mkdir(upper.pathOf(workingFolder), { recursive: true });
     const shares = mayShare && [...state.values()].some((entry) => sizeOf(entry) >= SHARED_BYTES);
-    await store.restore(
-      partOf(state, (path) => !isElsewhere(path)),
-      stateFolder,
-      shares,
-    );
+    const local = partOf(state, (path) => !isElsewhere(path));
+    await store.restore(local, stateFolder, shares);
     await store.restore(partOf(state, isElsewhere), upper.pathOf("/"), shares);
     const temporary = await temporaryFor(ownRoot, upper);
 
@@ -97,4 +94,4 @@ export async function openLayers(layout: Layout, runner: Runner): Promise<Folder
   return { protection: { by: "layers" }, location, workingFolder, restore, forImports };
 }
 
-const nearestFolder = (path: string): string => (existsSync(path) ? path : nearestFolder(dirname(path)));
+export const nearestFolder = (path: string): string => (existsSync(path) ? path : nearestFolder(dirname(path)));

@@ -9,7 +9,7 @@ import { isUnder } from "../listing.ts";
 import { CopiedFolders } from "./copy.ts";
 import type { Folders, Layout } from "./folders.ts";
 import { InPlaceFolders } from "./in-place.ts";
-import { openLayers } from "./layers.ts";
+import { nearestFolder, openLayers } from "./layers.ts";
 
 const MOST_LINKS = 40;
 
@@ -47,8 +47,7 @@ function fixedFolderOf({ checkpointDir, cwd }: SweepOptions, mustNotHold: string
     throw new InputError(
       `Each run finds --checkpoint-dir empty, so it cannot be ${folder}, which holds the working folder. Leave it out, and all that the program writes there is its checkpoint.`,
     );
-  let nearest = folder;
-  while (!existsSync(nearest)) nearest = dirname(nearest);
+  const nearest = nearestFolder(folder);
   if (!statSync(nearest).isDirectory())
     throw new InputError(`--checkpoint-dir must be a folder, but ${nearest} is a file.`);
   return folder;
