@@ -54,9 +54,7 @@ export async function conclude(finished: Finished) {
     judgement.unproven && whyNoRestartWentOn(finished),
   ];
   const { outcome, doubt, acceptances, unused } = decide<SweepDoubt>({
-    findings: confirmed.map(({ members }) =>
-      members.map((each) => ({ ...each, circumstance: each.point.circumstance })),
-    ),
+    findings: confirmed.map(({ members }) => members),
     judgements: [judgement],
     spoiled: spoilers.find(Boolean) || undefined,
     untried: explored.untried > 0 ? { lacks: "budget", sorts: explored.untried } : undefined,

@@ -1,32 +1,18 @@
 import { describe, expect, test } from "vitest";
-import { fakeProgram, type Habits } from "../../fixtures/unit/fake-program.ts";
-import { traceOf } from "../history/trace.ts";
+import type { Habits } from "../../fixtures/unit/fake-program.ts";
+import { fakeSweep } from "../../fixtures/unit/fake-sweep.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { explore } from "./explore.ts";
 import type { Fault } from "./faults/fault.ts";
 import { faultsOf } from "./faults/faults.ts";
 import { EMPTY_STATE } from "./media/state.ts";
-import { comparisonOf, readOptions } from "./options.ts";
+import { readOptions } from "./options.ts";
 import { type CrashPoint, identified } from "./plan/crash-point.ts";
-import { record } from "./record/record.ts";
-import { localRestarter } from "./restart/restarter.ts";
 
 async function explored(habits: Habits, given: Partial<VerifyOptions> = {}, ...more: Fault[]) {
-  const program = fakeProgram(() => habits, given);
-  const recording = await record(program);
-  const { dialect, trace: reference } = recording;
-  const second = traceOf(recording.second.history, dialect);
-  const result = await explore({
-    ...program,
-    recording,
-    faults: [...faultsOf(program.options).faults, ...more],
-    references: { dialect, reference, second, comparison: comparisonOf(program.options) },
-    restarter: localRestarter(program, recording, 1),
-    localJobs: 1,
-    startedAt: Date.now(),
-    tell() {},
-  });
-  const runsFor = (wanted: string) => program.orders.filter(({ purpose }) => purpose === wanted).length;
+  const sweep = await fakeSweep(() => habits, given);
+  const result = await explore({ ...sweep, faults: [...sweep.faults, ...more] });
+  const runsFor = (wanted: string) => sweep.orders.filter(({ purpose }) => purpose === wanted).length;
   return { ...result, runsFor, sorts: [...new Set(result.points.map(({ sort }) => sort))] };
 }
 

@@ -47,13 +47,8 @@ export function homeOf(options: SweepOptions): "placeholder" | "fixed folder" | 
 
 export const isResized = ({ ranks, resumeRanks = ranks }: SweepOptions): boolean => resumeRanks !== ranks;
 
-export interface Shard {
-  /** From 1. */
-  index: number;
-  count: number;
-}
-
-export function shardOf({ shard }: Pick<SweepOptions, "shard">): Shard {
+/** `index` counts from 1. */
+export function shardOf({ shard }: Pick<SweepOptions, "shard">) {
   const [index = 1, count = 1] = shard.split("/").map(Number);
   return { index, count };
 }

@@ -24,7 +24,6 @@ import { earlierCheckpointOf, sharedFilesOf } from "./record/outside.ts";
 import { type RecordedProgram, record } from "./record/record.ts";
 import { saveReplay } from "./replay/save.ts";
 import { localRestarter } from "./restart/restarter.ts";
-import type { References } from "./restart/trials.ts";
 import type { Rig } from "./run/rig.ts";
 import { mostRunsOf } from "./run/starters.ts";
 import { withRig } from "./with-rig.ts";
@@ -86,25 +85,22 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
   }
 }
 
-async function referencesOf(
-  input: Rig,
-  { dialect, trace, second, launch }: RecordedProgram,
-  runRemotely?: (state: State) => Promise<History>,
-): Promise<References> {
-  const { options, run } = input;
+async function referencesOf(rig: Rig, recording: RecordedProgram, runRemotely?: (state: State) => Promise<History>) {
+  const { options, run } = rig;
+  const { dialect, trace, second, launch } = recording;
   const comparison = comparisonOf(options);
   const local = { dialect, comparison, reference: trace, second: traceOf(second.history, dialect) };
   if (isResized(options)) {
     const order = { purpose: "resized", state: EMPTY_STATE, isReference: true };
     const resized = await run({ ...order, launch: { ...launch, ranks: options.resumeRanks } });
-    requireSuccess(resized, input);
+    requireSuccess(resized, rig);
     return { ...local, resized: traceOf(resized.history, dialect) };
   }
   if (!runRemotely) return local;
   // Other hardware gives other digits, so the reference must come from there too.
   const undisturbed = async () => {
     const history = await runRemotely(EMPTY_STATE);
-    requireSuccess({ history }, input);
+    requireSuccess({ history }, rig);
     return traceOf(history, dialect);
   };
   const reference = await undisturbed();

@@ -1,17 +1,16 @@
 import { groupBy } from "../../base/group-by.ts";
-import { type Inspection, problemsOf } from "../../judge/inspect.ts";
+import type { Occurrence } from "../../judge/decide.ts";
+import { problemsOf } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import { isAboutKept, type Problem } from "../../judge/problem.ts";
 import { type Circumstance, FINDING_KINDS, type FindingKind } from "../../model/findings.ts";
 import { type CrashPoint, isSignal } from "../plan/crash-point.ts";
 import { entryOf } from "../restart/inference.ts";
 
-export interface Suspect {
+export interface Suspect extends Occurrence {
   /** Its index in the plan. */
   index: number;
   point: CrashPoint;
-  inspection: Inspection;
-  problem: Problem;
 }
 
 /** The crash points whose problems have one cause, as far as the evidence shows. */
@@ -33,7 +32,8 @@ type Inspections = Judgement["inspections"];
 export function groupsOf(points: CrashPoint[], judgement: Judgement, areSavesExact: boolean, standIns: Inspections) {
   const suspects = judgement.inspections.flatMap((inspection, index): Suspect[] => {
     const point = points[index] as CrashPoint;
-    return inspection ? problemsOf(inspection).map((problem) => ({ index, point, inspection, problem })) : [];
+    const place = { index, point, circumstance: point.circumstance };
+    return inspection ? problemsOf(inspection).map((problem) => ({ ...place, inspection, problem })) : [];
   });
   const settled = suspects.filter(({ point }) => point.circumstance === "any kill");
   const causes = [...groupBy(settled, (suspect) => causeOfSettled(suspect, settled)).values()];
@@ -66,7 +66,7 @@ function groupOf(own: Suspect[], heirs: Suspect[]): Group {
   const costOf = ({ problem, point, inspection }: Suspect) =>
     4 * Number(problem.kind !== kind) + 2 * Number(liesInFirstSave(point)) + Number(!inspection.lost.length);
   const members = own.toSorted((a, b) => costOf(a) - costOf(b));
-  return { kind, circumstance: (own[0] as Suspect).point.circumstance, members: [...members, ...heirs] };
+  return { kind, circumstance: (own[0] as Suspect).circumstance, members: [...members, ...heirs] };
 }
 
 function errorTypeOf(problem: Problem): string {

@@ -1,5 +1,4 @@
 import { groupBy } from "../../base/group-by.ts";
-import type { Shard } from "../options.ts";
 import type { CrashPoint } from "./crash-point.ts";
 
 /** This many finished saves go before anything else, since a pass needs one and most faults show at any. */
@@ -58,7 +57,10 @@ function finishedSavesFirst(settled: CrashPoint[]): CrashPoint[] {
 }
 
 /** Every shard needs the points between saves, since the others are judged beside them. */
-export function shareOf(points: readonly CrashPoint[], { index, count }: Shard): CrashPoint[] {
+export function shareOf(
+  points: readonly CrashPoint[],
+  { index, count }: { index: number; count: number },
+): CrashPoint[] {
   const isShared = ({ between }: CrashPoint) => between === undefined;
   // Split in order of time, which is the same on every machine whatever the files are called.
   const split = points.filter((point) => !isShared(point));

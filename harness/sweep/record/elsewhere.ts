@@ -21,10 +21,10 @@ import { filesWrittenBy, kindsOf } from "./outside.ts";
 /** Past this many, a part that the restart used is taken to be needed. */
 const MOST_PARTS_TRIED = 8;
 
-type Leftovers = Watcher & { left?: { state: State; head: Slot["head"] } };
+type Left = { state: State; head: Slot["head"] };
 
 /** Keeps all that a run left, if it wrote outside the working folder and that could be its checkpoint. */
-export const keepLeftovers = (places: Places): Leftovers => ({
+export const keepLeftovers = (places: Places): Watcher & { left?: Left } => ({
   onEnd({ slot }, end) {
     const repeats = kindsOf(filesWrittenBy({ end }, places)).some(([, isRepeated]) => isRepeated);
     const state = slot.recordWithElsewhere((bytesThere) => repeats || bytesThere > 0);
@@ -42,9 +42,9 @@ interface Part {
 export async function savedFoldersOf(
   { places, run }: Running,
   first: Run,
-  { state, head }: NonNullable<Leftovers["left"]>,
+  { state, head }: Left,
   launch: LaunchOptions,
-): Promise<SavedFolders | undefined> {
+) {
   const written = filesWrittenBy(first, places);
   const repeated = new Set(kindsOf(written).flatMap(([kind, isRepeated]) => (isRepeated ? kind : [])));
   const isRepeated = (path: string) => repeated.has(patternOf(path));

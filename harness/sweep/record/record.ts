@@ -14,6 +14,7 @@ import { type Life, placed } from "../plan/life.ts";
 import { savesOf, tellsLate } from "../plan/saves.ts";
 import { environmentOf } from "../run/environment.ts";
 import type { LaunchOptions, Run, Running } from "../run/order.ts";
+import type { Starters } from "../run/starters.ts";
 import { warmStartOf } from "../run/warm-start.ts";
 import { deadline } from "../run/watchdog.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
@@ -22,12 +23,6 @@ import { requireSuccess } from "./failure.ts";
 import { NetworkWait } from "./network-wait.ts";
 import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
-
-interface Warming {
-  /** Imports the program's libraries, and says whether runs can be forked from there. */
-  warmUp(): Promise<boolean>;
-  warmFurther(): Promise<void>;
-}
 
 /** One undisturbed run, with every state that it went through. */
 export interface Recorded {
@@ -58,7 +53,7 @@ export interface RecordedProgram extends Recorded {
  * Runs the program twice undisturbed, and finds how its restarts can be started. The run that is recorded is a cold one,
  * since forks of one interpreter share its hash seed, which a real restart does not.
  */
-export async function record(input: Running & Warming): Promise<RecordedProgram> {
+export async function record(input: Running & Pick<Starters, "warmUp" | "warmFurther">): Promise<RecordedProgram> {
   // The libraries are imported while the cold run goes.
   const warming = input.warmUp();
   const recorded = await recordCold(input, warming);

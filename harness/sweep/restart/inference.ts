@@ -116,9 +116,8 @@ export class Inferrer {
     const stretch = this.#stretchAround(point, trials);
     const [start] = stretch;
     const isOneEntry = new Set(stretch.map(entryOf)).size === 1;
-    return start && crashes(start) && crashes(stretch.at(-1)) && isOneEntry
-      ? { by: "a failing stretch", from: start.stateId }
-      : undefined;
+    const isFailing = start && crashes(start) && crashes(stretch.at(-1)) && isOneEntry;
+    return isFailing ? { by: "a failing stretch", from: start.stateId } : undefined;
   }
 
   /**

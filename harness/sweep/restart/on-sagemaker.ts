@@ -127,7 +127,7 @@ function environmentFor({ options, secrets }: Rig, state: State, { target }: Set
   const pieces = commandVariables(words, CHECKPOINT_PATH);
   // The sweep's own local cloud shows its jobs to no one, and their Python may lack the boto3 that a handover needs.
   if (target === "local") return { open: { ...env, ...pieces }, secret: undefined };
-  return withoutSecrets(env, { words, pieces }, secrets);
+  return withoutSecrets(env, words, pieces, secrets);
 }
 
 /** Nothing, for a job that ran out of time. Any failure that is not the program's own is thrown. */

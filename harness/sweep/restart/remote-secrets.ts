@@ -25,13 +25,8 @@ fi
 export const receiverFiles = () => ({ [RECEIVER]: readFileSync(shippedFile("worker/spotcheck_handover.py")) });
 
 /** A command with a secret is handed over whole, since the secret may be quoted, or lie across two `pieces`. */
-export function withoutSecrets(
-  env: Variables,
-  command: { words: string[]; pieces: Variables },
-  known: readonly string[],
-): { open: Variables; secret?: Variables } {
+export function withoutSecrets(env: Variables, words: string[], pieces: Variables, known: readonly string[]) {
   const { open, secret } = splitVariables(env, known);
-  const { words, pieces } = command;
   const holdsSecret = secretsOfCommand(words).length > 0 || words.some((word) => mask(word, known) !== word);
   return holdsSecret ? { open, secret: { ...secret, ...pieces } } : { open: { ...open, ...pieces }, secret };
 }

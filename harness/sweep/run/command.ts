@@ -1,11 +1,13 @@
+import { basename } from "node:path";
+import { quote } from "shlex";
 import { secretsIn, secretsOfCommand, secretsOfDotenv } from "../../base/secrets.ts";
 import { FOLDER_PLACEHOLDER, URI_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { CHECKPOINT_URI } from "../media/objects.ts";
 import { holds, partOf, type State } from "../media/state.ts";
 import { holdsAFile, latestIn } from "./latest.ts";
-import { isShellScript, quotedAfter } from "./shell-words.ts";
 
+const SHELL = /^(ba|da|z|k|a)?sh$/;
 const LATEST = /\{latest(?:_checkpoint|:([^}]+))\}/g;
 const PATHS = new RegExp(`${LATEST.source}|\\${FOLDER_PLACEHOLDER}`, "g");
 
@@ -28,6 +30,19 @@ export function commandFor(options: SweepOptions, whole: State, folder: string, 
       )
       .replaceAll(URI_PLACEHOLDER, CHECKPOINT_URI);
   });
+}
+
+/** Whether the word at this index is what follows `sh -c`. */
+function isShellScript(words: readonly string[], index: number): boolean {
+  const followsShell = words.slice(0, index).some((word) => SHELL.test(basename(word)));
+  return followsShell && /^-[a-z]*c[a-z]*$/.test(words[index - 1] ?? "");
+}
+
+/** A path must stay one word of a shell's script, whatever its characters. The beginning may leave a quote open. */
+function quotedAfter(beginning: string, path: string): string {
+  const open = /['"]/.exec(beginning.replace(/\\.|'[^']*'|"(\\.|[^"\\])*"/gs, ""))?.[0];
+  if (open === "'") return path.replaceAll("'", `'\\''`);
+  return open ? path.replace(/["$`\\]/g, "\\$&") : quote(path);
 }
 
 /** As a launch script would decide: by whether the checkpoint that the command names is there. */

@@ -35,9 +35,8 @@ function writeStandIn(folder: string, name: string, installed: string | undefine
   const real = installed && realpathSync(installed);
   const passesOn = name === "scontrol" && real ? showWith(uncovered, real) : "";
   mkdirSync(join(folder, "real"), { recursive: true });
-  writeFileSync(standIn, `#!/bin/sh\n${passesOn}echo "spotcheck kept ${name} from the scheduler" >&2\n`, {
-    mode: 0o755,
-  });
+  const script = `#!/bin/sh\n${passesOn}echo "spotcheck kept ${name} from the scheduler" >&2\n`;
+  writeFileSync(standIn, script, { mode: 0o755 });
   if (!real) return [];
   writeFileSync(uncovered, "");
   return [
