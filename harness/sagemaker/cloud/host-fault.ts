@@ -32,7 +32,7 @@ export class Survivors {
   }
 }
 
-export interface Scene {
+export interface StruckJob {
   /** All are frozen. */
   struck: LiveHost;
   others: LiveHost[];
@@ -44,8 +44,8 @@ export interface Scene {
 }
 
 /** Returns once the platform would end the attempt, with the host whose death made it do so. A hang may leave none. */
-export async function strikeHost(fault: HostFault, scene: Scene): Promise<LiveHost | undefined> {
-  const { struck, others, clock, stopped } = scene;
+export async function strikeHost(fault: HostFault, job: StruckJob): Promise<LiveHost | undefined> {
+  const { struck, others, clock, stopped } = job;
   if (fault.kind !== "host-hang") {
     await (struck.running.crash ?? struck.running.kill)();
     await struck.exited;
@@ -58,10 +58,10 @@ export async function strikeHost(fault: HostFault, scene: Scene): Promise<LiveHo
   const seconds = fault.waitSeconds ?? WAIT_SECONDS;
   // Hosts that do without the lost one would finish the training, and leave a retry nothing to be judged by.
   const ends = [Promise.all(others.map(({ exited }) => exited)), stopped];
-  if (fault.kind === "host-failure") ends.push(scene.survivors.trainedOn);
+  if (fault.kind === "host-failure") ends.push(job.survivors.trainedOn);
   if (!(await within(clock, seconds * 1000, Promise.race(ends)))) {
     const left = others.flatMap(({ name, hasExited }) => (hasExited ? [] : name));
-    scene.warn(
+    job.warn(
       `${listed(left)} still ran ${seconds} s after ${dead.name} had died, and had to be killed. If that is a hang, give the process group a timeout. If not, raise the fault's waitSeconds.`,
     );
   }
