@@ -22,7 +22,8 @@ test("two-host MNIST survives a spot interruption, and its forgetful twin does n
   );
   expect(compare).toThrow(/Not restored: optimizer.*optimizer\.momentum_buffer/);
   expect(compare).toThrow(`Evidence: ${forgetful.history.path}`);
-  expect(forgetful).toResumeLike(steady, { metrics: ["lr"] });
+  // Choosing metrics narrows what is compared after the restart, and excuses nothing that it failed to load.
+  expect(() => expect(forgetful).toResumeLike(steady, { metrics: ["lr"] })).toThrow(/Not restored: optimizer/);
 });
 
 test("two-host MNIST on demand loses a host and is retried, and its twin that saves as it dies fails", {

@@ -105,7 +105,7 @@ const FAULTY = ["--", "python3", "faulty.py", "{checkpoint_dir}"];
 
 test.for([
   [0, ["verify", ...FAULTY, "none"]],
-  [0, ["verify", "--baseline=baseline.json", ...FAULTY, "forgets"]],
+  [0, ["verify", "--baseline=baseline.json", "--artifact={checkpoint_dir}/model", ...FAULTY, "exports"]],
   [1, ["verify", "--baseline=baseline.json", ...FAULTY, "starts-over"]],
   [2, ["verify", "--max-points=none", ...FAULTY, "none"]],
   [2, ["replay", "nowhere"]],
@@ -146,10 +146,27 @@ test.for([
   expect(exitCode, all).toBe(0);
 });
 
-test("a version 2 finding is replayed from its histories, and a version 2 baseline accepts it", async ({ scratch }) => {
+test("a version 2 finding is replayed from its histories", async ({ scratch }) => {
   await cp(sample("findings-v2"), scratch, { recursive: true });
   await cp(sample("findings-v1/faulty.py"), join(scratch, "faulty.py"));
   expect((await spotcheck(scratch, "replay", "forgets")).all).toContain("FAIL diverged");
-  const { exitCode, all } = await spotcheck(scratch, "verify", "--baseline=baseline.json", ...FAULTY, "forgets");
-  expect(exitCode, all).toBe(0);
 });
+
+test.for(["findings-v1", "findings-v2"])(
+  "the baseline of %s names no parts, so it accepts lost weights only once it is written again",
+  async (release, { scratch }) => {
+    await cp(sample("findings-v1/faulty.py"), join(scratch, "faulty.py"));
+    await cp(sample(`${release}/baseline.json`), join(scratch, "baseline.json"));
+    const sweep = (fault: string, ...flags: string[]) => spotcheck(scratch, "verify", ...flags, ...FAULTY, fault);
+
+    const exported = await sweep("exports", "--baseline=baseline.json", "--artifact={checkpoint_dir}/model");
+    expect(exported.exitCode, exported.all).toBe(0);
+    expect(await sweep("forgets", "--baseline=baseline.json")).toMatchObject({
+      exitCode: 1,
+      all: expect.stringMatching(/older\s+form.*--write-baseline/s),
+    });
+    await sweep("forgets", "--write-baseline=baseline.json");
+    const accepted = await sweep("forgets", "--baseline=baseline.json");
+    expect(accepted.exitCode, accepted.all).toBe(0);
+  },
+);

@@ -29,7 +29,7 @@ const test = base.extend<{ up: (afterStep: number, jobs: string[], flags?: strin
 
 test("up --check exits 0 for a job that resumes, and says what it checked", async ({ up }) => {
   const { exitCode, stdout, stderr } = await up(13, ["sound"]);
-  expect(stderr).toMatch(/PASS sound \(us-west-2, Completed, 2 attempts\)\n {2}Attempt 2 picked up at step \d+/);
+  expect(stderr).toMatch(/PASS sound \(us-west-2, Completed, 2 attempts\)\n {2}Picked up at step \d+/);
   expect(stderr).toMatch(/Checked: pick-up, saves.*attempt 2 starts/s);
   expect({ exitCode, stdout }).toEqual({ exitCode: 0, stdout: "" });
 });

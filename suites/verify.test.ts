@@ -223,7 +223,8 @@ test("the command line: exit codes, JSON, JUnit, a baseline, and no secret in an
   const env = { SPOTCHECK_SECRET_1: "hunter2hunter2" };
   expect((await execa(shown, { cwd, shell: true, reject: false, env })).stdout).toContain("FAIL restart-failed");
 
-  expect((await sweep("--baseline", "known.json")).exitCode).toBe(0);
+  // The finding is accepted, but no restart of this program resumes, so there is nothing for a pass to rest on.
+  expect(await sweep("--baseline", "known.json")).toMatchObject({ exitCode: 3, all: expect.stringMatching(/accept/i) });
   expect((await cli(cwd, ["--shard", "3/2", "--", ...TRAIN])).exitCode).toBe(2);
   expect((await cli(cwd, ["--", "true", "{checkpoint_dir}"])).exitCode).toBe(3);
 });
