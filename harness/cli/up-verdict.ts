@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { makeEvidenceFolder } from "../hosts/evidence-folder.ts";
 import { retireEvidence } from "../hosts/old-evidence.ts";
 import type { JobOptions } from "../judge/job/job.ts";
 import { writeReport } from "../report/report-file.ts";
@@ -7,7 +8,6 @@ import { type UpReport, upReport } from "../report/up/up-report.ts";
 import { Backend } from "../sagemaker/launcher/backend.ts";
 import { recordFoundJobs } from "../sagemaker/launcher/found-jobs.ts";
 import type { Session } from "../sagemaker/launcher/session.ts";
-import { makeEvidenceFolder } from "../sweep/evidence.ts";
 
 export interface VerdictFiles {
   json?: string;

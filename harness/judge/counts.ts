@@ -1,5 +1,6 @@
 import { InputError } from "../base/errors.ts";
 import { attemptsOf, eventsOf, type History } from "../history/events.ts";
+import { rising } from "./series/samples.ts";
 import { fail, inconclusive, pass, type Verdict } from "./verdict.ts";
 
 export interface Iterations {
@@ -44,16 +45,11 @@ export function checkRetention(history: History, expected: number | readonly num
   if (!found)
     return inconclusive("The checkpoint folder was not listed. Give the job `spot: true` or a `checkpointUri`.");
   // A pointer such as `latest` is no checkpoint, and several files can make up one.
-  const iterations = [...new Set(found.names.flatMap((name) => /\d+/.exec(name)?.[0] ?? []).map(Number))].sort(
-    (a, b) => a - b,
-  );
+  const iterations = rising([...new Set(found.names.flatMap((name) => /\d+/.exec(name)?.[0] ?? []).map(Number))]);
   const holds = `the store holds ${found.names.join(", ") || "nothing"}`;
-  const agrees =
+  const [agrees, wanted] =
     typeof expected === "number"
-      ? iterations.length === expected
-      : String(iterations) === String(expected.toSorted((a, b) => a - b));
-  if (agrees) return pass(`As expected, ${holds}.`);
-  return fail(
-    `Expected ${typeof expected === "number" ? `${expected} checkpoints` : `the checkpoints of ${expected.join(", ")}`}, but ${holds}.`,
-  );
+      ? [iterations.length === expected, `${expected} checkpoints`]
+      : [String(iterations) === String(rising([...expected])), `the checkpoints of ${expected.join(", ")}`];
+  return agrees ? pass(`As expected, ${holds}.`) : fail(`Expected ${wanted}, but ${holds}.`);
 }

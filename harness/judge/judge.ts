@@ -71,7 +71,8 @@ export function judge(given: Case, expectation = expectationOf(given)): Judgemen
     return isDoubtful ? inspectAt(index, false) : lenient[index];
   });
 
-  const lost = lostWorkOf(restarts, alone, expectation);
+  const tried = restarts.map(({ kill }, index) => ({ ...alone[index], kill }));
+  const lost = lostWorkOf(tried, expectation);
   const inspections = alone.map(
     (inspection, index) => inspection && { ...inspection, problem: lost[index] ?? inspection.problem },
   );

@@ -1,33 +1,30 @@
 import { patternOf } from "../base/names.ts";
 import { pointsOf } from "../history/trace.ts";
-import type { FinishedSave, Kill, Restart } from "./case.ts";
+import type { FinishedSave, Kill } from "./case.ts";
 import type { Expectation } from "./expectation.ts";
 import type { Inspection } from "./inspect.ts";
-import type { LostWork, Problem } from "./problem.ts";
+import { type LostWork, type Problem, placeOf } from "./problem.ts";
 
+/** A kill, and what the restart from its state showed, if there was one. */
+type Tried = { kill: Kill } & Partial<Inspection>;
 type Floor = NonNullable<Kill["floor"]>;
 
 const isAboutValues = ({ kind }: Problem) => kind === "diverged" || kind === "lost-log";
 
 /** For each restart, the work that it lost. This shows only when restarts are set beside each other. */
-export function lostWorkOf(
-  restarts: Restart[],
-  inspections: (Inspection | undefined)[],
-  expectation: Expectation,
-): (LostWork | undefined)[] {
-  const furthestBefore = furthestPickUpsBefore(restarts, inspections, () => true);
-  const bySaves = furthestPickUpsBefore(restarts, inspections, ({ kill }) => kill.save !== undefined);
-  const isCheckpoint = checkpointTest(restarts, inspections, bySaves);
-  const resuming = [...inspections.entries()].filter(([, each]) => each?.pickUp || each?.resumed);
-  const usesNoSave = resuming.every(([index]) => !restarts[index]?.kill.save);
+export function lostWorkOf(restarts: Tried[], expectation: Expectation): (LostWork | undefined)[] {
+  const furthestBefore = furthestPickUpsBefore(restarts, () => true);
+  const bySaves = furthestPickUpsBefore(restarts, ({ save }) => save !== undefined);
+  const isCheckpoint = checkpointTest(restarts, bySaves);
+  const resuming = restarts.filter(({ pickUp, resumed }) => pickUp || resumed);
+  const usesNoSave = resuming.every(({ kill }) => !kill.save);
   // A program may resume only from what its signal handler saved or marked. Its other saves count if they are of that sort.
-  const read = new Set(resuming.flatMap(([, each]) => each?.run.read?.map(patternOf) ?? []));
+  const read = new Set(resuming.flatMap(({ run }) => run?.read?.map(patternOf) ?? []));
   const isUnused = ({ files }: FinishedSave) =>
     usesNoSave && files.some((file) => resuming.length === 0 || read.has(file));
   const steps = pointsOf(expectation.reference);
 
-  return restarts.map(({ kill }, index) => {
-    const { pickUp, problem } = inspections[index] ?? {};
+  return restarts.map(({ kill, pickUp, problem }, index) => {
     if (pickUp === undefined || kill.isCleanUp || (problem && !isAboutValues(problem))) return undefined;
     const earlier = furthestBefore[index];
     const { save, reached } = kill;
@@ -44,26 +41,20 @@ export function lostWorkOf(
     ];
     const floor = floors.find((each) => each && pickUp < each.step);
     if (!floor) return undefined;
-    const axis = expectation.dialect[0]?.axis ?? "step";
-    const placeOf = (step: number) => steps[step] && { axis, position: steps[step].position };
-    const at = placeOf(pickUp) ?? { axis, position: 0 };
-    return { kind: "lost-work", pickUp: at, startedOver: pickUp === 0, floor: { ...floor, at: placeOf(floor.step) } };
+    const at = placeOf(pickUp, expectation) ?? { axis: expectation.dialect[0]?.axis ?? "step", position: 0 };
+    const placed = { ...floor, at: placeOf(floor.step, expectation) };
+    return { kind: "lost-work", pickUp: at, startedOver: pickUp === 0, floor: placed };
   });
 }
 
 /** For each restart, the furthest pick-up from any state before its own that counts. */
-function furthestPickUpsBefore(
-  restarts: Restart[],
-  inspections: (Inspection | undefined)[],
-  counts: (restart: Restart) => boolean,
-): (number | undefined)[] {
+function furthestPickUpsBefore(restarts: Tried[], counts: (kill: Kill) => boolean): (number | undefined)[] {
   const furthest: (number | undefined)[] = [];
-  for (const { kill } of restarts) {
-    const { previous = -1 } = kill;
-    const { pickUp, problem } = inspections[previous] ?? {};
+  for (const previous of restarts.map(({ kill }) => kill.previous ?? -1)) {
+    const { kill, pickUp, problem } = restarts[previous] ?? {};
     // A torn state can hold a new step beside old weights. A finished save holds its step, whatever else it lacks.
-    const isTrusted = !problem || (isAboutValues(problem) && restarts[previous]?.kill.save);
-    const isCounted = isTrusted && restarts[previous] && counts(restarts[previous]);
+    const isTrusted = !problem || (isAboutValues(problem) && kill?.save);
+    const isCounted = isTrusted && kill && counts(kill);
     const known = [furthest[previous], isCounted ? pickUp : undefined].filter((step) => step !== undefined);
     furthest.push(known.length > 0 ? Math.max(...known) : undefined);
   }
@@ -71,17 +62,12 @@ function furthestPickUpsBefore(
 }
 
 /** A save is a checkpoint if it wrote every kind of file that the saves did which restarts were seen to go on from. */
-function checkpointTest(
-  restarts: Restart[],
-  inspections: (Inspection | undefined)[],
-  bySaves: (number | undefined)[],
-): (save: FinishedSave) => boolean {
+function checkpointTest(restarts: Tried[], bySaves: (number | undefined)[]): (save: FinishedSave) => boolean {
   /** Whether the newest finished save before each point was restarted from. */
   const isKnown: boolean[] = [];
-  const used = restarts.flatMap(({ kill: { save, previous = -1, reached } }, index) => {
-    const { pickUp = 0 } = inspections[index] ?? {};
+  const used = restarts.flatMap(({ kill: { save, previous = -1, reached }, run, pickUp = 0 }, index) => {
     const wasKnown = isKnown[previous] ?? true;
-    isKnown.push(save ? inspections[index] !== undefined : wasKnown);
+    isKnown.push(save ? run !== undefined : wasKnown);
     const isItsOwn = wasKnown || pickUp >= (save?.begun ?? reached);
     return save && pickUp > (bySaves[index] ?? 0) && isItsOwn ? [save.files] : [];
   });

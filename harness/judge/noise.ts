@@ -6,7 +6,7 @@ export const MOST_FROM_ROUNDING = 3e-3;
 /** For each step since two runs from one state began, the largest gap between them so far. */
 export type Growth = number[];
 
-export function growthOf(gaps: Iterable<[turn: number, gap: number]>): Growth {
+export function growthOf(gaps: Iterable<readonly [turn: number, gap: number]>): Growth {
   const growth: Growth = [];
   for (const [turn, gap] of gaps) growth[turn] = Math.max(growth[turn] ?? 0, gap);
   let most = 0;

@@ -38,15 +38,13 @@ export function checkFailsFast(history: History, withinSeconds?: number): Verdic
   for (const { fault, host, others } of aftermaths) {
     const after = `after the ${describeFault({ ...fault, host })}`;
     const slow = others.filter(({ endedAfter = Infinity }) => endedAfter > (withinSeconds ?? Number.MAX_VALUE));
+    if (slow.length === 0) continue;
     const ranFor = Math.max(...slow.map(({ endedAfter, killedAfter }) => endedAfter ?? killedAfter ?? 0));
     const stillRan = `${listed(slow.map((each) => each.host))} still ran ${ranFor.toFixed(1)} s ${after}`;
-    if (slow.length > 0 && ranFor < (withinSeconds ?? 0))
+    if (ranFor < (withinSeconds ?? 0))
       return inconclusive(`${stillRan}, when the platform ended the attempt. Raise the fault's waitSeconds.`);
-    if (slow.length > 0)
-      return fail(
-        `${stillRan}. Give the process group a timeout, and let the error of a collective end the program.`,
-        "hang",
-      );
+    const remedy = "Give the process group a timeout, and let the error of a collective end the program";
+    return fail(`${stillRan}. ${remedy}.`, "hang");
   }
   const slowest = Math.max(...aftermaths.flatMap(({ others }) => others.map(({ endedAfter = 0 }) => endedAfter)));
   return pass(`The other hosts ended by themselves within ${slowest.toFixed(1)} s.`);

@@ -1,6 +1,6 @@
 import type { Axis } from "../history/reader/axis.ts";
 import type { Series } from "../history/reader/curve.ts";
-import type { FloorReason } from "./case.ts";
+import type { Case, FloorReason } from "./case.ts";
 
 /** A step, as the program counts them. */
 export interface Place {
@@ -8,9 +8,15 @@ export interface Place {
   position: number;
 }
 
-export interface MetricDiffers {
-  kind: "diverged";
-  subject: "metric";
+/** The reference's step with this index, if it has one. */
+export function placeOf(index: number, { dialect, reference }: Pick<Case, "dialect" | "reference">): Place | undefined {
+  const step = reference.curves[0]?.points[index];
+  return step && { axis: dialect[0]?.axis ?? "step", position: step.position };
+}
+
+type Diverged<Subject> = { kind: "diverged"; subject: Subject };
+
+export interface MetricDiffers extends Diverged<"metric"> {
   key: string;
   series: Series;
   /** None for a value that is printed once training has ended. */
@@ -26,18 +32,14 @@ export interface MetricDiffers {
   isAsUntrained?: boolean;
 }
 
-export interface ArtifactDiffers {
-  kind: "diverged";
-  subject: "artifact";
+export interface ArtifactDiffers extends Diverged<"artifact"> {
   path: string;
   how: "differs" | "missing" | "stale";
   /** Set where it was compared key by key. */
   keys?: string[];
 }
 
-export interface WeightsDiffer {
-  kind: "diverged";
-  subject: "weights";
+export interface WeightsDiffer extends Diverged<"weights"> {
   keys: string[];
   /** How many of the reference's updates lie before the first difference. */
   after: number;
@@ -45,9 +47,7 @@ export interface WeightsDiffer {
   share: number;
 }
 
-export interface SaveDiffers {
-  kind: "diverged";
-  subject: "save";
+export interface SaveDiffers extends Diverged<"save"> {
   path: string;
   /** None for a file that was compared as bytes. */
   keys: string[];
@@ -57,19 +57,11 @@ export interface SaveDiffers {
 }
 
 /** The restart ends with other checkpoints than the undisturbed run. */
-export interface KeptDiffers {
-  kind: "diverged";
-  subject: "kept";
+export interface KeptDiffers extends Diverged<"kept"> {
   extra: string[];
   missing: string[];
   /** Set where only how many it keeps could be compared. */
   counts?: { got: number; wanted: number };
-}
-
-/** The restart did not begin with the state that was saved. Its lost parts say how. */
-export interface StateDiffers {
-  kind: "diverged";
-  subject: "state";
 }
 
 export interface LostLog {
@@ -82,9 +74,7 @@ export interface LostLog {
 }
 
 /** At another number of ranks, this many of the first samples took the place of others. */
-export interface SamplesDiffer {
-  kind: "diverged";
-  subject: "samples";
+export interface SamplesDiffer extends Diverged<"samples"> {
   count: number;
   among: number;
 }
@@ -121,6 +111,7 @@ export type Problem =
   | WeightsDiffer
   | SaveDiffers
   | KeptDiffers
-  | StateDiffers
+  /** The restart did not begin with the state that was saved. Its lost parts say how. */
+  | Diverged<"state">
   | LostLog
   | SamplesDiffer;

@@ -1,9 +1,9 @@
 import { listed } from "../base/wording.ts";
 import { eventsOf, type History } from "../history/events.ts";
-import { pointsOf } from "../history/trace.ts";
 import { lostBehind } from "../judge/decide.ts";
 import type { JobFinding, JobJudgement } from "../judge/job/job.ts";
 import type { Judgement } from "../judge/judge.ts";
+import { placeOf } from "../judge/problem.ts";
 import type { Lost } from "../judge/state/lost.ts";
 import { inconclusive, pass, type Verdict } from "../judge/verdict.ts";
 import { describeBaseline } from "./words/baseline.ts";
@@ -44,10 +44,7 @@ export function describeJobJudgement(job: JobJudgement, history: History, asker:
   return pass(told(proven ? describeAgreement(proven) : "It lacked only what the baseline accepts.", ...leftOut));
 }
 
-function placeIn({ expectation }: Judgement, index = 0): string {
-  const point = pointsOf(expectation.reference)[index];
-  return describePlace(point && { axis: expectation.dialect[0]?.axis ?? "step", position: point.position });
-}
+const placeIn = ({ expectation }: Judgement, index = 0) => describePlace(placeOf(index, expectation));
 
 function describeAgreement(judgement: Judgement): string {
   const { inspections, expectation, proof } = judgement;

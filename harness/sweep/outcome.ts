@@ -4,7 +4,7 @@ import type { Kept } from "../hosts/set-aside.ts";
 import type { Case } from "../judge/case.ts";
 import type { Acceptance, Occurrence } from "../judge/decide.ts";
 import type { Judgement, Uncompared, Unproven } from "../judge/judge.ts";
-import type { Place, Problem } from "../judge/problem.ts";
+import { type Place, type Problem, placeOf } from "../judge/problem.ts";
 import type { Lost } from "../judge/state/lost.ts";
 import type { Accepted } from "../model/baseline.ts";
 import type { Circumstance, FindingKind } from "../model/findings.ts";
@@ -25,14 +25,10 @@ export interface Killed {
   resumed?: { after?: Place };
 }
 
-export function killedAt(point: CrashPoint, { dialect, reference }: Pick<Case, "dialect" | "reference">): Killed {
+export function killedAt(point: CrashPoint, references: Pick<Case, "dialect" | "reference">): Killed {
   const { moment, kill, signalledAt, resumedAfter } = point;
-  const placeOf = (index: number): Place | undefined => {
-    const step = reference.curves[0]?.points[index];
-    return step && { axis: dialect[0]?.axis ?? "step", position: step.position };
-  };
-  const resumed = resumedAfter === undefined ? undefined : { after: placeOf(resumedAfter) };
-  return { moment, after: placeOf(signalledAt ?? kill.reached), resumed };
+  const resumed = resumedAfter === undefined ? undefined : { after: placeOf(resumedAfter, references) };
+  return { moment, after: placeOf(signalledAt ?? kill.reached, references), resumed };
 }
 
 export interface FoundFault extends Occurrence, Acceptance {

@@ -2,6 +2,7 @@ import { join, resolve } from "node:path";
 import { maskDeep } from "../base/secrets.ts";
 import type { History } from "../history/events.ts";
 import { traceOf } from "../history/trace.ts";
+import { makeEvidenceFolder } from "../hosts/evidence-folder.ts";
 import { retireEvidence } from "../hosts/old-evidence.ts";
 import { scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
@@ -11,7 +12,6 @@ import type { Settings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { conclude } from "./conclude.ts";
 import { confirm } from "./confirm/confirm.ts";
-import { makeEvidenceFolder } from "./evidence.ts";
 import { explore } from "./explore.ts";
 import { faultsOf } from "./faults/faults.ts";
 import { EMPTY_STATE, type State } from "./media/state.ts";
@@ -47,7 +47,7 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
     const whyAlone = reasonToRunAlone(recording, rig);
     const local = localRestarter(rig, recording, whyAlone ? 1 : mostRunsOf(rig.cold));
     const onSageMaker = options.on === "sagemaker" ? await import("./restart/on-sagemaker.ts") : undefined;
-    const remote = await onSageMaker?.sagemakerRestarter(rig, recording, settings, tell);
+    const remote = await onSageMaker?.sagemakerRestarter({ ...rig, tell }, recording, settings);
     try {
       const references = await referencesOf(rig, recording, remote?.run);
       tell({ is: "recognised", dialect: references.dialect, reference: references.reference });

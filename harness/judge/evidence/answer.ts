@@ -87,5 +87,11 @@ export type Answered = Answer & { source: SourceName };
 /** It is told what the sources before it in the ranking have answered. */
 export type Source = (resume: Resume, earlier: Answered[]) => Answer[];
 
+export function unknown(reason: Reason, more?: Partial<Answer & { is: "unknown" }>): Answer {
+  return { ...more, is: "unknown", reason };
+}
+
+export const STATE_DIFFERS: Answer = { is: "different", problem: { kind: "diverged", subject: "state" } };
+
 export const differences = (...problems: (Problem | false | undefined)[]): Answer[] =>
   problems.flatMap((problem) => (problem ? [{ is: "different", problem }] : []));

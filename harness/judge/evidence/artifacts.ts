@@ -4,7 +4,7 @@ import type { EventOf } from "../../history/events.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { ArtifactDiffers } from "../problem.ts";
 import { compareKeys, isTelling } from "../state/keys.ts";
-import type { Answer, Answered, Resume, Source } from "./answer.ts";
+import { type Answer, type Answered, type Resume, type Source, unknown } from "./answer.ts";
 
 type Artifact = EventOf<"artifact">;
 
@@ -24,13 +24,12 @@ function answersOn(wanted: Artifact, resume: Resume, earlier: Answered[]): Answe
   const wrong = (how: ArtifactDiffers["how"], keys?: string[], isUnmeasured?: boolean): Answer[] => [
     { is: "different", problem: { kind: "diverged", subject: "artifact", path, how, keys }, isUnmeasured },
   ];
-  if (comparison.ignore.includes(path) || (comparison.metrics && isShipped))
-    return [{ is: "unknown", reason: "ignored" }];
+  if (comparison.ignore.includes(path) || (comparison.metrics && isShipped)) return [unknown("ignored")];
   const got = run.artifacts.get(path);
   const hasTensors = wanted.values?.some(({ kind }) => kind === "tensor") ?? false;
   if (!got || (!got.written && !got.inState)) {
     const isRenamed = (other: string) => patternOf(other) === patternOf(path) && !reference.artifacts.has(other);
-    if (isShipped && [...run.artifacts.keys()].some(isRenamed)) return [{ is: "unknown", reason: "another name" }];
+    if (isShipped && [...run.artifacts.keys()].some(isRenamed)) return [unknown("another name")];
     if (run.unread.some((file) => path.startsWith(file.path))) return [];
     // Any other file outside the checkpoint that was finished before the kill need not be written again.
     const isOwed = isShipped || (!kill.isCleanUp && (wanted.inState || wanted.at >= kill.at));
@@ -45,7 +44,7 @@ function answersOn(wanted: Artifact, resume: Resume, earlier: Answered[]): Answe
   const isUnsteady = unsteadyArtifacts.has(path);
   if (!got.written && !apart && !isUnsteady) return wrong("stale");
   if (!isShipped && !isUnsteady && !hasTensors)
-    return apart ? [{ is: "unknown", reason: apart }] : wrong("differs", undefined, !isSeeded);
+    return apart ? [unknown(apart)] : wrong("differs", undefined, !isSeeded);
 
   // A log that is shipped beside the model has only the restart's lines.
   const values = wanted.values?.filter(({ kind }) => kind !== "logged" || !isShipped) ?? [];
@@ -53,15 +52,13 @@ function answersOn(wanted: Artifact, resume: Resume, earlier: Answered[]): Answe
   const telling = compared.wrong.filter(isTelling);
   const isUnmeasured = telling.some((key) => key.isUnmeasured);
   if (isUnmeasured && telling.every(({ value }) => value.kind === "bytes"))
-    return [{ is: "unknown", reason: "may be a clock", stopsPass: true, isUnmeasured }];
+    return [unknown("may be a clock", { stopsPass: true, isUnmeasured })];
   if (telling.length > 0) return wrong("differs", telling.map(({ value }) => value.name).filter(Boolean), isUnmeasured);
   if (apart && isAmongSaves(wanted, reference))
-    return [
-      isAmongSaves(got, run) || run.inside.saves.size === 0
-        ? { is: "same", isLearned: false }
-        : { is: "unknown", reason: "unlike its saves", stopsPass: true },
-    ];
-  return [compared.same ?? { is: "unknown", reason: apart ?? "unsteady" }, ...compared.unknown];
+    return isAmongSaves(got, run) || run.inside.saves.size === 0
+      ? [{ is: "same", isLearned: false }]
+      : [unknown("unlike its saves", { stopsPass: true })];
+  return [compared.same ?? unknown(apart ?? "unsteady"), ...compared.leftOut];
 }
 
 /** With another seed the weights are others, but a model that one run takes from its last save, the next must too. */

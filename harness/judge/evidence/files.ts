@@ -1,13 +1,12 @@
 // Are its metric files whole, and could every file be read?
-import type { Answer, Source } from "./answer.ts";
+import { type Source, unknown } from "./answer.ts";
 
 export const compareFiles: Source = ({ run, pairings, kill, expectation }) => {
   const { reference, comparison, hasFixedLines } = expectation;
   const isIgnored = (path: string) => comparison.ignore.includes(path);
-  const unread = [...reference.unread, ...run.unread].map(({ path, because, detail }): Answer => {
-    if (isIgnored(path)) return { is: "unknown", reason: "ignored", path };
-    return { is: "unknown", reason: "unread", path, detail, because, stopsPass: true };
-  });
+  const unread = [...reference.unread, ...run.unread].map(({ path, because, detail }) =>
+    isIgnored(path) ? unknown("ignored", { path }) : unknown("unread", { path, detail, because, stopsPass: true }),
+  );
 
   // A restart that ran to its end has written again each row from after its save, unless its rows fall on other steps.
   const keepsRhythm = hasFixedLines && !run.wasKilled && pairings.every(({ alignment }) => !alignment.hasOtherRhythm);

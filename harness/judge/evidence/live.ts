@@ -2,7 +2,7 @@
 import { MOST_FROM_ROUNDING } from "../noise.ts";
 import { gapOf, pairsOf, shareOf } from "../state/gap.ts";
 import type { Overlap } from "../state/overlap.ts";
-import type { Source } from "./answer.ts";
+import { type Source, STATE_DIFFERS, unknown } from "./answer.ts";
 
 export const compareLive: Source = ({ overlaps: all, apart, expectation: { comparison, scale } }, earlier) => {
   const overlaps = all.filter(({ isPlaced }) => isPlaced);
@@ -22,14 +22,13 @@ export const compareLive: Source = ({ overlaps: all, apart, expectation: { compa
       return [{ is: "different", problem, isUnmeasured }];
     return beginsAsRounding(parted)
       ? [{ is: "same", isLearned: false, steps, isUnmeasured }]
-      : [{ is: "unknown", reason: "may be noise", stopsPass: true, isUnmeasured }];
+      : [unknown("may be noise", { stopsPass: true, isUnmeasured })];
   }
 
   const isExact = overlaps.every(isSameToTheBit);
   // The first update's weights are the seam's, so it takes its gradients or a second update to show what a loss does.
   const isShownHarmless = isExact && overlaps.every((each) => each.run.length > 1 || hasSameGradients(each));
-  if (lost.some(({ isLikely }) => isLikely) && !isShownHarmless)
-    return [{ is: "different", problem: { kind: "diverged", subject: "state" } }];
+  if (lost.some(({ isLikely }) => isLikely) && !isShownHarmless) return [STATE_DIFFERS];
   return [{ is: "same", isLearned: false, isExact: isExact && (isShownHarmless || lost.length === 0), steps }];
 };
 
@@ -43,9 +42,8 @@ function beginsAsRounding({ reference, start, wrong, parting }: Overlap): boolea
 }
 
 function hasSameGradients({ reference, run, start }: Overlap): boolean {
-  return pairsOf(reference[start]?.values, run[0]?.values).some(
-    ([a, b]) => a.role === "gradients" && gapOf(a, b) === 0,
-  );
+  const pairs = pairsOf(reference[start]?.values, run[0]?.values);
+  return pairs.some(([a, b]) => a.role === "gradients" && gapOf(a, b) === 0);
 }
 
 function isSameToTheBit({ reference, run, start }: Overlap): boolean {

@@ -8,7 +8,7 @@ import type { Pairing } from "../series/align.ts";
 import { countsOwnLines, type Step, smoothsAnother, sumsTheSameSteps } from "../series/running-means.ts";
 import { distance, rangeOf, rising } from "../series/samples.ts";
 import { allowanceOf, type Trait } from "../series/traits.ts";
-import type { Answer, Resume, Source, SourceName } from "./answer.ts";
+import { type Answer, type Resume, type Source, type SourceName, unknown } from "./answer.ts";
 
 /** One series of one restart. */
 interface Compared extends Resume, Pairing {
@@ -52,15 +52,7 @@ function weighed(answer: Answer & { is: "different" }, hasLearnedAlike: boolean,
     repeatsBeginning ||
     [isNamedAsResult, isNamedAsSchedule, isNamedAsEvaluation].some((is) => is(series));
   if (isNoClock || !hasLearnedAlike) return { ...answer, yieldsTo, isUnmeasured: !isMeasured };
-  return {
-    key,
-    series,
-    is: "unknown",
-    reason: "may be a clock",
-    stopsPass: true,
-    isUnmeasured: true,
-    yieldsTo: ["live"],
-  };
+  return unknown("may be a clock", { key, series, stopsPass: true, isUnmeasured: true, yieldsTo: ["live"] });
 }
 
 /** The probe sees training, and not evaluation. A value that is printed more often than the model is evaluated is of training. */
@@ -72,13 +64,13 @@ function isInProbesSight(key: string, { expectation: { reference, traits } }: Re
 
 /** Nothing, if the restart had no cause to print the series. */
 function answerOn(compared: Compared): Answer | undefined {
-  const { key, trait, reference, apart, origin, dialect } = compared;
+  const { key, trait, reference, apart, origin } = compared;
   const { leftOut, precision, noise } = trait;
   const notANumber = leftOut !== "ignored" && leftOut !== "clock" && turnsNotFinite(compared);
-  if (notANumber) return { is: "different", problem: notANumber };
-  if (leftOut) return { is: "unknown", reason: leftOut };
+  if (notANumber) return differsIn(compared, notANumber);
+  if (leftOut) return unknown(leftOut);
   // An unseeded program that starts over draws other numbers, through no fault.
-  if (apart && (apart === "allowed" || !trait.isSeeded)) return { is: "unknown", reason: apart };
+  if (apart && (apart === "allowed" || !trait.isSeeded)) return unknown(apart);
   if (reference.closing.has(key)) return compareClosing(compared);
 
   const all = stepsWith(compared);
@@ -103,19 +95,12 @@ function answerOn(compared: Compared): Answer | undefined {
   });
   if (differing.length === 0) return same(steps);
 
-  if (sumsTheSameSteps(key, steps, reference.points, dialect.axis, precision)) return same(steps);
+  if (sumsTheSameSteps(key, steps, compared, precision)) return same(steps);
   const told = reference.points.filter(({ values }) => values.size > 0);
-  if (countsOwnLines(key, steps, told) || smoothsAnother(key, steps, told, precision))
-    return { is: "unknown", reason: "a mean" };
+  if (countsOwnLines(key, steps, told) || smoothsAnother(key, steps, told, precision)) return unknown("a mean");
   const mayExcuseFirst = differing[0] === first && mayBeAveraged(first, compared);
   if (mayExcuseFirst && steps.length === 1)
-    return {
-      is: "unknown",
-      reason: "may be a mean",
-      stopsPass: true,
-      isUnmeasured: !trait.isMeasured,
-      yieldsTo: ["live"],
-    };
+    return unknown("may be a mean", { stopsPass: true, isUnmeasured: !trait.isMeasured, yieldsTo: ["live"] });
   const counted = mayExcuseFirst ? steps.slice(1) : steps;
   const unexcused = mayExcuseFirst ? differing.slice(1) : differing;
   if (isChance(unexcused, counted, compared)) return same(counted.filter((step) => !unexcused.includes(step)));
@@ -123,7 +108,7 @@ function answerOn(compared: Compared): Answer | undefined {
 }
 
 /** No seed, noise or allowance explains a value that was always a number, and is none when the restart ends. */
-function turnsNotFinite({ key, trait, curve, reference, dialect }: Compared): MetricDiffers | undefined {
+function turnsNotFinite({ key, curve, reference, dialect }: Compared): Difference | undefined {
   const isNumber = ({ values }: Point) => values.get(key)?.every(Number.isFinite) ?? true;
   const own = curve.points.filter(({ values }) => values.has(key));
   const first = own[own.findLastIndex(isNumber) + 1];
@@ -131,8 +116,7 @@ function turnsNotFinite({ key, trait, curve, reference, dialect }: Compared): Me
   const { position } = first;
   const before = reference.points.findLast((point) => point.position <= position && point.values.has(key));
   const values = { wanted: before?.values.get(key) ?? [], got: first.values.get(key) ?? [], allowed: 0 };
-  const at = { axis: dialect.axis, position };
-  return { kind: "diverged", subject: "metric", key, series: trait.series, at, ...values, repeatsBeginning: false };
+  return { ...values, at: { axis: dialect.axis, position }, repeatsBeginning: false };
 }
 
 /** The steps at which the restart printed the series, or should have. */
@@ -210,15 +194,12 @@ function compareClosing(compared: Compared): Answer | undefined {
   // A restart that had nothing left to do need say nothing.
   const mayLackIt = curve.points.length === 0 || run.wasKilled || !isEvaluation;
   if ((!got && mayLackIt) || expectation.reference.wasKilled) return undefined;
+  const isUnmeasured = !trait.isMeasured && String(got) !== String(wanted);
   if (got && matches(got, wanted, false, Infinity, compared))
-    return {
-      is: "same",
-      isLearned: isEvaluation && !trait.noise,
-      isUnmeasured: !trait.isMeasured && String(got) !== String(wanted),
-    };
+    return { is: "same", isLearned: isEvaluation && !trait.noise, isUnmeasured };
   const allowed = allowanceOf(trait, wanted[0] ?? 0, expectation.comparison);
   const values = { wanted, got: got ?? [], allowed, repeatsBeginning: false };
-  return { is: "different", problem: { kind: "diverged", subject: "metric", key, series: trait.series, ...values } };
+  return differsIn(compared, values);
 }
 
 function different(step: Step, steps: Step[], compared: Compared): Answer {
@@ -229,17 +210,18 @@ function different(step: Step, steps: Step[], compared: Compared): Answer {
   const [wanted = [], got = []] = [step.wanted.values.get(key), step.got.values.get(key)];
   const [initial = 0, expected = 0, value = 0] = [course[0]?.[0], wanted[0], got[0]];
   const gap = distance(value, expected);
-  const problem: MetricDiffers = {
-    kind: "diverged",
-    subject: "metric",
-    key,
-    series: trait.series,
+  return differsIn(compared, {
     at: { axis: dialect.axis, position: step.wanted.position },
     wanted,
     got,
     allowed: allowanceOf(trait, expected, expectation.comparison, steps.indexOf(step)),
     repeatsBeginning: alignment.pickUp > 0 && steps.every(repeats),
     isAsUntrained: trait.isLearned && gap > 3 * distance(value, initial) && 2 * gap > rangeOf(course.flat()),
-  };
-  return { is: "different", problem };
+  });
+}
+
+type Difference = Omit<MetricDiffers, "kind" | "subject" | "key" | "series">;
+
+function differsIn({ key, trait: { series } }: Compared, difference: Difference): Answer {
+  return { is: "different", problem: { kind: "diverged", subject: "metric", key, series, ...difference } };
 }

@@ -4,7 +4,7 @@ import type { Invariants } from "../resized/invariants.ts";
 import { compareSamples, directionOf } from "../resized/sample-order.ts";
 import { areCopies, EXACT, gapBetween, shareBetween, sharesOf, TRAINED } from "../resized/totals.ts";
 import type { Lost } from "../state/lost.ts";
-import type { Answer, Source } from "./answer.ts";
+import { type Answer, differences, type Source, STATE_DIFFERS, unknown } from "./answer.ts";
 
 interface Resize {
   run: Inside;
@@ -41,9 +41,7 @@ export const compareResized: Source = ({ run: { inside: run }, pairings: [primar
       : [{ part: "weights", keys, how: start === 0 ? "as at the start" : "different", rank }];
   if (!start || lost.length > 0) {
     const certain = lost.map((each) => ({ ...each, isCertain: true }));
-    return [
-      { is: "different", problem: { kind: "diverged", subject: "state" }, lost: certain, pickUp: pickUp || undefined },
-    ];
+    return [{ ...STATE_DIFFERS, lost: certain, pickUp: pickUp || undefined }];
   }
 
   const seam: Answer = { is: "same", isLearned: true, steps: [start], pickUp };
@@ -52,22 +50,16 @@ export const compareResized: Source = ({ run: { inside: run }, pairings: [primar
   if (sampleOrder && typeof samples === "object") {
     const data: Lost = { part: "data", keys: [], how: directionOf(run, start, sampleOrder) };
     const isAllowed = comparison.allow?.includes("data");
-    return [
-      seam,
-      isAllowed ? { is: "unknown", reason: "allowed" } : { is: "different", problem: samples, lost: [data] },
-    ];
+    return [seam, isAllowed ? unknown("allowed") : { is: "different", problem: samples, lost: [data] }];
   }
-  const unfollowed: Answer[] = samples ? [] : [{ is: "unknown", reason: "size" }];
+  const unfollowed: Answer[] = samples ? [] : [unknown("size")];
   if (slackOfWeights === undefined) return [seam, ...unfollowed];
   const shared = Math.min(run.updates.get(0)?.length ?? 0, updates.length - start);
   const gaps = Array.from({ length: shared }, (_, turn) => gapAt(start + turn, turn));
   const parting = gaps.findIndex((gap) => gap > Math.max(slackOfWeights, comparison.tolerance.relative));
   if (parting < 0) return [{ ...seam, steps: gaps.map((_, turn) => start + turn) }, ...unfollowed];
-  const share = Math.max(...gaps);
-  return [
-    seam,
-    { is: "different", problem: { kind: "diverged", subject: "weights", keys, after: start + parting, share } },
-  ];
+  const difference = { keys, after: start + parting, share: Math.max(...gaps) };
+  return [seam, ...differences({ kind: "diverged", subject: "weights", ...difference })];
 };
 
 /** The first rank that lacks its part, or whose copy is not the saved one. */
@@ -100,9 +92,8 @@ function lostTensors(start: number, resize: Resize): Lost[] {
     const [first] = wrong;
     if (!first) return [];
     const keys = wrong.map(({ name }) => name);
-    return [
-      { part, keys, how: first.isEmpty ? "empty" : "different", rank: run.updates.size > 1 ? first.rank : undefined },
-    ];
+    const rank = run.updates.size > 1 ? first.rank : undefined;
+    return [{ part, keys, rank, how: first.isEmpty ? "empty" : "different" }];
   });
 }
 

@@ -7,7 +7,7 @@ import { counterpartOf, pairsOf } from "../state/gap.ts";
 import { compareKeys, isTelling, type KeysCompared, type WrongKey } from "../state/keys.ts";
 import type { Lost } from "../state/lost.ts";
 import { savesAtSameStep, versionsOf } from "../state/superseded.ts";
-import type { Answer, Answered, Resume, Source } from "./answer.ts";
+import { type Answer, type Answered, type Resume, type Source, unknown } from "./answer.ts";
 
 export const matters = (path: string, values: Fingerprint[], read: Set<string>): boolean =>
   read.has(patternOf(path)) || values.some(({ kind }) => kind === "tensor");
@@ -33,9 +33,8 @@ export const compareSaves: Source = (resume, earlier) => {
     const wanted = counterpartOfSave(path, reference);
     const hasNumbers = values.some(({ kind }) => kind !== "whole") && !reference.metricFiles.has(path);
     if (!matters(path, [...values, ...(wanted?.values ?? [])], expectation.read))
-      return hasNumbers ? [{ is: "unknown", reason: "no checkpoint", path }] : [];
-    if (!wanted || isOfAnotherStep({ path, values }, wanted, resume))
-      return [{ is: "unknown", reason: "another step", path }];
+      return hasNumbers ? [unknown("no checkpoint", { path })] : [];
+    if (!wanted || isOfAnotherStep({ path, values }, wanted, resume)) return [unknown("another step", { path })];
     const compared = compare({ path, values }, wanted);
     return [...answersOn(path, compared, earlier), ...(compared.same ? [compared.same] : [])];
   });
@@ -47,18 +46,15 @@ export const compareSaves: Source = (resume, earlier) => {
   return [...left, ...replaced];
 };
 
-function answersOn(path: string, { wrong, unknown }: KeysCompared, earlier: Answered[]): Answer[] {
+function answersOn(path: string, { wrong, leftOut }: KeysCompared, earlier: Answered[]): Answer[] {
   // Only a second restart from the same state shows whether a lone float, or a file's bytes, follow the clock.
   const mayBeClock = (key: WrongKey) =>
     key.isUnmeasured && key.value.kind !== "tensor" && !(key.isMissing && key.value.kind === "float");
-  const doubted = wrong
-    .filter(isTelling)
-    .filter(mayBeClock)
-    .map(({ value: { name, kind } }): Answer => {
-      return { is: "unknown", reason: "may be a clock", path, name, isUnmeasured: true, stopsPass: kind === "float" };
-    });
+  const doubtOn = ({ value: { name, kind } }: WrongKey) =>
+    unknown("may be a clock", { path, name, isUnmeasured: true, stopsPass: kind === "float" });
+  const doubted = wrong.filter((key) => isTelling(key) && mayBeClock(key)).map(doubtOn);
   const telling = wrong.filter((key) => isTelling(key) && !mayBeClock(key));
-  if (telling.length === 0) return [...doubted, ...unknown];
+  if (telling.length === 0) return [...doubted, ...leftOut];
   const namesOf = (keys: WrongKey[]) => [...new Set(keys.map(({ value }) => value.name))].filter(Boolean);
   const share = telling.reduce((most, key) => Math.max(most, key.share), 0);
   const missing = namesOf(telling.filter(({ isMissing }) => isMissing));
@@ -72,7 +68,7 @@ function answersOn(path: string, { wrong, unknown }: KeysCompared, earlier: Answ
   const keys = namesOf(isAstray ? counters : [...counters, ...telling]);
   const lost: Lost[] = keys[0] ? [{ part: partByName(keys[0]), keys, how: "different" }] : [];
   const isUnmeasured = telling.some((key) => key.isUnmeasured);
-  return [{ is: "different", path, problem, lost, isUnmeasured }, ...doubted, ...unknown];
+  return [{ is: "different", path, problem, lost, isUnmeasured }, ...doubted, ...leftOut];
 }
 
 /** A restart may save into a folder of its own, as Lightning's does. */

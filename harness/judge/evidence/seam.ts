@@ -2,7 +2,7 @@
 import { counterpartOf } from "../state/gap.ts";
 import { type Lost, lostIn } from "../state/lost.ts";
 import type { Overlap } from "../state/overlap.ts";
-import type { Answer, Source } from "./answer.ts";
+import { type Answer, type Source, STATE_DIFFERS, unknown } from "./answer.ts";
 
 export const compareSeam: Source = ({ overlaps, expectation: { comparison } }) => {
   if (overlaps.length === 0) return [];
@@ -13,9 +13,9 @@ export const compareSeam: Source = ({ overlaps, expectation: { comparison } }) =
   // What follows an allowed loss cannot show that another one is harmless.
   const isLost = lost.some(({ isCertain, isLikely }) => isCertain || (isLikely && isExcused));
   const answer: Answer = isLost
-    ? { is: "different", problem: { kind: "diverged", subject: "state" }, lost }
+    ? { ...STATE_DIFFERS, lost }
     : { is: "same", isLearned: overlaps.some(hasLearned), lost };
-  return isExcused ? [answer, { is: "unknown", reason: "allowed" }] : [answer];
+  return isExcused ? [answer, unknown("allowed")] : [answer];
 };
 
 /** One worker's fault reaches the others through the gradients, so each part is told of the first that lacks it. */

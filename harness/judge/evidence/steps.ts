@@ -24,32 +24,26 @@ function stepsProblem(pairing: Pairing, { run, kill, expectation, mayBeOver }: R
   const { alignment, curve, reference, dialect } = pairing;
   const { points } = reference;
   const placeOf = (point: Point | undefined): Place => ({ axis: dialect.axis, position: point?.position ?? 0 });
-  const wrong = (how: WrongSteps["how"], more: Partial<WrongSteps> = {}): WrongSteps => {
-    return {
-      kind: "wrong-steps",
-      how,
-      end: expectation.reference.wasKilled ? undefined : placeOf(points.at(-1)),
-      ...more,
-    };
-  };
+  const end = expectation.reference.wasKilled ? undefined : placeOf(points.at(-1));
+  const wrong = (how: WrongSteps["how"], at?: Place): WrongSteps => ({ kind: "wrong-steps", how, at, end });
   const { reached, furthest = Infinity } = kill;
   const indexes = [...alignment.points.keys()];
   const last = curve.points.at(-1);
   if (last && alignment.pickUp > furthest && alignment.pickUp < points.length && expectation.hasFixedLines)
-    return wrong("skipped", { at: placeOf(points[reached + 1]) });
+    return wrong("skipped", placeOf(points[reached + 1]));
   if (!expectation.hasFixedEnd) return undefined;
-  if (alignment.beyond > 0) return wrong("too-many", { extra: alignment.beyond, at: placeOf(last) });
+  if (alignment.beyond > 0) return { ...wrong("too-many", placeOf(last)), extra: alignment.beyond };
 
   if (!run.wasKilled) {
     if (!last) return mayBeOver || curve.hasCarriedRows ? undefined : wrong("none");
     // A line that is printed every so many steps since the process began falls on other steps after a restart.
     const endsNearby = alignment.hasOtherRhythm && last.position > (points.at(-2)?.position ?? Infinity);
     const ended = alignment.hasOtherRhythm ? last : points[indexes.at(-1) ?? -1];
-    if (!alignment.points.has(points.length - 1) && !endsNearby) return wrong("ended", { at: placeOf(ended) });
+    if (!alignment.points.has(points.length - 1) && !endsNearby) return wrong("ended", placeOf(ended));
   }
   if (!expectation.hasFixedLines || alignment.hasOtherRhythm) return undefined;
   const beforeGap = indexes.find((index, turn) => (indexes[turn + 1] ?? index) > index + 1);
-  return beforeGap === undefined ? undefined : wrong("skipped", { at: placeOf(points[beforeGap + 1]) });
+  return beforeGap === undefined ? undefined : wrong("skipped", placeOf(points[beforeGap + 1]));
 }
 
 function ranksProblem({ alignment, reference, dialect }: Pairing): Problem | undefined {

@@ -11,7 +11,7 @@ export interface SampleOrder {
   marks: number[];
 }
 
-export function consumptionOf({ updates }: Inside): Consumption {
+function consumptionOf({ updates }: Inside): Consumption {
   const ranks = [...updates.values()];
   return (ranks[0] ?? []).map((_, index) => ranks.flatMap((own) => own[index]?.samples ?? []));
 }
@@ -52,26 +52,18 @@ export function sampleOrderOf(referenceRun: Inside, resizedRun: Inside): SampleO
 }
 
 /** The restart picked up at the reference's update `start`. It is judged at the last mark that it comes to. */
-export function compareSamples(
-  run: Inside,
-  start: number,
-  { reference, marks }: SampleOrder,
-): SamplesDiffer | "same" | undefined {
+export function compareSamples(run: Inside, start: number, { reference, marks }: SampleOrder) {
   const before = reference.slice(0, start);
   const whole = [...before, ...consumptionOf(run)];
   const reached = new Set(boundariesOf(whole).slice(start));
   const mark = marks.findLast((count) => reached.has(count) && count > before.flat().length);
   if (mark === undefined) return undefined;
   const count = surplusOf(whole.flat().slice(0, mark), reference.flat().slice(0, mark));
-  return count > 0 ? { kind: "diverged", subject: "samples", count, among: mark } : "same";
+  return count > 0 ? ({ kind: "diverged", subject: "samples", count, among: mark } satisfies SamplesDiffer) : "same";
 }
 
 /** By the nearest update at which the reference had one of the restart's first samples, other than its own. */
-export function directionOf(
-  run: Inside,
-  start: number,
-  { reference }: SampleOrder,
-): "repeated" | "skipped" | "different" {
+export function directionOf(run: Inside, start: number, { reference }: SampleOrder) {
   const [first = []] = consumptionOf(run);
   const astray = new Set(first.filter((sample) => !reference[start]?.includes(sample)));
   const holders = [...reference.keys()].filter((index) => reference[index]?.some((sample) => astray.has(sample)));

@@ -1,6 +1,7 @@
 // A mean over the time since the restart differs at every step, and rightly. It is known by its arithmetic.
-import { type Axis, epochOf, stepOf } from "../../history/reader/axis.ts";
+import { epochOf, stepOf } from "../../history/reader/axis.ts";
 import type { Point } from "../../history/reader/curve.ts";
+import type { Pairing } from "./align.ts";
 import { distance, lastDigitOf, type Precision } from "./samples.ts";
 
 /** One step of a restart beside the reference's. */
@@ -41,29 +42,22 @@ export function smoothsAnother(key: string, steps: Step[], reference: Point[], p
 }
 
 /** Whether the reference's mean since its beginning, and the restart's since the save, are sums of the same steps. */
-export function sumsTheSameSteps(
-  key: string,
-  steps: Step[],
-  reference: Point[],
-  axis: Axis,
-  precision: Precision,
-): boolean {
+export function sumsTheSameSteps(key: string, steps: Step[], { reference, dialect }: Pairing, precision: Precision) {
+  const { axis } = dialect;
   const [first] = steps;
   if (!first || (axis !== "step" && axis !== "epoch and step")) return false;
   // A count that goes on from twice where it stopped has the arithmetic of a mean of evenly rising values.
   if (risesEvenly(key, steps, precision)) return false;
   const inEpoch = ({ position }: Point) => axis === "step" || epochOf(position) === epochOf(first.wanted.position);
   const agreeLater = steps.every(({ got, wanted }) => inEpoch(wanted) || valueIn(got, key) === valueIn(wanted, key));
-  const before = reference.slice(0, first.index).findLast((point) => point.values.has(key) && inEpoch(point));
+  const before = reference.points.slice(0, first.index).findLast((point) => point.values.has(key) && inEpoch(point));
 
   // The first step may be counted as 0 or as 1.
   const fits = (countOffset: number, dividesByAll: boolean) => {
     const countOf = ({ position }: Point) => stepOf(position) + countOffset;
     const earliest = before ? countOf(before) : 1;
-    const starts = Array.from(
-      { length: Math.min(MOST_STARTS_TRIED, countOf(first.wanted) - earliest) },
-      (_, n) => earliest + n,
-    );
+    const length = Math.min(MOST_STARTS_TRIED, countOf(first.wanted) - earliest);
+    const starts = Array.from({ length }, (_, turn) => earliest + turn);
     return starts.some((start) => {
       const sumsBefore = steps
         .filter(({ wanted }) => inEpoch(wanted))
@@ -75,9 +69,8 @@ export function sumsTheSameSteps(
       const size = Math.abs(valueIn(first.wanted, key));
       const slack = 2 * countOf((steps.at(-1) as Step).wanted) * Math.max(lastDigitOf(size, precision), 1e-7 * size);
       const isTelling = sumsBefore.length > 2 || (sumsBefore.length > 1 && slack < 1e-3 * size);
-      return (
-        isTelling && slack < 0.05 * size && sumsBefore.every((sum) => distance(sum, sumsBefore[0] as number) <= slack)
-      );
+      const areEqual = sumsBefore.every((sum) => distance(sum, sumsBefore[0] as number) <= slack);
+      return isTelling && slack < 0.05 * size && areEqual;
     });
   };
   return agreeLater && [0, 1].some((countOffset) => fits(countOffset, false) || fits(countOffset, true));

@@ -1,3 +1,4 @@
+import { groupBy } from "../../base/group-by.ts";
 import type { Trace } from "../../history/trace.ts";
 
 /** One value of a series. */
@@ -31,19 +32,14 @@ export type Pair = [one: number, other: number, turn: number];
 
 /** Two runs' values of one series, at the steps where both have as many. */
 export function paired(first: Sample[] = [], second: Sample[] = []): Pair[] {
-  const byPosition = new Map<number, number[]>();
-  for (const { position, value } of second) byPosition.set(position, [...(byPosition.get(position) ?? []), value]);
-  const counts = new Map<number, number>();
-  for (const { position } of first) counts.set(position, (counts.get(position) ?? 0) + 1);
-  const used = new Map<number, number>();
-  return first.flatMap(({ position, value }): Pair[] => {
-    const others = byPosition.get(position);
-    if (!others || others.length !== counts.get(position)) return [];
-    const place = used.get(position) ?? 0;
-    used.set(position, place + 1);
-    return [[value, others[place] as number, used.size - 1]];
-  });
+  const [ones, others] = [groupBy(first, positionOf), groupBy(second, positionOf)];
+  const shared = [...ones].filter(([position, own]) => others.get(position)?.length === own.length);
+  return shared.flatMap(([position, own], turn) =>
+    own.map(({ value }, place): Pair => [value, others.get(position)?.[place]?.value as number, turn]),
+  );
 }
+
+const positionOf = ({ position }: Sample) => position;
 
 /** NaN is no distance from itself, and infinitely far from any number. */
 export function distance(a: number, b: number): number {

@@ -66,7 +66,7 @@ export interface Observed {
 }
 
 /** Until a series' noise is measured, it may have as much as a GPU gives it. */
-export const ASSUMED_NOISE = 1e-4;
+const ASSUMED_NOISE = 1e-4;
 
 /** What the series show together: that runs from the beginning have other seeds, or are not quite the same. */
 interface Program {
@@ -166,14 +166,9 @@ function noiseOf({ reference, second, repeats }: Observed, isExact: boolean, pro
   const all = noisy.flatMap(({ pairs }) => pairs).filter(([a, b]) => distance(a, b) < Infinity);
   if (!all.some(differs)) return steady;
   // Early training says little of how fast noise grows later, so all that it reached may be there at once.
+  const gapOf = (a: number, b: number) => (distance(a, b) < Infinity ? distance(a, b) : 0);
   const gaps = noisy.flatMap(({ startsOver, pairs }) =>
-    pairs.flatMap(([a, b, turn]): [number, number][] => {
-      const gap = distance(a, b) < Infinity ? distance(a, b) : 0;
-      return [
-        [turn, gap],
-        [startsOver ? 0 : turn, gap],
-      ];
-    }),
+    pairs.flatMap(([a, b, turn]) => [turn, startsOver ? 0 : turn].map((at) => [at, gapOf(a, b)] as const)),
   );
   const growth = growthOf(gaps);
   const relative = largest(all.map(([a, b]) => relativeDistance(a, b)));

@@ -1,7 +1,7 @@
 // Compares two files key by key. Saves and artifacts share this.
 import { patternOf } from "../../base/names.ts";
 import type { Fingerprint } from "../../history/inside.ts";
-import type { Answer, Answered, Resume } from "../evidence/answer.ts";
+import { type Answer, type Answered, type Reason, type Resume, unknown } from "../evidence/answer.ts";
 import { isNamedAsGauge } from "../names.ts";
 import { MOST_FROM_ROUNDING } from "../noise.ts";
 import { isTimestamp } from "../series/clocks.ts";
@@ -17,19 +17,14 @@ export interface WrongKey {
 
 export interface KeysCompared {
   wrong: WrongKey[];
-  /** Those that could not be compared. */
-  unknown: Answer[];
+  leftOut: Answer[];
   /** How the file agrees, if it has a tensor or a float that does. */
   same?: Answer;
 }
 
-export interface Files {
-  path: string;
-  wanted: Fingerprint[];
-  got: Fingerprint[];
-}
+type Files = { path: string; wanted: Fingerprint[]; got: Fingerprint[] };
 
-type Outcome = "same" | "roughly" | "unsteady" | Omit<WrongKey, "value"> | (Answer & { is: "unknown" })["reason"];
+type Outcome = "same" | "roughly" | "unsteady" | Omit<WrongKey, "value"> | Reason;
 
 /** Whole numbers and text only explain a finding: resume counters and paths differ harmlessly. */
 export const isTelling = ({ value }: WrongKey): boolean => value.kind !== "whole";
@@ -62,17 +57,15 @@ export function compareKeys({ path, wanted, got }: Files, resume: Resume, earlie
       ? { ...value, kind: "float" as const }
       : value;
   const outcomes = wanted.map(asFloat).map((value) => ({ value, outcome: outcomeOf(value) }));
-  const agreeing = outcomes.filter(
-    ({ value, outcome }) => value.kind !== "whole" && (outcome === "same" || outcome === "roughly"),
-  );
+  const numbers = outcomes.filter(({ value }) => value.kind !== "whole");
+  const isAgreement = (outcome: Outcome) => outcome === "same" || outcome === "roughly";
+  const agreeing = numbers.filter(({ outcome }) => isAgreement(outcome));
   const isUnmeasured = agreeing.some(({ outcome }) => outcome === "roughly");
   const isLearned = agreeing.some(({ value }) => value.kind === "tensor");
   return {
     wrong: outcomes.flatMap(({ value, outcome }) => (typeof outcome === "object" ? { value, ...outcome } : [])),
-    unknown: outcomes.flatMap(({ value, outcome }): Answer[] =>
-      typeof outcome === "object" || outcome === "same" || outcome === "roughly" || value.kind === "whole"
-        ? []
-        : [{ is: "unknown", reason: outcome, path, name: value.name }],
+    leftOut: numbers.flatMap(({ value: { name }, outcome }) =>
+      typeof outcome === "object" || isAgreement(outcome) ? [] : unknown(outcome, { path, name }),
     ),
     same: agreeing.length > 0 ? { is: "same", path, isLearned, isExact: !isUnmeasured, isUnmeasured } : undefined,
   };

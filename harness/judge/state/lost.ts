@@ -41,6 +41,7 @@ export interface Lost {
 
 /** The root cause first. */
 export function lostIn(overlap: Overlap): Lost[] {
+  if (!overlap.isPlaced) return certain(lostAtStart("weights", overlap, ({ role }) => role === "trained"));
   const data = lostData(overlap);
   const random = lostRandom(overlap, data.length > 0);
   // A loader that draws its order from a lost generator is not at fault, but one that is out of place draws anew.
@@ -57,7 +58,6 @@ export function lostIn(overlap: Overlap): Lost[] {
     ...certain(lostAtStart("weights", overlap, (value) => !isFrozen(value) && !isSpoiled(value))),
     ...likely(lostAtStart("weights", overlap, isFrozen)),
   ];
-  if (!overlap.isPlaced) return certain(lostAtStart("weights", overlap, ({ role }) => role === "trained"));
   const lost = [
     ...weights,
     ...certain(lostAtStart("optimizer", overlap)),
@@ -84,9 +84,8 @@ function hasOtherInputs({ reference, run: [first], start }: Overlap): boolean {
 /** Loading does no arithmetic, so noise and the tolerance excuse nothing here. A rate may be worked out anew. */
 export function differsAtSeam(wanted: Fingerprint, got: Fingerprint): boolean {
   const isOther = (field: "whole" | "layout") => Boolean(wanted[field] && got[field] && wanted[field] !== got[field]);
-  return (
-    gapOf(wanted, got) > (wanted.kind === "float" ? 1e-9 * wanted.size : 0) || isOther("whole") || isOther("layout")
-  );
+  const slack = wanted.kind === "float" ? 1e-9 * wanted.size : 0;
+  return gapOf(wanted, got) > slack || isOther("whole") || isOther("layout");
 }
 
 /** Most lost state leaves the number of steps alone. A count that ends the run does not, nor do weights out of step. */

@@ -20,11 +20,7 @@ export interface Overlap {
 }
 
 /** A restart may be laid beside the reference. It is known to go on from `cutFrom`, at about the reference's step `pickUp`. */
-export interface Earlier {
-  reference: Trace;
-  cutFrom?: Trace;
-  pickUp: number;
-}
+type Earlier = { reference: Trace; cutFrom?: Trace; pickUp: number };
 
 export function overlapsOf(run: Trace, { reference, cutFrom, pickUp }: Earlier, scale: Scale): Overlap[] {
   const position = pointsOf(reference)[pickUp]?.position ?? Infinity;
@@ -52,12 +48,8 @@ export function updatesBefore({ inside }: Trace, killed: Trace): number | undefi
 
 /** Whether a run ends with weights that the reference never had. */
 export function hasDrifted({ inside }: Trace, reference: Trace): boolean {
-  const last =
-    inside.updates
-      .get(0)
-      ?.filter((update) => trainedOf(update).length > 0)
-      .slice(-1) ?? [];
-  return last.length > 0 && startByWeights(last, reference.inside.updates.get(0) ?? [], 0, false) === undefined;
+  const last = inside.updates.get(0)?.findLast((update) => trainedOf(update).length > 0);
+  return last !== undefined && startByWeights([last], reference.inside.updates.get(0) ?? [], 0, false) === undefined;
 }
 
 /** By its end. A run that was killed has none, and must have been followed past the save that the restart went on from. */
@@ -116,11 +108,9 @@ export function isLearned(value: Fingerprint, reference: Update[]): boolean {
   return value.part === "weights" && before !== after;
 }
 
-function overlapOf(
-  updates: Update[],
-  { wanted, start, isPlaced }: { wanted: Update[]; start: number; isPlaced: boolean },
-  scale: Scale,
-): Overlap {
+type Seam = Pick<Overlap, "start" | "isPlaced"> & { wanted: Update[] };
+
+function overlapOf(updates: Update[], { wanted, start, isPlaced }: Seam, scale: Scale): Overlap {
   // A job's later attempt went back to a save, and does not carry on where the one before it died.
   const reference = wanted.slice(0, wanted.findLastIndex(({ attempt }) => attempt === wanted[start]?.attempt) + 1);
   const run = updates.slice(0, isPlaced ? reference.length - start : 1);

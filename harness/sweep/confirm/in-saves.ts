@@ -16,11 +16,8 @@ const isSavedNumber = ({ name, size }: Fingerprint, keys: string[], [least, most
   keys.map(lastNameIn).includes(lastNameIn(name)) && size >= least && size <= most;
 
 /** Looks in the state that a restart began from for what it lacked. Nothing, if the files do not show why. */
-export async function whyLost(
-  { part, keys, marks = [], marksOfOtherUpdates = [], sizes, how }: Lost,
-  state: State,
-  readSaves: ReadSaves,
-): Promise<Cause | undefined> {
+export async function whyLost(lost: Lost, state: State, readSaves: ReadSaves): Promise<Cause | undefined> {
+  const { part, keys, marks = [], marksOfOtherUpdates = [], sizes, how } = lost;
   const files = [...state].filter(([path, { type }]) => type === "file" && !isObject(path));
   if (files.length === 0 || files.length > MOST_FILES || how === "swapped") return undefined;
   const attributes = part === "schedule" ? keys.map(lastNameIn).filter((key) => key !== "lr") : [];

@@ -1,5 +1,4 @@
 // What the faults share that record a further run of the program.
-import { eventsOf } from "../../history/events.ts";
 import { traceOf } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
 import { pairingsOf } from "../../judge/series/align.ts";
@@ -16,12 +15,11 @@ import type { FaultInput } from "./fault.ts";
 /** Its `steps` are under their index in the reference. */
 export async function runFrom(state: State, purpose: string, watcher: Watcher, input: FaultInput) {
   const { dialect, launch, coldSeconds } = input.recording;
-  const watchers = [watcher, watchdog(dialect, input.options.metrics, coldSeconds)];
+  const watchers = [watcher, watchdog(dialect, input.options, coldSeconds)];
   const { history } = await input.run({ purpose, state, launch, watchers });
   const trace = traceOf(history, dialect);
   const [pairing] = pairingsOf(trace, input.expectation);
-  const metricFiles = eventsOf(history, "metric-row").map(({ file }) => file);
-  return { trace, metricFiles, steps: pairing?.alignment.points ?? new Map() };
+  return { trace, metricFiles: trace.inside.metricFiles, steps: pairing?.alignment.points ?? new Map() };
 }
 
 export async function recordResumed({ state, kill }: CrashPoint, input: FaultInput): Promise<Life> {

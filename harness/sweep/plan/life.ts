@@ -27,7 +27,7 @@ export interface PlacedChange extends Change {
 export interface Life {
   readonly start: State;
   readonly changes: readonly PlacedChange[];
-  readonly metricFiles: readonly string[];
+  readonly metricFiles: ReadonlySet<string>;
   /** Given for any life but the first. */
   readonly trace?: Trace;
 }

@@ -57,10 +57,7 @@ function finishedSavesFirst(settled: CrashPoint[]): CrashPoint[] {
 }
 
 /** Every shard needs the points between saves, since the others are judged beside them. */
-export function shareOf(
-  points: readonly CrashPoint[],
-  { index, count }: { index: number; count: number },
-): CrashPoint[] {
+export function shareOf(points: readonly CrashPoint[], { index, count }: { index: number; count: number }) {
   const isShared = ({ between }: CrashPoint) => between === undefined;
   // Split in order of time, which is the same on every machine whatever the files are called.
   const split = points.filter((point) => !isShared(point));

@@ -56,7 +56,8 @@ test("adding to a log is no change, unless restarts read it", () => {
   for (const read of [new Set(["log"]), "all"] as const) expect(saves(script, { read })).toHaveLength(4);
   expect(saves("0 write note a; 1 write note b; 2 write note c")).toHaveLength(3);
   expect(
-    saves("0 write m.csv a", { first: { ...lifeOf("0 write m.csv a"), metricFiles: ["m.csv"] } })[0]?.kill.save,
+    saves("0 write m.csv a", { first: { ...lifeOf("0 write m.csv a"), metricFiles: new Set(["m.csv"]) } })[0]?.kill
+      .save,
   ).toMatchObject({ files: [] });
 });
 
@@ -144,7 +145,7 @@ test("SIGTERM adds a point if it leaves a new state, or must cause a save", () =
   const after = (script: string, text: string, more: object = {}) => {
     const state = lifeOf(`0 write state ${text}`).changes[0]?.state ?? new Map();
     const delivery = { signal: "SIGTERM", isWithheld: false } as const;
-    const life = { start: state, changes: [], metricFiles: [] };
+    const life = { start: state, changes: [], metricFiles: new Set<string>() };
     const signalled = [{ delivery, life, signalledAt: 4, reached: 5, mustSave: false, isOtherRun: false, ...more }];
     return plan(script, { add: (planned) => signalPointsOf(signalled, planned) }).find(
       ({ circumstance }) => circumstance === "SIGTERM",

@@ -32,12 +32,11 @@ export function savesOf(life: Life, read: FilesRead, hasLinesForEachStep = true)
   const bursts = burstsOf(steps.filter(matters));
   const groups = joinBackground(hasLinesForEachStep ? bursts : bursts.flatMap((burst) => splitRepeats(burst, steps)));
 
-  const metricFiles = new Set(life.metricFiles);
   return groups.map((changes) => {
     const { state } = changes.at(-1) as Step;
     const written = changes.flatMap(({ paths }) => paths).filter((path) => sizeOf(state.get(path)) > 0);
     const isOnlyALog = (path: string) => logs.has(path) && (read === "all" || !isRead(path));
-    const files = written.filter((path) => !isOnlyALog(path) && !metricFiles.has(path)).map(patternOf);
+    const files = written.filter((path) => !isOnlyALog(path) && !life.metricFiles.has(path)).map(patternOf);
     return { changes, files: [...new Set(files)] };
   });
 }

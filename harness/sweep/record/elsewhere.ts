@@ -39,12 +39,8 @@ interface Part {
 }
 
 /** Nothing, if all that it needs lies under the working folder. */
-export async function savedFoldersOf(
-  { places, run }: Running,
-  first: Run,
-  { state, head }: Left,
-  launch: LaunchOptions,
-) {
+export async function savedFoldersOf({ places, run }: Running, first: Run, leftovers: Left, launch: LaunchOptions) {
+  const { state } = leftovers;
   const written = filesWrittenBy(first, places);
   const repeated = new Set(kindsOf(written).flatMap(([kind, isRepeated]) => (isRepeated ? kind : [])));
   const isRepeated = (path: string) => repeated.has(patternOf(path));
@@ -90,7 +86,7 @@ export async function savedFoldersOf(
   const holdsNothingElse = [...state].every(([path, entry]) => isElsewhere(path) || sizeOf(entry) === 0);
   const holdsBytes = ({ paths }: Part) => paths.some((path) => sizeOf(state.get(path)) > 0);
   const saves = needed.length === 0 && holdsNothingElse && showsNothing ? parts.filter(holdsBytes) : needed;
-  return saves.length > 0 ? foldersOf(saves, state, head) : undefined;
+  return saves.length > 0 ? foldersOf(saves, leftovers) : undefined;
 }
 
 function partsOf(paths: string[], state: State): Part[] {
@@ -109,7 +105,7 @@ function partsOf(paths: string[], state: State): Part[] {
 const entryOf = (path: string, folder: string) => join(folder, relative(folder, path).split("/")[0] as string);
 
 /** A save's neighbours count too, such as its temporary name or the best one. A folder of other things does not. */
-function foldersOf(saves: Part[], state: State, head: Slot["head"]): SavedFolders {
+function foldersOf(saves: Part[], { state, head }: Left): SavedFolders {
   const folders = [...new Set(saves.map(({ folder }) => folder))];
   const names = new Set(saves.flatMap(({ paths }) => paths.map((path) => patternOf(basename(path)))));
   const belongs = (path: string) =>

@@ -24,24 +24,20 @@ export function requireSuccess({ history, end }: { history: History; end?: RunEn
   if (code === 0) return;
   const lastLines = tail.slice(-15).join("\n");
   const marker = markerNamedIn(tail.join("\n")) ?? end?.markers?.[0];
-  if (marker)
-    throw new ProgramFailedError(
-      `The program fails once its checkpoint folder holds ${marker} (exit code ${code}). ${MARKERS_EXPLAINED} --no-upload-markers leaves them out.\n${lastLines}`,
-    );
+  const failure = (what: string, remedy: string) => new ProgramFailedError(`${what}. ${remedy}\n${lastLines}`);
+  const onMarker = `The program fails once its checkpoint folder holds ${marker} (exit code ${code})`;
+  if (marker) throw failure(onMarker, `${MARKERS_EXPLAINED} --no-upload-markers leaves them out.`);
   const hosts = options.network === "all" ? [] : hostsWanted(unreached, tail);
-  if (cutOff && hosts.length > 0)
-    throw new ProgramFailedError(
-      `The program waits for the network. ${adviceOn(needOf(hosts, options))}\n${lastLines}`,
-    );
+  const onNetwork = hosts.length > 0 && adviceOn(needOf(hosts, options));
+  if (cutOff && onNetwork) throw failure("The program waits for the network", onNetwork);
   const remedies = [
     LIMITS.find(({ words }) => words.test(lastLines))?.remedy,
     end?.refusedPrograms?.[0] && refusedProgram(end.refusedPrograms[0]),
     refused.length > 0 && refusedFile(refused, lastLines, protection),
-    hosts.length > 0 && adviceOn(needOf(hosts, options)),
+    onNetwork,
   ].filter(Boolean);
-  throw new ProgramFailedError(
-    `The program fails even when nothing disturbs it (exit code ${code}). ${remedies.join(" ") || remedyFor(lastLines)}\n${lastLines}`,
-  );
+  const remedy = remedies.join(" ") || remedyFor(lastLines);
+  throw failure(`The program fails even when nothing disturbs it (exit code ${code})`, remedy);
 }
 
 const refusedProgram = (path: string) =>

@@ -7,29 +7,22 @@ const IDLE_SHARE = 0.1;
 /** So many refusals in that time are a loop that retries without a pause. */
 const FLOOD = 1000;
 
-interface Moment {
-  at: number;
-  refusals: number;
-  processorSeconds: number;
-  printed: number;
-  stamp: string;
-}
+const signsOfLife = ({ refusals, processes, log, slot }: LiveRun) => ({
+  at: Date.now(),
+  refusals: refusals(),
+  processorSeconds: processorSecondsOf(processes()),
+  printed: log.catchUp(),
+  stamp: slot.stamp(),
+});
 
 /** Ends an undisturbed run that only waits for a host which it will never reach. Nothing else bounds that run. */
 export class NetworkWait implements Watcher {
   readonly tickMs = 1000;
-  readonly #moments: Moment[] = [];
+  readonly #moments: ReturnType<typeof signsOfLife>[] = [];
 
   async onTick(run: LiveRun): Promise<void> {
-    const refusals = run.refusals();
-    if (refusals === 0) return;
-    const now = {
-      at: Date.now(),
-      refusals,
-      processorSeconds: processorSecondsOf(run.processes()),
-      printed: run.log.catchUp(),
-      stamp: run.slot.stamp(),
-    };
+    if (run.refusals() === 0) return;
+    const now = signsOfLife(run);
     this.#moments.push(now);
     const then = this.#moments.findLast(({ at }) => now.at - at >= PATIENCE_SECONDS * 1000);
     if (!then) return;

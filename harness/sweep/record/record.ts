@@ -141,7 +141,7 @@ async function recordOnce(input: Running, given: LaunchOptions, others: Watcher[
     times: points.map(({ at }) => at),
     arePrinted: dialect[0]?.source === LINES,
   };
-  const metricFiles = eventsOf(run.history, "metric-row").map(({ file }) => file);
+  const { metricFiles } = trace.inside;
   const life = { start: EMPTY_STATE, changes: placed(recorder.changes, points.entries(), -1), metricFiles };
   const launch = { ...given, outside: kindsWrittenOutside(run, input.places), setUp: setUpFilesOf(life) };
   return { run, launch, dialect, trace, steps, life, thinned: recorder.thinned, handlesSignal };

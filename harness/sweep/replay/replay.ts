@@ -15,7 +15,6 @@ import { judge } from "../../judge/judge.ts";
 import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf, readOptions } from "../options.ts";
 import type { Killed, Observer, Openings } from "../outcome.ts";
-import { withMostSteps } from "../restart/restarter.ts";
 import { watchdog } from "../run/watchdog.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
 import { withRig } from "../with-rig.ts";
@@ -81,7 +80,7 @@ async function restart(folder: string, file: ReplayFile, dialect: Dialect, obser
   try {
     return await withRig(options, { root, needsRealFolder }, observer, async ({ store, places, run }) => {
       const state = await loadState(folder, notes, store, places.scratch, (bytes) => reveal(bytes, asBytes));
-      const watchers = [watchdog(withMostSteps(dialect, options), options.metrics, referenceSeconds)];
+      const watchers = [watchdog(dialect, options, referenceSeconds)];
       return (await run({ purpose: "replay", state, launch, watchers })).history;
     });
   } finally {

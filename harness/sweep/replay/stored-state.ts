@@ -26,12 +26,7 @@ export interface StateNotes {
   masked?: string[];
 }
 
-export async function storeState(
-  folder: string,
-  state: State,
-  store: StateStore,
-  conceal: Recode,
-): Promise<StateNotes> {
+export async function storeState(folder: string, state: State, store: StateStore, conceal: Recode) {
   const local = partOf(state, (path) => !isElsewhere(path));
   await store.restore(local, join(folder, FILES));
   const elsewhere = [...state.keys()].filter((path) => isElsewhere(path) && holds(state, path));
@@ -55,7 +50,7 @@ export async function storeState(
     elsewhere,
     objects: objects.map(({ uri, entry }) => ({ uri, headers: entry.headers })),
     masked,
-  };
+  } satisfies StateNotes;
 }
 
 /** A file's bytes as one character each, cut only after a byte that no secret and no slot holds. */

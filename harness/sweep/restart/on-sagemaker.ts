@@ -34,13 +34,8 @@ const SCRIPT = "spotcheck_restart.sh";
 const ENTRY_POINT = "spotcheck_restart.py";
 
 /** Runs each restart as a training job, with the working folder as its code and the state as its checkpoints. */
-export async function sagemakerRestarter(
-  sweep: Rig,
-  recording: RecordedProgram,
-  settings: Settings,
-  tell: Observer["tell"],
-) {
-  const { options, store } = sweep;
+export async function sagemakerRestarter(sweep: Rig & Observer, recording: RecordedProgram, settings: Settings) {
+  const { options, store, tell } = sweep;
   const { dialect, coldSeconds, launch } = recording;
   const { maxJobs: jobs = 0 } = options;
   const { instanceType, target, timeoutSeconds } = settings;

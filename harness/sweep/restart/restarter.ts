@@ -1,6 +1,4 @@
-import type { Dialect } from "../../history/reader/dialect.ts";
 import { type Trace, traceOf } from "../../history/trace.ts";
-import type { SweepOptions } from "../../model/verify-options.ts";
 import type { State } from "../media/state.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import type { Running } from "../run/order.ts";
@@ -46,7 +44,7 @@ export function localRestarter({ run, options }: Running, recording: RecordedPro
     async restart(state, style) {
       const { patience, ...order } = styles[style];
       const isImpatient = () => hasHung && style === "usual";
-      const watchers = [watchdog(withMostSteps(dialect, options), options.metrics, patience, isImpatient)];
+      const watchers = [watchdog(dialect, options, patience, isImpatient)];
       const slowing = style === "slowed" && { slowed: true, watchers: [...watchers, brake(recording)] };
       const { history } = await run({ ...order, state, watchers, ...slowing });
       const trace = traceOf(history, dialect);
@@ -54,9 +52,4 @@ export function localRestarter({ run, options }: Running, recording: RecordedPro
       return trace;
     },
   };
-}
-
-/** With fewer ranks, an epoch may take that many times more steps. */
-export function withMostSteps(dialect: Dialect, { ranks = 1, resumeRanks = ranks }: SweepOptions): Dialect {
-  return dialect.map((source) => ({ ...source, steps: source.steps * Math.ceil(ranks / resumeRanks) }));
 }

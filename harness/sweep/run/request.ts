@@ -70,7 +70,7 @@ export async function requestFor(rig: Rig, order: RunOrder, resources: RunResour
     terminal: launch.terminal,
     scheduler: { commands: [], standIns: [] },
     warm: forked?.warm,
-    trace: traceFor(rig, order, resources),
+    trace: rig.cold.traces ? traceFor(rig, order, resources) : undefined,
   };
   return { runner: forked?.runner ?? rig.cold, request: slot.amend(request) };
 }
@@ -83,13 +83,9 @@ function intoCopy(word: string, { options, places: { protection, workingFolder }
   return word.replace(within, () => workingFolder);
 }
 
-function traceFor(
-  { places, cold, isTraced }: Rig,
-  { launch, keepsFootprint, watchers = [] }: RunOrder,
-  { slot, probeFile, superseded }: RunResources,
-): TraceSettings | undefined {
-  // What keeps the user's files, servers and secrets safe is traced whatever was asked for.
-  if (!cold.traces) return undefined;
+/** What keeps the user's files, servers and secrets safe is traced whatever was asked for. */
+function traceFor({ places, isTraced }: Rig, order: RunOrder, { slot, probeFile, superseded }: RunResources) {
+  const { launch, keepsFootprint, watchers = [] } = order;
   const isWanted = isTraced && !launch.untraced;
   const { pauses = false, pausesFrom = 0 } = (isWanted && watchers.find((watcher) => watcher.pauses)) || {};
   const outside = launch.outside ?? {};
@@ -105,5 +101,5 @@ function traceFor(
     sharedBytes: slot.shares ? SHARED_BYTES : undefined,
     probeFile,
     keepsSavesIn: isWanted ? superseded : undefined,
-  };
+  } satisfies TraceSettings;
 }

@@ -1,8 +1,9 @@
 import type { Dialect } from "../../history/reader/dialect.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
 import { followSteps } from "./live-curves.ts";
 import type { Watcher } from "./watcher.ts";
 
-const LEAST_PATIENCE_SECONDS = 10;
+const LEAST_WAIT_SECONDS = 10;
 /** A heartbeat file keeps changing in a program that hangs, so saves alone excuse only this many waits. */
 const WAITS_WITHOUT_A_STEP = 3;
 
@@ -10,25 +11,21 @@ const WAITS_WITHOUT_A_STEP = 3;
  * Ends a restart that has stopped making progress, or will not stop making steps. `hasHungBefore` says that another has
  * hung already, and that the finding will be confirmed with the whole wait.
  */
-export function watchdog(
-  dialect: Dialect,
-  pattern: string | undefined,
-  referenceSeconds: number,
-  hasHungBefore = () => false,
-): Watcher {
+export function watchdog(dialect: Dialect, options: SweepOptions, runSeconds: number, hasHungBefore = () => false) {
+  const { metrics, ranks = 1, resumeRanks = ranks } = options;
+  // With fewer ranks, an epoch may take that many times more steps.
+  const mostSteps = dialect.map(({ steps }) => 3 * steps * Math.ceil(ranks / resumeRanks) + 10);
   const [sinceStep, sinceSave] = [stillness(), stillness()];
   let countSteps = (): number[] => [];
   let hasEndedIt = false;
   return {
     onStart({ log }) {
-      countSteps = followSteps(log, dialect, pattern);
+      countSteps = followSteps(log, dialect, metrics);
     },
     async onTick({ slot, log, kill }) {
       const counts = countSteps();
-      const isRunaway = dialect.some(({ steps }, source) => (counts[source] ?? 0) > 3 * steps + 10);
-      const patience = hasHungBefore()
-        ? Math.max(3 * referenceSeconds, 1)
-        : Math.max(10 * referenceSeconds, LEAST_PATIENCE_SECONDS);
+      const isRunaway = mostSteps.some((most, source) => (counts[source] ?? 0) > most);
+      const patience = hasHungBefore() ? Math.max(3 * runSeconds, 1) : Math.max(10 * runSeconds, LEAST_WAIT_SECONDS);
       const [noStep, noSave] = [sinceStep(String(counts)), sinceSave(slot.stamp())];
       const hangs = Math.min(noStep, noSave) > patience || noStep > WAITS_WITHOUT_A_STEP * patience;
       if (hasEndedIt || !(isRunaway || hangs)) return;
@@ -36,7 +33,7 @@ export function watchdog(
       log.record({ type: "cut-off", attempt: 1, because: isRunaway ? "runaway" : "hang" });
       await kill();
     },
-  };
+  } satisfies Watcher;
 }
 
 /** Ends a run whose steps are not known yet, once it has neither printed nor saved for this long. */
