@@ -29,6 +29,10 @@ test("verify returns a typed report, and the assertion prints the finding", asyn
     def test_bad_input():
         with pytest.raises(spotcheck.InputError, match='"max_second". Did you mean "max_seconds"'):
             spotcheck.verify(train("sound"), max_second=1)
+        with pytest.raises(spotcheck.InputError, match="max_seconds: .*expected number"):
+            spotcheck.verify(train("sound"), max_seconds="soon")
+        with pytest.raises(spotcheck.InputError, match="env.numWorkers: "):
+            spotcheck.verify(train("sound"), env={"numWorkers": ["2"]})
         with pytest.raises(spotcheck.InputError, match="list of words"):
             spotcheck.verify("python train.py")
 

@@ -14,11 +14,7 @@ const inCamelCase = (fields: object) =>
   );
 
 /** An error names options as the caller wrote them. */
-function forPython(error: unknown): string {
-  const message = messageOf(error);
-  if (!(error instanceof FieldsError)) return message;
-  return message.replace(/\b[a-z][a-z\d]*([A-Z][a-z\d]*)+\b/g, inSnakeCase);
-}
+const forPython = (error: unknown) => (error instanceof FieldsError ? error.spelled(inSnakeCase) : messageOf(error));
 
 const input = createInterface({ input: process.stdin });
 const [line] = await once(input, "line");
