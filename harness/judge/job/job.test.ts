@@ -142,3 +142,11 @@ test("a restart that fails is blamed, unless a fault ended it", () => {
   expect(judged(killed, { from: 13, to: 20, endsWith: [failed] })).toBe("restart-failed");
   expect(judged(killed, { from: 13, to: 20, endsWith: [struck, failed] })).toBe("sound on loss");
 });
+
+test.for(["loss", "critic"])("%s is compared though it falls by as much as the time that passes", (name) => {
+  // Each event takes a millisecond here.
+  const line = (lost: number) => (step: number) => `step=${step} ${name}=${(300 - step + lost / step).toFixed(3)}`;
+  const first = { from: 1, to: 203, line: line(1), writes: (step: number) => step % 100 === 0 && `save-${step}` };
+  expect(judged(first, { ...first, from: 201, to: 220 })).toBe(`sound on ${name}`);
+  expect(judged(first, { ...first, from: 201, to: 220, line: line(900) })).toBe("diverged");
+});

@@ -113,7 +113,7 @@ function traitOf(observed: Observed, comparison: Comparison, program: Program): 
   if ((comparison.metrics && !isChosen) || namesOf(series).some((name) => comparison.ignore.includes(name)))
     return { ...trait, leftOut: "ignored" };
   const varies = isUnsteady || trait.noise !== undefined || !isExact;
-  if (!isChosen && isClock(observed, varies)) return { ...trait, leftOut: "clock" };
+  if (!isChosen && isClock(observed, varies, trait.isMeasured)) return { ...trait, leftOut: "clock" };
   if (!isChosen && isSummary(observed)) return { ...trait, leftOut: "summary" };
   if (isUnsteady) return { ...trait, leftOut: "unsteady" };
   const allowed = largest(values.map((value) => allowanceOf(trait, value, comparison, 0)));
@@ -177,7 +177,7 @@ function noiseOf({ reference, second, repeats }: Observed, isExact: boolean, pro
   return { ...steady, isMeasured: true, isQuiet, noise: { growth, relative, margin } };
 }
 
-function isClock(observed: Observed, varies: boolean): boolean {
+function isClock(observed: Observed, varies: boolean, isMeasured: boolean): boolean {
   const { series, reference, repeats } = observed;
   if (isTimestamp(reference) || isNamedAsHandle(series)) return true;
   const slowedAndExact = repeats.some(({ normal, slowed }) => {
@@ -186,7 +186,10 @@ function isClock(observed: Observed, varies: boolean): boolean {
   });
   const movesAtMostSteps = !isCoarse(observed);
   if (slowedAndExact && movesAtMostSteps) return false;
-  if (repeats.some(followsSlowing) || (varies && tracksTime(reference))) return true;
+  // A loss may happen to fall by about as much as the seconds that pass.
+  const falls = (reference.at(-1)?.value ?? 0) < (reference[0]?.value ?? 0);
+  const mayBeLearned = isNamedAsResult(series) || (falls && !isMeasured);
+  if (repeats.some(followsSlowing) || (varies && !mayBeLearned && tracksTime(reference))) return true;
   return isNamedAsGauge(series) && (varies || !movesAtMostSteps);
 }
 
