@@ -45,14 +45,14 @@ const test = base.extend<{
 });
 
 describe("no false alarms", () => {
-  test("a clock is left out and noise is allowed for, and the report says so", async ({ sweep }) => {
+  test("a clock and a random number are left out, and the report says so", async ({ sweep }) => {
     const report = await sweep(
       counting({ line: 'f"step={step} loss={1 / step} noise={random.random()} step_time={time.time()}"' }),
     );
     expect(report).toSurviveEveryCrash();
     expect(report.notes).toEqual([
+      "Left out, because two runs from one state differ: noise.",
       "Left out, because they follow the clock or the process: step_time.",
-      "Judged within their noise, because two runs from one state differ: noise.",
       expect.stringMatching(/^Tried \d+ crash points, and inferred/),
     ]);
     expect(report.summary).toMatch(

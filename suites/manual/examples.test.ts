@@ -138,9 +138,7 @@ test("up --check fails the job that starts over", async ({ project, shell }) => 
     "launch.py": fileOf("fixtures/clients/spot_jobs.py").replace("sys.argv[1:]", '["starts-over"]'),
   });
   const printed = await shell(root, judged.flatMap((line) => (line.startsWith("$ ") ? line.slice(2) : [])).join("\n"));
-  // How far the job gets before the kill is the machine's.
-  for (const line of judged.filter((each) => !each.startsWith("$ ")))
-    expect(printed).toContain(line.split(", after a kill")[0]);
+  for (const line of judged.filter((each) => !each.startsWith("$ "))) expect(printed).toContain(line.replace(/…$/, ""));
   expect(printed).toMatch(/exit 1$/);
 });
 
