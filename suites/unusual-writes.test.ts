@@ -1,3 +1,5 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import { expect } from "spotcheck/vitest";
 import { programOf } from "../fixtures/misleading/program.ts";
 import { test } from "../fixtures/systems/test.ts";
@@ -42,11 +44,25 @@ with open(folder / "state", "r+b") as file, mmap.mmap(file.fileno(), 0) as view:
   expect(findings).toMatchObject([{ id: "restart-failed after a kill during a save" }]);
 });
 
-test("a process whose memory cannot be read is reported as not covered", async ({ spotcheck, folder }) => {
-  // Yama's limits end in the same refusal, and only the machine's owner can set those.
-  const before = "import ctypes; ctypes.CDLL(None).prctl(PR_SET_DUMPABLE := 4, 0, 0, 0, 0)";
-  const cwd = await folder({ "train.py": programOf({ before }) });
-  const { all, exitCode } = await spotcheck(["verify", "--", ...COMMAND], { cwd, system: "as another user" });
+// Yama's limits end in the same refusal, and only the machine's owner can set those.
+const HIDING = "import ctypes; ctypes.CDLL(None).prctl(PR_SET_DUMPABLE := 4, 0, 0, 0, 0)";
+
+test("a process that hides its memory is still followed, after a resume too", async ({ spotcheck, folder }) => {
+  // With its start in the save, a resumed run leaves states of its own.
+  const cwd = await folder({ "train.py": programOf({ before: HIDING, save: 'publish({**s, "start": start})' }) });
+  const { all } = await spotcheck(["verify", "--json=r.json", "--", ...COMMAND], { cwd, system: "as another user" });
+  expect(JSON.parse(await readFile(join(cwd, "r.json"), "utf8")), all).toMatchObject({
+    verdict: "pass",
+    points: expect.arrayContaining([expect.objectContaining({ circumstance: "a second kill" })]),
+  });
+});
+
+test("one whose memory cannot be read even so is reported as not covered", async ({ spotcheck, folder }) => {
+  const cwd = await folder({ "train.py": programOf({ before: HIDING }) });
+  // As in a container that may mount, but lacks CAP_SYS_PTRACE.
+  const root = process.getuid?.() === 0 ? [] : ["unshare", "--map-root-user"];
+  const through = [...root, "setpriv", "--bounding-set=-sys_ptrace"];
+  const { all, exitCode } = await spotcheck(["verify", "--", ...COMMAND], { cwd, through });
   expect(all).toContain("Not covered: the writes of a process that made its memory unreadable");
   expect(exitCode).toBe(3);
 });

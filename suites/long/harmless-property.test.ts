@@ -86,7 +86,8 @@ for (const { numRuns, tags } of LENGTHS)
           const [evidence = ""] = readdirSync(join(cwd, ".spotcheck")).filter((name) => name.startsWith("verify"));
           const histories = join(cwd, ".spotcheck", evidence, "histories");
           const fromTheStart = readdirSync(histories).filter((name) => /undisturbed|recorded/.test(name));
-          expect(fromTheStart).toHaveLength(2);
+          // One that turns out to save elsewhere is recorded again.
+          expect(fromTheStart.length).toBeGreaterThanOrEqual(2);
           for (const name of fromTheStart) {
             const swept = outcomesIn(readFileSync(join(histories, name), "utf8"));
             expect(swept).toHaveLength(alone.length);

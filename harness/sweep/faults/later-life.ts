@@ -13,19 +13,23 @@ import type { Watcher } from "../run/watcher.ts";
 import type { FaultInput } from "./fault.ts";
 
 /** Its `steps` are under their index in the reference. */
-export async function runFrom(state: State, purpose: string, watcher: Watcher, input: FaultInput) {
+export async function runFrom<W extends Watcher>(state: State, purpose: string, watch: () => W, input: FaultInput) {
   const { dialect, launch, coldSeconds } = input.recording;
-  const watchers = [watcher, watchdog(dialect, input.options, coldSeconds)];
-  const { history } = await input.run({ purpose, state, launch, watchers });
+  const start = async (warm?: boolean, watcher = watch()) => {
+    const watchers = [watcher, watchdog(dialect, input.options, coldSeconds)];
+    return { watcher, ...(await input.run({ purpose, state, launch: { ...launch, warm }, watchers })) };
+  };
+  const first = await start(launch.warm);
+  // A fork that makes its memory unreadable hides its writes. A process that began inside the run's namespace cannot.
+  const { history, watcher } = launch.warm && first.end.wasDenied ? await start(false) : first;
   const trace = traceOf(history, dialect);
   const [pairing] = pairingsOf(trace, input.expectation);
-  return { trace, metricFiles: trace.inside.metricFiles, steps: pairing?.alignment.points ?? new Map() };
+  return { watcher, trace, metricFiles: trace.inside.metricFiles, steps: pairing?.alignment.points ?? new Map() };
 }
 
 export async function recordResumed({ state, kill }: CrashPoint, input: FaultInput): Promise<Life> {
-  const recorder = new Recorder(state);
-  const { steps, ...seen } = await runFrom(state, "second-life", recorder, input);
-  return { start: state, changes: placed(recorder.changes, steps, kill.reached), ...seen };
+  const { steps, watcher, ...seen } = await runFrom(state, "second-life", () => new Recorder(state), input);
+  return { start: state, changes: placed(watcher.changes, steps, kill.reached), ...seen };
 }
 
 /** What a kill leaves after each new save of a run that had resumed from this point. */

@@ -75,7 +75,7 @@ async function recordSignal(input: FaultInput, cue: Cue, isOtherRun: boolean, fr
   const first = from?.pickUp ?? 0;
   const points = pointsOf(reference);
   const printed = recorded.marks.findLast(({ at }) => at < (points[cue.step]?.at ?? 0))?.bytes ?? 0;
-  const terminator = new Terminator({
+  const plan = {
     dialect,
     metrics,
     signal,
@@ -84,9 +84,10 @@ async function recordSignal(input: FaultInput, cue: Cue, isOtherRun: boolean, fr
     graceSeconds: isWithheld ? undefined : graceSeconds,
     // Holding a write costs about a millisecond. The margin is for a run that prints less than the recorded one.
     pausesFrom: from ? 0 : 0.9 * printed - 2 ** 16,
-  });
-  const { trace, steps, metricFiles } = await runFrom(from?.point.state ?? EMPTY_STATE, "signalled", terminator, input);
-  const { sent, wasKilled } = terminator;
+  };
+  const state = from?.point.state ?? EMPTY_STATE;
+  const { trace, steps, metricFiles, watcher } = await runFrom(state, "signalled", () => new Terminator(plan), input);
+  const { sent, wasKilled } = watcher;
   // An exception that the handler raised inside the probe never reached the program.
   if (!sent || trace.inside.probeFailure) return undefined;
 
