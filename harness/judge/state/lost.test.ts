@@ -35,6 +35,11 @@ test.for<[string, Change, string[]]>([
     ["random torch different", "data different"],
   ],
   ["summed gradients", (index) => ({ batches: [`${index}b`], gradients: 1 }), ["other gradients dropped"]],
+  [
+    "nothing but the last bits of summed gradients",
+    (index) => ({ batches: [`${index}b`], gradients: 600.001 + index }),
+    [],
+  ],
   ["only the batches whose gradients it loaded", (index) => ({ batches: [`${index}b`] }), []],
   ["a count on an object", () => ({ "stopper.waited": 0 }), ["other stopper.waited as at the start"]],
   ["the optimizer, beside a count", () => ({ "opt.exp_avg": 1, waited: 0 }), ["optimizer opt.exp_avg different"]],

@@ -4,6 +4,7 @@ import type { Fingerprint, Update } from "../../history/inside.ts";
 import type { Part } from "../../model/parts.ts";
 import { MOST_FROM_ROUNDING } from "../noise.ts";
 import { counterpartOf, gapOf, pairsOf, shareOf } from "./gap.ts";
+import { differs } from "./noise.ts";
 import { isLearned, type Overlap } from "./overlap.ts";
 
 export interface Lost {
@@ -209,10 +210,13 @@ function howBatchesDiffer(got: string[], earlier: string[], later: string[]): Lo
 }
 
 function droppedGradients(overlap: Overlap): Lost[] {
-  const { reference, run, start } = overlap;
+  const { reference, run, start, scale } = overlap;
   const got = run[0]?.batches ?? [];
   const wanted = reference[start]?.batches ?? [];
   if (got.length === 0 || got.length >= wanted.length || got.at(-1) !== wanted.at(-1)) return [];
-  const differing = lostAtStart("other", overlap, ({ role }) => role === "gradients");
+  // Gradients are worked out and not loaded, so they have noise even at the seam.
+  const isFarOff = (value: Fingerprint) =>
+    pairsOf([value], run[0]?.values).some((pair) => shareOf(...pair) > MOST_FROM_ROUNDING && differs(pair, scale, 0));
+  const differing = lostAtStart("other", overlap, (value) => value.role === "gradients" && isFarOff(value));
   return differing.map(({ part, keys }) => ({ part, keys, how: "dropped" }));
 }
