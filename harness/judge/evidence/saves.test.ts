@@ -37,6 +37,12 @@ test.for<[string, Fingerprint[], Fingerprint[][], string | RegExp]>([
     /differs .* in best, by up to 0.1%/,
   ],
   ["a score that was rounded", [float("best", 1)], twice([float("best", 1.0000001)]), "pass"],
+  [
+    "one of 900 floats that is off by 1e-5",
+    [float("means", 30, { count: 900 })],
+    twice([float("means", 30.00001, { count: 900 })]),
+    /differs .* in means/,
+  ],
   ["a score that is not known to be no clock", [float("best", 1)], [[float("best", 2)]], "may be a clock"],
   ["a duration", [float("spent", 1)], [[float("spent", 2)], [float("spent", 9)]], "pass"],
   ["a duration that is named as one", [float("elapsed", 1)], [[float("elapsed", 2)]], "pass"],

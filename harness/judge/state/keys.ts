@@ -87,7 +87,9 @@ function compareValue(wanted: Fingerprint, got: Fingerprint, noise: number | und
   const isFloat = kind === "float" || kind === "logged";
   const jitters = isNoisy || scale.noisiest > 0;
   if (noise && (!isFloat || noise > (jitters ? UNSEEN_NOISE : 10 * ROUNDING) * size)) return "unsteady";
-  const slack = !isFloat || size === 0 ? 0 : jitters || noise ? MARGIN * UNSEEN_NOISE : ROUNDING;
+  // The size of a list grows with its length, and must not hide a change in one of its floats.
+  const rounding = ROUNDING / Math.sqrt((kind === "float" && wanted.count) || 1);
+  const slack = !isFloat || size === 0 ? 0 : jitters || noise ? MARGIN * UNSEEN_NOISE : rounding;
   if (gap <= Math.max(slack * size, isFloat ? toleratedIn(wanted, scale) : 0)) return "same";
   const at = reference.curves[0]?.points.at(-1)?.at ?? 0;
   const isClock = isNamedAsGauge(wanted) || isTimestamp([{ position: 0, at, value: size }]);

@@ -70,21 +70,15 @@ async function recordSignals(input: FaultInput): Promise<Signalled[]> {
 
 async function recordSignal(input: FaultInput, cue: Cue, isOtherRun: boolean, from?: SoundStart) {
   const { withholdsSignal: isWithheld = false } = schedulerOf(input.options);
-  const { graceSeconds, requireLastSave: mustSave, metrics, signal } = input.options;
+  const { requireLastSave: mustSave, metrics, signal } = input.options;
   const { dialect, trace: reference, run: recorded } = input.recording;
   const first = from?.pickUp ?? 0;
   const points = pointsOf(reference);
   const printed = recorded.marks.findLast(({ at }) => at < (points[cue.step]?.at ?? 0))?.bytes ?? 0;
-  const plan = {
-    dialect,
-    metrics,
-    signal,
-    cue,
-    afterSteps: cue.step - first + 1,
-    graceSeconds: isWithheld ? undefined : graceSeconds,
-    // Holding a write costs about a millisecond. The margin is for a run that prints less than the recorded one.
-    pausesFrom: from ? 0 : 0.9 * printed - 2 ** 16,
-  };
+  // Holding a write costs about a millisecond. The margin is for a run that prints less than the recorded one.
+  const pausesFrom = from ? 0 : 0.9 * printed - 2 ** 16;
+  const graceSeconds = isWithheld ? undefined : input.options.graceSeconds;
+  const plan = { dialect, metrics, signal, cue, afterSteps: cue.step - first + 1, graceSeconds, pausesFrom };
   const state = from?.point.state ?? EMPTY_STATE;
   const { trace, steps, metricFiles, watcher } = await runFrom(state, "signalled", () => new Terminator(plan), input);
   const { sent, wasKilled } = watcher;
