@@ -6,7 +6,7 @@ import { isNamedAsEvaluation, isNamedAsResult, isNamedAsSchedule } from "../name
 import type { MetricDiffers } from "../problem.ts";
 import type { Pairing } from "../series/align.ts";
 import { countsOwnLines, type Step, smoothsAnother, sumsTheSameSteps } from "../series/running-means.ts";
-import { distance, rangeOf, rising } from "../series/samples.ts";
+import { distance, lastDigitOf, rangeOf, rising } from "../series/samples.ts";
 import { allowanceOf, type Trait } from "../series/traits.ts";
 import { type Answer, type Resume, type Source, type SourceName, unknown } from "./answer.ts";
 
@@ -155,8 +155,11 @@ function agreesAt({ index, got, wanted }: Step, turn: number, parted: number, co
 
 /** Ranks print in any order, so the values are compared in rising order. */
 function matches(got: number[], wanted: number[], mayBePart: boolean, turn: number, { trait, expectation }: Compared) {
+  // Noise in the weights may be too small to have shown in the output, and still tip a last digit.
+  const digits = trait.moves && expectation.scale.noisiest > 0 ? 1.5 : 0;
   const isClose = (value: number, other: number) =>
-    distance(value, other) <= allowanceOf(trait, other, expectation.comparison, turn);
+    distance(value, other) <= allowanceOf(trait, other, expectation.comparison, turn) ||
+    distance(value, other) < digits * lastDigitOf(other, trait.precision);
   if (got.length === wanted.length) {
     const expected = rising(wanted);
     return rising(got).every((value, place) => isClose(value, expected[place] as number));

@@ -180,10 +180,8 @@ function noiseOf({ reference, second, repeats }: Observed, isExact: boolean, pro
 function isClock(observed: Observed, varies: boolean, isMeasured: boolean): boolean {
   const { series, reference, repeats } = observed;
   if (isTimestamp(reference) || isNamedAsHandle(series)) return true;
-  const slowedAndExact = repeats.some(({ normal, slowed }) => {
-    const pairs = paired(normal[0], slowed[0]);
-    return pairs.length > 0 && !pairs.some(differs);
-  });
+  const besideSlowed = repeats.map(({ normal, slowed }) => paired(normal[0], slowed[0]));
+  const slowedAndExact = besideSlowed.some((pairs) => pairs.length > 0 && !pairs.some(differs));
   const movesAtMostSteps = !isCoarse(observed);
   if (slowedAndExact && movesAtMostSteps) return false;
   // A loss may happen to fall by about as much as the seconds that pass.

@@ -211,8 +211,7 @@ function howBatchesDiffer(got: string[], earlier: string[], later: string[]): Lo
 
 function droppedGradients(overlap: Overlap): Lost[] {
   const { reference, run, start, scale } = overlap;
-  const got = run[0]?.batches ?? [];
-  const wanted = reference[start]?.batches ?? [];
+  const [got = [], wanted = []] = [run[0]?.batches, reference[start]?.batches];
   if (got.length === 0 || got.length >= wanted.length || got.at(-1) !== wanted.at(-1)) return [];
   // Gradients are worked out and not loaded, so they have noise even at the seam.
   const isFarOff = (value: Fingerprint) =>
