@@ -68,12 +68,13 @@ test("a difference whose noise is not known asks for another restart", () => {
   expect(verdictOf(sweep(slightlyOff))).toBe("diverged");
 });
 
-test("noise that only the probe can see may tip a last digit, and no more", () => {
+test("noise that shows only in the live state or the saves may tip a last digit, and no more", () => {
   const offBy =
     (gap: number): Program["prints"] =>
     ({ step }, { isRestart }) =>
       `val_score=${(Math.sin(step) + (isRestart && step === 12 ? gap : 0)).toFixed(3)}`;
   expect(judged({ prints: offBy(0.001), probed: true, noise: 1e-12 })).toBe("pass");
+  expect(judged({ prints: offBy(0.001), noise: 1e-12 })).toBe("pass");
   expect(judged({ prints: offBy(0.002), probed: true, noise: 1e-12 })).toBe("diverged");
   expect(judged({ prints: offBy(0.001), probed: true })).toBe("diverged");
 });

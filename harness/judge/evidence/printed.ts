@@ -155,15 +155,14 @@ function agreesAt({ index, got, wanted }: Step, turn: number, parted: number, co
 
 /** Ranks print in any order, so the values are compared in rising order. */
 function matches(got: number[], wanted: number[], mayBePart: boolean, turn: number, { trait, expectation }: Compared) {
-  // Noise in the weights may be too small to have shown in the output, and still tip a last digit.
-  const digits = trait.moves && expectation.scale.noisiest > 0 ? 1.5 : 0;
-  const isClose = (value: number, other: number) =>
-    distance(value, other) <= allowanceOf(trait, other, expectation.comparison, turn) ||
-    distance(value, other) < digits * lastDigitOf(other, trait.precision);
-  if (got.length === wanted.length) {
-    const expected = rising(wanted);
-    return rising(got).every((value, place) => isClose(value, expected[place] as number));
-  }
+  // Noise that was seen elsewhere may be too small to have shown in this series, and still tip its last digit.
+  const { isNoisy, scale, comparison } = expectation;
+  const digits = trait.moves && (isNoisy || scale.noisiest > 0 || scale.savesJitter) ? 1.5 : 0;
+  const allowed = (at: number) =>
+    Math.max(allowanceOf(trait, at, comparison, turn), digits * lastDigitOf(at, trait.precision));
+  const isClose = (value: number, other: number) => distance(value, other) <= allowed(other);
+  const expected = rising(wanted);
+  if (got.length === wanted.length) return rising(got).every((value, at) => isClose(value, expected[at] as number));
   const isAmongWanted = got.every((value) => wanted.some((other) => isClose(value, other)));
   const lacksNone = got.length > wanted.length && wanted.every((other) => got.some((value) => isClose(value, other)));
   return isAmongWanted && (lacksNone || (mayBePart && got.length < wanted.length));

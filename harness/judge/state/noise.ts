@@ -13,6 +13,8 @@ export interface StateNoise {
   saved: Map<string, number>;
   /** The largest gap in the weights, as a share of their size. */
   noisiest: number;
+  /** Two runs from one state saved tensors that differ as by rounding. */
+  savesJitter: boolean;
   /** Two runs from the beginning have the same weights, to the last bit. Not known without the probe. */
   isExact?: boolean;
 }
@@ -38,8 +40,7 @@ export function stateNoiseOf(repeats: Repeat[], reference: Trace, second?: Trace
   const isExact = second && haveSameWeights(reference.inside, second.inside);
   const gaps = new Map<string, [turn: number, gap: number][]>();
   const saved = new Map<string, number>();
-  let isMeasured = Boolean(isExact);
-  let noisiest = 0;
+  let [isMeasured, noisiest, savesJitter] = [Boolean(isExact), 0, false];
   for (const { runs, startsOver } of repeats) {
     const [first, ...others] = runs as [Trace, ...Trace[]];
     for (const other of others) {
@@ -55,6 +56,7 @@ export function stateNoiseOf(repeats: Repeat[], reference: Trace, second?: Trace
       }
       for (const [key, a, b] of savedPairs(first, other)) {
         const gap = b ? gapOf(a, b) : Infinity;
+        savesJitter ||= a.kind === "tensor" && gap > 0 && gap <= MOST_FROM_ROUNDING * a.size;
         const isLostSeed = isChance && a.kind === "tensor";
         if (!(isLostSeed && startsOver)) saved.set(key, Math.max(saved.get(key) ?? 0, isLostSeed ? 0 : gap));
       }
@@ -66,7 +68,7 @@ export function stateNoiseOf(repeats: Repeat[], reference: Trace, second?: Trace
     if (!b) saved.set(key, Infinity);
   }
   const live = new Map([...gaps].map(([name, own]) => [name, growthOf(own)]));
-  return { live: isMeasured ? live : undefined, saved, noisiest, isExact };
+  return { live: isMeasured ? live : undefined, saved, noisiest, savesJitter, isExact };
 }
 
 /** Not known, unless the probe followed both past their first update. */
