@@ -36,29 +36,29 @@ def test_the_last_link_is_followed_only_on_request(tmp_path):
 
 
 def ledger_of(**settings):
-    return Ledger({"folder": "/work/out", "workingFolder": "/work", **settings})
+    return Ledger({"folder": "/project/out", "workingFolder": "/project", **settings})
 
 
 def test_a_save_elsewhere_goes_by_its_whole_path():
     ledger = ledger_of(isSaved={"/runs": True, "/runs/data": False})
-    paths = "/work/out/a", "/runs/a", "/runs/data/a", "/runs/__pycache__/a", "/etc/a"
+    paths = "/project/out/a", "/runs/a", "/runs/data/a", "/runs/__pycache__/a", "/etc/a"
     assert [ledger.in_checkpoint(path) for path in paths] == ["a", "/runs/a", None, None, None]
 
 
 def test_only_an_open_that_could_show_the_content_is_a_read():
     ledger = ledger_of()
     for name, flags in {"read": os.O_RDONLY, "db": os.O_RDWR, "new": REPLACES, "listed": os.O_DIRECTORY}.items():
-        ledger.opened(f"/work/out/{name}", flags)
+        ledger.opened(f"/project/out/{name}", flags)
     summary = ledger.summary()
     assert (summary["reads"], summary["workReads"]) == (["db", "read"], ["out/db", "out/read"])
-    assert summary["truncated"] == ["/work/out/new"]
+    assert summary["truncated"] == ["/project/out/new"]
 
 
 def test_writes_are_counted_and_a_log_only_once():
     ledger = ledger_of()
     for _ in range(2):
-        ledger.written("/work/out/tmp", "open", appends=False)
-        ledger.written("/work/out/save", "rename", appends=False)
+        ledger.written("/project/out/tmp", "open", appends=False)
+        ledger.written("/project/out/save", "rename", appends=False)
         ledger.written("/logs/log", "open", appends=True)
         ledger.written("/logs/save", "open", appends=False)
     summary = ledger.summary()
