@@ -1,4 +1,4 @@
-// Closes CI from vitest's JSON reports: names each test that did not run, and then prints the counts.
+// Closes CI from vitest's JSON reports: names each test that did not run or failed, and then prints the counts.
 // count-tests.mjs REPORT_OF_ALL_FILES [FURTHER_REPORT...]
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
@@ -28,6 +28,12 @@ const placesOf = (isSoak) => skipped.filter(({ tags }) => tags.includes("soak") 
 list("Skipped, since they are tagged soak", placesOf(true));
 list("Skipped for another reason", placesOf(false));
 list("Test files that vitest never collected", uncollected);
+// Failures come last, since often only the end of a long log is kept.
+const withReason = (place, message = "") => [place, ...message.slice(0, 1000).split("\n").slice(0, 8)].join("\n    ");
+list("Failed", [
+  ...failed.map(({ place, failureMessages }) => withReason(place, failureMessages[0])),
+  ...unloadable.map(({ name, message }) => withReason(relative(".", name), message)),
+]);
 console.log(
   `${passed.length} passed, ${failed.length + unloadable.length + uncollected.length} failed, ${skipped.length} skipped`,
 );
