@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { defineConfig } from "vitest/config";
 import { pythonPackages } from "./fixtures/python-packages.ts";
+import { SlowestFirst } from "./fixtures/sequencer.ts";
 import { TAGS } from "./fixtures/tags.ts";
 import { readSettings } from "./harness/model/settings.ts";
 import { spotcheck } from "./harness/vitest/plugin.ts";
@@ -22,6 +23,8 @@ export default defineConfig({
     globalSetup: typeof python === "string" ? [] : ["fixtures/traffic/global-setup.ts"],
     // Much of a test is spent waiting for the processes that it starts.
     maxWorkers: 3,
+    // Elsewhere vitest orders the files by their times in the last run, or shuffles them for the flakes soak.
+    sequence: process.env.CI ? { sequencer: SlowestFirst } : {},
     // On AWS a job waits for capacity and takes minutes to start, which the plugin's own default allows for.
     ...(target === "aws" ? {} : { testTimeout: 300_000 }),
     expect: { poll: { timeout: 60_000 } },

@@ -87,9 +87,10 @@ test("a host that waits for a dead one is killed by the platform, and named", as
 });
 
 test("a host that waits for a frozen one holds the job until its timeout, and is named", async ({ estimator }) => {
+  // Both hosts must start and take a step within the timeout, on a busy machine too.
   const fitting = estimator(ringJob("waits")).fit(
     {},
-    { faults: [faults.hangHost({ afterStep: 1 })], timeoutSeconds: 15 },
+    { faults: [faults.hangHost({ afterStep: 1 })], timeoutSeconds: 40 },
   );
   await expect(fitting).rejects.toThrow(JobTimeoutError);
   await expect(fitting).rejects.toThrow("hang of algo-2 after step 1. After it, algo-1 did not end unaided.");
