@@ -101,7 +101,7 @@ test("a stop at the time limit is told by fields, and by SageMaker's clock", asy
 });
 
 test("up exits 2 when its S3 server dies, and blames no job", async ({ folder, machine }) => {
-  const train = 'import os, time; time.sleep(1); open(os.environ["SM_MODEL_DIR"] + "/model", "w").close()';
+  const train = 'import os, time; time.sleep(4); open(os.environ["SM_MODEL_DIR"] + "/model", "w").close()';
   const running = up(await folder({ "train.py": train, "launch.py": LAUNCHER }), machine.python, 600, ["--check"]);
   await Promise.race([once(running.stdout, "data"), running]);
   process.kill(s3ServerStartedBy(running.pid as number), "SIGKILL");

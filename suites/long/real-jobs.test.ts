@@ -96,7 +96,7 @@ describe("up --check", () => {
 
   test("fails each restart that goes wrong, though some of its values match", async ({ up }) => {
     const broken: (Job & { kind: string })[] = [
-      { fault: "stalls", maxSeconds: 25, kind: "hang" },
+      { fault: "stalls", maxSeconds: 60, kind: "hang" },
       { fault: "loses-critic", kind: "diverged" },
       { fault: "loses-one-host", hosts: 2, kind: "diverged" },
       { fault: "nan", kind: "diverged" },
