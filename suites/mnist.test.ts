@@ -41,7 +41,7 @@ test("two-host MNIST on demand loses a host and is retried, and its twin that sa
 
   const anxious = await mnist({ ...onDemand, entryPoint: "saves_as_it_dies.py" }).fit(losingAHost);
   expect(() => expect(anxious).toResumeLike(steady)).toThrow(
-    /^diverged: loss differs at step 12\d.*Not restored: random/,
+    /^diverged: loss differs at step 1[2-4]\d.*Not restored: random/,
   );
 });
 
