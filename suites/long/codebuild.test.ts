@@ -173,6 +173,7 @@ test("the suites may use a machine's own role on AWS, and only there", async ({ 
 test("spotcheck clean stops what a dead run left, from anywhere, and spares a live one", async ({
   pretendAws,
   folder,
+  scratch,
   onTestFinished,
 }) => {
   const { env } = await pretendAws({});
@@ -184,8 +185,10 @@ test("spotcheck clean stops what a dead run left, from anywhere, and spares a li
       { ...env, SPOTCHECK_RUN_ID, SPOTCHECK_REGION: "ap-south-1", SPOTCHECK_LEASE_SECONDS: "8" },
       onTestFinished,
     );
+  // It also reports what dead runs left in its working and temporary folders, so it shares neither with other tests.
+  const apart = { cwd: scratch, env: { ...env, TMPDIR: scratch } };
   const clean = async (...args: string[]) =>
-    (await execa(process.execPath, [SPOTCHECK, "clean", ...args], { env })).stdout;
+    (await execa(process.execPath, [SPOTCHECK, "clean", ...args], apart)).stdout;
   await start("live");
   (await start("dead"))();
 
