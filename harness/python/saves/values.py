@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-import zlib
+import os
+import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,20 @@ from typing import Any
 from arrays import Array
 from trees import Leaves, Log, Opaque, without_indexes
 
-SAMPLES, SKETCH, MARKED, MOST_MARKS = 128, 4, 16, 4
+# The readers run as a script, so the probe's folder is not on their path.
+sys.path.append(os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "site"))
+from spotcheck_probe.fingerprints import (
+    MARKED,
+    SKETCH,
+    extended,
+    mark_of_whole_numbers,
+    marks_of,
+    sign_at,
+    stride_for,
+    written,
+)
+
+SAMPLES, MOST_MARKS = 128, 4
 # Of each kind. The keys past these are folded into groups, so that a history stays small.
 MOST_NAMED = {"tensor": 3000, "float": 3000, "logged": 1000, "bytes": 1000, "whole": 1000}
 GROUPS, MOST_MARKS_OF_A_GROUP = 64, 64
@@ -33,19 +47,15 @@ class Print:
         self.seen += 1
         if math.isfinite(value) and abs(value) < 1e150:
             self.squares += value * value
-            self.sketch[self.seen % SKETCH] += math.copysign(1, math.sin(self.seen**2)) * value
+            self.sketch[self.seen % SKETCH] += sign_at(self.seen) * value
 
     def mark(self, head: list[float], length: int, is_float: bool) -> None:
-        """The probe marks tensors in the same way."""
-        if not is_float:
-            self.marks.append(f"{length} whole numbers")
-        elif len(set(head)) > 1:
-            self.marks.append(f"{zlib.crc32(repr([float(value) for value in head]).encode()):08x}")
+        self.marks += marks_of([head]) if is_float else [mark_of_whole_numbers(length)]
         del self.marks[MOST_MARKS:]
 
     def absorb(self, name: str, other: Print) -> None:
-        sign = 1 if zlib.crc32(_encoded(name)) & GROUPS else -1
-        self.digest = zlib.crc32(_encoded(f"{name} {other.digest}"), self.digest)
+        sign = 1 if extended(0, _encoded(name)) & GROUPS else -1
+        self.digest = extended(self.digest, _encoded(f"{name} {other.digest}"))
         self.count += other.count
         self.seen += other.seen
         self.squares += other.squares
@@ -60,9 +70,9 @@ def _encoded(text: str) -> bytes:
 def _add_array(into: Print, array: Array) -> None:
     width, decode = array.element.width, array.element.decode
     length, done = array.span.size // width, 0
-    stride = (length // SAMPLES | 1) * width
+    stride = stride_for(length, SAMPLES) * width
     for piece in array.span.pieces():
-        into.digest = zlib.crc32(piece, into.digest)
+        into.digest = extended(into.digest, piece)
         if done == 0:
             head = [decode(piece[at : at + width]) for at in range(0, min(len(piece), MARKED * width), width)]
             into.mark(head, length, into.kind != "whole")
@@ -85,7 +95,7 @@ def _add(into: Print, leaf: Any) -> None:
     if isinstance(leaf, Array):
         _add_array(into, leaf)
         return
-    into.digest = zlib.crc32(repr(leaf).encode(), into.digest)
+    into.digest = extended(into.digest, repr(leaf).encode())
     if isinstance(leaf, list):
         into.mark(leaf[:MARKED], len(leaf), into.kind != "whole")
     for number in leaf if isinstance(leaf, list) else [leaf]:
@@ -100,7 +110,7 @@ def _fold(prints: dict[tuple[str, str], Print]) -> None:
         names[kind].append(name)
     for kind, own in names.items():
         for name in sorted(own, key=lambda name: (name.count("."), len(name), name))[MOST_NAMED[kind] :]:
-            group = f"(further {kind} keys, group {zlib.crc32(_encoded(name)) % GROUPS + 1} of {GROUPS})"
+            group = f"(further {kind} keys, group {extended(0, _encoded(name)) % GROUPS + 1} of {GROUPS})"
             prints.setdefault((group, kind), Print(kind)).absorb(name, prints.pop((name, kind)))
 
 
@@ -115,7 +125,7 @@ def fingerprints(leaves: Leaves) -> list[dict[str, Any]]:
         {
             "name": name,
             "kind": kind,
-            "digest": f"{each.digest:08x}",
+            "digest": written(each.digest),
             "count": each.count,
             "size": math.sqrt(each.squares),
             "sketch": each.sketch if each.seen else [],

@@ -17,10 +17,10 @@ def events_of(program, may_fail=False, **variables):
                 os.environ.update({f"SPOTCHECK_PROBE_{name.upper()}": str(value) for name, value in variables.items()})
                 os.environ["SPOTCHECK_PROBE_FILE"] = file.name
                 spotcheck_probe.install()
-                from spotcheck_probe import inventory
+                from spotcheck_probe import program as users
 
                 # The tests' variables stand for a user's, though they lie among spotcheck's files.
-                inventory.SPOTCHECK = os.path.dirname(inventory.__file__)
+                users.SPOTCHECK = os.path.dirname(users.__file__)
                 torch.set_num_threads(1)
                 torch.manual_seed(0)
                 program()

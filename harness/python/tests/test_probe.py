@@ -5,10 +5,12 @@ import zlib
 from unittest import mock
 
 import pytest
+import spotcheck_probe
 import torch
 import torch.distributed.checkpoint.state_dict as dcp
 from probed import events_of, named, updates_of
-from spotcheck_probe import follower, prints
+from spotcheck_probe import journal
+from spotcheck_probe.pytorch import prints
 from torch import nn
 
 SEAM = "weights", "optimizer", "schedule"
@@ -206,7 +208,7 @@ class OwnFormat(torch.optim.SGD):
 )
 def test_a_save_has_the_next_update_followed_however_late(ask, is_whole):
     def program():
-        follower.MOST_FOLLOWED = 2
+        journal.MOST_FOLLOWED = 2
         model = small()
         opt = OwnFormat(model.parameters(), 0.1, 0.9)
         ask(model, opt)
@@ -438,3 +440,19 @@ def test_a_compiled_step_is_followed():
         train(torch.compile(model, backend="eager"), opt, range(3), lambda step: step == 1 and opt.state_dict())
 
     assert [event["type"] for event in events_of(program)[1:]] == ["update", "update", "saving", "update"]
+
+
+def test_listeners_hear_of_an_update_before_its_line_is_written_and_its_weights_change():
+    def program():
+        model, heard = small(), []
+        first = model[0].weight.clone()
+
+        def listen(update):
+            with open(os.environ["SPOTCHECK_PROBE_FILE"]) as file:
+                heard.append((update, file.read().count('"update"'), torch.equal(model[0].weight, first)))
+
+        spotcheck_probe.before_update.append(listen)
+        train(model, adam(model), range(2))
+        assert heard == [(1, 0, True), (2, 1, False)]
+
+    assert len(updates_of(program)) == 2

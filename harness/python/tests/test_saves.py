@@ -15,7 +15,7 @@ import torch
 import values
 from read import summary_of
 from save_formats import FORMATS, channels_last, torch_bytes
-from spotcheck_probe.prints import TensorPrints
+from spotcheck_probe.pytorch.prints import TensorPrints
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

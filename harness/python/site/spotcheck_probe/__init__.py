@@ -1,25 +1,36 @@
-"""Follows a PyTorch program's live state from inside its interpreter. It waits for PyTorch to be imported."""
+"""Follows a program's live state from inside its interpreter. An adapter waits for its framework to be imported."""
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from spotcheck_imports import after_import
 
+# Each framework's module, and the package here that follows it.
+ADAPTERS = {"torch": "pytorch"}
+
+# These are called on the training thread with an update's number, from 1, just before its line is written. The
+# program's variables then still hold the state that the update starts from.
+before_update: list[Callable[[int], None]] = []
+
 
 def install() -> None:
     if "SPOTCHECK_PROBE_FILE" in os.environ:
-        after_import("torch", attach)
+        for name, adapter in ADAPTERS.items():
+            after_import(name, functools.partial(_attach, adapter))
 
 
-def attach(torch: Any) -> None:
+def _attach(adapter: str, framework: Any) -> None:
     # spotcheck may be installed in the user's folder, where a run must write nothing unasked.
     wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        follower = importlib.import_module(f"{__name__}.follower")
+        journal = importlib.import_module(f"{__name__}.journal")
+        follower = importlib.import_module(f"{__name__}.{adapter}.follower")
     finally:
         sys.dont_write_bytecode = wrote_none
-    follower.Follower(torch).attach()
+    follower.Follower(framework, journal.shared()).attach()

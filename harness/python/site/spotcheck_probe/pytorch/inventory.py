@@ -3,65 +3,13 @@
 from __future__ import annotations
 
 import gc
-import inspect
-import os
-import random
-import sys
-import sysconfig
 import weakref
-from collections.abc import Iterator
 from itertools import compress
-from types import FrameType, ModuleType
 from typing import Any
 
+from ..plain_state import generator_classes
+from ..program import is_a, is_users_object, is_weakly_held, variables_and_attributes
 from .order import Places
-
-LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-SPOTCHECK = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-# The frame's, ours and that of the call which counts them. With more, the program holds it as its `locals()`.
-REFERENCES_TO_OWN_SNAPSHOT = 3
-
-
-def is_a(value: Any, kinds: Any) -> bool:
-    """`isinstance` asks a proxy for its class, and that can run the program's code."""
-    return issubclass(type(value), kinds)
-
-
-def is_users_object(value: Any) -> bool:
-    home = getattr(sys.modules.get(str(type(value).__module__)), "__file__", None)
-    is_users = home is not None and not home.startswith((*LIBRARIES, SPOTCHECK))
-    return is_users and hasattr(value, "__dict__") and not is_a(value, (type, ModuleType))
-
-
-def variables() -> list[tuple[str, Any]]:
-    """Those of the program's own frames, the outermost first."""
-    frames: list[FrameType] = []
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if not frame.f_code.co_filename.startswith((*LIBRARIES, SPOTCHECK, "<")):
-            frames.insert(0, frame)
-        frame = frame.f_back
-    return [pair for each in frames for pair in _variables_of(each)]
-
-
-def _variables_of(frame: FrameType) -> list[tuple[str, Any]]:
-    held = frame.f_locals
-    pairs = list(held.items())
-    # Before Python 3.13 a function's frame keeps this snapshot, and with it tensors that the program means to free.
-    is_snapshot = frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(held) is dict
-    if is_snapshot and sys.getrefcount(held) <= REFERENCES_TO_OWN_SNAPSHOT:
-        for name in frame.f_code.co_varnames:
-            held.pop(name, None)
-    return pairs
-
-
-def _variables_and_attributes() -> Iterator[tuple[str, Any]]:
-    found = variables()
-    yield from found
-    for name, value in found:
-        if is_users_object(value):
-            members = {**vars(value), **vars(value).get("_modules", {})}
-            yield from ((f"{name}.{key}", member) for key, member in members.items())
 
 
 class Inventory:
@@ -69,7 +17,7 @@ class Inventory:
 
     def __init__(self, torch: Any) -> None:
         self.torch = torch
-        named = list(_variables_and_attributes())
+        named = list(variables_and_attributes())
         self._names = {id(value): name for name, value in reversed(named)}
         schedulers = getattr(torch.optim.lr_scheduler, "LRScheduler", torch.optim.lr_scheduler._LRScheduler)
         scalers = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
@@ -89,10 +37,8 @@ class Inventory:
         self.scalers = self._by_name([each for each in live if is_a(each, scalers)])
 
         own = [(name, value) for name, value in named if self._names[id(value)] == name]
-        self.owners = self._by_name([value for _, value in own if is_users_object(value) and _is_weakly_held(value)])
-        numpy_random = sys.modules.get("numpy.random")
-        of_numpy = (numpy_random.Generator, numpy_random.RandomState) if numpy_random else ()
-        generators = (torch.Generator, random.Random, *of_numpy)
+        self.owners = self._by_name([value for _, value in own if is_users_object(value) and is_weakly_held(value)])
+        generators = (torch.Generator, *generator_classes())
         self.generators = {name: value for name, value in own if is_a(value, generators)}
 
     def has_seen(self, optimizer: Any) -> bool:
@@ -123,7 +69,3 @@ def _instances_of(kinds: tuple[type, ...]) -> list[Any]:
         unseen += type.__subclasses__(kind)
     everything = gc.get_objects()
     return list(compress(everything, map(classes.__contains__, map(type, everything))))
-
-
-def _is_weakly_held(value: Any) -> bool:
-    return hasattr(value, "__weakref__")

@@ -5,41 +5,32 @@ A save has a line too, since a kill may come before the next update.
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import json
 import os
 import threading
-import time
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..journal import MOST_BATCHES, Journal
+from ..plain_state import Counters
+from ..program import is_a
 from . import parts, saves
-from .inventory import Inventory, is_a
+from .inventory import Inventory
 from .order import saved_buffers_of
 from .prints import TensorPrints
 from .steps import Steps
 
-# Past this many updates they are only counted, so that a history stays small. One after a save is followed.
-MOST_FOLLOWED = 2000
-MOST_BATCHES = 256
 # A new optimizer calls for a new inventory, but some programs make one at each step.
 MOST_INVENTORIES = 8
 CAPTURING = "the program captures a CUDA graph. No tensor may be read meanwhile, and the graph's replays cannot be seen"
 
 
 class Follower:
-    def __init__(self, torch: Any) -> None:
-        self.torch = torch
-        self.prints = TensorPrints(torch, "SPOTCHECK_PROBE_TOTALS" in os.environ)
-        self.file = os.environ["SPOTCHECK_PROBE_FILE"]
-        # After these, only the weights and the rates are followed.
-        self.updates_in_full = int(os.environ.get("SPOTCHECK_PROBE_IN_FULL", MOST_FOLLOWED))
-        self.holds = os.environ.get("SPOTCHECK_PROBE_HOLDS")
-        self.updates = 0
-        self.has_failed = False
+    def __init__(self, torch: Any, journal: Journal) -> None:
+        self.torch, self.journal = torch, journal
+        self.prints = TensorPrints(torch, journal.with_totals)
         self.is_busy = False
         self.found: Inventory | None = None
         self.inventories = 0
@@ -52,13 +43,14 @@ class Follower:
         self.last_entry: Callable[[], Any] = lambda: None
         self.accumulates = False
         self.saved_after = 0
-        self.counters = parts.Counters()
+        self.counters = Counters()
         self.entry: Callable[[], Any] = lambda: None
         self.batches: list[str] = []
         self.samples: list[str] = []
         self.buffers: list[dict[str, Any]] = []
 
     def attach(self) -> None:
+        self.journal.rank_finders.append(self._rank)
         self._guarded(self._register)
 
     def _register(self) -> None:
@@ -77,7 +69,7 @@ class Follower:
         saves.watch_state_dicts([self.torch.nn.Module, self.torch.optim.Optimizer])
         self._watch_scalers()
         warnings.filterwarnings("ignore", message=r"Using `torch\.compile\(module\)` when there are global hooks")
-        self._write({"type": "probe"})
+        self.journal.write({"type": "probe"})
 
     def _watch_scalers(self) -> None:
         """A step that a scaler skips is an update too: it uses up its batches, and changes the scale."""
@@ -106,7 +98,7 @@ class Follower:
         entry = self.entry()
         if entry is None or entry is module:
             if self.batches:
-                self._tell_of_window()
+                self.journal.tell_of_window()
             self._guarded(lambda: self._note_batch(module, arguments))
         elif self.buffers and self._shares_buffers(entry) and entry.module is module:
             self._guarded(lambda: self._note_buffers(entry))
@@ -114,11 +106,6 @@ class Follower:
     def _shares_buffers(self, model: Any) -> bool:
         """DDP gives every rank the first one's buffers before it calls its module, so a rank's own are no state."""
         return is_a(model, self.torch.nn.parallel.DistributedDataParallel) and bool(model.broadcast_buffers)
-
-    def _tell_of_window(self) -> None:
-        """The tracer can send a signal at this call. Unguarded, so that what the handler raises reaches the program."""
-        with contextlib.suppress(FileNotFoundError, PermissionError):
-            os.close(os.open(self.file, os.O_RDONLY))
 
     def _before_step(self, optimizer: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
         closure = named.get("closure") or next(filter(callable, arguments[1:]), None)
@@ -142,22 +129,22 @@ class Follower:
     def _before_state_dict(self, asked: Any) -> None:
         if (
             self.is_compiling()
-            or self.has_failed
+            or self.journal.has_failed
             or not is_a(asked, (self.torch.nn.Module, self.torch.optim.Optimizer))
         ):
             return
         kind = "model" if is_a(asked, self.torch.nn.Module) else "optimizer"
-        if not self.saves.is_new(kind, self.updates) or (kind == "model" and not _has_parameters(asked)):
+        if not self.saves.is_new(kind, self.journal.updates) or (kind == "model" and not _has_parameters(asked)):
             return
         # Another thread, a forked child or a signal's handler may find the state halfway through a change.
         is_at_rest = self.trainer == _this_thread() and not self.is_busy and not self.steps.is_unfinished
-        if self.saves.admit(kind, self.updates) and is_at_rest and self.saved_after != self.updates:
-            self.saved_after = self.updates
+        if self.saves.admit(kind, self.journal.updates) and is_at_rest and self.saved_after != self.journal.updates:
+            self.saved_after = self.journal.updates
             self._guarded(self._note_saving)
 
     def _note_batch(self, module: Any, arguments: tuple[Any, ...]) -> None:
         """The first module that is given tensors after an update takes the batches. Those that it calls do not."""
-        is_followed = self.updates < MOST_FOLLOWED or self.saves.followed
+        is_followed = self.journal.is_following or self.saves.followed
         tensors = list(self._tensors_in(arguments)) if is_followed else []
         if not tensors or len(self.batches) >= MOST_BATCHES:
             return
@@ -169,7 +156,7 @@ class Follower:
         self._note_buffers(module)
 
     def _note_buffers(self, model: Any) -> None:
-        self.buffers = self._buffers_of(model, self.updates == 0 or "optimizer" in self.saves.followed)
+        self.buffers = self._buffers_of(model, self.journal.updates == 0 or "optimizer" in self.saves.followed)
 
     def _buffers_of(self, model: Any, is_whole: bool) -> list[dict[str, Any]]:
         if not (buffers := saved_buffers_of(model)):
@@ -197,42 +184,32 @@ class Follower:
         """PyTorch's distributed checkpoints step on gradients of zero, to give the optimizer a state to load into."""
         groups = optimizer.param_groups
         is_idle = not self.steps.had_forward or all(group.get("lr") == 0 for group in groups)
-        if not is_idle or (optimizer.state and self.updates >= MOST_FOLLOWED):
+        if not is_idle or (optimizer.state and not self.journal.is_following):
             return False
         summed = [parameter.grad for group in groups for parameter in group["params"] if parameter.grad is not None]
         return self.prints.are_zero(summed)
 
     def _note_update(self, optimizer: Any) -> None:
         saved = self.saves.take()
-        is_followed = self.updates < MOST_FOLLOWED or saved
+        is_followed = self.journal.is_following or saved
         values = [*self._state(optimizer, saved), *self._named(self.buffers, self.entry())] if is_followed else []
-        self.updates += 1
-        self._write(
-            {
-                "type": "update",
-                "step": self.updates,
-                "values": values,
-                "batches": self.batches,
-                **({"samples": self.samples} if self.samples else {}),
-                **({"hasEvaluated": True} if self.has_evaluated else {}),
-            }
-        )
+        self.journal.write_update(values, self.batches, self.samples, self.has_evaluated)
         if is_followed:
             self.trained, self.last_entry = _trained_in(values), self.entry
         self.trainer = _this_thread()
         self.accumulates |= len(self.batches) > 1
         self.entry, self.batches, self.samples, self.buffers = lambda: None, [], [], []
         self.has_evaluated = self.steps.had_forward = False
-        # A fault is aimed at this update, and a fast program would be far past it before it could be frozen.
-        while self.holds and os.path.exists(f"{self.holds}/{self.updates}"):
-            time.sleep(0.005)
+        self.journal.wait_while_held()
 
     def _state(self, optimizer: Any, saved: set[str]) -> Iterator[dict[str, Any]]:
         found = self._inventory_with(optimizer)
-        learned = parts.Learned(found, self.prints, optimizer, is_whole=self.updates == 0 or "optimizer" in saved)
+        learned = parts.Learned(
+            found, self.prints, optimizer, is_whole=self.journal.updates == 0 or "optimizer" in saved
+        )
         yield from learned.weights()
         yield from learned.rates()
-        if self.updates < self.updates_in_full or saved:
+        if self.journal.is_following_in_full or saved:
             yield learned.gradients()
             yield from learned.optimizer_state()
             yield from learned.settings()
@@ -261,7 +238,7 @@ class Follower:
         entry = self.last_entry()
         if entry is not None and not (self.accumulates or self.batches or self._shares_buffers(entry)):
             values += self._named(self._buffers_of(entry, is_whole), entry)
-        self._write({"type": "saving", "step": self.updates, "values": values})
+        self.journal.write({"type": "saving", "step": self.journal.updates, "values": values})
 
     def _tensors_in(self, value: Any) -> Iterator[Any]:
         if is_a(value, self.torch.Tensor):
@@ -271,38 +248,22 @@ class Follower:
                 yield from self._tensors_in(member)
 
     def _guarded(self, work: Callable[[], None]) -> None:
-        """Whatever goes wrong here, the program goes on."""
-        if self.has_failed:
-            return
         self.is_busy = True
         try:
-            if self.torch.cuda.is_initialized() and self.torch.cuda.is_current_stream_capturing():
-                self._fail(CAPTURING)
-                return
-            with self.torch.no_grad():
-                work()
-        except Exception as error:
-            self._fail(f"{type(error).__name__}: {error}"[:300])
+            self.journal.guarded(lambda: self._unless_capturing(work))
         finally:
             self.is_busy = False
 
-    def _fail(self, failure: str) -> None:
-        self.has_failed = True
-        self._write({"type": "probe", "failure": failure})
+    def _unless_capturing(self, work: Callable[[], None]) -> None:
+        if self.torch.cuda.is_initialized() and self.torch.cuda.is_current_stream_capturing():
+            self.journal.fail(CAPTURING)
+            return
+        with self.torch.no_grad():
+            work()
 
-    def _write(self, event: dict[str, Any]) -> None:
-        line = json.dumps({**event, "rank": self._rank()}).encode() + b"\n"
-        try:
-            # One write to a file that is open to append, so that the ranks' lines do not mix.
-            with open(self.file, "ab", buffering=0) as file:
-                file.write(line)
-        except OSError:
-            self.has_failed = True
-
-    def _rank(self) -> int:
+    def _rank(self) -> int | None:
         distributed = self.torch.distributed
-        is_joined = distributed.is_available() and distributed.is_initialized()
-        return int(distributed.get_rank() if is_joined else os.environ.get("RANK", 0))
+        return distributed.get_rank() if distributed.is_available() and distributed.is_initialized() else None
 
 
 def _this_thread() -> tuple[int, int]:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import random
-import sys
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
 
-from .inventory import Inventory, is_a, variables
+from ..fingerprints import digest_of, of_generator, of_number, of_numbers
+from ..plain_state import Prints, attributes_of, numbers_in, state_of_generator, with_global_generators
+from ..program import is_a
+from .inventory import Inventory
 from .order import Places, sorted_among_themselves
-from .prints import TensorPrints, bytes_of, digest_of, of_bytes, of_number, of_numbers
+from .prints import TensorPrints, bytes_of
 
-Prints = Iterator[dict[str, Any]]
-# Larger integers are hashes and times, or do not fit a float.
-LARGEST_COUNT = 2**50
 # Keys of a parameter group that are no settings of the optimizer. Those that a scheduler adds show in the rate.
 NOT_SETTINGS = {"params", "lr", "initial_lr", "max_lr", "min_lr", "swa_lr", "base_momentum", "max_momentum"}
 DEEPEST = 4
@@ -54,7 +52,7 @@ class Learned:
     def _averages(self, shapes: set[tuple[int, ...]]) -> Prints:
         """An average is often a plain list or dict of tensors, shaped as the weights are."""
         indexes = {name: index for index, name in enumerate(self.places.names.values())}
-        for name, value in _attributes_of(self.found):
+        for name, value in attributes_of(self.found.owners):
             members = list(value.values()) if is_a(value, dict) else value if is_a(value, list) else []
             if not members or not all(is_a(member, self.prints.torch.Tensor) for member in members):
                 continue
@@ -133,62 +131,20 @@ def _is_number(value: Any) -> bool:
 
 def numbers(found: Inventory) -> Prints:
     for name, scheduler in found.schedulers.items():
-        yield from _numbers_in("schedule", ((f"{name}.{key}", value) for key, value in vars(scheduler).items()))
+        yield from numbers_in("schedule", ((f"{name}.{key}", value) for key, value in vars(scheduler).items()))
     for name, scaler in found.scalers.items():
         named = ((f"{name}.{key.strip('_')}", value) for key, value in scaler.state_dict().items())
-        yield from ({**each, "role": "scaler"} for each in _numbers_in("other", named))
-    yield from _numbers_in("other", _attributes_of(found))
-
-
-class Counters:
-    """The program's integer variables. One that has never moved is a setting, or says where the run began."""
-
-    def __init__(self) -> None:
-        self.first: dict[str, int] | None = None
-        self.moved: set[str] = set()
-
-    def prints(self) -> Prints:
-        now = {name: value for name, value in variables() if type(value) is int and abs(value) < LARGEST_COUNT}
-        if self.first is None:
-            # A restart cannot know yet which will move.
-            self.first = shown = now
-        else:
-            self.moved.update(name for name, value in now.items() if self.first.get(name) != value)
-            shown = {name: value for name, value in now.items() if name in self.moved}
-        return (of_number("other", name, value) for name, value in shown.items())
+        yield from ({**each, "role": "scaler"} for each in numbers_in("other", named))
+    yield from numbers_in("other", attributes_of(found.owners))
 
 
 def random_states(found: Inventory) -> Prints:
     torch = found.torch
-    generators = {"torch": torch.default_generator, "random": random, **found.generators}
-    if "numpy.random" in sys.modules:
-        generators["numpy.random"] = sys.modules["numpy.random"]
+    generators = {"torch": torch.default_generator, **with_global_generators(found.generators)}
     if torch.cuda.is_initialized():
         generators["torch.cuda"] = torch.cuda.default_generators[torch.cuda.current_device()]
     for name, generator in generators.items():
         if is_a(generator, torch.Generator):
-            yield _of_random(name, bytes_of(generator.get_state()), len(generator.get_state()))
-        elif hasattr(generator, "bit_generator") and not hasattr(generator, "get_state"):
-            yield of_bytes("random", name, repr(generator.bit_generator.state).encode())
-        elif hasattr(generator, "get_state"):
-            _, words, *rest = generator.get_state()
-            yield _of_random(name, words.tobytes() + repr(rest).encode(), len(words))
-        elif not is_a(generator, random.SystemRandom):
-            words = generator.getstate()[1]
-            yield _of_random(name, repr(words).encode(), len(words))
-
-
-def _of_random(name: str, state: bytes, length: int) -> dict[str, Any]:
-    """It has moved on since it was saved, so a checkpoint can only be seen to hold one of the same length."""
-    return {**of_bytes("random", name, state), "marks": [f"{length} whole numbers"]}
-
-
-def _attributes_of(found: Inventory) -> Iterator[tuple[str, Any]]:
-    for name, owner in found.owners.items():
-        yield from ((f"{name}.{key}", value) for key, value in list(vars(owner).items()))
-
-
-def _numbers_in(part: str, named: Iterator[tuple[str, Any]]) -> Prints:
-    for name, value in named:
-        if type(value) in (int, float) and "._" not in name:
-            yield of_number(part, name, value)
+            yield of_generator(name, bytes_of(generator.get_state()), len(generator.get_state()))
+        else:
+            yield from state_of_generator(name, generator)
