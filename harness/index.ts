@@ -16,7 +16,7 @@ export { type Fault, faults } from "./model/faults.ts";
 export type { Scenario } from "./model/scenario.ts";
 export type { SettingsInput as Settings } from "./model/settings.ts";
 export type { EstimatorOptions, Inputs } from "./model/training-job.ts";
-export type { Finding, SweepReport } from "./report/sweep-report.ts";
+export type { Finding, SourceLine, SweepReport } from "./report/sweep-report.ts";
 export { formatTimeline } from "./report/timeline.ts";
 export type { Estimator, FitOptions } from "./sagemaker/launcher/estimator.ts";
 export type { LaunchOptions } from "./sagemaker/launcher/launcher.ts";

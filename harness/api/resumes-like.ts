@@ -46,5 +46,5 @@ export const judgeResume = (resumed: History, steady: History, options?: ResumeO
 
 /** Did the interrupted run pick up from a checkpoint, and then learn what the steady run learned? */
 export function checkResumesLike(resumed: History, steady: History, options: ResumeOptions = {}): Verdict {
-  return describeJobJudgement(judgeResume(resumed, steady, options), resumed, "toResumeLike");
+  return describeJobJudgement(judgeResume(resumed, steady, options), resumed);
 }

@@ -8,3 +8,6 @@ export const formatSeconds = (seconds: number): string =>
 
 export const listed = (names: string[], most = 6): string =>
   names.slice(0, most).join(", ") + (names.length > most ? ` and ${names.length - most} more` : "");
+
+/** File names and a program's output must not drive the terminal. */
+export const asText = (text: string): string => text.replace(/\p{Cc}/gu, " ");

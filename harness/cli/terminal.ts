@@ -1,6 +1,6 @@
 import { InputError } from "../base/errors.ts";
+import { asText } from "../base/wording.ts";
 import { describeEvent } from "../report/sweep-events.ts";
-import { asText } from "../report/sweep-text.ts";
 import type { Observer } from "../sweep/outcome.ts";
 
 export const EXIT_CODES = { pass: 0, fail: 1, error: 2, inconclusive: 3 };

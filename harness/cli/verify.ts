@@ -4,6 +4,7 @@ import { InputError } from "../base/errors.ts";
 import { baselineText, readBaseline } from "../model/baseline.ts";
 import { readSettings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
+import { annotationsOf } from "../report/annotations.ts";
 import { outputOf } from "../report/describe-sweep.ts";
 import { previewText } from "../report/preview-text.ts";
 import { beginningOf, requireReportPaths, writeReport } from "../report/report-file.ts";
@@ -35,6 +36,7 @@ export async function verifyCommand(command: string[], flags: Flags): Promise<nu
   );
   // The verdict comes first, so that a file that cannot be written does not lose it.
   console.log(`\n${sweepText(report, process.stdout.isTTY && !process.env.NO_COLOR)}\nReport: ${flags.html ?? page}`);
+  for (const annotation of annotationsOf(report, options.cwd ?? ".", process.env)) console.log(annotation);
   await writeSweepFiles(report, flags);
   await writeReport(
     flags.writeBaseline,

@@ -15,6 +15,14 @@ const summarySchema = z.object({ values: z.array(fingerprintSchema), failure: z.
 
 export type SaveSummary = z.output<typeof summarySchema>;
 
+const contentsSchema = z.object({
+  keys: z.array(z.object({ key: z.string(), mark: z.string(), isDistinct: z.boolean(), sample: z.array(z.number()) })),
+  /** Nothing in it was left unread. */
+  isWhole: z.boolean(),
+});
+
+export type SaveContents = z.output<typeof contentsSchema>;
+
 /** Reads checkpoint files key by key, in the program's own interpreter. Sound restarts mostly write the same bytes. */
 export class SaveReader {
   readonly #byContent = new Map<string, SaveSummary>();
@@ -39,16 +47,29 @@ export class SaveReader {
     return saves.map(({ key }) => this.#byContent.get(key) as SaveSummary);
   }
 
+  /** Each tensor and number of these files by its content, so that a live value can be found among them. */
+  async contentsOf(files: string[]): Promise<SaveContents[]> {
+    const read = await this.#run("contents.py", "keys", files).catch(() => []);
+    return files.map((_, index) => contentsSchema.safeParse(read[index]).data ?? { keys: [], isWhole: false });
+  }
+
+  /** The script prints a JSON object for each file, which begins with this field. */
+  async #run(script: string, firstField: string, files: string[]): Promise<unknown[]> {
+    const command = [this.python, "-B", shippedFile(`python/saves/${script}`), ...files];
+    const printed = await runTool(command, { env: this.env });
+    // A long line arrives in pieces.
+    const lines = printed.replaceAll("\n", "").split(new RegExp(`(?=\\{"${firstField}":)`));
+    return lines.slice(-files.length).map((line) => JSON.parse(line));
+  }
+
   async #summarise(saves: Save[]): Promise<SaveSummary[]> {
     try {
-      const command = [this.python, "-B", shippedFile("python/saves/read.py"), ...saves.map(({ file }) => file)];
-      const printed = await runTool(command, { env: this.env });
-      // A long line arrives in pieces.
-      const lines = printed
-        .replaceAll("\n", "")
-        .split(/(?=\{"values":)/)
-        .slice(-saves.length);
-      return saves.map((_, index) => summarySchema.parse(JSON.parse(lines[index] ?? "")));
+      const read = await this.#run(
+        "read.py",
+        "values",
+        saves.map(({ file }) => file),
+      );
+      return saves.map((_, index) => summarySchema.parse(read[index]));
     } catch (error) {
       const failure = messageOf(error).slice(0, 200);
       return saves.map(({ digest }) => ({

@@ -10,25 +10,22 @@ import { describeBaseline } from "./words/baseline.ts";
 import { describeLeftOut } from "./words/left-out.ts";
 import { describePlace, describeSeries, namesOf } from "./words/places.ts";
 import { describeAllowance, describeProblem, describeValues } from "./words/problems.ts";
-import { describeLost, offerToAllow } from "./words/state.ts";
+import { describeLost } from "./words/state.ts";
 import { counted, describeDoubt, describeNote, PRINT_STEPS } from "./words/verdicts.ts";
-
-/** How the one who asked for the verdict spells an option: as an argument of `toResumeLike`, or as a flag of `up`. */
-export type Asker = "toResumeLike" | "up";
 
 /** The finding that decides it, if it fails. */
 export const findingOf = ({ findings, acceptances }: JobJudgement): JobFinding | undefined =>
   findings.find((_, index) => !acceptances[index]?.isAccepted);
 
 /** The judgement of an interrupted job, in words. */
-export function describeJobJudgement(job: JobJudgement, history: History, asker: Asker): Verdict {
+export function describeJobJudgement(job: JobJudgement, history: History): Verdict {
   const finding = findingOf(job);
   const { entry } = job.acceptances.find(({ isAccepted }) => !isAccepted) ?? {};
   const ofBaseline = describeBaseline(job.acceptances, job.unused, `list ${JSON.stringify(entry)} under "version": 3`);
   const told = (...sentences: string[]) => [...sentences, ...ofBaseline].join(" ");
   if (finding) {
     const lost = lostBehind(finding);
-    const message = told(describeFinding(finding, history), ...describeState(lost, asker));
+    const message = told(describeFinding(finding, history), ...describeState(lost));
     return {
       outcome: "fail",
       message,
@@ -62,13 +59,8 @@ function describeAgreement(judgement: Judgement): string {
   return `Picked up at ${pickUp}, and ${agree} on ${listed(compared, 12)}${isNoisy ? ", within the noise seen before the fault" : ""}.`;
 }
 
-function describeState(lost: Lost[], asker: Asker): string[] {
-  if (lost.length === 0) return [];
-  const parts = [...new Set(lost.map(({ part }) => part))];
-  const option = asker === "up" ? `--allow ${parts.join()}` : `\`allow: ${JSON.stringify(parts)}\``;
-  const offer = offerToAllow(lost) ? [`To accept this and judge the rest, give ${option}.`] : [];
-  return [`Not restored: ${lost.map(describeLost).join("; ")}.`, ...offer];
-}
+const describeState = (lost: Lost[]): string[] =>
+  lost.length > 0 ? [`Not restored: ${lost.map(describeLost).join("; ")}.`] : [];
 
 function describeFinding({ problem, inspection, judgement, attempt: number }: JobFinding, history: History): string {
   const attempt = `Attempt ${number}`;

@@ -9,14 +9,15 @@ import { findingId } from "../model/findings.ts";
 import { shownWord } from "../model/placeholders.ts";
 import type { FoundFault, PointOutcome, SweepOutcome } from "../sweep/outcome.ts";
 import { chartOf } from "./chart.ts";
+import { fixOf } from "./fixes/fix.ts";
 import { gridOf } from "./grid.ts";
 import { shortReplay } from "./short-command.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
 import { describeBaseline } from "./words/baseline.ts";
+import { describeDiagnosis } from "./words/losses.ts";
 import { describeKilled, describePlace } from "./words/places.ts";
-import { describeCause, describeProblem } from "./words/problems.ts";
+import { describeProblem } from "./words/problems.ts";
 import { describeResizing } from "./words/resizing.ts";
-import { describeEffect, describeLost, headlineOf, offerToAllow } from "./words/state.ts";
 import {
   counted,
   describeAllowances,
@@ -38,6 +39,10 @@ export function describeSweep(outcome: SweepOutcome): SweepReport {
     id: plain.findings[index]?.id ?? finding.id,
     kind: plain.findings[index]?.kind ?? finding.kind,
     baselineEntry: { ...(plain.findings[index] ?? finding).baselineEntry, names: finding.baselineEntry.names },
+    source: finding.source.map((each, place) => ({
+      ...each,
+      role: plain.findings[index]?.source[place]?.role ?? each.role,
+    })),
     replay: plain.findings[index]?.replay ?? "",
     shortReplay: plain.findings[index]?.shortReplay ?? "",
   }));
@@ -103,8 +108,9 @@ const flagsOf = ({ network, unprotected }: SweepOutcome["openings"]): string[] =
 ];
 
 function findingOf(fault: FoundFault, expectation: Expectation, flags: string[]): Finding {
-  const { kind, circumstance, inspection, cause, alsoAs, lost } = fault;
-  const overlap = inspection.overlaps.find(({ run }) => run[0]?.rank === lost[0]?.rank) ?? inspection.overlaps[0];
+  const { kind, circumstance, inspection, alsoAs, diagnosis } = fault;
+  const [first] = [...diagnosis.losses, ...diagnosis.lost];
+  const overlap = inspection.overlaps.find(({ run }) => run[0]?.rank === first?.rank) ?? inspection.overlaps[0];
   const grid =
     overlap && fault.problem.kind === "diverged" && !isAboutKept(fault.problem) ? gridOf(overlap) : undefined;
   return {
@@ -114,13 +120,9 @@ function findingOf(fault: FoundFault, expectation: Expectation, flags: string[])
     crashPoint: describeKilled(fault.killed),
     crashPoints: fault.states,
     evidence: describeProblem(fault.problem),
-    state: lost.map(({ part, keys }) => ({ part, keys })),
-    lost: lost[0] && {
-      headline: headlineOf(lost[0]),
-      details: lost.map(describeLost).join("; "),
-      effect: describeEffect(inspection),
-      offer: offerToAllow(lost),
-    },
+    ...describeDiagnosis(fault),
+    fix: fixOf(fault),
+    source: diagnosis.sources,
     grid: grid?.rows.length
       ? {
           firstUpdate: grid.first,
@@ -128,7 +130,6 @@ function findingOf(fault: FoundFault, expectation: Expectation, flags: string[])
         }
       : undefined,
     alsoAs: alsoAs.length > 0 ? alsoAs : undefined,
-    likelyCause: cause && describeCause(cause),
     replay: [process.execPath, compiledScript("cli/main.js"), "replay", ...flags, fault.replayFolder]
       .map(quote)
       .join(" "),

@@ -1,9 +1,9 @@
 import { stripVTControlCharacters } from "node:util";
 import type { BlockContent, ListItem, PhrasingContent } from "mdast";
 import { toMarkdown } from "mdast-util-to-markdown";
+import { asText } from "../base/wording.ts";
 import { abridged, type Entry, type Outcome, type Overview, worstFirst } from "./overview.ts";
 import { fromHere, linkTo } from "./paths.ts";
-import { asText } from "./sweep-text.ts";
 
 export interface MarkdownOptions {
   /** The entries that would not fit are counted instead. */

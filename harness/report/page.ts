@@ -9,7 +9,9 @@ h1 { font-size: 1.5rem; margin-bottom: .25rem } h2 { font-size: 1.15rem; margin-
 code, pre { font: 13px/1.45 ui-monospace, monospace } pre { background: var(--well); padding: .6rem .8rem; border-radius: 6px; white-space: pre-wrap; margin: .4rem 0 }
 .pass { color: var(--good) } .fail, .error { color: var(--bad) } .inconclusive { color: var(--unsure) } .soft, .skipped, dt { color: var(--soft) }
 article, .point { border: 1px solid var(--line); border-radius: 8px; padding: 1rem; margin: 1rem 0 }
-dl { display: grid; grid-template-columns: 7rem 1fr; gap: .3rem 1rem; margin: .6rem 0 } dd { margin: 0 } dd pre { margin: 0 }
+.lines { white-space: pre-line } .source { margin-bottom: .4rem } .source pre { white-space: pre; overflow-x: auto } .source pre > * { display: block }
+mark { color: inherit; background: light-dark(#ffebe9, #4b1d21) }
+dl { display: grid; grid-template-columns: 7rem minmax(0, 1fr); gap: .3rem 1rem; margin: .6rem 0 } dd { margin: 0 } dd pre { margin: 0 }
 .index { grid-template-columns: 8rem minmax(0, 1fr); gap: 0 } .index > * { border-top: 1px solid var(--line); padding: .6rem 0 }
 .saves { display: flex; flex-wrap: wrap; gap: 0 1.2rem }
 .map { display: flex; flex-wrap: wrap; gap: 4px; margin: .3rem 0 .8rem }

@@ -1,6 +1,6 @@
 import { groupBy } from "../base/group-by.ts";
 import { mask } from "../base/secrets.ts";
-import { formatBytes, listed } from "../base/wording.ts";
+import { asText, formatBytes, listed } from "../base/wording.ts";
 import type { Inside } from "../history/inside.ts";
 import { UPDATES } from "../history/reader/reading.ts";
 import { pointsOf } from "../history/trace.ts";
@@ -8,14 +8,13 @@ import { samplesOf } from "../judge/series/samples.ts";
 import type { Trait } from "../judge/series/traits.ts";
 import { PARTS } from "../model/parts.ts";
 import type { Preview } from "../sweep/preview.ts";
-import { asText } from "./sweep-text.ts";
 import { describePlace, describeSeries } from "./words/places.ts";
 import { counted, describeDoubt, describeSteps } from "./words/verdicts.ts";
 
 const MOST_ROWS = 30;
 
 /** What one run showed: its steps, its values, its live state and its saves. */
-export function previewText({ dialect, trace, traits, saves, crashPoints, secrets }: Preview): string {
+export function previewText({ dialect, trace, traits, saves, written, crashPoints, secrets }: Preview): string {
   const steps = pointsOf(trace).length;
   const samples = samplesOf(trace);
   const rowOf = ([key, trait]: [string, Trait]) => {
@@ -37,7 +36,7 @@ export function previewText({ dialect, trace, traits, saves, crashPoints, secret
   ]);
   const advice = [
     steps < 2 && trace.inside.updates.size === 0 && describeDoubt({ lacks: steps ? "a second step" : "steps" }),
-    saves.length === 0 && describeDoubt({ lacks: "a checkpoint" }),
+    saves.length === 0 && describeDoubt({ lacks: "a checkpoint", written }),
   ];
   return [
     `Steps: ${steps > 0 ? `${steps}, ${describeSteps(dialect, trace)}` : "none"}`,

@@ -37,5 +37,7 @@ export function describeEvent(event: Exclude<SweepEvent, { is: "progress" }>): s
       ];
     case "confirming":
       return [`Confirming ${findingId(event.kind, event.circumstance)}, cold and alone`];
+    case "diagnosing":
+      return [`Stepping through the program for the cause of ${findingId(event.kind, event.circumstance)}`];
   }
 }

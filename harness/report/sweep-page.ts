@@ -2,8 +2,8 @@ import { groupBy } from "../base/group-by.ts";
 import { markup } from "../base/markup.ts";
 import { formatBytes, formatSeconds } from "../base/wording.ts";
 import { figure, page } from "./page.ts";
-import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
-import { describeExtent, describeNeeds, titleOf } from "./sweep-text.ts";
+import type { Finding, PointReport, SourceLine, SweepReport } from "./sweep-report.ts";
+import { describeExtent, describeNeeds, placeOf, titleOf } from "./sweep-text.ts";
 
 const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };
 
@@ -29,13 +29,25 @@ ${report.chart && markup`<h2>A sound restart</h2>${figure(report.chart)}`}`;
 function findingCard(finding: Finding) {
   return markup`<article><h3 class="${finding.accepted ? "soft" : "fail"}">${titleOf(finding)}${finding.accepted && " (accepted)"}</h3>
 <dl><dt>Killed</dt><dd>${finding.crashPoint}<span class="soft">${describeExtent(finding)}</span></dd>
-${finding.lost && markup`<dt>State</dt><dd>${finding.lost.details}</dd>`}
+${finding.lost && markup`<dt>State</dt><dd class="lines">${finding.lost.details}</dd>`}
 <dt>Evidence</dt><dd>${finding.evidence}</dd>
 ${finding.lost?.effect && markup`<dt>Effect</dt><dd>${finding.lost.effect}</dd>`}
-${finding.likelyCause && markup`<dt>Cause</dt><dd>${finding.likelyCause}</dd>`}
+${finding.likelyCause && markup`<dt>Cause</dt><dd class="lines">${finding.likelyCause}</dd>`}
+${finding.source.length > 0 && markup`<dt>Source</dt><dd>${finding.source.map(excerptOf)}</dd>`}
+${finding.fix && markup`<dt>Fix</dt><dd><pre>${finding.fix}</pre></dd>`}
 ${finding.lost?.offer && markup`<dt>Allow</dt><dd>${finding.lost.offer}</dd>`}
 <dt>Replay</dt><dd><pre>${finding.shortReplay}</pre>${finding.replayNeeds && `Needs ${describeNeeds(finding)}.`}</dd></dl>
 ${finding.grid && gridTable(finding.grid)}${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
+}
+
+/** A library's lines are folded away, since the user's are the ones to change. */
+function excerptOf(source: SourceLine) {
+  const { first = 0, lines = [] } = source.excerpt ?? {};
+  const rows = lines.map((text, index) => {
+    const row = `${String(first + index).padStart(String(first + lines.length).length)}  ${text}`;
+    return first + index === source.line ? markup`<mark>${row}</mark>` : markup`<span>${row}</span>`;
+  });
+  return markup`<details class="source" ${!source.inLibrary && "open"}><summary><code>${placeOf(source)}</code> <span class="soft">${source.role}</span></summary>${rows.length > 0 && markup`<pre>${rows}</pre>`}</details>`;
 }
 
 function gridTable({ firstUpdate, rows }: NonNullable<Finding["grid"]>) {

@@ -8,6 +8,18 @@ export interface Chart {
   resumed: [number, number][];
 }
 
+export interface SourceLine {
+  /** From the working folder, if it lies in that. */
+  file: string;
+  line: number;
+  /** What the line does. */
+  role: "save" | "load" | "write" | "read" | "overwrite" | "change" | "delete" | "search" | "handler" | "error";
+  /** Set for a line of a library: its path from the top of its package. */
+  inLibrary?: string;
+  /** A few lines round it, and the number of the first. */
+  excerpt?: { first: number; lines: string[] };
+}
+
 export interface Finding {
   /** The kind and the circumstance. */
   id: string;
@@ -21,14 +33,18 @@ export interface Finding {
   evidence: string;
   /** What was not restored, the root cause first. `keys` are the program's own names. It is empty if that cannot be seen. */
   state: { part: Part; keys: string[] }[];
-  /** The same in words, and what it led to. */
+  /** The same in words, a line for each loss, and what it led to. */
   lost?: { headline: string; details: string; effect?: string; offer?: string };
   /** Whether each part matched, at the restart's first updates. `null` is where it was not followed. */
   grid?: { firstUpdate: number; rows: { part: Part; isSame: (boolean | null)[] }[] };
   /** The other kinds of problem that the same fault brings about at other crash points. */
   alsoAs?: FindingKind[];
-  /** Given only where the evidence shows it. */
+  /** Given only where the evidence shows it. It has a line for each loss. */
   likelyCause?: string;
+  /** The lines that it comes from, the user's own first. */
+  source: SourceLine[];
+  /** What to change, step by step. */
+  fix?: string;
   /** A shell command, which works from any folder. */
   replay: string;
   /** The same for people, from the folder that the sweep was started in. */

@@ -1,11 +1,8 @@
 import { styleText } from "node:util";
-import { formatSeconds } from "../base/wording.ts";
-import type { Finding, SweepReport } from "./sweep-report.ts";
+import { asText, formatSeconds } from "../base/wording.ts";
+import type { Finding, SourceLine, SweepReport } from "./sweep-report.ts";
 
 const COLOURS = { pass: "green", fail: "red", inconclusive: "yellow" } as const;
-
-/** File names and a program's output must not drive the terminal. */
-export const asText = (text: string): string => text.replace(/\p{Cc}/gu, " ");
 
 export const titleOf = ({ id, lost }: Finding): string => (lost ? `${id}: ${lost.headline}` : id);
 
@@ -21,19 +18,39 @@ export function describeNeeds({ replayNeeds }: Finding): string | undefined {
   );
 }
 
+const MOST_SOURCES = 4;
+
+export const placeOf = ({ file, line, inLibrary }: SourceLine): string => `${inLibrary ?? file}:${line}`;
+
+/** Of the library's lines, the first is enough here. The page has them all. */
+function describeSources({ source }: Finding): string[] {
+  const own = source.filter(({ inLibrary }) => !inLibrary).slice(0, MOST_SOURCES);
+  const shown = [...own, ...source.filter(({ inLibrary }) => inLibrary).slice(0, 1)];
+  const width = Math.max(...own.map((each) => placeOf(each).length));
+  return shown.map((each) => {
+    const code = each.excerpt?.lines[each.line - each.excerpt.first]?.trim() ?? "";
+    return `${placeOf(each).padEnd(width)}   ${code}`.trimEnd();
+  });
+}
+
 export function describeFinding(finding: Finding): string {
-  const { crashPoint, evidence, likelyCause, shortReplay, lost } = finding;
-  const rows = [
+  const { crashPoint, evidence, likelyCause, shortReplay, lost, fix } = finding;
+  const rows: [string, string[] | string | undefined][] = [
     ["killed", crashPoint + describeExtent(finding)],
-    ["state", lost?.details],
+    ["state", lost?.details.split("\n")],
     ["evidence", evidence],
     ["effect", lost?.effect],
-    ["cause", likelyCause],
+    ["cause", likelyCause?.split("\n")],
+    ["source", describeSources(finding)],
+    ["fix", fix?.split("\n")],
     ["allow", lost?.offer],
     ["replay", shortReplay],
     ["needs", describeNeeds(finding)],
   ];
-  return rows.flatMap(([title = "", text]) => (text ? `  ${title.padEnd(9)} ${asText(text)}` : [])).join("\n");
+  const lineOf = (title: string, text: string) => `  ${title.padEnd(9)} ${asText(text)}`.trimEnd();
+  return rows
+    .flatMap(([title, text = []]) => [text].flat().map((line, index) => lineOf(index ? "" : title, line)))
+    .join("\n");
 }
 
 export function sweepText(report: SweepReport, inColour = false): string {

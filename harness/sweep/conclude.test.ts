@@ -8,6 +8,7 @@ import { readBaseline } from "../model/baseline.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { conclude } from "./conclude.ts";
 import { confirm } from "./confirm/confirm.ts";
+import { diagnoser } from "./diagnose/diagnose.ts";
 import { explore } from "./explore.ts";
 import type { RunOrder } from "./run/order.ts";
 
@@ -30,7 +31,19 @@ async function concluded(habitsOf: (order: RunOrder) => Habits, given: Given = {
   }
   const replays: string[] = [];
   const saveReplay = async (folder: string) => (replays.push(folder) ? ["SPOTCHECK_SECRET_1"] : []);
-  const finished = { ...sweep, explored, confirmation, baseline, evidence, saveReplay, readSaves: async () => [] };
+  const finished = {
+    ...sweep,
+    explored,
+    confirmation,
+    baseline,
+    evidence,
+    saveReplay,
+    diagnose: diagnoser({ ...sweep, options: { ...sweep.options, probe: false } } as never, {
+      ...explored,
+      ...confirmation,
+      ...confirmation.judgement,
+    }),
+  };
   return { ...(await conclude(finished)), replays, evidence };
 }
 

@@ -3,25 +3,24 @@ import { join } from "node:path";
 import { groupBy } from "../base/group-by.ts";
 import { patternOf } from "../base/names.ts";
 import { pointsOf } from "../history/trace.ts";
-import { type Acceptance, decide, lostBehind } from "../judge/decide.ts";
+import { type Acceptance, decide } from "../judge/decide.ts";
 import type { Judgement } from "../judge/judge.ts";
 import type { Baseline } from "../model/baseline.ts";
-import { causeOf } from "./confirm/cause.ts";
 import type { Confirmation } from "./confirm/confirm.ts";
 import type { Group, Suspect } from "./confirm/groups.ts";
-import { type ReadSaves, whyLost } from "./confirm/in-saves.ts";
+import type { Diagnose } from "./diagnose/diagnose.ts";
 import type { Explored } from "./explore.ts";
 import { hostsThatMayExplain, needOf } from "./network.ts";
 import { homeOf } from "./options.ts";
 import { type FoundFault, killedAt, type PointOutcome, type SweepDoubt } from "./outcome.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
-import { earlierCheckpointOf, isShared } from "./record/outside.ts";
+import { earlierCheckpointOf, isShared, namesWrittenBy } from "./record/outside.ts";
 import type { RecordedProgram } from "./record/record.ts";
 import type { Replayable } from "./replay/save.ts";
 import type { Running } from "./run/order.ts";
 
 export interface Finished extends Running {
-  readSaves: ReadSaves;
+  diagnose: Diagnose;
   saveReplay(folder: string, finding: Replayable): Promise<string[]>;
   recording: RecordedProgram;
   explored: Explored;
@@ -73,21 +72,11 @@ export async function conclude(finished: Finished) {
 async function faultOf(group: Group, folder: string, finished: Finished): Promise<Omit<FoundFault, keyof Acceptance>> {
   const { kind, circumstance, members } = group;
   const witness = group.witness as Suspect;
-  const { places, recording, explored, confirmation, readSaves, saveReplay } = finished;
+  const { explored, confirmation, diagnose, saveReplay } = finished;
   const { trials, judgement } = confirmation;
-  const { expectation, inspections } = judgement;
+  const { expectation } = judgement;
   const killed = killedAt(witness.point, expectation);
   const replayNeeds = await saveReplay(folder, { witness, killed, trials, expectation });
-  const seen = causeOf(witness, {
-    points: explored.points,
-    inspections,
-    trials,
-    outside: recording.launch.outside ?? {},
-    workingFolder: places.workingFolder,
-    steps: pointsOf(expectation.reference).length,
-  });
-  const lost = lostBehind(witness);
-  const inSaves = circumstance === "any kill" && lost[0] && (await whyLost(lost[0], witness.point.state, readSaves));
   const states = new Set(members.map(({ point }) => point.stateId));
   const inferred = [...explored.inferences].flatMap(([stateId, { from }]) =>
     states.has(from) && !trials.has(stateId) ? stateId : [],
@@ -100,8 +89,7 @@ async function faultOf(group: Group, folder: string, finished: Finished): Promis
     killed,
     problem: witness.problem,
     inspection: witness.inspection,
-    lost,
-    cause: (seen?.is !== "file outside" && inSaves) || seen,
+    diagnosis: await diagnose(group),
     states: new Set([...states, ...inferred]).size,
     alsoAs: [...new Set(members.map(({ problem }) => problem.kind))].filter((other) => other !== shownAs),
     replayFolder: folder,
@@ -110,10 +98,13 @@ async function faultOf(group: Group, folder: string, finished: Finished): Promis
 }
 
 /** What the crash points say of it, if anything. */
-function whyNoRestartWentOn({ options, explored: { points }, confirmation }: Finished): SweepDoubt | undefined {
+function whyNoRestartWentOn(finished: Finished): SweepDoubt | undefined {
+  const { options, places, recording, explored, confirmation } = finished;
+  const { points } = explored;
   const { unproven, expectation, inspections } = confirmation.judgement;
+  const written = namesWrittenBy(recording.run, places);
   if (points.every(({ state }) => state.size === 0))
-    return { lacks: homeOf(options) === "working folder" ? "a write" : "a checkpoint" };
+    return { lacks: homeOf(options) === "working folder" ? "a write" : "a checkpoint", written };
   if (unproven?.lacks !== "a pick-up") return undefined;
   if (inspections.some((each) => each?.run.curves[0]?.hasCarriedRows)) return { lacks: "rows of its own" };
   const lastStep = pointsOf(expectation.reference).length - 1;

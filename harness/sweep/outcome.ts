@@ -5,11 +5,10 @@ import type { Case } from "../judge/case.ts";
 import type { Acceptance, Occurrence } from "../judge/decide.ts";
 import type { Judgement, Uncompared, Unproven } from "../judge/judge.ts";
 import { type Place, type Problem, placeOf } from "../judge/problem.ts";
-import type { Lost } from "../judge/state/lost.ts";
 import type { Accepted } from "../model/baseline.ts";
 import type { Circumstance, FindingKind } from "../model/findings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
-import type { Cause } from "./confirm/cause.ts";
+import type { Diagnosis } from "./diagnose/diagnose.ts";
 import type { Protection } from "./media/folders/folders.ts";
 import type { State } from "./media/state.ts";
 import type { NetworkNeed } from "./network.ts";
@@ -34,9 +33,7 @@ export function killedAt(point: CrashPoint, references: Pick<Case, "dialect" | "
 export interface FoundFault extends Occurrence, Acceptance {
   kind: FindingKind;
   killed: Killed;
-  /** The parts of its state that the restart lacked, the root cause first. */
-  lost: Lost[];
-  cause?: Cause;
+  diagnosis: Diagnosis;
   /** How many distinct states show it. */
   states: number;
   /** The other ways in which it shows. */
@@ -61,7 +58,9 @@ export interface PointOutcome {
 export type SweepDoubt =
   | Unproven
   | Uncompared
-  | { lacks: "a checkpoint" | "a write" | "a save in mid-run" | "rows of its own" }
+  /** `written` are the files that it wrote instead. */
+  | { lacks: "a checkpoint" | "a write"; written: string[] }
+  | { lacks: "a save in mid-run" | "rows of its own" }
   | { lacks: "that artifact"; glob: string }
   | { lacks: "a fresh start" | "a file of its own"; path: string }
   | ({ lacks: "the network" } & NetworkNeed)
@@ -71,8 +70,9 @@ export type SweepDoubt =
 export type Note =
   | { about: "cold starts" | "sampling" | "thinning" | "a terminal" | "an idle allowance" }
   | { about: "hidden memory" | "a hidden process" | "an open network" }
-  | { about: "the probe"; failure?: string }
+  | { about: "the probe" | "the diagnosis"; failure?: string }
   | { about: "an unreadable save"; path: string; reason: string }
+  | { about: "a hiding allowance"; names: string[] }
   | { about: "faults left out"; faults: string[] }
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }
@@ -116,7 +116,7 @@ export type SweepEvent =
   | { is: "planned"; states: number; restarts: number; jobs: number; seconds: number; isLong: boolean }
   | { is: "progress"; done: number; total: number }
   | { is: "suspected"; killed: Killed; problem: Problem }
-  | { is: "confirming"; kind: FindingKind; circumstance: Circumstance };
+  | { is: "confirming" | "diagnosing"; kind: FindingKind; circumstance: Circumstance };
 
 export interface Observer {
   tell(event: SweepEvent): void;

@@ -9,6 +9,7 @@ import { comparisonOf, readOptions } from "./options.ts";
 import { type Killed, killedAt, type Observer } from "./outcome.ts";
 import { distinct } from "./plan/order.ts";
 import { planOf } from "./plan/plan.ts";
+import { namesWrittenBy } from "./record/outside.ts";
 import { recordCold } from "./record/record.ts";
 import { withRig } from "./with-rig.ts";
 
@@ -18,6 +19,8 @@ export interface Preview {
   trace: Trace;
   traits: Map<string, Trait>;
   saves: { after: Killed["after"]; files: { path: string; size: number }[] }[];
+  /** The files that it wrote outside its checkpoint. */
+  written: string[];
   crashPoints: number;
   secrets: string[];
 }
@@ -37,5 +40,6 @@ export async function preview(given: VerifyOptions, observer: Observer): Promise
     return point.kill.save?.files.length ? [{ after: killedAt(point, references).after, files }] : [];
   });
   const { traits } = expectationOf({ ...references, restarts: [] });
-  return { dialect, trace, traits, saves, secrets: recorded.rig.secrets, crashPoints: distinct(points).length };
+  const written = namesWrittenBy(recorded.run, recorded.rig.places);
+  return { dialect, trace, traits, saves, written, secrets: recorded.rig.secrets, crashPoints: distinct(points).length };
 }

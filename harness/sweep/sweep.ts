@@ -4,14 +4,14 @@ import type { History } from "../history/events.ts";
 import { traceOf } from "../history/trace.ts";
 import { makeEvidenceFolder } from "../hosts/evidence-folder.ts";
 import { retireEvidence } from "../hosts/old-evidence.ts";
-import { scratchFolder } from "../hosts/reaper.ts";
-import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import { readBaseline } from "../model/baseline.ts";
 import type { Settings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { conclude } from "./conclude.ts";
 import { confirm } from "./confirm/confirm.ts";
+import { lossesHiddenByAllowance, withoutAllowance } from "./diagnose/allowance.ts";
+import { diagnoser } from "./diagnose/diagnose.ts";
 import { explore } from "./explore.ts";
 import { faultsOf } from "./faults/faults.ts";
 import { EMPTY_STATE, type State } from "./media/state.ts";
@@ -53,14 +53,20 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
       tell({ is: "recognised", dialect: references.dialect, reference: references.reference });
       const known = { ...rig, faults, recording, references, restarter: remote ?? local, tell, baseline, evidence };
       const explored = await explore({ ...known, startedAt, localJobs: local.jobs });
-      const confirmation = await confirm(known, explored);
+      const hidden = await lossesHiddenByAllowance(known, explored);
+      if (hidden.length > 0) notes.push({ about: "a hiding allowance", names: hidden });
+      const judging = hidden.length > 0 ? withoutAllowance(known) : known;
+      const confirmation = await confirm(judging, explored);
       const conclusion = await conclude({
-        ...known,
+        ...judging,
         explored,
         confirmation,
-        readSaves: (state, paths) => readSaves(rig, state, paths),
-        saveReplay: (folder, finding) => saveReplay(known, folder, finding),
+        diagnose: diagnoser(known, { ...explored, ...confirmation, ...confirmation.judgement }),
+        saveReplay: (folder, finding) => saveReplay(judging, folder, finding),
       });
+      const stepped = conclusion.faults.flatMap(({ diagnosis: { scene } }) => [...scene.savers, ...scene.restarts]);
+      const { failure } = stepped.find((each) => each.failure) ?? {};
+      if (failure) notes.push({ about: "the diagnosis", failure });
       return {
         ...conclusion,
         command: options.command,
@@ -105,15 +111,6 @@ async function referencesOf(rig: Rig, recording: RecordedProgram, runRemotely?: 
   };
   const reference = await undisturbed();
   return { dialect, comparison, reference, second: await undisturbed(), origin: trace };
-}
-
-async function readSaves({ store, places, saveReader }: Rig, state: State, paths: string[]) {
-  const folder = scratchFolder("saves", places.scratch);
-  const read = () => saveReader.read(paths.map((path) => join(folder, path)));
-  return store
-    .restore(state, folder)
-    .then(read)
-    .finally(() => removeFolder(folder));
 }
 
 function notesOn(rig: Rig, recording: RecordedProgram, whyAlone?: ReasonToRunAlone, hasFaults = false): Note[] {

@@ -51,7 +51,7 @@ export const matchers = {
     const reference = historyOf(steady);
     const judgement = judgeResume(resumed, reference, options);
     const charted = findingOf(judgement)?.judgement ?? judgement.judgements[0];
-    return judged(describeJobJudgement(judgement, resumed, "toResumeLike"), resumed, { Steady: reference }, charted);
+    return judged(describeJobJudgement(judgement, resumed), resumed, { Steady: reference }, charted);
   },
   toSurviveEveryCrash(report: SweepReport) {
     if (!Array.isArray(report?.findings))

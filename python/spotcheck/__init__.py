@@ -5,7 +5,7 @@
 
 from ._errors import InputError, SetupError, SpotcheckError
 from ._local_cloud import LocalCloud
-from ._report import Finding, LostState, Report, assert_survives
+from ._report import Finding, LostState, Report, SourceLine, assert_survives
 from ._verify import verify
 from .worker import (
     FailureBudgetError,
@@ -30,6 +30,7 @@ __all__ = [
     "LocalCloud",
     "LostState",
     "Report",
+    "SourceLine",
     "SetupError",
     "SpotcheckError",
     "all_gather",

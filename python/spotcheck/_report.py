@@ -16,6 +16,15 @@ class LostState:
 
 
 @dataclass(frozen=True)
+class SourceLine:
+    #: From the working folder, if it lies in that.
+    file: str
+    line: int
+    #: What the line does, such as "save", "load" or "overwrite".
+    role: str
+
+
+@dataclass(frozen=True)
 class Finding:
     #: The kind and the circumstance, such as "diverged after any kill". A baseline lists these.
     id: str
@@ -31,6 +40,10 @@ class Finding:
     state: tuple[LostState, ...]
     #: Given only where the evidence shows it.
     likely_cause: str | None
+    #: The lines that it comes from, the user's own first.
+    source: tuple[SourceLine, ...]
+    #: What to change, step by step.
+    fix: str | None
     #: A shell command that shows it again.
     replay: str
     #: Listed in the baseline, and so no reason to fail.
@@ -93,6 +106,8 @@ def _finding_from(data: dict[str, Any]) -> Finding:
         evidence=data["evidence"],
         state=tuple(LostState(each["part"], tuple(each["keys"])) for each in data["state"]),
         likely_cause=data.get("likelyCause"),
+        source=tuple(SourceLine(each["file"], each["line"], each["role"]) for each in data["source"]),
+        fix=data.get("fix"),
         replay=data["replay"],
         accepted=data["accepted"],
     )

@@ -6,8 +6,9 @@ import { type Answer, type Source, STATE_DIFFERS, unknown } from "./answer.ts";
 
 export const compareSeam: Source = ({ overlaps, expectation: { comparison } }) => {
   if (overlaps.length === 0) return [];
-  const all = lostByWorkers(overlaps);
-  const isAllowed = ({ part }: Lost) => comparison.allow?.includes(part);
+  const shared = sharedGenerators(overlaps);
+  const all = [...lostByWorkers(overlaps).filter(({ part }) => part !== "random" || shared.length === 0), ...shared];
+  const isAllowed = ({ part, how }: Lost) => comparison.allow?.includes(part) && how !== "of another rank";
   const lost = all.filter((each) => !isAllowed(each));
   const isExcused = all.some(isAllowed) && !lost.some(({ part }) => part === "random" || part === "data");
   // What follows an allowed loss cannot show that another one is harmless.
@@ -32,6 +33,36 @@ function lostByWorkers(overlaps: Overlap[]): Lost[] {
   );
   const named = all.filter(({ part, isLikely }) => part !== "other" || isLikely);
   return named.length > 0 && overlaps.length > 1 ? named : all;
+}
+
+/**
+ * Ranks that drew numbers of their own now draw the same, as for dropout. That is no mere change of seed. Generators that
+ * were seeded alike and never restored are not of this kind: the first run began with those alike too.
+ */
+function sharedGenerators([first, ...others]: Overlap[]): Lost[] {
+  const wantedOf = ({ reference, start }: Overlap) => reference[start]?.values;
+  for (const other of others) {
+    const keys = lostIn(other).flatMap(({ part, keys }) => (part === "random" ? keys : []));
+    const shared = (wantedOf(other) ?? []).filter((value) => {
+      const [got, theirs, wanted] = [other.run[0]?.values, first?.run[0]?.values, first && wantedOf(first)].map(
+        (values) => counterpartOf(value, values)?.digest,
+      );
+      const [ourStart, theirStart] = [other, first].map(
+        (each) => counterpartOf(value, each?.reference[0]?.values)?.digest,
+      );
+      return (
+        keys.includes(value.name) &&
+        got !== undefined &&
+        got === theirs &&
+        wanted !== value.digest &&
+        ourStart !== theirStart
+      );
+    });
+    const who = { rank: other.run[0]?.rank, instead: `rank ${first?.run[0]?.rank}` };
+    if (shared.length > 0)
+      return [{ part: "random", how: "of another rank", keys: shared.map(({ name }) => name), isLikely: true, ...who }];
+  }
+  return [];
 }
 
 /** Weights that have not moved yet would match in a restart that loads nothing. */

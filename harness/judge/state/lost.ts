@@ -17,11 +17,12 @@ export interface Lost {
     | "as at the start"
     | "of another update"
     | "swapped"
+    | "of another rank"
     | "dropped"
     | "repeated"
     | "skipped"
     | "reordered";
-  /** Whose values it has instead, if they are `swapped`. */
+  /** Whose values it has instead, if they are `swapped` or `of another rank`. */
   instead?: string;
   /** How many tensors each key has, if they all have as many. */
   tensors?: number;
@@ -32,12 +33,6 @@ export interface Lost {
   isCertain?: boolean;
   /** Only training that goes on to the last bit shows that its loss is harmless. */
   isLikely?: boolean;
-  /** By these, what it should have had can be found in a checkpoint. */
-  marks?: string[];
-  /** And by these, what it had at other updates. */
-  marksOfOtherUpdates?: string[];
-  /** A number bears no mark. When it was saved, its size lay between these two. */
-  sizes?: [number, number];
 }
 
 /** The root cause first. */
@@ -123,7 +118,6 @@ function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint
     const telling = values.find(({ marks }) => marks?.length) ?? values[0];
     if (!how || !telling) return [];
     const other = counterpartOf(telling, got);
-    const course = reference.flatMap((update) => counterpartOf(telling, update.values)?.marks ?? []);
     return [
       {
         part,
@@ -131,20 +125,9 @@ function lostAtStart(part: Part, overlap: Overlap, counts = (_value: Fingerprint
         keys: values.map(({ name }) => name),
         instead: other && swappedFor(telling, other, wanted),
         tensors: values.every(({ count }) => count === telling.count) ? telling.count : undefined,
-        marks: telling.marks,
-        marksOfOtherUpdates: course.filter((mark) => !telling.marks?.includes(mark)),
-        sizes: part === "other" ? sizesAtSave(telling, other, overlap) : undefined,
       },
     ];
   });
-}
-
-/** Nothing, if the restart's own number could be the one that was saved. */
-function sizesAtSave(value: Fingerprint, got: Fingerprint | undefined, { reference, start }: Overlap): Lost["sizes"] {
-  const before = counterpartOf(value, reference[start - 1]?.values) ?? counterpartOf(value, reference[0]?.values);
-  if (!before || !got || value.kind === "tensor") return undefined;
-  const [least, most] = [Math.min(before.size, value.size), Math.max(before.size, value.size)];
-  return got.size < least || got.size > most ? [least, most] : undefined;
 }
 
 function swappedFor(value: Fingerprint, got: Fingerprint, wanted: Fingerprint[]): string | undefined {

@@ -8,6 +8,8 @@ import sys
 _wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
 with contextlib.suppress(Exception):
     importlib.import_module("spotcheck_probe").install()
+    if "SPOTCHECK_DIAGNOSIS" in os.environ:
+        importlib.import_module("spotcheck_diagnosis").install()
 if "SPOTCHECK_STEER_TO" in os.environ:
     importlib.import_module("spotcheck_steering").install()
 if "SPOTCHECK_PRIVATE_S3" in os.environ:

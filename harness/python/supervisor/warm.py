@@ -145,6 +145,8 @@ def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
     _reseed()
     if "SPOTCHECK_PROBE_FILE" in os.environ:
         _install("spotcheck_probe")
+    if "SPOTCHECK_DIAGNOSIS" in os.environ:
+        _install("spotcheck_diagnosis")
     before, code = set(sys.modules), 0
     try:
         if argv[0] == "-m":

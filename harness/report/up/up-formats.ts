@@ -1,9 +1,9 @@
 import { markup } from "../../base/markup.ts";
+import { asText } from "../../base/wording.ts";
 import { type JunitCase, junitReport } from "../junit.ts";
 import type { Entry, Overview } from "../overview.ts";
 import { figure, page } from "../page.ts";
 import { fromHere } from "../paths.ts";
-import { asText } from "../sweep-text.ts";
 import { nameOfRule } from "../words/scenario.ts";
 import { counted } from "../words/verdicts.ts";
 import type { JobReport, UpReport } from "./up-report.ts";

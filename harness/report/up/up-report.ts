@@ -78,7 +78,7 @@ function checksOf({ judgements, hasFloor }: JobJudgement): Check[] {
 
 function jobReport({ history, ...job }: FoundJob, options: JobOptions): JobReport {
   const judged = judgeJob(history, options);
-  const verdict = attemptsOf(history) > 1 ? describeJobJudgement(judged, history, "up") : undefined;
+  const verdict = attemptsOf(history) > 1 ? describeJobJudgement(judged, history) : undefined;
   const { expectation, inspections: [inspection] = [] } =
     findingOf(judged)?.judgement ?? judged.judgements.at(-1) ?? {};
   const [end] = eventsOf(history, "run-ended");

@@ -4,7 +4,7 @@ import type { KeptDiffers, SaveDiffers, WeightsDiffer } from "../../judge/proble
 import type { Lost } from "../../judge/state/lost.ts";
 import type { Part } from "../../model/parts.ts";
 
-const HEADLINES: Record<Exclude<Part, "other">, string> = {
+export const HEADLINES: Record<Exclude<Part, "other">, string> = {
   weights: "weights were not restored",
   optimizer: "the optimizer was not restored",
   schedule: "the schedule was not restored",
@@ -30,6 +30,7 @@ export function describeLost({ part, keys, how, instead, tensors, rank, host }: 
   if (how === "dropped") return `${title}: the gradients that were summed before the save are missing`;
   const subject = `${listed(keys, 4)}${part === "optimizer" && tensors ? ` of ${tensors} parameters` : ""}`;
   const [is, differs] = keys.length > 1 ? ["are", "differ"] : ["is", "differs"];
+  if (how === "of another rank") return `${title}: ${subject} ${is} as on ${instead}`;
   if (how === "swapped") return `${title}: ${subject} holds the values of ${instead}`;
   if (how === "retyped")
     return `${title}: ${subject} came back with other types or shapes, or with other parameters frozen`;
@@ -66,10 +67,4 @@ export function describeEffect({ answers, problem }: Inspection): string | undef
   return parted !== problem && parted?.kind === "diverged" && parted.subject === "weights"
     ? describeWeights(parted)
     : undefined;
-}
-
-export function offerToAllow(lost: Lost[]): string | undefined {
-  const parts = [...new Set(lost.map(({ part }) => part))];
-  const isAll = parts.length > 0 && parts.every((part) => part === "random" || part === "data");
-  return isAll ? `Nothing else was lost. To accept this and judge the rest, give --allow ${parts.join()}.` : undefined;
 }

@@ -88,9 +88,11 @@ export function describeDoubt(doubt: SweepDoubt): string {
     case "an artifact":
       return `${doubt.path} could not be compared: two runs from one state differ in it, or the restarts draw other random numbers. Name only files that a run writes the same each time.`;
     case "a checkpoint":
-      return "The program wrote no checkpoint. Check that it saves into the folder, and often enough for this short run.";
+      return doubt.written.length > 0
+        ? `The program wrote nothing into the checkpoint folder. It wrote ${listed(doubt.written, 4)}. Have it save into that folder, or name its own with --checkpoint-dir.`
+        : "The program wrote no checkpoint, and no other file. Have it save often enough for this short run.";
     case "a write":
-      return "The program saved nothing, to a folder or to S3. If it found a finished run's checkpoint, name that folder with --checkpoint-dir, which starts empty.";
+      return `The program saved nothing, to a folder or to S3.${doubt.written.length > 0 ? ` It wrote only ${listed(doubt.written, 4)}, which a new machine would not have.` : ""} If it found a finished run's checkpoint, name that folder with --checkpoint-dir, which starts empty.`;
     case "the network":
       return `A restart went wrong, and may only have lacked the network. ${adviceOn(doubt)}`;
     case "a fresh start":
@@ -132,6 +134,10 @@ export function describeNote(note: Note): string {
       return `${note.failure ? `The probe failed (${note.failure})` : "The program failed under the probe"}, so the live state was not followed.`;
     case "an unreadable save":
       return `${note.path} could not be parsed, and so was compared as bytes: ${note.reason}`;
+    case "the diagnosis":
+      return `Some of the program's lines could not be stepped through (${note.failure}), so a finding may lack its cause.`;
+    case "a hiding allowance":
+      return `--allow was set aside, since it would hide that ${listed(note.names, 4)} ${note.names.length > 1 ? "are" : "is"} lost too.`;
     case "an idle allowance":
       return "--allow had no effect: it needs the probe, which follows PyTorch programs.";
     case "faults left out":

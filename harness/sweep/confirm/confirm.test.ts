@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import type { Habits } from "../../../fixtures/unit/fake-program.ts";
 import { fakeSweep } from "../../../fixtures/unit/fake-sweep.ts";
+import { causeOf } from "../diagnose/cause.ts";
 import { explore } from "../explore.ts";
 import type { RunOrder } from "../run/order.ts";
-import { causeOf } from "./cause.ts";
 import { confirm } from "./confirm.ts";
 
 const forgetsWeight: Habits = { loads: ([step = 0]) => [step] };

@@ -20,6 +20,10 @@ export function filesWrittenBy({ end }: Pick<Run, "end">, { exchange }: Places):
   return Object.entries(end.writesElsewhere ?? {}).filter(([path]) => !isNoFile(path) && !path.includes("__pycache__"));
 }
 
+/** The same as a user would name them, caches aside. */
+export const namesWrittenBy = (run: Run, places: Places): string[] =>
+  filesWrittenBy(run, places).flatMap(([path]) => (path.includes("/.cache/") ? [] : path.replace(`${places.workingFolder}/`, "")));
+
 /** Each kind among those files, and whether it was written more than once, as a save is. */
 export function kindsOf(written: [path: string, times: number][]): [kind: string, isRepeated: boolean][] {
   const kinds = [...groupBy(written, ([path]) => patternOf(path))];

@@ -42,6 +42,8 @@ export interface RunOrder {
   isReference?: boolean;
   /** Trace all that it could learn of its state, so that it can stand for states that differ elsewhere. */
   keepsFootprint?: boolean;
+  /** A folder with an order to step through the program's lines, and for the notes of that. */
+  diagnosis?: string;
 }
 
 export interface Run {

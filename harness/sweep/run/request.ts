@@ -65,6 +65,7 @@ export async function requestFor(rig: Rig, order: RunOrder, resources: RunResour
       // With no probe too, since that folder also leads Python's S3 clients to the private S3.
       PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
       ...(options.probe && !launch.unprobed && probeVariables(probe)),
+      ...(order.diagnosis && { SPOTCHECK_DIAGNOSIS: order.diagnosis }),
     },
     output: resources.output,
     terminal: launch.terminal,

@@ -1,27 +1,31 @@
-import { basename } from "node:path";
+import { basename, dirname } from "node:path";
 import { patternOf } from "../../base/names.ts";
 import type { Series } from "../../history/reader/curve.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import { isAboutKept } from "../../judge/problem.ts";
-import { changedPaths, sizeOf } from "../media/state.ts";
+import type { Suspect } from "../confirm/groups.ts";
+import { changedPaths, holds, sizeOf } from "../media/state.ts";
 import { type CrashPoint, isSignal } from "../plan/crash-point.ts";
 import type { Trials } from "../restart/trials.ts";
-import type { Suspect } from "./groups.ts";
 
-/** Why a restart went wrong. Each is given only where the evidence shows it. */
+/** Why a restart went wrong, as far as its files show. Each is given only where the evidence shows it. */
 export type Cause =
   | { is: "unfinished file" | "file outside" | "position not restored"; path: string }
-  | { is: "unfinished save" | "partly synced" | "second resume" | "reads nothing" }
+  /** `missing` is a file that the save had still to write. */
+  | { is: "unfinished save"; missing?: string }
+  | { is: "pointer first"; pointer: string; missing: string }
+  | { is: "partly synced" | "second resume" }
+  | { is: "reads nothing"; written: string[] }
   | { is: "no save on the signal"; signal: string }
   | { is: "signal in a save" | "signal in a step" | "ranks stop apart" | "pointer of the handler" }
   | { is: "unlike other saves" }
   | { is: "two saves"; fresh: string; old: string }
-  | { is: "old save gone" | "old save forgotten"; path: string }
-  | { is: "older save read"; read: string; unread: string }
+  | { is: "old save gone"; path: string; isDeleted: boolean }
+  | { is: "old save forgotten" | "newest save deleted" | "half deleted"; path: string }
+  | { is: "older save read" | "numbered again"; read: string; unread: string }
   | { is: "begins again"; series: Series }
-  | { is: "not loaded" | "one is saved" | "saved at another moment"; path: string; key: string }
-  | { is: "full count again" | "never saved" };
+  | { is: "full count again" };
 
 export interface SweepResults {
   points: readonly CrashPoint[];
@@ -49,7 +53,7 @@ export function causeOf(suspect: Suspect, results: SweepResults): Cause | undefi
     case "a lagging sync":
       return areNeighboursSound(evidence) ? { is: "partly synced" } : undefined;
     case "a second kill":
-      return { is: "second resume" };
+      return olderSaveOf(evidence) ?? { is: "second resume" };
     case "any kill":
       return missingFileOf(evidence) ?? causeAfterSave(evidence);
   }
@@ -86,7 +90,8 @@ function missingFileOf({ point, problem, trials, outside, workingFolder }: Evide
   return path ? { is: "file outside", path: path.replace(`${workingFolder}/`, "") } : undefined;
 }
 
-function causeAfterSave({ point, problem, inspection, read, steps }: Evidence): Cause | undefined {
+function causeAfterSave(evidence: Evidence): Cause | undefined {
+  const { point, problem, inspection, read, steps } = evidence;
   if (problem.kind === "diverged" && problem.subject === "metric" && problem.repeatsBeginning)
     return { is: "begins again", series: problem.series };
   if (isAboutKept(problem) && problem.missing.length === 0) {
@@ -96,28 +101,62 @@ function causeAfterSave({ point, problem, inspection, read, steps }: Evidence): 
   if (problem.kind === "wrong-steps" && problem.how === "too-many" && inspection.run.curves[0]?.points.length === steps)
     return { is: "full count again" };
   if (problem.kind !== "lost-work" || !read) return undefined;
-  if (read.length === 0) return { is: "reads nothing" };
+  const sizeAt = (path: string) => sizeOf(point.state.get(path));
+  const largestFirst = (paths: string[]) => paths.filter(sizeAt).sort((a, b) => sizeAt(b) - sizeAt(a));
+  if (read.length === 0) return { is: "reads nothing", written: largestFirst([...point.state.keys()]) };
+  const [largest] = largestFirst(read);
+  const isFromStart = problem.startedOver && largest;
+  return (
+    olderSaveOf(evidence) ??
+    deletedSaveOf(evidence) ??
+    (isFromStart ? { is: "position not restored", path: largest } : undefined)
+  );
+}
+
+/** A file of the same kind is newer than the one that the restart went on from. */
+function olderSaveOf({ point, read = [] }: Evidence): Cause | undefined {
   const timeOf = (path: string) => point.state.get(path)?.mtime ?? 0;
   for (const older of read) {
     const isNewer = (path: string) =>
       patternOf(path) === patternOf(older) && timeOf(path) >= timeOf(older) && !read.includes(path);
     const unread = [...point.state.keys()].filter(isNewer).sort((a, b) => timeOf(b) - timeOf(a))[0];
-    if (unread) return { is: "older save read", read: older, unread };
+    if (!unread) continue;
+    const isLower = timeOf(unread) > timeOf(older) && unread.localeCompare(older, "en", { numeric: true }) < 0;
+    return {
+      is: isLower && point.resumedAfter !== undefined ? "numbered again" : "older save read",
+      read: older,
+      unread,
+    };
   }
-  const sizeAt = (path: string) => sizeOf(point.state.get(path));
-  const [largest] = read.filter((path) => sizeAt(path) > 0).sort((a, b) => sizeAt(b) - sizeAt(a));
-  return problem.startedOver && largest ? { is: "position not restored", path: largest } : undefined;
+  return undefined;
 }
+
+/** An earlier moment had a newer file of the kind that the restart went on from. */
+function deletedSaveOf({ point, points, index, read = [] }: Evidence): Cause | undefined {
+  const isNewer = (path: string, mtime: number) =>
+    read.some((older) => patternOf(older) === patternOf(path) && mtime > (point.state.get(older)?.mtime ?? Infinity));
+  const earlier = points.slice(0, index).flatMap(({ state, save }) => (save === point.save ? [...state] : []));
+  const [path] = earlier.findLast(([each, { mtime }]) => !holds(point.state, each) && isNewer(each, mtime)) ?? [];
+  return path ? { is: "newest save deleted", path } : undefined;
+}
+
+/** A file of this size or less may only say where the checkpoint is. */
+const LARGEST_POINTER = 256;
 
 function causeInSave(evidence: Evidence): Cause | undefined {
   const { point, problem, points, trials, read = [] } = evidence;
   const [before, after] = (point.between ?? []).map((index) => points[index]);
   if (!before || !after) return undefined;
   if (problem.kind === "lost-work") {
+    const deleted = deletedSaveOf(evidence);
+    if (deleted) return deleted;
     const [{ read: readBefore = [] } = {}] = trials.get(before.stateId) ?? [];
     const path = changedPaths(before.state, point.state).find((each) => readBefore.includes(each));
-    if (path) return { is: "old save gone", path };
+    if (path) return { is: "old save gone", path, isDeleted: !holds(point.state, path) };
   }
+  const { moment } = point;
+  const isEmptying = moment.is === "after" && moment.did === "deleting" && !holds(after.state, dirname(moment.path));
+  if (isEmptying && holds(point.state, dirname(moment.path))) return { is: "half deleted", path: dirname(moment.path) };
   const fresh = changedPaths(before.state, point.state).filter((path) => read.includes(path));
   const torn = fresh.find((path) => sizeOf(point.state.get(path)) < sizeOf(after.state.get(path)));
   if (torn) return { is: "unfinished file", path: torn };
@@ -125,7 +164,12 @@ function causeInSave(evidence: Evidence): Cause | undefined {
     (path) => read.includes(path) && !fresh.includes(path) && after.state.has(path),
   );
   if (fresh[0] && old) return { is: "two saves", fresh: fresh[0], old };
-  return areNeighboursSound(evidence) && problem.kind !== "lost-work" ? { is: "unfinished save" } : undefined;
+  if (!areNeighboursSound(evidence)) return undefined;
+  const missing = changedPaths(point.state, after.state).find((path) => sizeOf(after.state.get(path)) > 0);
+  const isPointer = (path: string) => !/\d/.test(path) && sizeOf(after.state.get(path)) <= LARGEST_POINTER;
+  const pointer = fresh.find(isPointer);
+  if (pointer && missing && /\d/.test(missing)) return { is: "pointer first", pointer, missing };
+  return problem.kind === "lost-work" ? undefined : { is: "unfinished save", missing };
 }
 
 /** Whether restarts from the finished saves on both sides are free of this kind of problem. */

@@ -1,0 +1,130 @@
+// What to do about each cause that lies in how files are written, found and deleted.
+import type { Cause } from "../../sweep/diagnose/cause.ts";
+import { statementOf } from "../../sweep/diagnose/notes.ts";
+import { deleterOf, listerOf, readerOf, renamerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
+import { describeLine } from "../words/losses.ts";
+import { addBefore, change, type Edit, moduleIn, say } from "./edits.ts";
+import { pathSpelledAt, renameFolderIntoPlace, renameIntoPlace } from "./publish.ts";
+import { moveBefore } from "./save-and-load.ts";
+
+const SET_A_FLAG = "Have the handler only set a flag, and save after the next update.";
+
+export function fixOfCause(cause: Cause, scene: Scene): Edit[] {
+  switch (cause.is) {
+    case "unfinished file":
+      return (cause.path.includes("/") && renameFolderIntoPlace(scene, cause.path)) || publish(cause.path, scene);
+    case "unfinished save":
+      return (
+        renameFolderIntoPlace(scene, cause.missing ?? "") ??
+        say(
+          "Mark a checkpoint as finished once all of its files are written, and resume from the newest that has the mark.",
+        )
+      );
+    case "pointer first": {
+      const [pointer, data] = [cause.pointer, cause.missing].map((path) => writerOf(scene, path)?.site);
+      const last = renamerOf(scene, cause.missing) ? undefined : pointer && moveBefore(data, pointer);
+      return last ?? say(`Write ${cause.pointer} last, once ${cause.missing} is in place.`);
+    }
+    case "two saves":
+      return say(
+        `Put what ${cause.fresh} and ${cause.old} hold into one file, or both into a folder of their own, and publish that with one rename.`,
+      );
+    case "old save gone":
+      return cause.isDeleted
+        ? say(
+            `Delete the old save, at ${describeLine(deleterOf(scene, cause.path)?.site, scene)}, only once the new one is in place.`,
+          )
+        : publish(cause.path, scene);
+    case "newest save deleted":
+      return say(
+        `Leave the newest save out of those that ${describeLine(deleterOf(scene, cause.path)?.site, scene)} deletes.`,
+      );
+    case "half deleted":
+      return (
+        renameBeforeDeleting(cause.path, scene) ??
+        say("Rename a checkpoint to a name that no restart looks for, and delete it then.")
+      );
+    case "old save forgotten":
+      return say("At a resume, list the checkpoints that are there, and give those to what deletes the old ones.");
+    case "older save read":
+      return (
+        sortByNumber(cause, scene) ??
+        say(
+          `Have ${describeLine((listerOf(scene) ?? readerOf(scene, cause.read))?.site, scene)} choose the save with the highest step.`,
+        )
+      );
+    case "numbered again":
+      return say(
+        `Name each save by its step, at ${describeLine(writerOf(scene, cause.unread)?.site, scene)}, or restore the count that numbers them.`,
+      );
+    case "file outside":
+      return say(`Save ${cause.path} in the checkpoint folder, with the rest.`);
+    case "partly synced":
+      return say("Check that a checkpoint is complete before loading it, and keep an older one to fall back on.");
+    case "reads nothing":
+      return say(
+        `Have the program load ${cause.written[0] ?? "its save"} when it starts. If it needs a flag for that, give the command with --resume.`,
+      );
+    case "position not restored":
+      return say("Save the step or epoch with the rest, and begin the loop after it.");
+    case "full count again":
+      return say("End the loop at the total number of steps, and not at that many more than were done.");
+    case "no save on the signal":
+      return say(
+        scene.savers.some(({ handlers }) => handlers.has(cause.signal))
+          ? "The program has a handler. Check that it leads to a save, and that any launcher or shell passes the signal on. SageMaker's toolkit does not."
+          : `Handle ${cause.signal} by setting a flag, and save after the next update. Any launcher or shell must pass it on, which SageMaker's toolkit does not.`,
+      );
+    case "signal in a save":
+    case "signal in a step":
+    case "unlike other saves":
+      return say(SET_A_FLAG);
+    case "ranks stop apart":
+      return say("Have the ranks agree on the flag, as with an all-reduce, before any of them saves.");
+    case "pointer of the handler":
+      return say("Have every save update what says which checkpoint is the latest.");
+    case "second resume":
+    case "begins again":
+      return [];
+  }
+}
+
+/** A program that renames already gets a torn file by another way, such as a move between file systems. */
+function publish(path: string, scene: Scene): Edit[] {
+  if (renamerOf(scene, path))
+    return say(`Close ${path} before it is renamed into place, and keep its temporary name in the same folder.`);
+  const writer = writerOf(scene, path);
+  const edits = !path.startsWith("s3://") && writer?.does === "write" && renameIntoPlace(writer, scene);
+  return edits || say(`Write ${path} under a temporary name and rename it, or fall back to an older one.`);
+}
+
+function renameBeforeDeleting(path: string, scene: Scene): Edit[] | undefined {
+  const deleter = deleterOf(scene, path);
+  const { statement, text, around } = (deleter && pathSpelledAt(deleter)) ?? {};
+  const changed = statement && around && text && change(statement, around, around.replace(text, "doomed"));
+  if (!changed) return undefined;
+  const [os, shutil] = [moduleIn(scene, statement.file, "os"), moduleIn(scene, statement.file, "shutil")];
+  const code = `doomed = ${os.name}.path.join(${os.name}.path.dirname(${text}), ".deleted")
+${shutil.name}.rmtree(doomed, ignore_errors=True)
+${os.name}.replace(${text}, doomed)`;
+  return [...os.edits, ...shutil.edits, addBefore(statement, code), ...changed];
+}
+
+/** As text, 9 comes after 10. */
+function sortByNumber({ read, unread }: { read: string; unread: string }, scene: Scene): Edit[] | undefined {
+  const lister = statementOf(listerOf(scene)?.site);
+  if (!lister || read < unread) return undefined;
+  const near = scene.restarts
+    .flatMap(({ statements }) => statements)
+    .filter(({ file, scope, line }) => file === lister.file && scope === lister.scope && line >= lister.line);
+  for (const statement of near.sort((a, b) => a.line - b.line)) {
+    const [only, ...more] =
+      statement.calls.find((call) => call.function === "sorted" || call.function === "max")?.arguments ?? [];
+    if (!only || more.some(({ keyword }) => keyword !== "default" && keyword !== "reverse")) continue;
+    const re = moduleIn(scene, statement.file, "re");
+    const key = `key=lambda name: [int(digits) for digits in ${re.name}.findall(r"\\d+", str(name))]`;
+    const changed = only.kind !== "GeneratorExp" && change(statement, only.text, `${only.text}, ${key}`);
+    return changed ? [...re.edits, ...changed] : undefined;
+  }
+  return undefined;
+}

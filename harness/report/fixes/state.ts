@@ -1,0 +1,220 @@
+// What to do about each way of losing state.
+import { isInStateDict, tokensOf, valueAt } from "../../sweep/diagnose/differences.ts";
+import type { Held } from "../../sweep/diagnose/in-saves.ts";
+import type { LoaderFault, Loss } from "../../sweep/diagnose/losses.ts";
+import { type Site, type Statement, statementOf } from "../../sweep/diagnose/notes.ts";
+import { payloadOf, unpackingOf } from "../../sweep/diagnose/payload.ts";
+import { mainFileOf, readerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
+import { describeLine, nameOf } from "../words/losses.ts";
+import { addAfter, addBefore, change, type Edit, indented, moduleIn, say } from "./edits.ts";
+import {
+  type Amend,
+  frameBeside,
+  guardOf,
+  keysTo,
+  loadFrom,
+  moveBefore,
+  saveAndLoad,
+  siblingsOf,
+} from "./save-and-load.ts";
+import { keyFor, nameAt } from "./spelling.ts";
+
+export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
+  const { why } = loss;
+  const it = nameOf(loss.name);
+  const main = mainFileOf(scene) ?? "";
+  const [saveLine, loadLine] = [writerOf(scene, main), readerOf(scene, main)].map((use) =>
+    describeLine(use?.site, scene),
+  );
+  const keep = () =>
+    saveAndLoad(loss, scene, loss.rank !== undefined && loss.part === "random" ? perRank(loss, scene) : undefined) ??
+    say(`Save ${it} with the rest at ${saveLine}, and restore it after ${loadLine}.`);
+  const load = (held?: Held) => held && loadFrom(loss, scene, held.path, keysTo(loss, held, scene, held.path));
+  const line = describeLine(why && "by" in why ? why.by : undefined, scene);
+  const [{ place } = { place: undefined }] = loss.differences;
+  if (place?.kind === "iterator")
+    return (
+      skipAhead(loss, scene) ?? say(`Save how many items were taken from ${it}, and skip as many after ${loadLine}.`)
+    );
+  if (!why) return [];
+  switch (why.is) {
+    case "never saved":
+      return (place?.kind === "unsaved buffer" && persist(loss, scene)) || keep();
+    case "not loaded":
+      return load(why.held) ?? say(`After ${loadLine}, load ${it} from ${why.held.path}.`);
+    case "saved too early": {
+      const save = payloadOf(scene, loss.joined, why.held?.path ?? main)?.site ?? writerOf(scene, main)?.site;
+      return (save && moveBefore(why.by, save)) ?? say(`Save after ${line} has run, and not before.`);
+    }
+    case "done again":
+      return keep();
+    case "saved at another moment":
+    case "saved otherwise":
+      return keep();
+    case "overwritten":
+      return (
+        restoreMode(loss, why.by, scene) ??
+        load(why.held) ??
+        loadAgain(why.loadedBy, why.by) ??
+        say(`Restore ${it} after ${line}, or skip that line in a restart.`)
+      );
+    case "rounded":
+      if (why.when === "saved") return keep();
+      return byParameterName(loss, scene) ?? load(why.held) ?? say(`Load ${it} without the conversion at ${line}.`);
+    case "another place":
+      return (
+        byParameterName(loss, scene) ??
+        load(why.held) ??
+        say(`At ${line}, load ${it} from the key that it was saved under, ${why.held.key}.`)
+      );
+    case "another rank":
+      return keep();
+    case "begins the epoch again":
+    case "shuffles anew":
+    case "new workers":
+      return say(adviceOnLoader(why, it, line));
+  }
+}
+
+function adviceOnLoader({ is, loader }: LoaderFault, it: string, line: string): string {
+  const seeded = `give ${it} a torch.Generator of its own as generator=, and seed that with the epoch's number before ${line}`;
+  if (is === "new workers")
+    return `Set persistent_workers=False, and ${seeded}. Each epoch's workers then start alike in every run.`;
+  if (is === "shuffles anew") return `To shuffle each epoch alike in every run, ${seeded}.`;
+  const order = /Random/.test(loader.sampler ?? "") || loader.workers ? ` For the same order, ${seeded}.` : "";
+  return `Save the epoch and how many of its batches are done. In the first epoch of a restart, skip that many at ${line}.${order}`;
+}
+
+/** Every rank must take part in the gathering, though only one may save. */
+function perRank(loss: Loss, scene: Scene): Amend {
+  const { file = "" } = statementOf(writerOf(scene, mainFileOf(scene) ?? "")?.site) ?? {};
+  const { name: torch } = moduleIn(scene, file, "torch");
+  const others = scene.savers.filter((notes) => notes !== loss.joined.saver.timeline.notes || notes.rank > 0);
+  const runsOnAll = ({ file, line }: { file: string; line: number }) =>
+    others.every(
+      ({ rank, statements }) => rank === 0 || statements.some((each) => each.file === file && each.line === line),
+    );
+  return {
+    index: `[${torch}.distributed.get_rank()]`,
+    save({ site }, value, key) {
+      const around = site.frames.flatMap(({ statement }) =>
+        statement
+          ? [...statement.blocks.toReversed(), statement].map((each) => ({ ...each, file: statement.file, statement }))
+          : [],
+      );
+      const at = around.findLast(runsOnAll) ?? around[0];
+      const isSameFunction = at?.statement === site.frames.at(-1)?.statement;
+      // The save may be in a function that only one rank calls, so the list hangs on the module.
+      const list = isSameFunction ? `${key}s` : `${torch}.${key}s`;
+      const code = `${list} = [None] * ${torch}.distributed.get_world_size()\n${torch}.distributed.all_gather_object(${list}, ${value})`;
+      return { edits: at ? [addBefore(at, code)] : [], value: list };
+    },
+  };
+}
+
+function persist({ differences }: Loss, { savers }: Scene): Edit[] | undefined {
+  const statements = savers.flatMap((notes) => notes.statements);
+  const edits = differences.map(({ place }) => {
+    const isIt = ({ text }: Statement) =>
+      text.includes("register_buffer") && new RegExp(`["']${place.path.at(-1)?.key}["']`).test(text);
+    const statement = statements.find(isIt);
+    return statement && change(statement, "persistent=False", "persistent=True");
+  });
+  return edits.every(Boolean) ? edits.flatMap((each) => each ?? []) : undefined;
+}
+
+function restoreMode({ differences, name }: Loss, by: Site | undefined, scene: Scene): Edit[] | undefined {
+  const wanted = new Set(differences.map((each) => each.place.kind === "mode" && each.wanted.digest));
+  const at = by?.frames.findLast(
+    ({ statement }) => statement && nameAt(name, statement, scene.restarts) && statement.blocks.length > 0,
+  )?.statement;
+  const it = at && nameAt(name, at, scene.restarts);
+  const last = at && (at === statementOf(by) ? { ...at, ...lastIn(at, scene) } : at);
+  return last && wanted.size === 1 && wanted.has("1.0") ? [addAfter(last, `${it}.train()`)] : undefined;
+}
+
+/** The last statement that ran in the same block. */
+function lastIn({ file, blocks: [block] }: Statement, { restarts }: Scene): Statement | undefined {
+  const beside = restarts
+    .flatMap(({ statements }) => statements)
+    .filter((each) => each.file === file && each.blocks[0]?.line === block?.line && each.scope !== undefined);
+  return beside.sort((a, b) => b.line - a.line)[0];
+}
+
+/** The same call once more, after the line that undid it. */
+function loadAgain(loadedBy: Site | undefined, by: Site | undefined): Edit[] | undefined {
+  for (const { statement } of loadedBy?.frames.toReversed() ?? []) {
+    const later = statement && frameBeside(statement, by);
+    const [at] = (later && siblingsOf(later, statement)) ?? [];
+    if (!statement || !at || statement.text.includes("\n") || statement.end > statement.line) continue;
+    const guard = guardOf({ statement, holder: "" }, at, "");
+    return [addAfter(at, guard ? `if ${guard}:\n${indented(statement.text)}` : statement.text)];
+  }
+  return undefined;
+}
+
+/** `load_state_dict` matches an optimizer's state to parameters by their order, and casts it to their type. */
+function byParameterName(loss: Loss, scene: Scene): Edit[] | undefined {
+  const { place } = loss.differences[0] ?? {};
+  const path = (loss.why && "held" in loss.why && loss.why.held?.path) || "";
+  const parameter = place && isInStateDict(place) && /\.state\[(.*)\]\.\w+$/.exec(place.name)?.[1];
+  const model = [...loss.joined.saver.timeline.notes.places.values()].find(
+    ({ name, kind }) => kind === "parameter" && name.replace(/^\w+:/, "") === parameter,
+  )?.owner;
+  const [payload, unpacking] = [payloadOf(scene, loss.joined, path), unpackingOf(scene, loss.joined, path)];
+  if (!model || !payload || !unpacking) return undefined;
+  const reach = (at: Statement) =>
+    [loss.name, model].map((name) => nameAt(name, at, [...scene.savers, ...scene.restarts]));
+  const [[optimizer, saved], [again, loaded]] = [reach(payload.statement), reach(unpacking.statement)];
+  if (!optimizer || !saved || !again || !loaded) return undefined;
+  const key = `${keyFor(loss, [])}_by_name`;
+  const { item, isCall, line } = payload.mapping;
+  const value = `{name: ${optimizer}.state[p] for name, p in ${saved}.named_parameters() if p in ${optimizer}.state}`;
+  const code = `for name, p in ${loaded}.named_parameters():
+    ${again}.state.pop(p, None)
+    for part, value in ${unpacking.holder}["${key}"].get(name, {}).items():
+        ${again}.state[p][part] = value.to(p.device) if getattr(value, "ndim", 0) else value`;
+  return [
+    {
+      do: "change",
+      at: { file: payload.statement.file, line },
+      from: item,
+      to: `${item}, ${isCall ? `${key}=` : `"${key}": `}${value}`,
+    },
+    addAfter(unpacking.statement, code),
+  ];
+}
+
+/** By a count that the restart does restore, if the items taken are a multiple of that. */
+function skipAhead(loss: Loss, scene: Scene): Edit[] | undefined {
+  const { restart } = loss.joined;
+  const [{ wanted, got, place } = {}] = loss.differences;
+  const behind = Number(wanted?.digest) - Number(got?.digest);
+  if (!place || !(behind > 0)) return undefined;
+  const token = tokensOf(place).at(-1) as string;
+  const steps = restart.timeline.notes.steps.slice(restart.first, restart.join + 1);
+  const loop = statementOf(steps.at(-1)?.site);
+  const used = steps.map(({ site }) => statementOf(site)).find((each) => each?.reads.includes(token)) ?? loop;
+  const at = used && { ...used, ...used.blocks.findLast(({ isLoop }) => isLoop) };
+  const before = steps.findIndex(
+    ({ site }) => statementOf(site)?.line === at?.line && statementOf(site)?.file === at?.file,
+  );
+  const counts = [...restart.timeline.at(restart.first + before).keys()].flatMap((name) => {
+    const count = Number(valueAt(restart, name, restart.first + before)?.digest);
+    const isRestored = restart.timeline.versionsOf(name, restart.first + before).some(({ by }) => by);
+    const isSetting =
+      String(valueAt(loss.joined.saver, name, loss.joined.saver.join)?.digest) === `${count}.0` &&
+      loss.joined.saver.timeline.digestsOf(name).size === 1;
+    const spelled =
+      used && restart.timeline.notes.places.get(name)?.kind === "number" && nameAt(name, used, scene.restarts);
+    const isKnownAlways = loss.joined.saver.timeline.at(loss.joined.saver.join).has(name) && !name.includes("[");
+    return spelled && isRestored && isKnownAlways && !isSetting && count > 1 && behind % count === 0
+      ? [{ spelled, times: behind / count }]
+      : [];
+  });
+  const [best] = counts.sort((a, b) => a.times - b.times || a.spelled.length - b.spelled.length);
+  const it = used && nameAt(loss.name, used, scene.restarts);
+  return best && at && it
+    ? [addBefore(at, `for _ in range(${best.times > 1 ? `${best.times} * ` : ""}${best.spelled}):\n    next(${it})`)]
+    : undefined;
+}

@@ -1,0 +1,136 @@
+// Explains confirmed findings: what was lost, why, and at which lines.
+import { join, relative } from "node:path";
+import { pointsOf } from "../../history/trace.ts";
+import { lostBehind } from "../../judge/decide.ts";
+import type { Inspection } from "../../judge/inspect.ts";
+import { isAboutKept } from "../../judge/problem.ts";
+import type { Lost } from "../../judge/state/lost.ts";
+import { PARTS, type Part } from "../../model/parts.ts";
+import type { Group, Suspect } from "../confirm/groups.ts";
+import { isUnder } from "../media/listing.ts";
+import { isResized } from "../options.ts";
+import type { Observer } from "../outcome.ts";
+import { type Cause, causeOf, type SweepResults } from "./cause.ts";
+import type { Loss } from "./losses.ts";
+import { type Diagnosing, findLostState, type LostState, type Subject } from "./lost-state.ts";
+import { runRestart, runSaver, type Stepped, wholePathOf } from "./runs.ts";
+import type { Scene } from "./scene.ts";
+import { type Source, sourcesOf } from "./sources.ts";
+
+export interface Diagnosis {
+  /** Each independent loss that was shown, the root cause first. */
+  losses: Loss[];
+  /** What the judge found lacking, and those do not explain. */
+  lost: Lost[];
+  /** A restart has shown that nothing else was lost. */
+  isComplete: boolean;
+  cause?: Cause;
+  sources: Source[];
+  scene: Scene;
+}
+
+export type Diagnose = (group: Group) => Promise<Diagnosis>;
+
+type Sweep = Omit<Diagnosing, "expectation"> & Pick<Observer, "tell">;
+type Results = Pick<SweepResults, "points" | "inspections" | "trials"> & Pick<Diagnosing, "expectation">;
+
+export function diagnoser(sweep: Sweep, results: Results): Diagnose {
+  const { places, options, recording } = sweep;
+  const diagnosing = { ...sweep, expectation: results.expectation };
+  const mayStep = options.probe && !recording.launch.unprobed;
+  const onDisk = (file: string) =>
+    isUnder(file, places.workingFolder) ? join(options.cwd, relative(places.workingFolder, file)) : file;
+  const nameOf = (file: string) => (isUnder(onDisk(file), options.cwd) ? relative(options.cwd, onDisk(file)) : file);
+  const allowed: Part[] = options.allow;
+  /** Any run that saves shows which lines write which files. */
+  let anySaver: Stepped | undefined;
+
+  return async (group) => {
+    const witness = group.witness as Suspect;
+    const steps = pointsOf(results.expectation.reference).length;
+    const seen = causeOf(witness, {
+      ...results,
+      outside: recording.launch.outside ?? {},
+      workingFolder: places.workingFolder,
+      steps,
+    });
+    if (mayStep) sweep.tell({ is: "diagnosing", kind: group.kind, circumstance: group.circumstance });
+    const subject =
+      mayStep && !isResized(options) && mayBeOfState(witness, seen) ? subjectOf(group.members, results) : undefined;
+    const found = subject && (await findLostState(diagnosing, subject));
+    if (mayStep && !subject?.earlier) anySaver ??= found?.saver;
+    if (mayStep && !found?.losses) anySaver ??= await runSaver(sweep);
+
+    const { state } = found?.checkpoint ?? witness.point;
+    const needsRestart = anySaver?.notes.length && !found?.losses && witness.problem.kind !== "hang";
+    const restart = needsRestart ? await runRestart(sweep, state, {}) : found?.restart;
+    const scene: Scene = {
+      savers: (found?.losses ? found.saver : anySaver)?.notes ?? [],
+      restarts: restart?.notes ?? [],
+      state,
+      read: restart?.trace.read ?? [],
+      saved: found?.checkpoint?.saved,
+      wholePathOf: (path) => wholePathOf(path, places),
+      nameOf,
+    };
+    const isAllowed = ({ part, why }: Loss) => allowed.includes(part) && why?.is !== "another rank";
+    const losses = (found?.losses ?? []).filter((loss) => !isAllowed(loss));
+    losses.sort((a, b) => PARTS.indexOf(a.part) - PARTS.indexOf(b.part));
+    const lost = unexplained(witness, found, seen).filter(
+      ({ part, isCertain }) => isCertain || !allowed.includes(part),
+    );
+    // What only restates the evidence gives way to a loss with its cause.
+    const isVague =
+      seen?.is === "begins again" || seen?.is === "full count again" || seen?.is === "position not restored";
+    const cause = isVague && losses.some(({ why }) => why) ? undefined : seen;
+    const sources = sourcesOf(scene, losses, cause, onDisk);
+    return { losses, lost, isComplete: found?.isComplete ?? false, cause, sources, scene };
+  };
+}
+
+/** A restart from a whole save that went wrong, for no reason that the files give. */
+function mayBeOfState({ problem }: Suspect, seen?: Cause): boolean {
+  const isOfFiles =
+    seen !== undefined &&
+    !["begins again", "full count again", "position not restored", "second resume"].includes(seen.is);
+  const isOfValues = problem.kind === "diverged" ? !isAboutKept(problem) : problem.kind === "wrong-steps";
+  return !isOfFiles && (isOfValues || seen?.is === "position not restored");
+}
+
+/**
+ * The one that lacks the most. A schedule or a best score has not moved by the first save, and after the last too little is
+ * left to see what a loss does, so of equals it is one in the middle.
+ */
+export function subjectOf(members: Omit<Suspect, "problem">[], { points, inspections }: Results): Subject | undefined {
+  const [{ circumstance } = { circumstance: undefined }] = members;
+  const hasSeam = ({ overlaps, run, resumed }: Inspection) =>
+    run.inside.updates.size > 0 ? (overlaps[0]?.start ?? 0) > 0 : resumed || pointsOf(run).length > 0;
+  const usable = members.filter((each) => each.circumstance === circumstance && hasSeam(each.inspection));
+  if (circumstance !== "any kill" && circumstance !== "a second kill") return undefined;
+  const lackOf = ({ inspection }: (typeof usable)[number]) =>
+    new Set(inspection.lost.flatMap(({ part, isCertain }) => (isCertain ? part : []))).size;
+  const most = Math.max(...usable.map(lackOf));
+  const equals = usable.filter((each) => lackOf(each) === most).sort((a, b) => a.index - b.index);
+  const chosen = equals[equals.length === 2 ? 1 : (equals.length - 1) >> 1];
+  if (!chosen || circumstance === "any kill") return chosen;
+  const { previous = -1 } = chosen.point.kill;
+  const [point, inspection] = [points[previous], inspections[previous]];
+  return point && inspection && { ...chosen, earlier: { point, inspection } };
+}
+
+function unexplained(witness: Suspect, found: LostState | undefined, seen: Cause | undefined): Lost[] {
+  // A key that differs in a later save is an effect, and a generator or a number is a cause only once that was tested.
+  const isShown = ({ part, how, isCertain, isLikely }: Lost) =>
+    isCertain || how === "dropped" || part === "data" || isLikely;
+  if (!found?.losses)
+    return lostBehind(witness).filter((lost) => isShown(lost) && (lost.isCertain || seen?.is !== "numbered again"));
+  const { losses, remaining, isComplete } = found;
+  const isTold = ({ part, how }: Lost) => how !== "dropped" && losses.some((loss) => loss.part === part);
+  const hasInputs = losses.some(({ differences }) => differences.some(({ place }) => place.kind === "iterator"));
+  return remaining.filter(
+    (lost) =>
+      isShown(lost) &&
+      !isTold(lost) &&
+      !(lost.part === "random" && (isComplete || hasInputs || lost.how !== "as at the start")),
+  );
+}

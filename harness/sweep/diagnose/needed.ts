@@ -1,0 +1,100 @@
+// Tests doubtful causes. A restart is given back all that differed, and then all but one thing, to see if it needs that.
+import type { Trace } from "../../history/trace.ts";
+import type { Expectation } from "../../judge/expectation.ts";
+import type { Inspection } from "../../judge/inspect.ts";
+import { distance, paired, samplesOf } from "../../judge/series/samples.ts";
+import { pairsOf } from "../../judge/state/gap.ts";
+import { differs } from "../../judge/state/noise.ts";
+
+export interface Outcome {
+  inspection: Inspection;
+  /** The names that it really was given. */
+  repaired: Set<string>;
+}
+
+export interface Tested<Thing> {
+  /** Each with whether the batches follow from it. */
+  needed: Map<Thing, { steersBatches: boolean }>;
+  /** Those that the budget did not reach, or that could not be given back. */
+  untested: Thing[];
+  /** The restart that was given everything. */
+  best: Outcome;
+}
+
+interface Experiment<Thing> {
+  /** The likeliest first. */
+  doubtful: Thing[];
+  /** Restarts with everything given back but these. */
+  restartWithout(left: Thing[]): Promise<Outcome>;
+  wasRepaired(thing: Thing, outcome: Outcome): boolean;
+  expectation: Expectation;
+}
+
+const MOST_RESTARTS = 12;
+
+export async function whichAreNeeded<Thing>(experiment: Experiment<Thing>): Promise<Tested<Thing>> {
+  const { doubtful, restartWithout, wasRepaired, expectation } = experiment;
+  let best = await restartWithout([]);
+  const needed: Tested<Thing>["needed"] = new Map();
+  const untested = doubtful.filter((thing) => !wasRepaired(thing, best));
+  /** Those that rightly differ in a restart, such as a count of what is still to be skipped. */
+  const harmful: Thing[] = [];
+  const groups = [doubtful.filter((thing) => !untested.includes(thing))].flatMap(halvesIfFew);
+  for (let restarts = 0, group = groups.shift(); group?.length; group = groups.shift()) {
+    if (++restarts > MOST_RESTARTS) {
+      untested.push(...group);
+      continue;
+    }
+    const outcome = await restartWithout([...harmful, ...group]);
+    const [only] = group;
+    const isAnother = best.inspection.problem ? trainApart(best, outcome, expectation) : outcome.inspection.problem;
+    if (!isAnother) continue;
+    if (group.length > 1 || !only) groups.unshift(...halvesOf(group));
+    else if (isBetter(outcome.inspection, best.inspection)) {
+      // What was tested beside it was tested against a spoiled restart.
+      groups.push(...[...needed.keys()].map((thing) => [thing]));
+      harmful.push(only);
+      needed.clear();
+      best = outcome;
+    } else needed.set(only, { steersBatches: batchesOf(best.inspection.run) !== batchesOf(outcome.inspection.run) });
+  }
+  return { needed, untested, best };
+}
+
+/** Of a few, one is likely to be needed, so testing them together would waste a restart. */
+const halvesIfFew = <Thing>(things: Thing[]) =>
+  things.length <= 2 ? things.map((thing) => [thing]) : halvesOf(things);
+
+const halvesOf = <Thing>(things: Thing[]) => [things.slice(0, things.length >> 1), things.slice(things.length >> 1)];
+
+const isBetter = (one: Inspection, other: Inspection) =>
+  other.problem !== undefined && (!one.problem || (other.run.code !== 0 && one.run.code === 0));
+
+const updatesOf = ({ inside }: Trace) => [...inside.updates].sort(([a], [b]) => a - b).flatMap(([, own]) => own);
+
+function batchesOf(run: Trace): string {
+  // A run that ends sooner has had the same batches.
+  return String(
+    updatesOf(run)
+      .slice(0, 2)
+      .map(({ batches }) => batches),
+  );
+}
+
+/** For two restarts of which neither is sound: whether they learn other things. */
+function trainApart(one: Outcome, other: Outcome, { scale, traits }: Expectation): boolean {
+  const [ours, theirs] = [one, other].map(({ inspection }) => updatesOf(inspection.run)) as [Updates, Updates];
+  const isApart = ({ values, batches, step }: Updates[number], index: number) =>
+    String(batches) !== String(theirs[index]?.batches) ||
+    pairsOf(values, theirs[index]?.values).some((pair) => pair[0].part === "weights" && differs(pair, scale, step - 1));
+  if (ours.length !== theirs.length || ours.some(isApart)) return true;
+  const [printed, others] = [one, other].map(({ inspection }) => samplesOf(inspection.run));
+  return [...(printed ?? [])].some(([key, samples]) => {
+    const { isLearned, leftOut, noise } = traits.get(key) ?? {};
+    // A mean since the last line differs in a first line alone, and harmlessly.
+    const gaps = paired(samples, others?.get(key)).filter(([a, b, turn]) => turn > 0 && distance(a, b) > 0);
+    return isLearned && !leftOut && !noise && gaps.length > 0;
+  });
+}
+
+type Updates = ReturnType<typeof updatesOf>;

@@ -1,0 +1,80 @@
+// The runs that explain a finding. They are stepped through line by line, so no verdict rests on them.
+import { writeFile } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { type Trace, traceOf } from "../../history/trace.ts";
+import { scratchFolder } from "../../hosts/reaper.ts";
+import { EMPTY_STATE, isObject, type State } from "../media/state.ts";
+import type { Change } from "../plan/life.ts";
+import type { RecordedProgram } from "../record/record.ts";
+import { Recorder } from "../record/recorder.ts";
+import type { Running, RunOrder } from "../run/order.ts";
+import { watchdog } from "../run/watchdog.ts";
+import { type Notes, readNotes } from "./notes.ts";
+
+export interface Stepping extends Running {
+  recording: RecordedProgram;
+}
+
+export interface Stepped {
+  trace: Trace;
+  /** One for each process. */
+  notes: Notes[];
+}
+
+/** Values of the run that saved, which a restart is given when it comes to a line for the `visits`th time. */
+export interface Repair {
+  rank: number;
+  frames: [file: string, line: number][];
+  detail: string;
+  visits: number;
+  values: [name: string, digest: string][];
+}
+
+/** Without one, only the uses of files are noted. */
+export interface Window {
+  /** The update that closes it, counted from the start of the process. None for a program with no updates. */
+  seam?: number;
+  /** The folder for the values that a restart may be given. */
+  values: string;
+}
+
+/** What stepping may add to a run. */
+const SECONDS_OF_STEPPING = 3;
+
+/** A path of a state, as the program sees it. */
+export const wholePathOf = (path: string, { location }: Running["places"]): string =>
+  isObject(path) ? path : resolve(location, path);
+
+export async function runSaver(sweep: Stepping, state = EMPTY_STATE, window?: Window) {
+  const recorder = window && new Recorder(state);
+  const order = { purpose: "stepped-save", state, isReference: true, watchers: recorder && [recorder] };
+  const stepped = await step(sweep, order, { role: "saver", ...window, hasWindow: Boolean(window) });
+  return { ...stepped, changes: (recorder?.changes ?? []) as Change[] };
+}
+
+export function runRestart(
+  sweep: Stepping,
+  state: State,
+  how: Partial<Window> & { repairs?: Repair[]; isCold?: boolean },
+) {
+  const { isCold, ...window } = how;
+  const order = { purpose: window.repairs ? "repaired" : "stepped-restart", state };
+  return step(sweep, order, { role: "restart", ...window, hasWindow: true }, isCold);
+}
+
+async function step(sweep: Stepping, order: Omit<RunOrder, "launch">, asked: object, isCold = false): Promise<Stepped> {
+  const { places, options, recording } = sweep;
+  const { launch, dialect, coldSeconds } = recording;
+  const diagnosis = scratchFolder("diagnosis", places.exchange);
+  const folders = [places.location, ...Object.keys(launch.elsewhere ?? {})];
+  const state = [...order.state.keys()].map((path) => wholePathOf(path, places));
+  await writeFile(join(diagnosis, "order.json"), JSON.stringify({ ...asked, folders, state }));
+  const watchers = [...(order.watchers ?? []), watchdog(dialect, options, coldSeconds + SECONDS_OF_STEPPING)];
+  const { history } = await sweep.run({
+    ...order,
+    launch: { ...launch, warm: launch.warm && !isCold },
+    watchers,
+    diagnosis,
+  });
+  return { trace: traceOf(history, dialect), notes: await readNotes(diagnosis) };
+}

@@ -1,0 +1,123 @@
+// Why a restart lacks a value, from what became of it in both runs and from what the checkpoint holds.
+import { type Difference, valueAt } from "./differences.ts";
+import { type Held, isRounded, type Saved } from "./in-saves.ts";
+import type { Joined, Side } from "./join.ts";
+import type { Site, Value } from "./notes.ts";
+import type { Version } from "./timeline.ts";
+
+export type Why =
+  /** `instead` is what the restart has in its place. */
+  | { is: "never saved"; instead?: string }
+  | { is: "not loaded"; held: Held }
+  /** `by` changes it after the save, or before the save in a stretch that the restart runs again. */
+  | { is: "saved too early" | "done again"; held?: Held; by?: Site }
+  | { is: "saved at another moment"; held?: Held }
+  /** The checkpoint has something under its name, and the restart is given that. */
+  | { is: "saved otherwise"; held: Held; by?: Site }
+  | { is: "overwritten"; held?: Held; by?: Site; loadedBy?: Site }
+  | { is: "rounded"; when: "saved" | "loaded"; type?: string; held?: Held; by?: Site }
+  /** It has the values of `instead`, or its own went `into` something else. */
+  | { is: "another place"; held: Held; instead?: string; into?: string; by?: Site }
+  /** It has that rank's. Its own is `held`, if it was saved. */
+  | { is: "another rank"; rank: number; held?: Held; theirs?: Held; by?: Site };
+
+export interface Evidence extends Joined {
+  saved: Saved;
+  /** The run that saved, on each of the other ranks. */
+  otherRanks: Side[];
+  /** Every name that differs. */
+  differing: Difference[];
+}
+
+export function whyLost(difference: Difference, evidence: Evidence): Why | undefined {
+  const { saver, restart, saved } = evidence;
+  const { name } = difference.place;
+  const ours = saver.timeline.versionsOf(name, saver.join).filter(({ step }) => step <= saver.seam);
+  // Of the window alone, since a program with no updates has one window for all its saves if they are close.
+  const around = ours.filter((_, index) => (ours[index + 1]?.step ?? Infinity) > saver.first);
+  const theirs = restart.timeline.versionsOf(name, difference.step).filter(({ step }) => step <= difference.step);
+  const valueIn = ({ digest }: Version) => saver.timeline.notes.values.get(digest);
+  const heldAs = (version: Version) => saved.find(valueIn(version), difference.place);
+  const wasLoaded = (version: Version, index: number) =>
+    around.some(({ digest }) => digest === version.digest) &&
+    (heldAs(version) !== undefined || (index > 0 && !saved.isWhole) || difference.step > restart.join);
+  const loaded = theirs.findLastIndex(wasLoaded);
+  const isFlag = difference.place.kind === "mode" || difference.place.kind === "trains";
+  if (isFlag) return whyFlagDiffers(difference, theirs);
+  if (loaded >= 0) return whyChanged(difference, evidence, theirs.slice(loaded), around);
+  const held = [difference.wanted, ...around.map(valueIn)]
+    .map((value) => saved.find(value, difference.place))
+    .find(Boolean);
+  return whyNeverBack(difference, evidence, held, theirs.at(-1));
+}
+
+/** No `state_dict` has which parameters train, nor a module's mode. */
+function whyFlagDiffers({ wanted }: Difference, theirs: Version[]): Why {
+  const wasRight = theirs.at(-2)?.digest === wanted.digest;
+  return wasRight ? { is: "overwritten", by: theirs.at(-1)?.by } : { is: "never saved" };
+}
+
+/** The restart did get a value that the first run had around its save. `theirs` begins with that. */
+function whyChanged({ place, got }: Difference, { saver, saved }: Evidence, theirs: Version[], ours: Version[]): Why {
+  const [loaded, next] = theirs as [Version, Version?];
+  const value = saver.timeline.notes.values.get(loaded.digest);
+  const held = saved.find(value, place);
+  if (next && isRoundingOf(value, got)) return { is: "rounded", when: "loaded", type: got?.type, held, by: next.by };
+  if (next) return { is: "overwritten", held, by: theirs.at(-1)?.by && next.by, loadedBy: loaded.by };
+  const index = ours.findLastIndex(({ digest }) => digest === loaded.digest);
+  if ((ours[index]?.step ?? 0) <= saver.join) return { is: "saved too early", held, by: ours[index + 1]?.by };
+  return { is: "done again", held, by: ours.find(({ step }) => step > saver.join)?.by };
+}
+
+function isRoundingOf(exact: Value | undefined, rough: Value | undefined): boolean {
+  const [[one], [other]] = [exact?.contents ?? [], rough?.contents ?? []];
+  return one !== undefined && other !== undefined && isRounded(one, other);
+}
+
+function whyNeverBack(difference: Difference, evidence: Evidence, held?: Held, last?: Version): Why | undefined {
+  const { place, wanted, got } = difference;
+  const { saver, saved, otherRanks, differing } = evidence;
+  const by = last?.by;
+  const isDistinct = (value?: Value) => value?.contents.some((each) => each.isDistinct);
+  // What the restart has instead came from the checkpoint.
+  const given = by && isDistinct(got) ? saved.find(got, place) : undefined;
+
+  const rank = otherRanks.find((other) => got && other.timeline.digestsOf(place.name).has(got.digest));
+  if (rank && given) return { is: "another rank", rank: rank.timeline.notes.rank, held, theirs: given, by };
+  if (isRoundingOf(wanted, got))
+    return {
+      is: "rounded",
+      when: held ? "loaded" : "saved",
+      type: got?.type,
+      held: held ?? saved.findRounded(wanted),
+      by,
+    };
+
+  const moments = saver.timeline.digestsOf(place.name);
+  const isOfAnotherMoment = given && got && moments.has(got.digest) && moments.get(got.digest)?.update !== 1;
+  const instead = given && !isOfAnotherMoment ? nameOf(got, saver, place.name) : undefined;
+  if (held) {
+    const into = differing.find(
+      (other) => other !== difference && other.got?.digest === wanted.digest && isDistinct(wanted),
+    );
+    return instead || into
+      ? { is: "another place", held, instead, into: into?.place.name, by }
+      : { is: "not loaded", held };
+  }
+  if (isOfAnotherMoment) return { is: "saved at another moment", held: given };
+  if (instead) return saved.isWhole ? { is: "never saved", instead } : undefined;
+  const rounded = saved.findRounded(wanted);
+  if (rounded) return { is: "not loaded", held: rounded };
+  const named = given ?? (place.kind === "number" || place.kind === "array" ? saved.findByName(place) : undefined);
+  if (named && (given || place.kind === "number")) return { is: "saved otherwise", held: named, by };
+  return saved.isWhole && !named ? { is: "never saved" } : undefined;
+}
+
+/** What had this value in the run that saved. A model's own name for it comes before that of a copy. */
+function nameOf(value: Value | undefined, saver: Side, except: string): string | undefined {
+  const names = [...saver.timeline.at(saver.join).keys()].filter(
+    (name) => name !== except && valueAt(saver, name, saver.join)?.digest === value?.digest,
+  );
+  const isOwned = (name: string) => Boolean(saver.timeline.notes.places.get(name)?.owner);
+  return names.find(isOwned) ?? names.sort((a, b) => a.length - b.length)[0];
+}
