@@ -41,5 +41,13 @@ export async function preview(given: VerifyOptions, observer: Observer): Promise
   });
   const { traits } = expectationOf({ ...references, restarts: [] });
   const written = namesWrittenBy(recorded.run, recorded.rig.places);
-  return { dialect, trace, traits, saves, written, secrets: recorded.rig.secrets, crashPoints: distinct(points).length };
+  return {
+    dialect,
+    trace,
+    traits,
+    saves,
+    written,
+    secrets: recorded.rig.secrets,
+    crashPoints: distinct(points).length,
+  };
 }

@@ -55,7 +55,7 @@ export function fixOfCause(cause: Cause, scene: Scene): Edit[] {
       );
     case "numbered again":
       return say(
-        `Name each save by its step, at ${describeLine(writerOf(scene, cause.unread)?.site, scene)}, or restore the count that numbers them.`,
+        `Name each save by its step, at ${describeLine(writerOf(scene, cause.path)?.site, scene)}, or restore the count that numbers them.`,
       );
     case "file outside":
       return say(`Save ${cause.path} in the checkpoint folder, with the rest.`);

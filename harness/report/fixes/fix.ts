@@ -30,7 +30,9 @@ export function fixOf(fault: FoundFault): string | undefined {
   });
   const edits = [
     ...losses.flatMap((loss) => library?.recipes.forLoss?.(loss, library.at) ?? fixOfLoss(loss, scene)),
-    ...(cause ? (library?.recipes.forCause?.(cause, library.at) ?? fixOfCause(cause, scene)) : []),
+    ...(cause && !(cause.is === "numbered again" && losses.length > 0)
+      ? (library?.recipes.forCause?.(cause, library.at) ?? fixOfCause(cause, scene))
+      : []),
   ];
   if (edits.length === 0) edits.push(...(library?.recipes.otherwise?.(fault, library.at) ?? fixOfEvidence(fault)));
   return edits.length > 0

@@ -28,7 +28,7 @@ const filesOf = (scene: Scene) => [...new Set([mainFileOf(scene) ?? "", ...scene
 /** Saves it under a new key, and loads it from there. `around` may amend both, as for ranks that each have their own. */
 export function saveAndLoad(loss: Loss, scene: Scene, around?: Amend): Edit[] | undefined {
   for (const path of filesOf(scene)) {
-    const payload = payloadOf(scene, loss.joined, path);
+    const payload = payloadOf(scene, path);
     const spelled = payload && spellingOf(loss, payload.statement, formatOf(path), scene);
     if (!payload || !spelled) continue;
     const key = keyFor(loss, scene.saved?.topKeysOf(path) ?? []);

@@ -2,7 +2,7 @@
 import { isInStateDict, tokensOf, valueAt } from "../../sweep/diagnose/differences.ts";
 import type { Held } from "../../sweep/diagnose/in-saves.ts";
 import type { LoaderFault, Loss } from "../../sweep/diagnose/losses.ts";
-import { type Site, type Statement, statementOf } from "../../sweep/diagnose/notes.ts";
+import { type Site, type Statement, shownName, statementOf } from "../../sweep/diagnose/notes.ts";
 import { payloadOf, unpackingOf } from "../../sweep/diagnose/payload.ts";
 import { mainFileOf, readerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
 import { describeLine, nameOf } from "../words/losses.ts";
@@ -43,7 +43,7 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
     case "not loaded":
       return load(why.held) ?? say(`After ${loadLine}, load ${it} from ${why.held.path}.`);
     case "saved too early": {
-      const save = payloadOf(scene, loss.joined, why.held?.path ?? main)?.site ?? writerOf(scene, main)?.site;
+      const save = payloadOf(scene, why.held?.path ?? main)?.site ?? writerOf(scene, main)?.site;
       return (save && moveBefore(why.by, save)) ?? say(`Save after ${line} has run, and not before.`);
     }
     case "done again":
@@ -63,7 +63,7 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
       return byParameterName(loss, scene) ?? load(why.held) ?? say(`Load ${it} without the conversion at ${line}.`);
     case "another place":
       return (
-        byParameterName(loss, scene) ??
+        inOneOrder(loss, scene) ??
         load(why.held) ??
         say(`At ${line}, load ${it} from the key that it was saved under, ${why.held.key}.`)
       );
@@ -153,7 +153,25 @@ function loadAgain(loadedBy: Site | undefined, by: Site | undefined): Edit[] | u
   return undefined;
 }
 
-/** `load_state_dict` matches an optimizer's state to parameters by their order, and casts it to their type. */
+/** `load_state_dict` matches an optimizer's state to its parameters by their order, and a set has another in each process. */
+function inOneOrder({ name, differences: [first], joined: { saver } }: Loss, scene: Scene): Edit[] | undefined {
+  if (first?.place.kind !== "optimizer state" || !first.place.owner) return undefined;
+  const { statements, places } = saver.timeline.notes;
+  const isASet = (token: string) => /^(frozen)?set$/.test(places.get(token)?.path.at(-1)?.class ?? "");
+  const edits = statements.flatMap((statement) =>
+    statement.reads.filter(isASet).flatMap((token) => {
+      const [loop, set] = new RegExp(`\\bfor .*? in \\(?(${shownName(token)})\\b`).exec(statement.text) ?? [];
+      return (loop && change(statement, loop, `${loop.slice(0, -(set?.length ?? 0))}sorted(${set})`)) || [];
+    }),
+  );
+  const made = statements.find(({ target, calls }) => target === shownName(name) && calls.length > 0);
+  const line = made ? `, at ${scene.nameOf(made.file)}:${made.line}` : "";
+  return edits.length > 0
+    ? edits
+    : say(`Give ${nameOf(name)} its parameters in the same order in every run, such as sorted by name${line}.`);
+}
+
+/** `load_state_dict` casts an optimizer's state to the type of its parameters. */
 function byParameterName(loss: Loss, scene: Scene): Edit[] | undefined {
   const { place } = loss.differences[0] ?? {};
   const path = (loss.why && "held" in loss.why && loss.why.held?.path) || "";
@@ -161,7 +179,7 @@ function byParameterName(loss: Loss, scene: Scene): Edit[] | undefined {
   const model = [...loss.joined.saver.timeline.notes.places.values()].find(
     ({ name, kind }) => kind === "parameter" && name.replace(/^\w+:/, "") === parameter,
   )?.owner;
-  const [payload, unpacking] = [payloadOf(scene, loss.joined, path), unpackingOf(scene, loss.joined, path)];
+  const [payload, unpacking] = [payloadOf(scene, path), unpackingOf(scene, loss.joined, path)];
   if (!model || !payload || !unpacking) return undefined;
   const reach = (at: Statement) =>
     [loss.name, model].map((name) => nameAt(name, at, [...scene.savers, ...scene.restarts]));

@@ -46,7 +46,7 @@ export function describeCause(cause: Cause): string {
     case "older save read":
       return `The restart reads ${cause.read}, and not the newer ${cause.unread}.`;
     case "numbered again":
-      return `After a resume, the numbering of saves starts again. So the next restart reads ${cause.read}, and not the newer ${cause.unread}.`;
+      return `After a resume, the numbering of saves starts again, so a new save becomes ${cause.path}. A second resume then goes back to an older one with a higher number.`;
     case "begins again":
       return `${describeSeries(cause.series)} repeats the values that the run began with, so what it follows from is not restored.`;
     case "full count again":

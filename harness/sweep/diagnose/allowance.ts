@@ -20,9 +20,7 @@ export async function lossesHiddenByAllowance(sweep: Sweep, { points, trials }: 
   });
   const subject = subjectOf(excused, { ...judgement, points, trials });
   const { losses = [] } = subject ? await findLostState({ ...sweep, expectation: judgement.expectation }, subject) : {};
-  return losses.flatMap(({ part, name }) =>
-    part === "random" || part === "data" ? [] : shownName(name),
-  );
+  return losses.flatMap(({ part, name }) => (part === "random" || part === "data" ? [] : shownName(name)));
 }
 
 export function withoutAllowance<Given extends Sweep>(sweep: Given): Given {

@@ -22,8 +22,8 @@ export type Cause =
   | { is: "unlike other saves" }
   | { is: "two saves"; fresh: string; old: string }
   | { is: "old save gone"; path: string; isDeleted: boolean }
-  | { is: "old save forgotten" | "newest save deleted" | "half deleted"; path: string }
-  | { is: "older save read" | "numbered again"; read: string; unread: string }
+  | { is: "old save forgotten" | "newest save deleted" | "half deleted" | "numbered again"; path: string }
+  | { is: "older save read"; read: string; unread: string }
   | { is: "begins again"; series: Series }
   | { is: "full count again" };
 
@@ -122,11 +122,9 @@ function olderSaveOf({ point, read = [] }: Evidence): Cause | undefined {
     const unread = [...point.state.keys()].filter(isNewer).sort((a, b) => timeOf(b) - timeOf(a))[0];
     if (!unread) continue;
     const isLower = timeOf(unread) > timeOf(older) && unread.localeCompare(older, "en", { numeric: true }) < 0;
-    return {
-      is: isLower && point.resumedAfter !== undefined ? "numbered again" : "older save read",
-      read: older,
-      unread,
-    };
+    return isLower && point.resumedAfter !== undefined
+      ? { is: "numbered again", path: unread }
+      : { is: "older save read", read: older, unread };
   }
   return undefined;
 }

@@ -14,7 +14,7 @@ import { type Cause, causeOf, type SweepResults } from "./cause.ts";
 import type { Loss } from "./losses.ts";
 import { type Diagnosing, findLostState, type LostState, type Subject } from "./lost-state.ts";
 import { runRestart, runSaver, type Stepped, wholePathOf } from "./runs.ts";
-import type { Scene } from "./scene.ts";
+import { overwrittenSaveIn, type Scene } from "./scene.ts";
 import { type Source, sourcesOf } from "./sources.ts";
 
 export interface Diagnosis {
@@ -70,6 +70,7 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
       state,
       read: restart?.trace.read ?? [],
       saved: found?.checkpoint?.saved,
+      joins: found?.checkpoint?.joins ?? [],
       wholePathOf: (path) => wholePathOf(path, places),
       nameOf,
     };
@@ -82,7 +83,9 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
     // What only restates the evidence gives way to a loss with its cause.
     const isVague =
       seen?.is === "begins again" || seen?.is === "full count again" || seen?.is === "position not restored";
-    const cause = isVague && losses.some(({ why }) => why) ? undefined : seen;
+    const overwritten = witness.circumstance === "any kill" && !seen ? overwrittenSaveIn(scene) : undefined;
+    const own = isVague && losses.some(({ why }) => why) ? undefined : seen;
+    const cause: Cause | undefined = overwritten ? { is: "numbered again", path: overwritten } : own;
     const sources = sourcesOf(scene, losses, cause, onDisk);
     return { losses, lost, isComplete: found?.isComplete ?? false, cause, sources, scene };
   };

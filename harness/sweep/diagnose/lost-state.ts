@@ -40,7 +40,7 @@ export interface LostState {
   /** None, if the fault did not show again, or the runs could not be laid beside each other. */
   losses?: Loss[];
   /** What that restart began from. */
-  checkpoint?: { state: State; saved: Saved };
+  checkpoint?: { state: State; saved: Saved; joins: Joined[] };
   /** What the judge still found lacking in a restart that was given all of those back. */
   remaining: Lost[];
   /** Each value that differed was tested, so nothing else was lost. */
@@ -132,7 +132,7 @@ export async function findLostState(sweep: Diagnosing, subject: Subject): Promis
   return {
     saver,
     restart,
-    checkpoint: { state: last.state, saved },
+    checkpoint: { state: last.state, saved, joins: ranks },
     losses: [...firstOfEach(losses), ...(ofLoader ? [ofLoader] : [])],
     remaining: ofLoader ? remaining.filter(({ part }) => part !== "data" && part !== "random") : remaining,
     isComplete: !tested?.untested.length && (!best.problem || best.lost.some(({ part }) => part === "data")),

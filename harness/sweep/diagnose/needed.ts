@@ -58,7 +58,10 @@ export async function whichAreNeeded<Thing>(experiment: Experiment<Thing>): Prom
       best = outcome;
     } else needed.set(only, { steersBatches: batchesOf(best.inspection.run) !== batchesOf(outcome.inspection.run) });
   }
-  return { needed, untested, best };
+  // Restarts that go their own ways whatever they are given would make everything look needed.
+  const isUnsteady =
+    needed.size > 0 && best.inspection.problem && trainApart(best, await restartWithout(harmful), expectation);
+  return isUnsteady ? { needed: new Map(), untested: doubtful, best } : { needed, untested, best };
 }
 
 /** Of a few, one is likely to be needed, so testing them together would waste a restart. */

@@ -34,16 +34,18 @@ function mappingIn(run: ReturnType<typeof statementsRun>, keys: string[]): Paylo
     .sort((a, b) => sharedBy(b) - sharedBy(a))[0];
 }
 
-/** A program with no updates has its window opened by the write, so its dict may have been made before that. */
-export function payloadOf({ saved }: Scene, { saver }: Joined, path: string): Payload | undefined {
+/** Of whichever rank saves. A program with no updates has its window opened by the write, after its dict was made. */
+export function payloadOf({ saved, joins }: Scene, path: string): Payload | undefined {
   const keys = saved?.topKeysOf(path) ?? [];
-  const { statements } = saver.timeline.notes;
-  const outside = statements.map((statement) => {
-    const site = { frames: [{ ...statement, statement }], library: [], detail: "" };
-    return { site, statement, step: saver.first };
+  const found = joins.flatMap(({ saver }) => {
+    const outside = saver.timeline.notes.statements.map((statement) => {
+      const site = { frames: [{ ...statement, statement }], library: [], detail: "" };
+      return { site, statement, step: saver.first };
+    });
+    const inWindow = mappingIn(statementsRun(saver, saver.first, saver.seam), keys);
+    return inWindow ?? (saver.seam === saver.join ? mappingIn(outside, keys) : undefined) ?? [];
   });
-  const inWindow = mappingIn(statementsRun(saver, saver.first, saver.seam), keys);
-  return inWindow ?? (saver.seam === saver.join ? mappingIn(outside, keys) : undefined);
+  return found[0];
 }
 
 /** Orbax and distributed checkpoints load only what they are shown the shape of. */

@@ -65,10 +65,12 @@ export function runRestart(
 async function step(sweep: Stepping, order: Omit<RunOrder, "launch">, asked: object, isCold = false): Promise<Stepped> {
   const { places, options, recording } = sweep;
   const { launch, dialect, coldSeconds } = recording;
-  const diagnosis = scratchFolder("diagnosis", places.exchange);
+  const folder = scratchFolder("diagnosis", places.exchange);
+  // Restarts that are to be compared with each other must have their sets in one order.
+  const diagnosis = { folder, hashSeed: order.isReference ? undefined : "1" };
   const folders = [places.location, ...Object.keys(launch.elsewhere ?? {})];
   const state = [...order.state.keys()].map((path) => wholePathOf(path, places));
-  await writeFile(join(diagnosis, "order.json"), JSON.stringify({ ...asked, folders, state }));
+  await writeFile(join(folder, "order.json"), JSON.stringify({ ...asked, folders, state }));
   const watchers = [...(order.watchers ?? []), watchdog(dialect, options, coldSeconds + SECONDS_OF_STEPPING)];
   const { history } = await sweep.run({
     ...order,
@@ -76,5 +78,5 @@ async function step(sweep: Stepping, order: Omit<RunOrder, "launch">, asked: obj
     watchers,
     diagnosis,
   });
-  return { trace: traceOf(history, dialect), notes: await readNotes(diagnosis) };
+  return { trace: traceOf(history, dialect), notes: await readNotes(folder) };
 }

@@ -3,6 +3,7 @@ import { basename } from "node:path";
 import { patternOf } from "../../base/names.ts";
 import { type State, sizeOf } from "../media/state.ts";
 import type { Saved } from "./in-saves.ts";
+import type { Joined } from "./join.ts";
 import type { FileUse, Notes } from "./notes.ts";
 
 /** What the stepped runs of one finding showed. */
@@ -14,6 +15,8 @@ export interface Scene {
   state: State;
   read: string[];
   saved?: Saved;
+  /** The two runs beside each other, for each rank. */
+  joins: Joined[];
   /** A path of the state, as the program sees it. */
   wholePathOf(path: string): string;
   /** A source file, as the user would name it. */
@@ -82,3 +85,18 @@ export function mainFileOf({ read, state }: Scene): string | undefined {
 /** The packages that a call went through. */
 export const librariesOf = (use: Pick<FileUse, "site"> | undefined): string[] =>
   use?.site.library.map(({ module }) => module) ?? [];
+
+/** A numbered save that the restart writes over, though it is older than the one that it went on from. */
+export function overwrittenSaveIn({ savers, restarts, state, read, wholePathOf }: Scene): string | undefined {
+  const [before, after] = [savers, restarts].map((notes) => usesIn(notes, "write", "rename").map(({ path }) => path));
+  const timeOf = (path: string) => state.get(path)?.mtime ?? 0;
+  const isOlder = (path: string) =>
+    read.some((each) => patternOf(each) === patternOf(path) && timeOf(each) > timeOf(path));
+  const firstOfItsKind = (path: string) => after?.find((each) => patternOf(each) === patternOf(wholePathOf(path)));
+  // Some programs write to a few names by turns.
+  const kinds = (path: string) =>
+    new Set(before?.filter((each) => patternOf(each) === patternOf(wholePathOf(path)))).size;
+  const isOnce = (path: string) =>
+    kinds(path) > [...state.keys()].filter((each) => patternOf(each) === patternOf(path)).length;
+  return [...state.keys()].find((path) => isOlder(path) && firstOfItsKind(path) === wholePathOf(path) && isOnce(path));
+}

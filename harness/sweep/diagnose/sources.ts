@@ -96,7 +96,7 @@ function usualPointers(scene: Scene, path = mainFileOf(scene) ?? ""): Pointer[] 
 function pointersOfLoss({ why, joined }: Loss, scene: Scene): Pointer[] {
   const path = (why && "held" in why && why.held?.path) || mainFileOf(scene) || "";
   const [load, write] = usualPointers(scene, path) as [Pointer, Pointer];
-  const payload = payloadOf(scene, joined, path);
+  const payload = payloadOf(scene, path);
   const save: Pointer[] = [write, ["save", payload?.site]];
   // A file that the restart never opens is dropped where the others are loaded.
   const loads: Pointer[] = [
@@ -157,7 +157,7 @@ function pointersOfCause(cause: Cause, scene: Scene): Pointer[] {
     case "older save read":
       return [at("search", listerOf(scene)), at("read", readerOf(scene, cause.read))];
     case "numbered again":
-      return [at("write", writerOf(scene, cause.unread)), at("read", readerOf(scene, cause.read))];
+      return [at("write", writerOf(scene, cause.path))];
     case "reads nothing":
       return [at("search", listerOf(scene)), at("save", firstWriteIn(scene))];
     case "signal in a save":

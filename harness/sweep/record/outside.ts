@@ -22,7 +22,9 @@ export function filesWrittenBy({ end }: Pick<Run, "end">, { exchange }: Places):
 
 /** The same as a user would name them, caches aside. */
 export const namesWrittenBy = (run: Run, places: Places): string[] =>
-  filesWrittenBy(run, places).flatMap(([path]) => (path.includes("/.cache/") ? [] : path.replace(`${places.workingFolder}/`, "")));
+  filesWrittenBy(run, places).flatMap(([path]) =>
+    path.includes("/.cache/") ? [] : path.replace(`${places.workingFolder}/`, ""),
+  );
 
 /** Each kind among those files, and whether it was written more than once, as a save is. */
 export function kindsOf(written: [path: string, times: number][]): [kind: string, isRepeated: boolean][] {

@@ -42,8 +42,8 @@ export interface RunOrder {
   isReference?: boolean;
   /** Trace all that it could learn of its state, so that it can stand for states that differ elsewhere. */
   keepsFootprint?: boolean;
-  /** A folder with an order to step through the program's lines, and for the notes of that. */
-  diagnosis?: string;
+  /** Set for a run that is stepped through: its folder of notes, and what makes its restarts alike. */
+  diagnosis?: { folder: string; hashSeed?: string };
 }
 
 export interface Run {

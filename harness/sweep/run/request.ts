@@ -65,7 +65,10 @@ export async function requestFor(rig: Rig, order: RunOrder, resources: RunResour
       // With no probe too, since that folder also leads Python's S3 clients to the private S3.
       PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
       ...(options.probe && !launch.unprobed && probeVariables(probe)),
-      ...(order.diagnosis && { SPOTCHECK_DIAGNOSIS: order.diagnosis }),
+      ...(order.diagnosis && {
+        SPOTCHECK_DIAGNOSIS: order.diagnosis.folder,
+        PYTHONHASHSEED: env.PYTHONHASHSEED ?? order.diagnosis.hashSeed,
+      }),
     },
     output: resources.output,
     terminal: launch.terminal,

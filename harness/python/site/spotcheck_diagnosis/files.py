@@ -33,6 +33,8 @@ class Files:
             # A path that starts from an open folder is not known.
             if event != "os.remove" and event != "os.rmdir" or arguments[1] == -1:
                 yield from self._use(does, arguments[does == "rename"])
+            if event == "os.rename":
+                yield from self._use("delete", arguments[0])
 
     def called(self, frame: FrameType) -> Iterator[Use]:
         """A call of one of a library's functions."""

@@ -26,7 +26,7 @@ export const distributedCheckpoints: Recipes = {
     const { why, part, joined } = loss;
     if (part !== "optimizer" || (why?.is !== "never saved" && why?.is !== "not loaded")) return undefined;
     const path = mainFileOf(scene) ?? "";
-    const [payload, template] = [payloadOf(scene, joined, path), templateOf(scene, joined, path)];
+    const [payload, template] = [payloadOf(scene, path), templateOf(scene, joined, path)];
     const load = callOf(scene, /(^|\.)load$/);
     const notes = [...scene.savers, ...scene.restarts];
     const { owner } = [...joined.saver.timeline.notes.places.values()].find(({ kind }) => kind === "parameter") ?? {};
