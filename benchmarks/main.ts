@@ -7,7 +7,7 @@ import { toolCache } from "../scripts/tools.ts";
 import { imageCopy } from "./image-copy.ts";
 import { jobOverhead } from "./job-overhead.ts";
 import type { Bench } from "./measure.ts";
-import { probeCost } from "./probe.ts";
+import { jaxProbeCost, probeCost } from "./probe.ts";
 import { processStart } from "./process-start.ts";
 import { retries } from "./retries.ts";
 import { sweepOf } from "./sweep.ts";
@@ -21,6 +21,7 @@ const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   multipart,
   start: processStart,
   probe: probeCost,
+  "probe-jax": jaxProbeCost,
   image: imageCopy,
   ...SWEEP_COSTS,
   "sweep-torch": sweepOf("torch_loop.py"),

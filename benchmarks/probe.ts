@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { shippedFile } from "../harness/base/package-files.ts";
+import { toolPython } from "../scripts/tools.ts";
 import { type Bench, median, peerFile } from "./measure.ts";
 
 const RUNS = 7;
@@ -9,14 +10,19 @@ const RUNS = 7;
 /** Left to itself, glibc returns freed tensors to the system in some runs and not in others, which alone costs up to 40%. */
 const STEADY = { MALLOC_TRIM_THRESHOLD_: String(2 ** 32), MALLOC_MMAP_THRESHOLD_: String(2 ** 25) };
 
+/** Threads that wait for each other would count as processor time. */
+const ONE_THREAD = { OMP_NUM_THREADS: "1", XLA_FLAGS: "--xla_cpu_multi_thread_eigen=false" };
+
+export const probeCost = ({ python, scratch }: Bench) => compare(python, "large_model.py", scratch);
+
+export const jaxProbeCost = async ({ scratch }: Bench) =>
+  compare(await toolPython("jax"), "large_jax_model.py", scratch);
+
 /** Times the updates of a large model, with the probe following each in full and without it, by turns. */
-export async function probeCost({ python, scratch }: Bench): Promise<void> {
-  const file = join(scratch, "probe.jsonl");
-  // Threads that wait for each other would count as processor time.
+async function compare(python: string, program: string, scratch: string): Promise<void> {
+  const file = join(scratch, `${program}.jsonl`);
   const secondsWith = async (env: Record<string, string>) =>
-    Number(
-      (await execa(python, [peerFile("large_model.py")], { env: { ...env, ...STEADY, OMP_NUM_THREADS: "1" } })).stdout,
-    );
+    Number((await execa(python, [peerFile(program)], { env: { ...env, ...STEADY, ...ONE_THREAD } })).stdout);
   const plain: number[] = [];
   const probed: number[] = [];
   for (let run = 0; run < RUNS; run++) {

@@ -90,7 +90,10 @@ export const SWEEP_COSTS: Record<string, (bench: Bench) => Promise<void>> = {
   "cost-150mb": inColdRuns([program("sized_trainer.py"), "150mb"], "6"),
   "cost-1gb": inColdRuns([program("sized_trainer.py"), "distilgpt2"], "135 s"),
   "cost-orbax": async (bench) =>
-    inColdRuns([fixture("lost-state/optax_orbax.py"), "none"], "30 s")({ ...bench, python: await toolPython("jax") }),
+    inColdRuns(
+      [fixture("lost-state/jax_loop.py"), "none", "orbax"],
+      "30 s",
+    )({ ...bench, python: await toolPython("jax") }),
   "cost-hang": inColdRuns([program("many_saves.py"), "20", "lock"], "60 s"),
   "cost-growth": growth,
 };

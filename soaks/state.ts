@@ -48,7 +48,7 @@ const UNDER_TORCHRUN: Program = {
   maxPoints: 2,
 };
 const SHARDED: Program = { script: "sharded.py", ...forked, maxPoints: 6 };
-const OPTAX: Program = { script: "optax_orbax.py", python: jaxPython, maxPoints: 6 };
+const OPTAX: Program = { script: "jax_loop.py", python: jaxPython, maxPoints: 6 };
 
 const inEachHabit = (caseOf: (habit: string) => Case) => HABITS.map(caseOf);
 
@@ -63,8 +63,8 @@ const PARTS: Record<string, (rounds: number) => Case[]> = {
   ],
   torchrun: () => [broken(UNDER_TORCHRUN, ONE_RANDOM_STATE), sound(UNDER_TORCHRUN)],
   jax: () => [
-    ...inEachHabit((habit) => broken(OPTAX, NO_OPTAX_STATE, habit)),
-    ...inEachHabit((habit) => sound(OPTAX, habit)),
+    ...inEachHabit((habit) => broken(OPTAX, NO_OPTAX_STATE, "orbax", habit)),
+    ...inEachHabit((habit) => sound(OPTAX, "orbax", habit)),
   ],
   fsdp: () => [unchanged(SHARDED), sound(SHARDED), broken(SHARDED, NO_SHARDED_OPTIMIZER)],
   compile: () => [

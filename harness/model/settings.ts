@@ -76,7 +76,7 @@ export interface SettingsInput {
   uploadMarkers?: boolean | string;
   /** Pass the SIGTERM that a local host gets on to its script. */
   forwardSigterm?: boolean | string;
-  /** Follow the live state of local PyTorch jobs, for `toResumeLike`. On by default. */
+  /** Follow the live state of local PyTorch and JAX jobs, for `toResumeLike`. On by default. */
   probe?: boolean | string;
   /** Where fetched checkpoints go when `SAGEMAKER=enabled`: `/tmp/spotcheck-scratch` by default. */
   scratchRoot?: string;

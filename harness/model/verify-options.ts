@@ -40,7 +40,7 @@ export interface VerifyOptions {
   allow?: ("random" | "data")[];
   /** The relative difference that does not count, such as `1e-4`. */
   tolerance?: number;
-  /** `false` keeps the probe out of a PyTorch program. */
+  /** `false` keeps the probe out of a PyTorch or JAX program. */
   probe?: boolean;
   /**
    * What to try beside a `kill` between saves: `kill-in-save`, `second-kill`, `signal` or `all`. By default, those three.
@@ -206,7 +206,7 @@ export const VERIFY_OPTIONS = {
     "switch",
     JUDGED,
     "--no-probe",
-    "do not follow a PyTorch program's live state",
+    "do not follow a PyTorch or JAX program's live state",
   ),
   faults: option(
     faultNames.prefault([]),

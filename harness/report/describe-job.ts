@@ -118,7 +118,7 @@ function describeJobDoubt(
     case "a quiet value":
     case "a learned value":
       return isBesideItself
-        ? "Nothing that depends on what was learned was compared: that takes PyTorch's live state, or a loss on steps that are run twice. Place the fault a few steps after a save."
+        ? "Nothing that depends on what was learned was compared: that takes the live state of PyTorch or JAX, or a loss on steps that are run twice. Place the fault a few steps after a save."
         : describeDoubt(doubt);
     default:
       return describeDoubt(doubt);

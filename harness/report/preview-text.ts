@@ -61,7 +61,7 @@ export function previewText({ dialect, trace, traits, saves, crashPoints, secret
 function describeLiveState({ updates, probeFailure }: Inside): string[] {
   if (probeFailure) return [`Live state: not followed, because the probe failed: ${probeFailure}`];
   const [own] = updates.values();
-  if (!own) return ["Live state: none. The probe follows programs that step a PyTorch optimizer."];
+  if (!own) return ["Live state: none. The probe follows programs that step a PyTorch optimizer or train with JAX."];
   const values = own.flatMap((update) => update.values);
   const rows = PARTS.flatMap((part) => {
     const names = [...new Set(values.filter((value) => value.part === part).map(({ name }) => name))];

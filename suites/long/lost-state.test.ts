@@ -8,14 +8,12 @@ import { CHECKOUT } from "../../fixtures/checkout.ts";
 import {
   LOST_STATE,
   losing,
-  NO_OPTAX_STATE,
   NO_SHARDED_OPTIMIZER,
   ONE_RANDOM_STATE,
   wrongAbout,
 } from "../../fixtures/lost-state/twins.ts";
 import { type Parts, programOf } from "../../fixtures/misleading/program.ts";
 import { test } from "../../fixtures/programs.ts";
-import { toolPython } from "../../scripts/tools.ts";
 
 const fixture = (name: string) => join(CHECKOUT, "fixtures/lost-state", name);
 
@@ -33,7 +31,6 @@ describe("the probe", () => {
   test.for([
     { script: "two_ranks.py", twin: ONE_RANDOM_STATE, launcher: twoRanks },
     { script: "sharded.py", twin: NO_SHARDED_OPTIMIZER, launcher: twoRanks },
-    { script: "optax_orbax.py", twin: NO_OPTAX_STATE, launcher: async () => [await toolPython("jax")] },
   ])("passes $script, and names what its broken twin has lost", async ({ script, twin, launcher }, { verify }) => {
     const command = [...(await launcher()), fixture(script), "{checkpoint_dir}"];
     expect(await verify({ command: [...command, "none"] })).toSurviveEveryCrash();

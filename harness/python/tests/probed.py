@@ -2,12 +2,11 @@
 
 import json
 import os
+import sys
 import tempfile
 import traceback
 
 import spotcheck_probe
-import torch
-import torch._dynamo  # Each child would import it anew.
 
 
 def events_of(program, may_fail=False, **variables):
@@ -21,8 +20,9 @@ def events_of(program, may_fail=False, **variables):
 
                 # The tests' variables stand for a user's, though they lie among spotcheck's files.
                 users.SPOTCHECK = os.path.dirname(users.__file__)
-                torch.set_num_threads(1)
-                torch.manual_seed(0)
+                if torch := sys.modules.get("torch"):
+                    torch.set_num_threads(1)
+                    torch.manual_seed(0)
                 program()
                 os._exit(0)
             except BaseException:
@@ -40,3 +40,12 @@ def updates_of(program, **variables):
 
 def named(event, *parts):
     return {value["name"]: value for value in event["values"] if not parts or value["part"] in parts}
+
+
+def differing(wanted, got):
+    return {
+        f"{name} {field}"
+        for name in wanted
+        for field in ("digest", "whole", "layout")
+        if field in wanted[name] and wanted[name][field] != got.get(name, {}).get(field)
+    }

@@ -7,8 +7,9 @@ from unittest import mock
 import pytest
 import spotcheck_probe
 import torch
+import torch._dynamo  # Each child would import it anew.
 import torch.distributed.checkpoint.state_dict as dcp
-from probed import events_of, named, updates_of
+from probed import differing, events_of, named, updates_of
 from spotcheck_probe import journal
 from spotcheck_probe.pytorch import prints
 from torch import nn
@@ -57,15 +58,6 @@ def seam_of(tmp_path, build=small, optimize=adam, spoil=lambda model, opt: None,
 
     *_, saving, update = events_of(first)
     return named(saving, *SEAM), named(update, *SEAM), named(updates_of(restart)[0], *SEAM)
-
-
-def differing(wanted, got):
-    return {
-        f"{name} {field}"
-        for name in wanted
-        for field in ("digest", "whole", "layout")
-        if field in wanted[name] and wanted[name][field] != got.get(name, {}).get(field)
-    }
 
 
 class Counting(torch.optim.Optimizer):

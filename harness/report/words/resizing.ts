@@ -22,7 +22,7 @@ export function describeResizing({ expectation, inspections }: Judgement): strin
     unlike.length > 0 &&
       `Not compared, because undisturbed runs of the two sizes differ in them: ${listed(unlike, 12)}. Seed the program and keep the global batch the same to compare more.`,
     !isProbed &&
-      "Weights, optimizer state and samples were not compared across sizes: that needs the probe, which follows PyTorch programs.",
+      "Weights, optimizer state and samples were not compared across sizes: that needs the probe, which follows PyTorch and JAX programs.",
     isProbed &&
       !hasFollowedSamples &&
       "Repeated or skipped samples were not looked for: runs of the two sizes never had the same ones. Turn off random augmentation, and run to the end of an epoch.",

@@ -133,7 +133,7 @@ export function describeNote(note: Note): string {
     case "an unreadable save":
       return `${note.path} could not be parsed, and so was compared as bytes: ${note.reason}`;
     case "an idle allowance":
-      return "--allow had no effect: it needs the probe, which follows PyTorch programs.";
+      return "--allow had no effect: it needs the probe, which follows PyTorch and JAX programs.";
     case "faults left out":
       return `Not tried, since --faults leaves ${note.faults.length > 1 ? "them" : "it"} out: ${note.faults.join(", ")}.`;
     case "sampling":

@@ -27,7 +27,7 @@ export function probeFiles(): Record<string, Buffer> {
   return Object.fromEntries(sources.map((path) => [`${IN_THE_CODE}/${path}`, readFileSync(join(PROBE_FOLDER, path))]));
 }
 
-/** None for a job that left no such file, as one without PyTorch does. */
+/** None for a job that left no such file, as one without PyTorch or JAX does. */
 export async function probeEventsOf({ name, description }: Run, session: Session): Promise<EventBody[]> {
   const uri = joinUri(description.OutputDataConfig?.S3OutputPath ?? "", name, "output", "output.tar.gz");
   const folder = scratchFolder("output");

@@ -12,7 +12,7 @@ from typing import Any
 from spotcheck_imports import after_import
 
 # Each framework's module, and the package here that follows it.
-ADAPTERS = {"torch": "pytorch"}
+ADAPTERS = {"torch": "pytorch", "jax": "jax"}
 
 # These are called on the training thread with an update's number, from 1, just before its line is written. The
 # program's variables then still hold the state that the update starts from.
@@ -29,8 +29,7 @@ def _attach(adapter: str, framework: Any) -> None:
     # spotcheck may be installed in the user's folder, where a run must write nothing unasked.
     wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        journal = importlib.import_module(f"{__name__}.journal")
-        follower = importlib.import_module(f"{__name__}.{adapter}.follower")
+        journal = importlib.import_module(f"{__name__}.journal").shared()
+        journal.guarded(lambda: importlib.import_module(f"{__name__}.{adapter}.follower").attach(framework, journal))
     finally:
         sys.dont_write_bytecode = wrote_none
-    follower.Follower(framework, journal.shared()).attach()

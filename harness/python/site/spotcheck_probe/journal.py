@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import before_update
+from .program import is_from_signal_handler
 
 # Past this many updates they are only counted, so that a history stays small. One after a save is followed.
 MOST_FOLLOWED = 2000
@@ -44,6 +45,8 @@ class Journal:
         try:
             work()
         except Exception as error:
+            if is_from_signal_handler(error):
+                raise
             self.fail(f"{type(error).__name__}: {error}"[:300])
 
     def fail(self, failure: str) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import os
+import signal
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator
 from types import FrameType, ModuleType
 from typing import Any
@@ -35,10 +37,10 @@ def variables() -> list[tuple[str, Any]]:
         if not frame.f_code.co_filename.startswith((*LIBRARIES, SPOTCHECK, "<")):
             frames.insert(0, frame)
         frame = frame.f_back
-    return [pair for each in frames for pair in _variables_of(each)]
+    return [pair for each in frames for pair in variables_of(each)]
 
 
-def _variables_of(frame: FrameType) -> list[tuple[str, Any]]:
+def variables_of(frame: FrameType) -> list[tuple[str, Any]]:
     held = frame.f_locals
     pairs = list(held.items())
     # Before Python 3.13 a function's frame keeps this snapshot, and with it tensors that the program means to free.
@@ -60,3 +62,10 @@ def variables_and_attributes() -> Iterator[tuple[str, Any]]:
 
 def is_weakly_held(value: Any) -> bool:
     return hasattr(value, "__weakref__")
+
+
+def is_from_signal_handler(error: Exception) -> bool:
+    """A handler runs wherever the program happens to be, and what it raises is the program's to catch."""
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..followed_saves import Saves
 from ..journal import MOST_BATCHES, Journal
 from ..plain_state import Counters
 from ..program import is_a
@@ -27,6 +28,10 @@ MOST_INVENTORIES = 8
 CAPTURING = "the program captures a CUDA graph. No tensor may be read meanwhile, and the graph's replays cannot be seen"
 
 
+def attach(torch: Any, journal: Journal) -> None:
+    Follower(torch, journal).attach()
+
+
 class Follower:
     def __init__(self, torch: Any, journal: Journal) -> None:
         self.torch, self.journal = torch, journal
@@ -35,7 +40,7 @@ class Follower:
         self.found: Inventory | None = None
         self.inventories = 0
         self.steps = Steps()
-        self.saves = saves.Saves()
+        self.saves = Saves()
         self.has_evaluated = False
         # What the updates so far showed, for a save's line to agree with the next one's.
         self.trainer: tuple[int, int] | None = None

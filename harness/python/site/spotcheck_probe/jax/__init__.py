@@ -1,0 +1,1 @@
+"""The probe's adapter for JAX."""

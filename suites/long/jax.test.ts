@@ -1,0 +1,73 @@
+// @module-tag long
+
+import { join } from "node:path";
+import type { VerifyOptions } from "spotcheck";
+import { expect } from "spotcheck/vitest";
+import { CHECKOUT } from "../../fixtures/checkout.ts";
+import { test } from "../../fixtures/programs.ts";
+import { toolPython } from "../../scripts/tools.ts";
+
+interface Program {
+  script: string;
+  words: string[];
+  /** The part and the keys that the finding of each fault must name. */
+  faults: Record<string, [part: string, keys: string[]]>;
+  /** CI sweeps these, where `none` is the sound program. */
+  inCi?: string[];
+}
+
+const OF_LOOP: Program["faults"] = {
+  optimizer: ["optimizer", ["opt_state[0].count", "opt_state[0].mu", "opt_state[0].nu"]],
+  key: ["random", ["dropout_key", "key"]],
+  average: ["weights", ["ema_params"]],
+};
+const OF_LINEN: Program["faults"] = { optimizer: ["optimizer", ["state.opt_state[0].trace"]] };
+
+const PROGRAMS: Program[] = [
+  { script: "lost-state/jax_loop.py", words: ["orbax"], faults: OF_LOOP, inCi: ["none", "optimizer"] },
+  { script: "lost-state/jax_loop.py", words: ["pickle"], faults: OF_LOOP, inCi: ["key", "average"] },
+  {
+    script: "lost-state/jax_loop.py",
+    words: ["pickle", "eager"],
+    faults: { ...OF_LOOP, key: ["random", ["dropout_key", "key", "loss_of(key)"]] },
+  },
+  { script: "lost-state/flax_linen.py", words: [], faults: OF_LINEN },
+  { script: "lost-state/flax_linen.py", words: ["pmap"], faults: OF_LINEN },
+  {
+    script: "real-habits/async_orbax.py",
+    words: [],
+    faults: { optimizer: ["optimizer", ["optimizer.opt_state[0].trace"]] },
+  },
+  {
+    script: "lost-state/keras_on_jax.py",
+    words: [],
+    faults: { optimizer: ["optimizer", ["model.optimizer.momentum"]] },
+  },
+];
+
+async function optionsFor({ script, words }: Program, fault: string): Promise<VerifyOptions> {
+  const devices = words.includes("pmap") ? 2 : 1;
+  return {
+    command: [await toolPython("jax"), join(CHECKOUT, "fixtures", script), "{checkpoint_dir}", fault, ...words],
+    env: { KERAS_BACKEND: "jax", XLA_FLAGS: `--xla_force_host_platform_device_count=${devices}` },
+  };
+}
+
+for (const program of PROGRAMS) {
+  const name = [program.script, ...program.words].join(" ");
+  const tagged = (fault: string) => ({ tags: program.inCi?.includes(fault) ? [] : ["soak"] });
+
+  test(`${name} passes by its live state`, tagged("none"), async ({ verify }) => {
+    const report = await verify(await optionsFor(program, "none"));
+    expect(report).toSurviveEveryCrash();
+    expect(report.summary).toContain("the live state");
+  });
+
+  for (const [fault, [part, keys]] of Object.entries(program.faults)) {
+    test(`${name} is found to have lost its ${fault}`, tagged(fault), async ({ verify }) => {
+      const { findings } = await verify({ ...(await optionsFor(program, fault)), maxPoints: 4 });
+      const roots = findings.map(({ state: [root] }) => ({ part: root?.part, keys: root?.keys.toSorted() }));
+      expect(roots).toEqual([{ part, keys }]);
+    });
+  }
+}
