@@ -81,7 +81,7 @@ OF_ADAM = {"params": "trained", **{f"opt_state[0].{slot}": "optimizer" for slot 
 def test_each_call_of_a_step_is_one_update_from_the_first_on(compile):
     updates = updates_of(lambda: train(compile(), fresh(), range(3)))
     assert [update["step"] for update in updates] == [1, 2, 3]
-    assert roles(updates[0]).items() >= OF_ADAM.items() and roles(updates[2]) == OF_ADAM
+    assert roles(updates[0]) == roles(updates[2]) == OF_ADAM
     assert len({update["batches"][0] for update in updates}) == 3
     assert [named(update)["opt_state[0].count"]["size"] for update in updates] == [0, 1, 2]
 
@@ -187,7 +187,8 @@ def test_keys_and_averages_in_the_programs_variables_are_followed_and_other_copi
             ema_params = jax.tree.map(lambda e, p: 0.9 * e + 0.1 * numpy.asarray(p), ema_params, params)
 
     first, *_, last = updates_of(program)
-    assert "ema_params" in named(first, "weights") and named(last, "weights").keys() == {"params", "ema_params"}
+    assert named(first, "other").keys() >= {"ema_params", "stale"} and named(first, "weights").keys() == {"params"}
+    assert named(last, "weights").keys() == {"params", "ema_params"}
     keys = named(last, "random")
     assert keys["<lambda>(key)"]["digest"] == keys["used"]["digest"] != keys["key"]["digest"]
     assert keys["key"]["marks"] == ["2 whole numbers"]
@@ -361,9 +362,8 @@ def test_a_step_that_a_library_jitted_before_the_probe_came_is_followed():
 
 
 def test_a_cold_start_attaches_without_starting_the_backend(tmp_path):
-    code = (
-        "import jax; from jax._src import xla_bridge; print(xla_bridge.backends_are_initialized(), type(jax.jit(abs)))"
-    )
+    # Optax is still half loaded when it has imported JAX.
+    code = "import optax, jax; print(jax._src.xla_bridge.backends_are_initialized(), type(jax.jit(abs)))"
     site = os.path.dirname(os.path.dirname(spotcheck_probe.__file__))
     env = {**os.environ, "PYTHONPATH": site, "SPOTCHECK_PROBE_FILE": str(tmp_path / "probe")}
     printed = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True).stdout

@@ -29,7 +29,7 @@ class Averages:
     def __init__(self) -> None:
         self._updates = 0
         self._holders: set[str] = set()
-        self._proven: set[str] = set()
+        self.proven: set[str] = set()
         self._last: dict[str, Any] = {}
         # The samples of each model that trains, at its last two updates.
         self._weights: dict[tuple[Any, ...], list[Any]] = {}
@@ -48,13 +48,13 @@ class Averages:
             for name, own in (
                 _trees_like(trained, tails, holder, value) if is_searching or holder in self._holders else ()
             ):
-                if name in self._proven or id(own[0].value) not in known:
+                if name in self.proven or id(own[0].value) not in known:
                     found[name] = own
                     if self._updates > 1:
                         self._holders.add(holder)
-        if unproven := {name: samples_of(own) for name, own in found.items() if name not in self._proven}:
+        if unproven := {name: samples_of(own) for name, own in found.items() if name not in self.proven}:
             self._watch(unproven, samples_of(trained), tuple(leaf[:2] for leaf, _ in trained), found)
-        return found if self._updates == 1 else {name: own for name, own in found.items() if name in self._proven}
+        return found if self._updates == 1 else {name: own for name, own in found.items() if name in self.proven}
 
     def _watch(self, unproven: dict[str, Any], weights: Any, model: Any, found: dict[str, list[Held]]) -> None:
         targets = self._weights[model] = [weights, *self._weights.get(model, [])[:1]]
@@ -62,7 +62,7 @@ class Averages:
             before = self._last.get(name)
             precision = max(float(jax.dtypes.finfo(leaf.dtype).eps) for leaf, _ in found[name])
             if before is not None and _moved_towards(targets, before, now, precision):
-                self._proven.add(name)
+                self.proven.add(name)
             self._last[name] = now
 
 

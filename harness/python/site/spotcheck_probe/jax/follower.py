@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import numpy
-from spotcheck_imports import after_import
 
 from ..fingerprints import Fingerprint
 from ..followed_saves import Saves
@@ -36,9 +35,15 @@ def attach(_: Any, journal: Journal) -> None:
     hooks.listeners.append(follower)
     saves.listeners.append(follower.note_save)
     hooks.watch_jax()
-    after_import("optax", lambda optax: journal.guarded(lambda: hooks.watch_optax(optax)))
-    after_import("orbax.checkpoint", lambda orbax: journal.guarded(lambda: saves.watch_orbax(orbax)))
     journal.write({"type": "probe"})
+
+
+def attach_optax(optax: Any, _: Journal) -> None:
+    hooks.watch_optax(optax)
+
+
+def attach_orbax(orbax: Any, _: Journal) -> None:
+    saves.watch_orbax(orbax)
 
 
 class Window:
@@ -199,12 +204,14 @@ class Follower:
         known = {id(call.values[place]) for place in call.plan.places_of(*Role)}
         trained = call.held(next(group.places for group in call.plan.groups if group.role is Role.TRAINED))
         for name, own in self.averages.among(variables, trained, known).items():
+            # The judge finds a restart's value by its name, but asks for one only if the earlier run called it weights.
+            part = "weights" if name in self.averages.proven else "other"
             if all(one.value is other.value for one, other in zip(own, trained)):
                 # This spares reading all the parameters again.
-                yield {**{key: value for key, value in of_trained.items() if key != "role"}, "name": name}
+                yield {**{key: value for key, value in of_trained.items() if key != "role"}, "part": part, "name": name}
             else:
                 held = [prints.one_replica(*each) for each in own]
-                yield prints.of_arrays("weights", name, held, self._is_whole(), self.journal.with_totals)
+                yield prints.of_arrays(part, name, held, self._is_whole(), self.journal.with_totals)
 
 
 def _weakly(value: Any) -> Callable[[], Any]:
