@@ -424,7 +424,7 @@ def test_what_a_signal_handler_raises_inside_the_probe_reaches_the_program(inter
     def program():
         signal.signal(signal.SIGTERM, stop)
         with (
-            mock.patch(f"spotcheck_probe.jax.{interrupted}", lambda _: signal.raise_signal(signal.SIGTERM)),
+            mock.patch(f"spotcheck_probe.jax.{interrupted}", lambda *_: signal.raise_signal(signal.SIGTERM)),
             pytest.raises(InterruptedError),
         ):
             train(jit(step), fresh(), [0])

@@ -11,6 +11,9 @@ from .leaves import is_array, leaf_of
 from .prints import Held, digest_of, one_replica
 from .roles import Role
 
+# Of each array. It is enough that some array is seen to change.
+SAMPLES = 128
+
 
 class FirstResult:
     """It goes by values, since the program may copy its state, or move it, between two steps."""
@@ -27,7 +30,7 @@ class FirstResult:
         for value in filter(is_array, jax.tree_util.tree_leaves(result)):
             own = leaf_of((), value)
             leaf = kinds.get((own.shape, own.dtype, False)) or kinds.get((own.shape[1:], own.dtype, bool(own.shape)))
-            if leaf and (digest := digest_of([one_replica(leaf, value)])) not in self._before:
+            if leaf and (digest := digest_of([one_replica(leaf, value)], SAMPLES)) not in self._before:
                 self._new.add(digest)
                 self._has_new_arrays |= bool(leaf.shape)
 
@@ -44,4 +47,4 @@ def _model_of(call: Call) -> list[Any]:
 
 def _digests_of(call: Call) -> set[str]:
     state: list[Held] = call.state(call.plan.places_of(Role.TRAINED, Role.OPTIMIZER))
-    return {digest_of([each]) for each in state}
+    return {digest_of([each], SAMPLES) for each in state}

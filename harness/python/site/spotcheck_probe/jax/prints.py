@@ -33,14 +33,14 @@ def one_replica(leaf: Leaf, value: Any) -> Held:
     return Held(leaf, first)
 
 
-def samples_of(arrays: list[Held]) -> Any:
-    share = fingerprints.share_of_samples(len(arrays))
+def samples_of(arrays: list[Held], of_each: int | None = None) -> Any:
+    share = of_each or fingerprints.share_of_samples(len(arrays))
     pieces = [_every(fingerprints.stride_for(_size_of(piece), share), piece) for piece in _pieces_of(arrays)]
     return numpy.concatenate([numpy.zeros(0), *(piece.astype(numpy.float64) for piece in pieces)])
 
 
-def digest_of(arrays: list[Held]) -> str:
-    return fingerprints.digest_of(samples_of(arrays))
+def digest_of(arrays: list[Held], samples_of_each: int | None = None) -> str:
+    return fingerprints.digest_of(samples_of(arrays, samples_of_each))
 
 
 def of_arrays(part: str, name: str, arrays: list[Held], is_whole: bool, with_totals: bool) -> Fingerprint:
