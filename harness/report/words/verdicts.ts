@@ -139,7 +139,7 @@ export function describeNote(note: Note): string {
     case "a hiding allowance":
       return `--allow was set aside, since it would hide that ${listed(note.names, 4)} ${note.names.length > 1 ? "are" : "is"} lost too.`;
     case "an idle allowance":
-      return "--allow had no effect: it needs the probe, which follows PyTorch programs.";
+      return "--allow had no effect: it needs the probe, which follows PyTorch and JAX programs.";
     case "faults left out":
       return `Not tried, since --faults leaves ${note.faults.length > 1 ? "them" : "it"} out: ${note.faults.join(", ")}.`;
     case "sampling":
