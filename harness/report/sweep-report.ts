@@ -13,7 +13,18 @@ export interface SourceLine {
   file: string;
   line: number;
   /** What the line does. */
-  role: "save" | "load" | "write" | "read" | "overwrite" | "change" | "delete" | "search" | "handler" | "error";
+  role:
+    | "save"
+    | "load"
+    | "write"
+    | "read"
+    | "overwrite"
+    | "change"
+    | "make"
+    | "delete"
+    | "search"
+    | "handler"
+    | "error";
   /** Set for a line of a library: its path from the top of its package. */
   inLibrary?: string;
   /** A few lines round it, and the number of the first. */

@@ -17,6 +17,8 @@ from spotcheck_content import content_of, places_to_read
 from trees import Opaque
 
 MOST_KEYS = 20_000
+# A list this short may be several of the program's numbers, saved together.
+LONGEST_TUPLE = 8
 
 
 def contents_of(path: str) -> dict[str, Any]:
@@ -28,6 +30,8 @@ def contents_of(path: str) -> dict[str, Any]:
             for key, leaf, _ in leaves_of(Span(file, os.fstat(file.fileno()).st_size), path):
                 is_whole &= not isinstance(leaf, Opaque)
                 keys += [{"key": key, **content} for content in _content_of(leaf)]
+                if isinstance(leaf, list) and len(leaf) <= LONGEST_TUPLE:
+                    keys += [{"key": f"{key}.{index}", **content_of(1, [each])} for index, each in enumerate(leaf)]
                 if len(keys) > MOST_KEYS:
                     return {"keys": keys, "isWhole": False}
     except Exception:

@@ -25,6 +25,8 @@ export function fixOfCause(cause: Cause, scene: Scene): Edit[] {
       const last = renamerOf(scene, cause.missing) ? undefined : pointer && moveBefore(data, pointer);
       return last ?? say(`Write ${cause.pointer} last, once ${cause.missing} is in place.`);
     }
+    case "left over":
+      return clearTheWay(scene) ?? say(`Remove ${cause.path}, if it is there, before it is made again.`);
     case "two saves":
       return say(
         `Put what ${cause.fresh} and ${cause.old} hold into one file, or both into a folder of their own, and publish that with one rename.`,
@@ -110,10 +112,21 @@ ${os.name}.replace(${text}, doomed)`;
   return [...os.edits, ...shutil.edits, addBefore(statement, code), ...changed];
 }
 
+function clearTheWay(scene: Scene): Edit[] | undefined {
+  const statement = statementOf(scene.restarts.find(({ exception }) => exception)?.exception);
+  const call = statement?.calls.find((each) => /\b(rename|replace|mkdir|makedirs)$/.test(each.function));
+  const [given] =
+    call?.arguments.filter(({ keyword }) => !keyword).slice(/rename|replace/.test(call.function) ? -1 : 0) ?? [];
+  const path = given?.text ?? call?.function.replace(/\.mkdir$/, "");
+  if (!statement || !path) return undefined;
+  const shutil = moduleIn(scene, statement.file, "shutil");
+  return [...shutil.edits, addBefore(statement, `${shutil.name}.rmtree(${path}, ignore_errors=True)`)];
+}
+
 /** As text, 9 comes after 10. */
 function sortByNumber({ read, unread }: { read: string; unread: string }, scene: Scene): Edit[] | undefined {
   const lister = statementOf(listerOf(scene)?.site);
-  if (!lister || read < unread) return undefined;
+  if (!lister || read < unread || /\bint\(/.test(lister.text)) return undefined;
   const near = scene.restarts
     .flatMap(({ statements }) => statements)
     .filter(({ file, scope, line }) => file === lister.file && scope === lister.scope && line >= lister.line);

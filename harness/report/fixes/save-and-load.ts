@@ -80,24 +80,28 @@ export function siblingsOf(one: Statement, other: Statement): [Lines, Lines] | u
 }
 
 export function moveBefore(late: Site | undefined, early: Site): Edit[] | undefined {
-  const depth = early.frames.findIndex(
-    ({ file, line }, each) => late?.frames[each]?.file !== file || late.frames[each].line !== line,
-  );
-  const [one, other] = [late?.frames[depth]?.statement, early.frames[depth]?.statement];
-  const [what, before] = (one && other && one.scope === other.scope && siblingsOf(one, other)) || [];
+  const pairs = early.frames.flatMap(({ statement }) => {
+    const beside = statement && frameBeside(statement, late);
+    return statement && beside && beside.line !== statement.line ? [siblingsOf(beside, statement)] : [];
+  });
+  const [what, before] = pairs[0] ?? [];
   // What stands above the save is in the next turn of the loop, and a restart runs that itself.
   return what && before && what.line > before.line ? [{ do: "move", what, before }] : undefined;
 }
 
 /** The part of a key that leads to the whole of what was lost. */
-export function keysTo(loss: Loss, { key }: Held, scene: Scene, path: string): string[] {
+export function keysTo(loss: Loss, { key, path }: Held): string[] {
   const parts = key.split(".");
-  const { path: steps = [], kind, owner } = loss.differences[0]?.place ?? {};
-  const isOfOptimizer = owner && ["optimizer state", "rate", "setting"].includes(kind ?? "");
+  const { path: steps = [], kind = "", owner } = loss.differences[0]?.place ?? {};
   const inOptimizer = parts.findLastIndex((part) => part === "state" || part === "param_groups");
   const below = steps.length - 1 - steps.findIndex(({ name }) => name === loss.name);
-  const length = isOfOptimizer && inOptimizer >= 0 ? inOptimizer : owner ? parts.length - below : 1;
-  return formatOf(path) === "npz" ? [key] : parts.slice(0, Math.max(length, 0));
+  if (formatOf(path) === "npz") return [key];
+  if (owner && ["optimizer state", "rate", "setting"].includes(kind) && inOptimizer >= 0)
+    return parts.slice(0, inOptimizer);
+  // These are found by one of their pieces.
+  const isInPieces = kind === "generator" || kind === "container";
+  const piece = parts.findIndex((part, index) => index > 0 && /^(\d+|state|\(arguments\))$/.test(part));
+  return parts.slice(0, isInPieces ? (piece < 0 ? undefined : piece) : Math.max(Number(!owner), parts.length - below));
 }
 
 /** Restores it from these keys of a file that the restart reads already, once nothing else is going to change it. */
@@ -106,7 +110,9 @@ export function loadFrom(loss: Loss, scene: Scene, path: string, keys: string[],
     const at = lastChangeAfter(loss, unpacking) ?? unpacking.statement;
     if (at === "elsewhere") continue;
     const spelled = spellingOf(loss, at, formatOf(path), scene);
-    const code = spelled?.restore(`${unpacking.holder}${keys.map((key) => `["${key}"]`).join("")}${index}`);
+    const code = spelled?.restore(
+      `${unpacking.holder}${keys.map((key) => (/^\d+$/.test(key) ? `[${key}]` : `["${key}"]`)).join("")}${index}`,
+    );
     if (!spelled || !code) continue;
     const template = templateEdits(loss, scene, path, keys[0] ?? "");
     const lines = at === unpacking.statement ? at : (siblingsOf(at, unpacking.statement)?.[0] ?? at);
@@ -166,10 +172,8 @@ function trusting({ isAnObject }: Spelling, scene: Scene, path: string): Edit[] 
 
 export function trustingEdits(statement: Statement | undefined): Edit[] | undefined {
   const call = statement?.calls.find((each) => each.function === "torch.load");
-  const [last] =
-    call?.arguments.toSorted(
-      (a, b) => b.line - a.line || statement!.text.lastIndexOf(b.text) - statement!.text.lastIndexOf(a.text),
-    ) ?? [];
+  const endOf = ({ text }: { text: string }) => (statement?.text.lastIndexOf(text) ?? 0) + text.length;
+  const [last] = call?.arguments.toSorted((a, b) => endOf(b) - endOf(a)) ?? [];
   const given = call?.arguments.find(({ keyword }) => keyword === "weights_only");
   if (!statement || !last || given?.text === "False") return undefined;
   if (given) return change(statement, `weights_only=${given.text}`, "weights_only=False");

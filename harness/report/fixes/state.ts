@@ -6,7 +6,7 @@ import { type Site, type Statement, shownName, statementOf } from "../../sweep/d
 import { payloadOf, unpackingOf } from "../../sweep/diagnose/payload.ts";
 import { mainFileOf, readerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
 import { describeLine, nameOf } from "../words/losses.ts";
-import { addAfter, addBefore, change, type Edit, indented, moduleIn, say } from "./edits.ts";
+import { addAfter, addBefore, change, type Edit, indented, type Lines, moduleIn, say } from "./edits.ts";
 import {
   type Amend,
   frameBeside,
@@ -29,17 +29,29 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
   const keep = () =>
     saveAndLoad(loss, scene, loss.rank !== undefined && loss.part === "random" ? perRank(loss, scene) : undefined) ??
     say(`Save ${it} with the rest at ${saveLine}, and restore it after ${loadLine}.`);
-  const load = (held?: Held) => held && loadFrom(loss, scene, held.path, keysTo(loss, held, scene, held.path));
+  const load = (held?: Held) => held && loadFrom(loss, scene, held.path, keysTo(loss, held));
   const line = describeLine(why && "by" in why ? why.by : undefined, scene);
-  const [{ place } = { place: undefined }] = loss.differences;
-  if (place?.kind === "iterator")
-    return (
-      skipAhead(loss, scene) ?? say(`Save how many items were taken from ${it}, and skip as many after ${loadLine}.`)
-    );
+  const place = loss.differences[0]?.place;
   if (!why) return [];
   switch (why.is) {
     case "never saved":
       return (place?.kind === "unsaved buffer" && persist(loss, scene)) || keep();
+    case "made anew":
+      return (
+        makeLater(why.by, why.before, scene) ??
+        skipAhead(loss, scene) ??
+        say(`Save how many items were taken from ${it}, and skip as many after ${loadLine}.`)
+      );
+    case "replaced":
+      return (
+        loadInPlace(why.by) ??
+        say(`Load into the tensors that are there, as load_state_dict does, or make ${it} after ${line}.`)
+      );
+    case "kept too long":
+      return (
+        setBack(loss, scene) ??
+        say(`Set ${it} back once the restart has picked up, so that it holds for the first epoch alone.`)
+      );
     case "not loaded":
       return load(why.held) ?? say(`After ${loadLine}, load ${it} from ${why.held.path}.`);
     case "saved too early": {
@@ -53,13 +65,13 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
       return keep();
     case "overwritten":
       return (
-        restoreMode(loss, why.by, scene) ??
+        restoreMode(loss, scene) ??
         load(why.held) ??
         loadAgain(why.loadedBy, why.by) ??
         say(`Restore ${it} after ${line}, or skip that line in a restart.`)
       );
     case "rounded":
-      if (why.when === "saved") return keep();
+      if (why.when === "saved") return saveUnconverted(why.held, scene) ?? keep();
       return byParameterName(loss, scene) ?? load(why.held) ?? say(`Load ${it} without the conversion at ${line}.`);
     case "another place":
       return (
@@ -123,22 +135,56 @@ function persist({ differences }: Loss, { savers }: Scene): Edit[] | undefined {
   return edits.every(Boolean) ? edits.flatMap((each) => each ?? []) : undefined;
 }
 
-function restoreMode({ differences, name }: Loss, by: Site | undefined, scene: Scene): Edit[] | undefined {
-  const wanted = new Set(differences.map((each) => each.place.kind === "mode" && each.wanted.digest));
-  const at = by?.frames.findLast(
-    ({ statement }) => statement && nameAt(name, statement, scene.restarts) && statement.blocks.length > 0,
-  )?.statement;
-  const it = at && nameAt(name, at, scene.restarts);
-  const last = at && (at === statementOf(by) ? { ...at, ...lastIn(at, scene) } : at);
-  return last && wanted.size === 1 && wanted.has("1.0") ? [addAfter(last, `${it}.train()`)] : undefined;
+/** The loops around the place where a restart picks up, the outermost first, each with a statement of its function. */
+function loopsAtJoin({ joined: { restart } }: Loss): { lines: Lines; statement: Statement }[] {
+  return (restart.timeline.notes.steps[restart.join]?.site.frames ?? []).flatMap(({ statement }) => {
+    const own = statement && /^(For|While)$/.test(statement.kind) ? [statement] : [];
+    const loops = [...(statement?.blocks.filter(({ isLoop }) => isLoop).toReversed() ?? []), ...own];
+    return statement ? loops.map(({ line, end }) => ({ lines: { file: statement.file, line, end }, statement })) : [];
+  });
 }
 
-/** The last statement that ran in the same block. */
-function lastIn({ file, blocks: [block] }: Statement, { restarts }: Scene): Statement | undefined {
-  const beside = restarts
-    .flatMap(({ statements }) => statements)
-    .filter((each) => each.file === file && each.blocks[0]?.line === block?.line && each.scope !== undefined);
-  return beside.sort((a, b) => b.line - a.line)[0];
+function restoreMode(loss: Loss, scene: Scene): Edit[] | undefined {
+  if (!loss.differences.every(({ place, wanted }) => place.kind === "mode" && Number(wanted.digest) === 1))
+    return undefined;
+  const [loop] = loopsAtJoin(loss);
+  const it = loop && nameAt(loss.name, loop.statement, scene.restarts);
+  return it ? [addBefore(loop.lines, `${it}.train()`)] : undefined;
+}
+
+function setBack(loss: Loss, scene: Scene): Edit[] | undefined {
+  const [, ofAnEpoch] = loopsAtJoin(loss);
+  const it = ofAnEpoch && nameAt(loss.name, ofAnEpoch.statement, scene.restarts);
+  return it ? [addAfter(ofAnEpoch.lines, `${it} = ${Number(loss.differences[0]?.wanted.digest)}`)] : undefined;
+}
+
+function makeLater(made: Site | undefined, load: Site | undefined, { restarts }: Scene): Edit[] | undefined {
+  const [maker, loader] = [statementOf(made), statementOf(load)];
+  const [what, loading] = (maker && loader && siblingsOf(maker, loader)) || [];
+  const follows = (each: Statement) =>
+    each.file === what?.file && each.scope === maker?.scope && each.line > (loading?.end ?? Infinity);
+  const [before] = restarts.flatMap(({ statements }) => statements.filter(follows)).sort((a, b) => a.line - b.line);
+  return what && before && before.blocks.length === maker?.blocks.length ? [{ do: "move", what, before }] : undefined;
+}
+
+function loadInPlace(by: Site | undefined): Edit[] | undefined {
+  const statement = statementOf(by);
+  if (statement?.text.includes("assign=True")) return change(statement, "assign=True", "assign=False");
+  const [, value] = (statement?.target && /^[\w.]+ = (\w+\[.*\])$/.exec(statement.text)) || [];
+  return statement && value ? change(statement, statement.text, `${statement.target}.data.copy_(${value})`) : undefined;
+}
+
+/** Takes away the call that the state goes through on its way into the save. */
+function saveUnconverted(held: Held | undefined, scene: Scene): Edit[] | undefined {
+  const { statement } = (held && payloadOf(scene, held.path)) ?? {};
+  for (const { function: name, arguments: given } of statement?.calls ?? []) {
+    const call = `${name}(${given[0]?.text})`;
+    const isOfThisKey = new RegExp(`${held?.key.split(".")[0]?.replace(/\W/g, ".")}["']?\\s*[:=]\\s*$`).test(
+      statement?.text.split(call)[0] ?? "",
+    );
+    if (statement && given[0] && isOfThisKey) return change(statement, call, given[0].text);
+  }
+  return undefined;
 }
 
 /** The same call once more, after the line that undid it. */

@@ -13,6 +13,10 @@ export function describeCause(cause: Cause): string {
       return `An unfinished checkpoint is taken for a finished one${cause.missing ? `: ${cause.missing} is not written yet` : ""}.`;
     case "pointer first":
       return `${cause.pointer} names the new checkpoint before ${cause.missing} is written.`;
+    case "left over":
+      return cause.pointer
+        ? `${cause.pointer} does not name ${cause.path} yet, so the restart reads an older save or none. It fails when it comes to write ${cause.path} again.`
+        : `The killed run left ${cause.path} behind, and the restart fails when it comes to make that again.`;
     case "two saves":
       return `The restart reads ${cause.fresh} of the new save with ${cause.old} of the one before.`;
     case "old save gone":

@@ -16,6 +16,7 @@ const MOST_KEYS = 50;
 
 export function describeDiagnosis({
   diagnosis,
+  problem,
   inspection,
 }: FoundFault): Pick<Finding, "state" | "lost" | "likelyCause"> {
   const { losses, lost, cause, scene } = diagnosis;
@@ -46,7 +47,7 @@ export function describeDiagnosis({
                 : headlines[0],
             details: lines([...losses.map(describeLoss), ...lost.map(describeLost)]),
             effect: describeEffect(inspection),
-            offer: offerToAllow(diagnosis, state),
+            offer: problem.kind === "diverged" ? offerToAllow(diagnosis, state) : undefined,
           },
     likelyCause: causes.length > 0 ? lines(causes) : undefined,
   };
@@ -69,12 +70,18 @@ function headlineOfLoss(loss: Loss): string {
   const kinds = new Set(loss.differences.map(({ place }) => place.kind));
   if (kinds.has("mode")) return "train or eval mode was not restored";
   if (kinds.has("trains")) return "other parameters train";
-  const isSome = loss.part === "other" || (loss.part === "weights" && !kinds.has("parameter"));
-  return isSome || loss.part === "other" ? `${listed(keysOf(loss), 2)} was not restored` : HEADLINES[loss.part];
+  const isSome = loss.part === "weights" && !kinds.has("parameter");
+  if (kinds.has("strays")) return "the optimizer trains tensors that the model no longer has";
+  if (loss.why?.is === "kept too long") return `${nameOf(loss.name)} is never set back`;
+  const keys = keysOf(loss);
+  return isSome || loss.part === "other"
+    ? `${listed(keys, 2)} ${keys.length > 1 ? "were" : "was"} not restored`
+    : HEADLINES[loss.part];
 }
 
 /** An optimizer's tensors go by their kind, since it has one of each for every parameter. */
 function keyOf({ place }: Difference): string {
+  if (place.kind === "strays") return shownName(place.owner ?? place.name);
   const isPerParameter = place.kind === "optimizer state" && place.owner;
   return shownName(isPerParameter ? `${place.owner}.${place.path.at(-1)?.key}` : place.name);
 }
@@ -117,6 +124,8 @@ function describeLoss(loss: Loss): string {
   const [first] = differences;
   if (!first) return `${title}: ${subject} gives other batches in the restart`;
   const { place, wanted, got } = first;
+  if (why?.is === "replaced")
+    return `${title}: ${nameOf(loss.name)} no longer trains ${listed(why.names, 3) || "the model's parameters"}`;
   if (why?.is === "another rank") return `${title}: ${subject} ${has} the state of rank ${why.rank}'s`;
   if (why && "instead" in why && why.instead && !place.kind.startsWith("optimizer"))
     return `${title}: ${subject} ${has} the values of ${nameOf(why.instead)}`;
@@ -157,55 +166,70 @@ export function describeLine(site: Site | undefined, scene: Scene): string {
 function describeWhy(loss: Loss, scene: Scene): string | undefined {
   const { why, differences } = loss;
   const isWhole = loss.isWhole || differences.some(({ place }) => place.kind === "optimizer state");
-  const it = isWhole && differences.length !== 1 ? nameOf(loss.name) : subjectOf(loss)[0];
+  const [{ place } = { place: undefined }] = differences;
+  const whole = { mode: `The mode of ${nameOf(loss.name)}`, trains: `Which parameters of ${nameOf(loss.name)} train` }[
+    place?.kind as string
+  ];
+  const [it, isPlural] = whole
+    ? [whole, false]
+    : isWhole && differences.length !== 1
+      ? [nameOf(loss.name), false]
+      : subjectOf(loss);
+  const [is, them] = isPlural ? ["are", "them"] : ["is", "it"];
   const under = ({ path, key }: Held) => `${path}${key ? `, under "${key.split(".")[0]}"` : ""}`;
   const line = describeLine(why && "by" in why ? why.by : undefined, scene);
-  const [{ place } = { place: undefined }] = differences;
   switch (why?.is) {
     case undefined:
       return undefined;
     case "never saved": {
       const reason = place && LEFT_OUT[place.kind];
-      return `${it} is never saved: ${reason ?? "no file of the checkpoint holds it"}.`;
+      return `${it} ${is} never saved: ${reason ?? `no file of the checkpoint holds ${them}`}.`;
     }
     case "not loaded":
-      return `${it} is saved but not loaded: it is in ${under(why.held)}${scene.read.includes(why.held.path) ? "" : ", which the restart never opens"}.`;
+      return `${it} ${is} saved but not loaded: ${isPlural ? "they are" : "it is"} in ${under(why.held)}${scene.read.includes(why.held.path) ? "" : ", which the restart never opens"}.`;
     case "saved too early":
-      return `${it} is saved at another moment: ${line} changes it after the save, and a restart never does that.`;
+      return `${it} ${is} saved at another moment: ${line} changes ${them} after the save, and a restart never does that.`;
     case "done again":
-      return `${it} is saved at another moment: it is saved after ${line} has changed it, and a restart runs that line again.`;
+      return `${it} ${is} saved at another moment: it is saved after ${line} has changed it, and a restart runs that line again.`;
     case "saved at another moment":
-      return `${it} is saved at another moment: it is in ${why.held ? under(why.held) : "the checkpoint"}, as it was at another update.`;
+      return `${it} ${is} saved at another moment: it is in ${why.held ? under(why.held) : "the checkpoint"}, as it was at another update.`;
     case "saved otherwise":
-      return `${it} is saved or loaded wrongly: what comes back from ${under(why.held)} is not what it was.`;
+      return `${it} ${is} saved or loaded wrongly: what comes back from ${under(why.held)} is not what it was.`;
     case "overwritten":
       if (place?.kind === "mode" || place?.kind === "trains")
-        return `${it} is right at first, and then overwritten by ${line}.`;
-      return `${it} is loaded, and then ${place?.kind === "generator" ? "reseeded or drawn from" : "overwritten"} by ${line}.`;
+        return `${it} ${is} right at first, and then overwritten by ${line}.`;
+      return `${it} ${is} loaded, and then ${place?.kind === "generator" ? "reseeded or drawn from" : "overwritten"} by ${line}.`;
     case "rounded": {
       const to = why.type && why.type !== differences[0]?.wanted.type ? ` to ${why.type}` : "";
       return why.when === "saved"
-        ? `${it} is rounded${to} when it is saved.`
-        : `${it} is saved whole and loaded, and rounded${to} by ${line}.`;
+        ? `${it} ${is} rounded${to} when it is saved.`
+        : `${it} ${is} saved whole and loaded, and rounded${to} by ${line}.`;
     }
     case "another place":
       if (why.into && !why.instead)
-        return `${it} is saved, and loaded into another place: ${nameOf(why.into)} gets its values.`;
-      return `${it} is saved, and loaded into another place: ${line} gives ${nameOf(place?.name ?? "")} the values of ${nameOf(why.instead ?? "")}.`;
+        return `${it} ${is} saved, and loaded into another place: ${nameOf(why.into)} gets its values.`;
+      return `${it} ${is} saved, and loaded into another place: ${line} gives ${nameOf(place?.name ?? "")} the values of ${nameOf(why.instead ?? "")}.`;
+    case "made anew":
+      return why.before
+        ? `The position of ${it} is restored too late: ${line} makes it before ${describeLine(why.before, scene)} has restored what it reads from.`
+        : `The position of ${it} is not restored: ${line} makes it anew, and it begins at its first item.`;
+    case "replaced":
+      return `${listed(why.names, 3) || "The model"} is loaded into another place: ${line} makes new tensors, and ${nameOf(loss.name)} keeps the old ones.`;
+    case "kept too long":
+      return `${line} sets ${it} to the position of the save, and it still holds after the restart has picked up.`;
     case "another rank":
       return `Rank ${loss.rank} is given rank ${why.rank}'s state of ${it}, and its own is ${why.held ? "saved but not loaded" : "never saved"}.`;
     case "begins the epoch again":
-      return `The position in ${it} is not restored: the save came after batch ${why.taken} of the epoch, and ${line} does not go on from there.`;
+      return `The position in ${it} ${is} not restored: the save came after batch ${why.taken} of the epoch, and ${line} does not go on from there.`;
     case "shuffles anew":
       return `The epoch's order is never saved: ${line} shuffles ${it} anew, and then skips ${why.taken} batches of that other order.`;
     case "new workers":
-      return `The state in the workers of ${it} is never saved: ${line} starts new ones, which draw and read as at their start.`;
+      return `The state in the workers of ${it} ${is} never saved: ${line} starts new ones, which draw and read as at their start.`;
   }
 }
 
 const LEFT_OUT: Partial<Record<Difference["place"]["kind"], string>> = {
   "unsaved buffer": "state_dict leaves out a buffer that is not persistent",
-  trains: "state_dict does not say which parameters train",
+  trains: "a state_dict does not hold requires_grad",
   mode: "state_dict does not say which modules are in eval mode",
-  iterator: "the restart makes it anew, and it begins at its first item",
 };

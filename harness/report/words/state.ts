@@ -3,6 +3,7 @@ import type { Inspection } from "../../judge/inspect.ts";
 import type { KeptDiffers, SaveDiffers, WeightsDiffer } from "../../judge/problem.ts";
 import type { Lost } from "../../judge/state/lost.ts";
 import type { Part } from "../../model/parts.ts";
+import { counted } from "./verdicts.ts";
 
 export const HEADLINES: Record<Exclude<Part, "other">, string> = {
   weights: "weights were not restored",
@@ -28,7 +29,7 @@ export function describeLost({ part, keys, how, instead, tensors, rank, host }: 
   const title = [part, host && `on ${host}`, rank !== undefined && `on rank ${rank}`].filter(Boolean).join(" ");
   if (part === "data") return `${title}: ${BATCHES[how] ?? "the restart has other batches"}`;
   if (how === "dropped") return `${title}: the gradients that were summed before the save are missing`;
-  const subject = `${listed(keys, 4)}${part === "optimizer" && tensors ? ` of ${tensors} parameters` : ""}`;
+  const subject = `${listed(keys, 4)}${part === "optimizer" && tensors ? ` of ${counted(tensors, "parameter")}` : ""}`;
   const [is, differs] = keys.length > 1 ? ["are", "differ"] : ["is", "differs"];
   if (how === "of another rank") return `${title}: ${subject} ${is} as on ${instead}`;
   if (how === "swapped") return `${title}: ${subject} holds the values of ${instead}`;

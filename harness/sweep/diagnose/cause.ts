@@ -15,6 +15,8 @@ export type Cause =
   /** `missing` is a file that the save had still to write. */
   | { is: "unfinished save"; missing?: string }
   | { is: "pointer first"; pointer: string; missing: string }
+  /** `pointer` is what would have led the restart to it. */
+  | { is: "left over"; path: string; pointer?: string }
   | { is: "partly synced" | "second resume" }
   | { is: "reads nothing"; written: string[] }
   | { is: "no save on the signal"; signal: string }
@@ -158,13 +160,21 @@ function causeInSave(evidence: Evidence): Cause | undefined {
   const fresh = changedPaths(before.state, point.state).filter((path) => read.includes(path));
   const torn = fresh.find((path) => sizeOf(point.state.get(path)) < sizeOf(after.state.get(path)));
   if (torn) return { is: "unfinished file", path: torn };
-  const old = changedPaths(point.state, after.state).find(
-    (path) => read.includes(path) && !fresh.includes(path) && after.state.has(path),
-  );
+  const toCome = changedPaths(point.state, after.state).filter((path) => after.state.has(path));
+  const old = read.find((path) => !fresh.includes(path) && toCome.some((each) => patternOf(each) === patternOf(path)));
   if (fresh[0] && old) return { is: "two saves", fresh: fresh[0], old };
   if (!areNeighboursSound(evidence)) return undefined;
   const missing = changedPaths(point.state, after.state).find((path) => sizeOf(after.state.get(path)) > 0);
   const isPointer = (path: string) => !/\d/.test(path) && sizeOf(after.state.get(path)) <= LARGEST_POINTER;
+  const error = problem.kind === "restart-failed" ? (problem.exception ?? "") : "";
+  const inTheWay = /File exists|not empty|already exists/.test(error) ? changedPaths(before.state, point.state) : [];
+  const leftOver = inTheWay.find((path) => holds(point.state, path) && error.includes(basename(path)));
+  if (leftOver)
+    return {
+      is: "left over",
+      path: leftOver,
+      pointer: missing && isPointer(missing) && /\d/.test(leftOver) ? missing : undefined,
+    };
   const pointer = fresh.find(isPointer);
   if (pointer && missing && /\d/.test(missing)) return { is: "pointer first", pointer, missing };
   return problem.kind === "lost-work" ? undefined : { is: "unfinished save", missing };

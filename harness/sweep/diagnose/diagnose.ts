@@ -91,13 +91,23 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
   };
 }
 
+/** The restart was given the wrong files, so whatever it then lacks is an effect. */
+const isOfFiles = (cause?: Cause) => cause !== undefined && !OF_WHOLE_SAVES.includes(cause.is);
+
+const OF_WHOLE_SAVES: Cause["is"][] = [
+  "begins again",
+  "full count again",
+  "position not restored",
+  "second resume",
+  "signal in a save",
+  "signal in a step",
+  "unlike other saves",
+];
+
 /** A restart from a whole save that went wrong, for no reason that the files give. */
 function mayBeOfState({ problem }: Suspect, seen?: Cause): boolean {
-  const isOfFiles =
-    seen !== undefined &&
-    !["begins again", "full count again", "position not restored", "second resume"].includes(seen.is);
   const isOfValues = problem.kind === "diverged" ? !isAboutKept(problem) : problem.kind === "wrong-steps";
-  return !isOfFiles && (isOfValues || seen?.is === "position not restored");
+  return !isOfFiles(seen) && (isOfValues || seen?.is === "position not restored");
 }
 
 /**
@@ -126,7 +136,7 @@ function unexplained(witness: Suspect, found: LostState | undefined, seen: Cause
   const isShown = ({ part, how, isCertain, isLikely }: Lost) =>
     isCertain || how === "dropped" || part === "data" || isLikely;
   if (!found?.losses)
-    return lostBehind(witness).filter((lost) => isShown(lost) && (lost.isCertain || seen?.is !== "numbered again"));
+    return lostBehind(witness).filter((lost) => isShown(lost) && (lost.isCertain || !isOfFiles(seen)));
   const { losses, remaining, isComplete } = found;
   const isTold = ({ part, how }: Lost) => how !== "dropped" && losses.some((loss) => loss.part === part);
   const hasInputs = losses.some(({ differences }) => differences.some(({ place }) => place.kind === "iterator"));

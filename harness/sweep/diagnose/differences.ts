@@ -27,6 +27,7 @@ const OF_A_STATE_DICT: PlaceKind[] = [
   "setting",
   "rate",
   "schedule",
+  "strays",
   "scaler",
 ];
 const OF_A_MODEL: PlaceKind[] = ["unsaved buffer", "trains", "mode"];
@@ -74,7 +75,10 @@ function holdsOnlyState(name: string, places: Place[], saver: Side): boolean {
 }
 
 export function valueAt({ timeline }: Side, name: string, step: number): Value | undefined {
-  return timeline.notes.values.get(timeline.at(step).get(name)?.digest ?? "");
+  const held = timeline.at(step).get(name);
+  const value = held && timeline.notes.values.get(held.digest);
+  // A lone number has one digest, whatever holds it.
+  return value && { ...value, class: held.class };
 }
 
 function differenceIn(name: string, joined: Joined): Difference | undefined {
@@ -161,4 +165,21 @@ function moves(place: Place, { timeline }: Side): boolean {
 function isTime({ contents: [content] }: Value, { timeline, join }: Side): boolean {
   const now = (timeline.notes.steps[join]?.at ?? 0) / 1000;
   return Math.abs((content?.sample[0] ?? 0) - now) < 86_400;
+}
+
+/**
+ * Numbers that only a resume sets, such as how many samples to skip, and that the program reads again later. They are
+ * to be undone once the restart has made its first update.
+ */
+export function resumeSettingsOf({ saver, restart }: Joined): Bundle[] {
+  return [...saver.timeline.at(saver.seam).keys()].flatMap((name) => {
+    const place = saver.timeline.notes.places.get(name);
+    const [wanted, got] = [saver, restart].map((side) => valueAt(side, name, side.seam));
+    if (place?.kind !== "number" || !wanted || !got || wanted.digest === got.digest) return [];
+    const isSetting = saver.timeline.digestsOf(name).size === 1 && Number.isInteger(Number(got.digest));
+    const differences = [{ place, wanted, got, step: restart.seam }];
+    return isSetting && isUsedLater(place, { ...saver, join: saver.seam })
+      ? [{ name, differences, isWhole: true }]
+      : [];
+  });
 }

@@ -69,7 +69,8 @@ function isNamedLike({ key, path }: Held, place: Place): boolean {
   const holder = wordsOf(place.path.at(-2)?.name ?? "").at(-1) ?? "";
   // An optimizer's `step` is no variable of that name, nor the other way round.
   const isAsDeep = /\.\d+\./.test(key) === /\[(?!")/.test(place.name) || wordsOf(key).includes(holder);
-  return fewer.length > 0 && fewer.every((word) => more.includes(word)) && isAsDeep;
+  const isInTuple = /\.\d$/.test(key) && theirs.includes(holder);
+  return isInTuple || (fewer.length > 0 && fewer.every((word) => more.includes(word)) && isAsDeep);
 }
 
 /** Whether each number is the other's with fewer digits. Weights that are one update apart are close too, but not so. */

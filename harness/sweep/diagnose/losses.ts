@@ -33,6 +33,7 @@ const PARTS: Partial<Record<PlaceKind, Part>> = {
   "unsaved buffer": "weights",
   trains: "weights",
   "optimizer state": "optimizer",
+  strays: "optimizer",
   setting: "optimizer",
   rate: "schedule",
   schedule: "schedule",
@@ -57,6 +58,12 @@ export function partOf({ name, differences }: Bundle, steersBatches = false): Pa
 
 /** The seam has shown that such a part is lost, so it takes no further restart. */
 export function isCertain(bundle: Bundle, lost: Lost[]): boolean {
+  if (
+    bundle.differences.some(
+      ({ place, wanted, got }) => place.kind === "strays" && Number(got?.digest) > Number(wanted.digest),
+    )
+  )
+    return true;
   const isOfFramework = bundle.differences.some(({ place }) => PARTS[place.kind] && place.kind !== "unsaved buffer");
   const parts = new Set(bundle.differences.map(({ place }) => PARTS[place.kind]));
   return isOfFramework && lost.some(({ part, isCertain }) => isCertain && part !== "random" && parts.has(part));
@@ -65,6 +72,10 @@ export function isCertain(bundle: Bundle, lost: Lost[]): boolean {
 /** The tensors of one object may be lost in several ways. Counts and zeros say too little, and go with the rest. */
 export function lossesOf(bundle: Bundle, evidence: Evidence, steersBatches: boolean): Loss[] {
   const explained = bundle.differences.map((difference) => ({ difference, why: whyLost(difference, evidence) }));
+  // Its state is then under other names, which says nothing more.
+  const stray = explained.find(({ why }) => why?.is === "replaced");
+  if (stray)
+    return [{ ...bundle, differences: [stray.difference], part: "optimizer", why: stray.why, joined: evidence }];
   const isTelling = ({ difference: { wanted }, why }: (typeof explained)[number]) =>
     why && (wanted.count ?? 1) > 1 && wanted.contents.some(({ isDistinct }) => isDistinct);
   const telling = explained.some(isTelling) ? explained.filter(isTelling) : explained.filter(({ why }) => why);
@@ -87,7 +98,7 @@ export function loaderLossOf(joined: Joined): Loss | undefined {
     timeline.notes.steps.slice(first, seam + 1).filter(({ loader }) => loader),
   );
   const [wanted, got] = [ours, theirs].map(
-    (steps) => steps.findLast(({ loader }) => loader?.taken !== undefined)?.loader,
+    (steps) => steps.findLast(({ loader }) => loader?.taken !== undefined)?.loader ?? undefined,
   );
   const begun = theirs.findLast(({ loader }) => loader?.dataset === got?.dataset && loader?.taken === undefined);
   if (!wanted?.taken && !begun?.loader?.keepsWorkers) return undefined;

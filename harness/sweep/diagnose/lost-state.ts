@@ -1,25 +1,25 @@
 // Finds each thing that a restart lacks, and why. It makes a save and a restart of its own, and compares those two, so
 // that it works whether or not the program is seeded.
 import { join } from "node:path";
-import { pointsOf } from "../../history/trace.ts";
+import { pointsOf, type Trace } from "../../history/trace.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { Expectation } from "../../judge/expectation.ts";
 import { type Inspection, inspect } from "../../judge/inspect.ts";
 import { pairingsOf } from "../../judge/series/align.ts";
+import { gapOf, pairsOf } from "../../judge/state/gap.ts";
 import type { Lost } from "../../judge/state/lost.ts";
 import { EMPTY_STATE, isObject, type State } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import { placed } from "../plan/life.ts";
 import { savesOf } from "../plan/saves.ts";
 import type { Rig } from "../run/rig.ts";
-import { type Bundle, bundlesOf } from "./differences.ts";
 import { Saved } from "./in-saves.ts";
 import { type Joined, joinBeforeUpdate, joinByValues } from "./join.ts";
-import { isCertain, type Loss, loaderLossOf, lossesOf } from "./losses.ts";
-import { type Outcome, whichAreNeeded } from "./needed.ts";
+import type { Loss } from "./losses.ts";
 import type { Notes } from "./notes.ts";
 import { type Repair, runRestart, runSaver, type Stepped, type Stepping } from "./runs.ts";
+import { lossesBetween } from "./shown.ts";
 import { Timeline } from "./timeline.ts";
 
 export interface Diagnosing extends Stepping, Pick<Rig, "store" | "saveReader"> {
@@ -48,14 +48,31 @@ export interface LostState {
 }
 
 const MOST_FILES = 100;
-const seamOf = ({ overlaps: [overlap] }: Inspection) => overlap?.reference[overlap.start]?.step;
+
+/** The number of the update that follows the save, in the run that it was cut from. None for a program with no updates. */
+function seamOf({ point, inspection, earlier }: Subject, reference: Trace): number | undefined {
+  const [overlap] = inspection.overlaps;
+  const update = overlap?.reference[overlap.start];
+  const weights = pairsOf(update?.values, overlap?.run[0]?.values).filter(([{ role }]) => role === "trained");
+  const updates = reference.inside.updates.get(0) ?? [];
+  if (earlier) {
+    const isOfReference = overlap?.reference[0] === updates[0];
+    return update && update.step - (isOfReference ? (seamOf(earlier, reference) ?? 1) - 1 : 0);
+  }
+  // A save in the background lands some updates after the one that it holds.
+  const isBackground = point.kill.save?.begun !== point.kill.reached;
+  const isPlaced =
+    isBackground ||
+    inspection.lost[0]?.how === "of another update" ||
+    (weights.length > 0 && weights.every((pair) => gapOf(...pair) === 0));
+  if (update && isPlaced) return update.step;
+  return updates.length > 0 ? updates.filter(({ at }) => at <= point.kill.at).length + 1 : undefined;
+}
 
 export async function findLostState(sweep: Diagnosing, subject: Subject): Promise<LostState> {
   const { point, inspection, earlier } = subject;
-  const isOfReference = inspection.overlaps[0]?.reference[0] === sweep.expectation.reference.inside.updates.get(0)?.[0];
-  const updatesBefore = earlier && isOfReference ? (seamOf(earlier.inspection) ?? 1) - 1 : 0;
-  const seam = seamOf(inspection);
-  const window = { seam: seam && seam - updatesBefore, values: scratchFolder("values", sweep.places.exchange) };
+  const seam = seamOf(subject, sweep.expectation.reference);
+  const window = { seam, values: scratchFolder("values", sweep.places.exchange) };
   const start = earlier?.point.state ?? EMPTY_STATE;
   const saver = await runSaver(sweep, start, window);
   const nothing = { saver, remaining: [], isComplete: false };
@@ -79,64 +96,17 @@ export async function findLostState(sweep: Diagnosing, subject: Subject): Promis
   // Forks of one interpreter share a hash seed, which hides what follows from the order of a set.
   const isCold = !restart.inspection.problem && sweep.recording.launch.warm;
   if (isCold) restart = await restartWith({ isCold });
-  const ranks = joinRanks(saver.notes, restart.notes, seam === undefined ? save.changes[0]?.at : undefined);
+  const ranks = joinRanks(saver.notes, restart.notes, save.changes[0]?.at ?? 0);
   if (ranks.length === 0 || (!restart.inspection.problem && inspection.problem?.kind !== "lost-work"))
     return { ...nothing, restart };
 
-  const differing = ranks.map((joined) => ({ joined, bundles: bundlesOf(joined) }));
-  const all = differing.flatMap(({ bundles }) => bundles);
-  const { lost } = restart.inspection;
-  const certain = new Set(all.filter((bundle) => isCertain(bundle, lost)).map(({ name }) => name));
-  const doubtful = [...new Set(all.toSorted(byLikelihood).map(({ name }) => name))].filter(
-    (name) => !certain.has(name),
-  );
-  const isSettled = doubtful.length === 0 && lost.every(({ part }) => part !== "data" && part !== "random");
-  const tested =
-    isSettled || all.length === 0
-      ? undefined
-      : await whichAreNeeded({
-          doubtful,
-          expectation,
-          async restartWithout(left): Promise<Outcome> {
-            const repairs = differing.flatMap(({ joined, bundles }) =>
-              repairsOf(
-                joined,
-                bundles.filter(({ name }) => !left.includes(name)),
-              ),
-            );
-            return repairs.length > 0 ? restartWith({ repairs, isCold }) : restart;
-          },
-          wasRepaired: (name, { repaired }) =>
-            all.some(
-              (bundle) => bundle.name === name && bundle.differences.some(({ place }) => repaired.has(place.name)),
-            ),
-        });
-
   const saved = await contentsOf(sweep, last.state, restart.trace.read ?? []);
-  const losses = differing.flatMap(({ joined, bundles }) => {
-    const otherRanks = ranks.flatMap((other) => (other === joined ? [] : other.saver));
-    const evidence = { ...joined, saved, otherRanks, differing: bundles.flatMap(({ differences }) => differences) };
-    const rank = ranks.length > 1 ? joined.saver.timeline.notes.rank : undefined;
-    return bundles
-      .filter(({ name }) => certain.has(name) || tested?.needed.has(name))
-      .flatMap((bundle) => lossesOf(bundle, evidence, tested?.needed.get(bundle.name)?.steersBatches ?? false))
-      .map((loss) => ({ ...loss, rank }));
-  });
-  const best = tested?.best.inspection ?? restart.inspection;
-  const isExplained = ({ part }: Lost) => !tested && losses.some((loss) => loss.part === part);
-  const remaining = best.problem ? best.lost.filter((each) => !isExplained(each)) : [];
-  const hasOtherBatches =
-    best.problem &&
-    best.overlaps.some(({ reference, start, run }) => reference[start]?.batches.at(-1) !== run[0]?.batches.at(-1));
-  const ofLoader = hasOtherBatches && ranks[0] ? loaderLossOf(ranks[0]) : undefined;
-  return {
-    saver,
+  const found = await lossesBetween(ranks, saved, {
+    expectation,
     restart,
-    checkpoint: { state: last.state, saved, joins: ranks },
-    losses: [...firstOfEach(losses), ...(ofLoader ? [ofLoader] : [])],
-    remaining: ofLoader ? remaining.filter(({ part }) => part !== "data" && part !== "random") : remaining,
-    isComplete: !tested?.untested.length && (!best.problem || best.lost.some(({ part }) => part === "data")),
-  };
+    restartWith: (repairs) => restartWith({ repairs, isCold }),
+  });
+  return { ...nothing, restart, ...(found && { ...found, checkpoint: { state: last.state, saved, joins: ranks } }) };
 }
 
 /** The save of this run that stands for the one that the crash point ends. */
@@ -153,44 +123,18 @@ function saveOf(saver: Awaited<ReturnType<typeof runSaver>>, { point, earlier }:
   return alike.length === 1 ? alike[0] : savesOf(life, expectation.read, false)[point.save ?? -1];
 }
 
-/** `savedAt` is given for a program with no updates. */
-function joinRanks(savers: Notes[], restarts: Notes[], savedAt?: number): Joined[] {
-  const hasSeam = ({ steps }: Notes) => savedAt !== undefined || steps.some(({ site }) => site.detail === "seam");
-  const longestFirst = (all: Notes[]) => all.filter(hasSeam).sort((a, b) => b.steps.length - a.steps.length);
+function joinRanks(savers: Notes[], restarts: Notes[], savedAt: number): Joined[] {
+  const worthOf = ({ steps }: Notes) => steps.length + 1e6 * Number(steps.some(({ site }) => site.detail === "seam"));
   const ranks = [...new Set(savers.map(({ rank }) => rank))].sort((a, b) => a - b);
   return ranks.flatMap((rank) => {
-    const [ours, theirs] = [savers, restarts].map((all) => longestFirst(all).find((notes) => notes.rank === rank));
+    // A launcher or a loader's worker has the same rank, and far fewer steps.
+    const [ours, theirs] = [savers, restarts].map(
+      (all) => all.filter((notes) => notes.rank === rank).sort((a, b) => worthOf(b) - worthOf(a))[0],
+    );
     if (!ours || !theirs) return [];
     const [saver, restart] = [new Timeline(ours), new Timeline(theirs)];
-    return (savedAt === undefined ? joinBeforeUpdate(saver, restart) : joinByValues(saver, restart, savedAt)) ?? [];
+    return joinBeforeUpdate(saver, restart) ?? joinByValues(saver, restart, savedAt) ?? [];
   });
-}
-
-function byLikelihood(a: Bundle, b: Bundle): number {
-  const isNumber = ({ differences }: Bundle) => differences.every(({ place }) => /number|text/.test(place.kind));
-  return Number(isNumber(a)) - Number(isNumber(b));
-}
-
-function repairsOf({ restart: { timeline, first } }: Joined, bundles: Bundle[]): Repair[] {
-  const { steps, rank } = timeline.notes;
-  const differences = bundles.flatMap((bundle) => bundle.differences);
-  const placeOf = (index: number) => {
-    const { frames = [], detail = "" } = steps[index]?.site ?? {};
-    return { frames: frames.map(({ file, line }): [string, number] => [file, line]), detail };
-  };
-  return [...new Set(differences.map(({ step }) => step))].map((step) => {
-    const isHere = (index: number) => JSON.stringify(placeOf(index)) === JSON.stringify(placeOf(step));
-    const values = differences.flatMap((each): Repair["values"] =>
-      each.step === step ? [[each.place.name, each.wanted.digest]] : [],
-    );
-    return { rank, ...placeOf(step), visits: [...steps.keys()].slice(first, step + 1).filter(isHere).length, values };
-  });
-}
-
-/** A loss that several ranks have is told of the first. */
-function firstOfEach(losses: Loss[]): Loss[] {
-  const isSame = (a: Loss, b: Loss) => a.name === b.name && a.why?.is === b.why?.is;
-  return losses.filter((loss) => losses.find((other) => isSame(loss, other)) === loss);
 }
 
 /** What the restart read comes first, and then the newest. */

@@ -24,6 +24,8 @@ export interface Tested<Thing> {
 interface Experiment<Thing> {
   /** The likeliest first. */
   doubtful: Thing[];
+  /** None is tested unless giving back all of them mends the restart. */
+  mustBeSound: boolean;
   /** Restarts with everything given back but these. */
   restartWithout(left: Thing[]): Promise<Outcome>;
   wasRepaired(thing: Thing, outcome: Outcome): boolean;
@@ -36,6 +38,7 @@ export async function whichAreNeeded<Thing>(experiment: Experiment<Thing>): Prom
   const { doubtful, restartWithout, wasRepaired, expectation } = experiment;
   let best = await restartWithout([]);
   const needed: Tested<Thing>["needed"] = new Map();
+  if (experiment.mustBeSound && best.inspection.problem) return { needed, untested: doubtful, best };
   const untested = doubtful.filter((thing) => !wasRepaired(thing, best));
   /** Those that rightly differ in a restart, such as a count of what is still to be skipped. */
   const harmful: Thing[] = [];
@@ -56,7 +59,7 @@ export async function whichAreNeeded<Thing>(experiment: Experiment<Thing>): Prom
       harmful.push(only);
       needed.clear();
       best = outcome;
-    } else needed.set(only, { steersBatches: batchesOf(best.inspection.run) !== batchesOf(outcome.inspection.run) });
+    } else needed.set(only, { steersBatches: haveOtherBatches(best, outcome) });
   }
   // Restarts that go their own ways whatever they are given would make everything look needed.
   const isUnsteady =
@@ -75,12 +78,11 @@ const isBetter = (one: Inspection, other: Inspection) =>
 
 const updatesOf = ({ inside }: Trace) => [...inside.updates].sort(([a], [b]) => a - b).flatMap(([, own]) => own);
 
-function batchesOf(run: Trace): string {
-  // A run that ends sooner has had the same batches.
-  return String(
-    updatesOf(run)
-      .slice(0, 2)
-      .map(({ batches }) => batches),
+/** A run that only ends sooner has had the same. */
+function haveOtherBatches(one: Outcome, other: Outcome): boolean {
+  const theirs = updatesOf(other.inspection.run);
+  return updatesOf(one.inspection.run).some(
+    ({ batches }, index) => String(theirs[index]?.batches ?? batches) !== String(batches),
   );
 }
 

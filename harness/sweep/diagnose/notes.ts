@@ -95,6 +95,7 @@ export type PlaceKind =
   | "container"
   | "number"
   | "text"
+  | "strays"
   | "part";
 
 export interface Place {
@@ -108,7 +109,7 @@ export interface Place {
 }
 
 /** A track stays with a value through a change of name. One that is gone has no digest. */
-type Change = [track: number, name: string, digest: string | null];
+type Change = [track: number, name: string, digest: string | null, kind?: string];
 
 export interface Loader {
   dataset: number;
@@ -125,7 +126,7 @@ export interface Step {
   site: Site;
   at: number;
   changes?: Change[];
-  loader?: Loader;
+  loader?: Loader | null;
   /** Set for a look just before an update that lies outside the window. */
   update?: number;
   /** The statements that ran after it, outside any window. */
@@ -164,6 +165,13 @@ export interface Notes {
 }
 
 export const statementOf = (site: Site | undefined): Statement | undefined => site?.frames.at(-1)?.statement;
+
+/** For a statement that ran outside any window, where its callers were not noted. */
+export const siteOf = (statement: Statement): Site => ({
+  frames: [{ ...statement, statement }],
+  library: [],
+  detail: "",
+});
 
 /** One for each process that noted anything. */
 export async function readNotes(folder: string): Promise<Notes[]> {

@@ -1,6 +1,6 @@
 // The statements that put a checkpoint's file together and take it apart. They are known by the keys that they spell.
 import type { Joined, Side } from "./join.ts";
-import { type Site, type Statement, statementOf } from "./notes.ts";
+import { type Site, type Statement, siteOf, statementOf } from "./notes.ts";
 import type { Scene } from "./scene.ts";
 
 export interface Payload {
@@ -38,10 +38,11 @@ function mappingIn(run: ReturnType<typeof statementsRun>, keys: string[]): Paylo
 export function payloadOf({ saved, joins }: Scene, path: string): Payload | undefined {
   const keys = saved?.topKeysOf(path) ?? [];
   const found = joins.flatMap(({ saver }) => {
-    const outside = saver.timeline.notes.statements.map((statement) => {
-      const site = { frames: [{ ...statement, statement }], library: [], detail: "" };
-      return { site, statement, step: saver.first };
-    });
+    const outside = saver.timeline.notes.statements.map((statement) => ({
+      site: siteOf(statement),
+      statement,
+      step: saver.first,
+    }));
     const inWindow = mappingIn(statementsRun(saver, saver.first, saver.seam), keys);
     return inWindow ?? (saver.seam === saver.join ? mappingIn(outside, keys) : undefined) ?? [];
   });

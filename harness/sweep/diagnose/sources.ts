@@ -2,13 +2,13 @@
 import { readFileSync } from "node:fs";
 import type { Cause } from "./cause.ts";
 import type { Loss } from "./losses.ts";
-import type { FileUse, Site } from "./notes.ts";
+import { type FileUse, type Site, statementOf } from "./notes.ts";
 import { payloadOf, unpackingOf } from "./payload.ts";
 import { deleterOf, firstReadIn, firstWriteIn, listerOf, mainFileOf, readerOf, type Scene, writerOf } from "./scene.ts";
 
 /** What the line does. */
 export type Role =
-  "save" | "load" | "write" | "read" | "overwrite" | "change" | "delete" | "search" | "handler" | "error";
+  "save" | "load" | "write" | "read" | "overwrite" | "change" | "make" | "delete" | "search" | "handler" | "error";
 
 export interface Source {
   file: string;
@@ -123,6 +123,11 @@ function pointersOfLoss({ why, joined }: Loss, scene: Scene): Pointer[] {
       return why.held ? [["load", why.by], load] : [...save, ["load", why.by]];
     case "overwritten":
       return [["overwrite", why.by], why.loadedBy ? ["load", why.loadedBy] : load];
+    case "made anew":
+      return [["make", why.by], ["load", why.before], write];
+    case "replaced":
+    case "kept too long":
+      return [["load", why.by], load];
     case "done again":
       return [["change", why.by], write];
     case "begins the epoch again":
@@ -146,8 +151,19 @@ function pointersOfCause(cause: Cause, scene: Scene): Pointer[] {
       ];
     case "pointer first":
       return [at("write", writerOf(scene, cause.pointer)), at("write", writerOf(scene, cause.missing)), failed];
-    case "two saves":
-      return [at("write", writerOf(scene, cause.fresh)), at("write", writerOf(scene, cause.old))];
+    case "two saves": {
+      const writes = [cause.fresh, cause.old].map((path) => writerOf(scene, path)?.site);
+      const isByOneHelper = statementOf(writes[0]) === statementOf(writes[1]);
+      const callers = writes.map((site) =>
+        site && isByOneHelper ? { ...site, frames: site.frames.slice(0, -1) } : site,
+      );
+      return [
+        ...callers.map((site): Pointer => ["write", site?.frames.length ? site : writes[0]]),
+        at("read", readerOf(scene, cause.old)),
+      ];
+    }
+    case "left over":
+      return [["write", failed[1]], at("search", listerOf(scene))];
     case "old save gone":
       return [cause.isDeleted ? at("delete", deleterOf(scene, cause.path)) : at("write", writerOf(scene, cause.path))];
     case "newest save deleted":

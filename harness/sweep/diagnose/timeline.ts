@@ -4,6 +4,7 @@ import type { Notes, Site, Step } from "./notes.ts";
 export interface Held {
   track: number;
   digest: string;
+  class: string;
 }
 
 /** A value as it was from one step on. */
@@ -25,9 +26,9 @@ export class Timeline {
       const isFresh = site.detail === "opened";
       if (isFresh || changes?.length) values = new Map(isFresh ? [] : values);
       const by = isFresh || update || !changes?.length ? undefined : siteAround(notes.steps.slice(lastLook, step));
-      for (const [track, name, digest] of changes ?? []) {
+      for (const [track, name, digest, kind = ""] of changes ?? []) {
         if (digest === null) values.delete(name);
-        else values.set(name, { track, digest });
+        else values.set(name, { track, digest, class: kind });
         const versions = this.#versions.get(track) ?? [];
         this.#versions.set(track, versions);
         if (digest !== null && versions.at(-1)?.digest !== digest) versions.push({ step, digest, by });

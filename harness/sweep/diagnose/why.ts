@@ -1,8 +1,8 @@
 // Why a restart lacks a value, from what became of it in both runs and from what the checkpoint holds.
-import { type Difference, valueAt } from "./differences.ts";
+import { type Difference, tokensOf, valueAt } from "./differences.ts";
 import { type Held, isRounded, type Saved } from "./in-saves.ts";
 import type { Joined, Side } from "./join.ts";
-import type { Site, Value } from "./notes.ts";
+import { type Site, siteOf, statementOf, type Value } from "./notes.ts";
 import type { Version } from "./timeline.ts";
 
 export type Why =
@@ -18,6 +18,12 @@ export type Why =
   | { is: "rounded"; when: "saved" | "loaded"; type?: string; held?: Held; by?: Site }
   /** It has the values of `instead`, or its own went `into` something else. */
   | { is: "another place"; held: Held; instead?: string; into?: string; by?: Site }
+  /** An iterator. `before` restores what it reads from, and comes too late. */
+  | { is: "made anew"; by?: Site; before?: Site }
+  /** The optimizer goes on with the tensors that `names` were, though `by` has replaced those. */
+  | { is: "replaced"; names: string[]; by?: Site }
+  /** It says where to pick up, and is never set back. */
+  | { is: "kept too long"; by?: Site }
   /** It has that rank's. Its own is `held`, if it was saved. */
   | { is: "another rank"; rank: number; held?: Held; theirs?: Held; by?: Site };
 
@@ -42,6 +48,8 @@ export function whyLost(difference: Difference, evidence: Evidence): Why | undef
     around.some(({ digest }) => digest === version.digest) &&
     (heldAs(version) !== undefined || (index > 0 && !saved.isWhole) || difference.step > restart.join);
   const loaded = theirs.findLastIndex(wasLoaded);
+  if (difference.place.kind === "iterator") return whyAtItsStart(difference, evidence);
+  if (difference.place.kind === "strays") return whyStray(difference, evidence, theirs.at(-1)?.by);
   const isFlag = difference.place.kind === "mode" || difference.place.kind === "trains";
   if (isFlag) return whyFlagDiffers(difference, theirs);
   if (loaded >= 0) return whyChanged(difference, evidence, theirs.slice(loaded), around);
@@ -49,6 +57,30 @@ export function whyLost(difference: Difference, evidence: Evidence): Why | undef
     .map((value) => saved.find(value, difference.place))
     .find(Boolean);
   return whyNeverBack(difference, evidence, held, theirs.at(-1));
+}
+
+function whyAtItsStart({ place }: Difference, { restart }: Evidence): Why {
+  const { statements, places, steps } = restart.timeline.notes;
+  const makerOf = (token: string) => statements.findLast(({ writes }) => writes.includes(token));
+  const made = makerOf(tokensOf(place).at(-1) as string);
+  const sources = [made, ...(made?.reads.map(makerOf) ?? [])].flatMap((statement) => statement?.reads ?? []);
+  const isAnObject = (token: string) =>
+    [...places.values()].some(
+      ({ path, owner }) => !owner && path[0]?.name === token && path[0].class !== "dict" && path.length > 1,
+    );
+  const before = steps.slice(restart.first, restart.join).find(({ site }) => {
+    const { file, scope, line = 0, reads = [], writes = [], text = "" } = statementOf(site) ?? {};
+    const restores = writes.some((token) => token.startsWith(".")) || text.includes("load_state_dict");
+    const isLater = made !== undefined && file === made.file && scope === made.scope && line > made.line;
+    return isLater && restores && reads.some((token) => sources.includes(token) && isAnObject(token));
+  });
+  return { is: "made anew", by: made && siteOf(made), before: before?.site };
+}
+
+function whyStray({ place }: Difference, { differing }: Evidence, by?: Site): Why {
+  const ofOptimizer = differing.filter((other) => other.place.owner === place.owner && !other.got);
+  const names = ofOptimizer.flatMap((other) => /\.state\[(.*)\]\.\w+$/.exec(other.place.name)?.[1] ?? []);
+  return { is: "replaced", names: [...new Set(names)], by };
 }
 
 /** No `state_dict` has which parameters train, nor a module's mode. */

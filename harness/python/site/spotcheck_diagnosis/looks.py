@@ -12,7 +12,7 @@ from typing import Any
 
 from .notes import Notes
 from .places import Place, bind, put
-from .values import describe, glance_at, is_generator, state_of
+from .values import class_of, describe, glance_at, is_generator, state_of
 from .walk import Walk, scope_of
 
 # Values are kept only so that a restart can be given them, to see whether it needs them.
@@ -36,7 +36,7 @@ class Looks:
         self.told: set[str] = set()
 
     def changes(self, walk: Walk, rank: int, is_thorough: bool = False) -> list[list[Any]]:
-        """Each as a track, a name and a value's digest. A value that is gone has none."""
+        """Each as a track, a name, and a value's digest and class. A value that is gone has none."""
         changes: list[list[Any]] = []
         by_name, by_holder, taken = {}, {}, set()
         for place in sorted(walk.leaves, key=lambda each: each.name not in self.by_name):
@@ -53,7 +53,7 @@ class Looks:
                 by_name[place.name] = by_holder[holder] = now
                 if not named or named.digest != now.digest:
                     self._tell_of(place)
-                    changes.append([now.track, place.name, now.digest])
+                    changes.append([now.track, place.name, now.digest, class_of(place.value)])
         changes += [[gone.track, name, None] for name, gone in self.by_name.items() if name not in by_name]
         self.by_name, self.by_holder = by_name, by_holder
         return changes
@@ -131,6 +131,8 @@ def repair(walk: Walk, folder: str, name: str, digest: str, rank: int) -> None:
     if leaf and leaf.kind == "iterator":
         for _ in range(value - leaf.value):
             next(walk.places[name].value)
+    elif leaf and leaf.kind == "strays":
+        raise LookupError("an optimizer cannot be given other parameters")
     elif name in walk.places:
         put(walk.places[name], value)
     else:

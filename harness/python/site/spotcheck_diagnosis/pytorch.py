@@ -99,6 +99,8 @@ def _in_optimizer(place: Place, names: dict[int, str]) -> Iterator[Place]:
     state = place.attribute("state", optimizer.state, "optimizer state")
     groups = place.attribute("param_groups", optimizer.param_groups)
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    # Tensors that the program no longer holds by any name, as after a load that made new ones.
+    yield place.attribute("strays", sum(id(each) not in names for each in parameters), "strays")
     for index, parameter in enumerate(parameters):
         label = f"[{names.get(id(parameter), str(index)).rpartition(':')[2]}]"
         own = optimizer.state.get(parameter)
@@ -112,10 +114,10 @@ def _in_optimizer(place: Place, names: dict[int, str]) -> Iterator[Place]:
                 yield own.item(key, value, "rate" if key.endswith("lr") else "setting")
 
 
-def loader_in(value: Any, names: dict[int, str]) -> dict[str, Any]:
+def loader_in(value: Any, names: dict[int, str]) -> dict[str, Any] | None:
     """Of a loader that is about to begin an epoch, or of the iterator that it made."""
     if not is_loader(value):
-        return {"taken": value._num_yielded, "dataset": id(value._dataset)}
+        return {"taken": value._num_yielded, "dataset": id(value._dataset)} if hasattr(value, "_num_yielded") else None
     sampler = getattr(value.batch_sampler, "sampler", value.sampler)
     return {
         "name": names.get(id(value)),

@@ -29,6 +29,15 @@ def library(name: str, *path: str) -> Any:
     return found or ()
 
 
+def is_mapping(value: Any) -> bool:
+    """Not just any, since one such as an open `.npz` file does work when it is read."""
+    return is_a(value, dict) or (is_a(value, Mapping) and type(value).__module__.startswith("flax."))
+
+
+def is_container(value: Any) -> bool:
+    return is_a(value, CONTAINERS) or is_mapping(value)
+
+
 def is_number(value: Any) -> bool:
     return is_a(value, (Real, library("numpy", "bool_")))
 
@@ -100,7 +109,7 @@ def _members_of(value: Any) -> list[Any]:
         return sorted(value, key=repr)
     if is_a(value, CONTAINERS):
         return list(value)
-    if is_a(value, Mapping):
+    if is_mapping(value):
         return [value[key] for key in sorted(value, key=repr)]
     return [] if callable(value) else list(getattr(value, "__dict__", {}).values())
 
@@ -160,16 +169,16 @@ def describe(value: Any) -> dict[str, Any]:
     held = state_of(value) if is_generator(value) else value
     contents = list(itertools.islice(_contents_of(held), MOST_CONTENTS * 4))
     contents = [each for each in contents if each["isDistinct"]][:MOST_CONTENTS] or contents[:MOST_CONTENTS]
-    described = {"digest": digest_of(value), "contents": contents, "class": _class_of(value)}
+    described = {"digest": digest_of(value), "contents": contents}
     if is_array(value):
         numbers = Numbers(value)
         return {**described, "type": numbers.type, "count": numbers.count}
-    if is_a(value, (*CONTAINERS, Mapping)):
+    if is_container(value):
         return {**described, "count": len(value), "stacked": _stacked(value)}
     return described
 
 
-def _class_of(value: Any) -> str:
+def class_of(value: Any) -> str:
     kind = type(value)
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
 
@@ -183,7 +192,7 @@ def _contents_of(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
         if numbers.count:
             yield content_of(numbers.count, numbers.read())
     elif depth < DEEPEST and (members := _members_of(value)):
-        if not is_a(value, Mapping) and all(map(is_number, members)):
+        if not is_mapping(value) and all(map(is_number, members)):
             yield content_of(len(members), [members[place] for place in places_to_read(len(members))])
         else:
             for member in reversed(members):

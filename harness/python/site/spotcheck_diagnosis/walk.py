@@ -16,7 +16,7 @@ from spotcheck_probe.program import is_a, is_users_object
 
 from . import pytorch
 from .places import Place
-from .values import CONTAINERS, is_array, is_generator, is_number, library
+from .values import is_array, is_container, is_generator, is_mapping, is_number, library
 
 DEEPEST, MOST_PLACES = 10, 20_000
 # A longer list is one value, and so is a larger dict.
@@ -62,14 +62,14 @@ class Walk:
                 if place.kind or self._is_first_name(place):
                     self._add(place, _kind_of_array(value))
             elif self._is_first_name(place) and place.depth < DEEPEST:
-                is_of_library = not (is_a(value, (*CONTAINERS, Mapping)) or _is_transparent(value))
+                is_of_library = not (is_container(value) or _is_transparent(value))
                 further = in_library + 1 if in_library or is_of_library else 0
                 members = self._members_of(place, further)
                 waiting.extend((member, further) for member in members if _is_worth_it(member, further))
 
     def _is_first_name(self, place: Place) -> bool:
         """A loaded checkpoint shares lists and arrays with the state, and must not take their names."""
-        is_data = is_array(place.value) or is_a(place.value, (*CONTAINERS, Mapping))
+        is_data = is_array(place.value) or is_container(place.value)
         if id(place.value) in self.names:
             return is_data and place.depth > 0 and not is_a(place.value, library("torch", "nn", "Parameter"))
         self.names[id(place.value)] = place.name
@@ -90,9 +90,9 @@ class Walk:
             self._of_pytorch.append(place)
         elif is_a(value, tuple) and hasattr(value, "_fields"):
             return [place.attribute(key, member) for key, member in zip(value._fields, value)]
-        elif is_a(value, (*CONTAINERS, Mapping)):
+        elif is_container(value):
             if _is_a_tree(value):
-                pairs = value.items() if is_a(value, Mapping) else enumerate(value)
+                pairs = value.items() if is_mapping(value) else enumerate(value)
                 return [place.item(key, member) for key, member in pairs]
             self._add(place, "container")
         elif hasattr(type(value), "__next__") and not is_users_object(value):
@@ -131,7 +131,7 @@ def _attributes_of(value: Any) -> Iterator[tuple[str, Any]]:
 
 def _is_a_tree(container: Any) -> bool:
     """Whether its members are parts with names of their own, and not the entries of a buffer or a table."""
-    if is_a(container, Mapping):
+    if is_mapping(container):
         keys = list(container) if len(container) <= MOST_KEYS else []
         return bool(keys) and all(type(key) is str for key in keys)
     if not is_a(container, (list, tuple)) or not 0 < len(container) <= MOST_MEMBERS:

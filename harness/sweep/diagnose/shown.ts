@@ -1,0 +1,136 @@
+// Of all that differs where two runs join, the losses that can be shown: by the seam, or by further restarts.
+import type { Expectation } from "../../judge/expectation.ts";
+import type { Lost } from "../../judge/state/lost.ts";
+import { type Bundle, bundlesOf, resumeSettingsOf } from "./differences.ts";
+import type { Saved } from "./in-saves.ts";
+import type { Joined } from "./join.ts";
+import { isCertain, type Loss, loaderLossOf, lossesOf } from "./losses.ts";
+import { type Outcome, type Tested, whichAreNeeded } from "./needed.ts";
+import type { Repair } from "./runs.ts";
+
+interface Restarting {
+  expectation: Expectation;
+  /** The one that was given nothing back. */
+  restart: Outcome;
+  restartWith(repairs: Repair[]): Promise<Outcome>;
+}
+
+/** What differs on one rank. */
+type Differing = { joined: Joined; bundles: Bundle[] };
+
+/** Nothing, if the two runs turn out not to have been laid beside each other at the right save. */
+export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: Restarting) {
+  const differing = ranks.map((joined) => ({ joined, bundles: bundlesOf(joined) }));
+  const all = differing.flatMap(({ bundles }) => bundles);
+  const { inspection } = restarting.restart;
+  const certain = new Set(all.filter((bundle) => isCertain(bundle, inspection.lost)).map(({ name }) => name));
+  const doubtful = namesOf(all.toSorted(byLikelihood)).filter((name) => !certain.has(name));
+  const isSettled = doubtful.length === 0 && inspection.lost.every(({ part }) => part !== "data" && part !== "random");
+  const tested = isSettled || all.length === 0 ? undefined : await test(doubtful, differing, restarting);
+  const losses = differing.flatMap(({ joined, bundles }): Loss[] => {
+    const otherRanks = ranks.flatMap((other) => (other === joined ? [] : other.saver));
+    const evidence = { ...joined, saved, otherRanks, differing: bundles.flatMap(({ differences }) => differences) };
+    const rank = ranks.length > 1 ? joined.saver.timeline.notes.rank : undefined;
+    return bundles
+      .filter(({ name }) => certain.has(name) || tested?.needed.has(name))
+      .flatMap((bundle) => lossesOf(bundle, evidence, tested?.needed.get(bundle.name)?.steersBatches ?? false))
+      .map((loss) => ({ ...loss, rank }));
+  });
+  if (
+    losses.some(({ why, differences }) => why?.is === "saved otherwise" && differences[0]?.place.kind === "parameter")
+  )
+    return undefined;
+
+  let best = tested?.best.inspection ?? inspection;
+  if (best.problem && (tested || all.length === 0)) {
+    const kept = await keptTooLong(differing, restarting);
+    losses.push(...(kept?.losses ?? []));
+    best = kept?.best ?? best;
+  }
+  const hasOtherBatches = best.overlaps.some(
+    ({ reference, start, run }) => reference[start]?.batches.at(-1) !== run[0]?.batches.at(-1),
+  );
+  const ofLoader = best.problem && hasOtherBatches && ranks[0] ? loaderLossOf(ranks[0]) : undefined;
+  // What could not be given back goes on to spoil the batches, but not the first.
+  const isEffect = ofLoader || (!hasOtherBatches && best.lost.some(({ isCertain }) => isCertain));
+  const isExplained = ({ part }: Lost) =>
+    (isEffect && (part === "data" || part === "random")) || (!tested && losses.some((loss) => loss.part === part));
+  return {
+    losses: [...firstOfEach(losses), ...(ofLoader ? [ofLoader] : [])],
+    remaining: best.problem ? best.lost.filter((each) => !isExplained(each)) : [],
+    isComplete:
+      !tested?.untested.length && (!best.problem || (ofLoader !== undefined && best.problem.kind === "diverged")),
+  };
+}
+
+const namesOf = (bundles: Bundle[]) => [...new Set(bundles.map(({ name }) => name))];
+
+function test(
+  doubtful: string[],
+  differing: Differing[],
+  restarting: Restarting,
+  mustBeSound = false,
+): Promise<Tested<string>> {
+  const all = differing.flatMap(({ bundles }) => bundles);
+  return whichAreNeeded({
+    doubtful,
+    mustBeSound,
+    expectation: restarting.expectation,
+    async restartWithout(left) {
+      const repairs = differing.flatMap(({ joined, bundles }) =>
+        repairsOf(
+          joined,
+          bundles.filter(({ name }) => !left.includes(name)),
+        ),
+      );
+      return repairs.length > 0 ? restarting.restartWith(repairs) : restarting.restart;
+    },
+    wasRepaired: (name, { repaired }) =>
+      all.some((bundle) => bundle.name === name && bundle.differences.some(({ place }) => repaired.has(place.name))),
+  });
+}
+
+/** Such numbers rightly differ in a restart, so one is blamed only if setting it back makes the restart sound. */
+async function keptTooLong(differing: Differing[], restarting: Restarting) {
+  const settings = differing.map(({ joined }) => resumeSettingsOf(joined));
+  const [{ joined } = { joined: undefined }] = differing;
+  if (!joined || settings.flat().length === 0) return undefined;
+  const withSettings = differing.map((each, rank) => ({
+    ...each,
+    bundles: [...each.bundles, ...(settings[rank] ?? [])],
+  }));
+  const { needed, best } = await test(namesOf(settings.flat()), withSettings, restarting, true);
+  const losses = (settings[0] ?? []).flatMap((bundle): Loss[] => {
+    const by = joined.restart.timeline.versionsOf(bundle.name, joined.restart.seam).at(-1)?.by;
+    const part = needed.get(bundle.name)?.steersBatches ? "data" : "other";
+    return needed.has(bundle.name) ? [{ ...bundle, part, why: { is: "kept too long", by }, joined }] : [];
+  });
+  return losses.length > 0 ? { losses, best: best.inspection } : undefined;
+}
+
+function byLikelihood(a: Bundle, b: Bundle): number {
+  const isNumber = ({ differences }: Bundle) => differences.every(({ place }) => /number|text/.test(place.kind));
+  return Number(isNumber(a)) - Number(isNumber(b));
+}
+
+function repairsOf({ restart: { timeline, first } }: Joined, bundles: Bundle[]): Repair[] {
+  const { steps, rank } = timeline.notes;
+  const differences = bundles.flatMap((bundle) => bundle.differences);
+  const placeOf = (index: number) => {
+    const { frames = [], detail = "" } = steps[index]?.site ?? {};
+    return { frames: frames.map(({ file, line }): [string, number] => [file, line]), detail };
+  };
+  return [...new Set(differences.map(({ step }) => step))].map((step) => {
+    const isHere = (index: number) => JSON.stringify(placeOf(index)) === JSON.stringify(placeOf(step));
+    const values = differences.flatMap((each): Repair["values"] =>
+      each.step === step ? [[each.place.name, each.wanted.digest]] : [],
+    );
+    return { rank, ...placeOf(step), visits: [...steps.keys()].slice(first, step + 1).filter(isHere).length, values };
+  });
+}
+
+/** A loss that several ranks have is told of the first. */
+function firstOfEach(losses: Loss[]): Loss[] {
+  const isSame = (a: Loss, b: Loss) => a.name === b.name && a.why?.is === b.why?.is;
+  return losses.filter((loss) => losses.find((other) => isSame(loss, other)) === loss);
+}
