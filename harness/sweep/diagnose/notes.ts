@@ -138,7 +138,7 @@ export interface FileUse {
   path: string;
   site: Site;
   at: number;
-  /** Its place among the arguments of the library's function that was given it. None if Python reported the call. */
+  /** Its place among the arguments, where the user's line gave it to a library's function. */
   parameter: number | null;
   isBackground: boolean;
   /** The index of the step that it lies in, if a window was open. */

@@ -4,7 +4,7 @@ import { patternOf } from "../../base/names.ts";
 import { type State, sizeOf } from "../media/state.ts";
 import type { Saved } from "./in-saves.ts";
 import type { Joined } from "./join.ts";
-import type { FileUse, Notes } from "./notes.ts";
+import { type FileUse, type Notes, statementOf } from "./notes.ts";
 
 /** What the stepped runs of one finding showed. */
 export interface Scene {
@@ -30,8 +30,10 @@ const isWithin = (path: string, folder: string) => `${patternOf(path)}/`.startsW
 
 /** The one in a window, since the steps around that are known, and of those the one with the most of the stack. */
 function bestOf(uses: FileUse[]): FileUse | undefined {
-  const worthOf = ({ step, site }: FileUse) => 1000 * Number(step !== undefined) + site.library.length;
-  return uses.toSorted((a, b) => worthOf(b) - worthOf(a))[0];
+  const worthOf = ({ step, site, does }: FileUse) => 2000 * Number(does !== "append") + 1000 * Number(step !== undefined) + site.library.length;
+  const [best] = uses.toSorted((a, b) => worthOf(b) - worthOf(a));
+  const direct = uses.find(({ site, parameter }) => parameter !== null && statementOf(site) === statementOf(best?.site));
+  return best && { ...best, parameter: direct?.parameter ?? null };
 }
 
 export function renamerOf({ savers, wholePathOf }: Scene, path: string): FileUse | undefined {

@@ -204,7 +204,7 @@ class Stepper:
                 if not self.is_open:
                     self._open(frame)
             stack = (users, library) if users else (self.last_call[0], (*self.last_call[1], *library))
-            fields = {"does": does, "path": path, "parameter": parameter, "isBackground": not is_main}
+            fields = {"does": does, "path": path, "parameter": parameter if len(library) == 1 else None, "isBackground": not is_main}
             when = {"at": time.time() * 1000, "isOpen": self.is_open}
             self.notes.write("file", site=self.notes.site(stack), **when, **fields)
 
