@@ -33,8 +33,15 @@ const PLAIN_LOOP = `
               json.dump({"weight": weight, "speed": speed, "step": step}, file)
           os.replace(path + ".tmp", path)`;
 
-test("a program with no framework has its own variables named, and no secret is shown among its lines", async ({ project }) => {
-  const program = await project(PLAIN_LOOP.replace("NOISE", "rng.random()").replace("  if os.path.exists(path):\n      saved = json.load(open(path))\n", "  if saved := os.path.exists(path) and json.load(open(path)):\n"));
+test("a program with no framework has its own variables named, and no secret is shown among its lines", async ({
+  project,
+}) => {
+  const program = await project(
+    PLAIN_LOOP.replace("NOISE", "rng.random()").replace(
+      "  if os.path.exists(path):\n      saved = json.load(open(path))\n",
+      "  if saved := os.path.exists(path) and json.load(open(path)):\n",
+    ),
+  );
   const report = await program.sweep({ faults: "kill" });
   expect(causesIn(report.findings)).toEqual([
     "rng is never saved: no file of the checkpoint holds it.",
@@ -49,5 +56,8 @@ test("a program with no framework has its own variables named, and no secret is 
 test("a program that saves outside the checkpoint folder is told what it wrote", async ({ project }) => {
   const program = await project(PLAIN_LOOP.replace("NOISE", "0").replace("sys.argv[1]", '"."'));
   const { verdict, summary } = await program.sweep();
-  expect([verdict, summary]).toEqual(["inconclusive", expect.stringMatching(/nothing into the checkpoint folder\. It wrote state\.json/)]);
+  expect([verdict, summary]).toEqual([
+    "inconclusive",
+    expect.stringMatching(/nothing into the checkpoint folder\. It wrote state\.json/),
+  ]);
 });

@@ -21,6 +21,7 @@ export interface SourceLine {
     | "overwrite"
     | "change"
     | "make"
+    | "loop"
     | "delete"
     | "search"
     | "handler"

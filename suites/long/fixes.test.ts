@@ -91,12 +91,47 @@ describe("the printed fix makes it pass", () => {
   const UNFINISHED = /unfinished checkpoint|before it is whole/;
   test.for([
     { library: "XGBoost", script: "frameworks/xgboost_rounds.py", causes: [UNFINISHED], fix: "seed_per_iteration" },
-    { library: "LightGBM", script: "frameworks/lightgbm_rounds.py", causes: [/counted again/, UNFINISHED], fix: "current_iteration" },
-    { library: "Accelerate", script: "frameworks/accelerate_loop.py", causes: [/never saved/, UNFINISHED], fix: "register_for_checkpointing" },
-    { library: "distributed checkpoints", script: "frameworks/distributed_checkpoint.py", causes: [/never saved/, UNFINISHED], fix: "set_optimizer_state_dict" },
-    { library: "Trainer", script: "frameworks/hf_trainer.py", causes: [UNFINISHED], fix: "trainer_state.json", maxPoints: 8 },
-    { library: "Keras", script: "frameworks/keras_backup.py", causes: [UNFINISHED], fix: "class Backup", isJax: true, maxPoints: 8 },
-    { library: "Orbax", script: "causes/orbax_state.py", causes: [/^average.* not loaded/, /^key is never saved/], fix: '"key": key', isJax: true, faults: "kill" },
+    {
+      library: "LightGBM",
+      script: "frameworks/lightgbm_rounds.py",
+      causes: [/counted again/, UNFINISHED],
+      fix: "current_iteration",
+    },
+    {
+      library: "Accelerate",
+      script: "frameworks/accelerate_loop.py",
+      causes: [/never saved/, UNFINISHED],
+      fix: "register_for_checkpointing",
+    },
+    {
+      library: "distributed checkpoints",
+      script: "frameworks/distributed_checkpoint.py",
+      causes: [/never saved/, UNFINISHED],
+      fix: "set_optimizer_state_dict",
+    },
+    {
+      library: "Trainer",
+      script: "frameworks/hf_trainer.py",
+      causes: [UNFINISHED],
+      fix: "trainer_state.json",
+      maxPoints: 8,
+    },
+    {
+      library: "Keras",
+      script: "frameworks/keras_backup.py",
+      causes: [UNFINISHED],
+      fix: "class Backup",
+      isJax: true,
+      maxPoints: 8,
+    },
+    {
+      library: "Orbax",
+      script: "causes/orbax_state.py",
+      causes: [/^average.* not loaded/, /^key is never saved/],
+      fix: '"key": key',
+      isJax: true,
+      faults: "kill",
+    },
   ])("under $library", async ({ script, causes, fix, isJax, maxPoints, faults = "kill-in-save" }, { project }) => {
     const program = await project(fixture(script), [isJax ? await toolPython("jax") : "python"]);
     const options = { faults, env: { KERAS_BACKEND: "jax" } };

@@ -1,11 +1,12 @@
 // What to do about each cause that lies in how files are written, found and deleted.
 import type { Cause } from "../../sweep/diagnose/cause.ts";
+import { loopsAtJoin } from "../../sweep/diagnose/loops.ts";
 import { statementOf } from "../../sweep/diagnose/notes.ts";
 import { deleterOf, listerOf, readerOf, renamerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
 import { describeLine } from "../words/losses.ts";
 import { addBefore, change, type Edit, moduleIn, say } from "./edits.ts";
 import { pathSpelledAt, renameFolderIntoPlace, renameIntoPlace } from "./publish.ts";
-import { moveBefore } from "./save-and-load.ts";
+import { moveBefore, trustingEdits } from "./save-and-load.ts";
 
 const SET_A_FLAG = "Have the handler only set a flag, and save after the next update.";
 
@@ -70,7 +71,9 @@ export function fixOfCause(cause: Cause, scene: Scene): Edit[] {
     case "position not restored":
       return say("Save the step or epoch with the rest, and begin the loop after it.");
     case "full count again":
-      return say("End the loop at the total number of steps, and not at that many more than were done.");
+      return (
+        endAtTotal(scene) ?? say("End the loop at the total number of steps, and not at that many more than were done.")
+      );
     case "no save on the signal":
       return say(
         scene.savers.some(({ handlers }) => handlers.has(cause.signal))
@@ -85,6 +88,11 @@ export function fixOfCause(cause: Cause, scene: Scene): Edit[] {
       return say("Have the ranks agree on the flag, as with an all-reduce, before any of them saves.");
     case "pointer of the handler":
       return say("Have every save update what says which checkpoint is the latest.");
+    case "own save refused":
+      return (
+        trustingEdits(statementOf(scene.restarts.find(({ exception }) => exception)?.exception)) ??
+        say("Save only tensors and plain values, or load with weights_only=False if you trust the checkpoint.")
+      );
     case "second resume":
     case "begins again":
       return [];
@@ -110,6 +118,12 @@ function renameBeforeDeleting(path: string, scene: Scene): Edit[] | undefined {
 ${shutil.name}.rmtree(doomed, ignore_errors=True)
 ${os.name}.replace(${text}, doomed)`;
   return [...os.edits, ...shutil.edits, addBefore(statement, code), ...changed];
+}
+
+function endAtTotal({ joins }: Scene): Edit[] | undefined {
+  const [loop] = joins.slice(0, 1).flatMap(loopsAtJoin);
+  const [whole, start, total] = /range\(([\w.]+), *\1 *\+ *([\w.]+)\)/.exec(loop?.text ?? "") ?? [];
+  return loop && whole ? change(loop, whole, `range(${start}, ${total})`) : undefined;
 }
 
 function clearTheWay(scene: Scene): Edit[] | undefined {

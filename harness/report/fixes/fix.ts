@@ -12,7 +12,6 @@ import { keras } from "./libraries/keras.ts";
 import { lightning } from "./libraries/lightning.ts";
 import type { Recipes } from "./libraries/recipes.ts";
 import { trainer } from "./libraries/trainer.ts";
-import { trustingEdits } from "./save-and-load.ts";
 import { fixOfLoss } from "./state.ts";
 
 /** Trainer saves through Accelerate, so it comes first. */
@@ -41,9 +40,7 @@ export function fixOf(fault: FoundFault): string | undefined {
 }
 
 /** Where no cause was shown by a run, the way that it went wrong may still say what to do. */
-function fixOfEvidence({ problem, diagnosis: { scene, lost } }: FoundFault): Edit[] {
-  const isRefused = problem.kind === "restart-failed" && /UnpicklingError: Weights only/.test(problem.exception ?? "");
-  if (isRefused) return trustingEdits(statementOf(scene.restarts.find(({ exception }) => exception)?.exception)) ?? [];
+function fixOfEvidence({ problem, diagnosis: { lost } }: FoundFault): Edit[] {
   if (problem.kind === "lost-log") return say(`Open ${problem.file} to append to it, or write its old rows back.`);
   if (lost.some(({ how }) => how === "dropped"))
     return say("Save only right after an update, when no gradients are half summed.");

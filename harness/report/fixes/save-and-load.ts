@@ -15,12 +15,28 @@ export function frameBeside({ file, scope }: Statement, site: Site | undefined):
   return site?.frames.findLast(({ statement }) => statement?.file === file && statement.scope === scope)?.statement;
 }
 
-const entryOf = ({ mapping, statement }: Payload, key: string, value: string): Edit => ({
-  do: "change",
-  at: { file: statement.file, line: mapping.line },
-  from: mapping.item,
-  to: `${mapping.item}, ${mapping.isCall ? `${key}=` : `"${key}": `}${value}`,
-});
+/** A class's constructor takes no further keyword, so the entry is then added to what is made of that. */
+export function entryIn(
+  { mapping, statement }: Payload,
+  key: string,
+  value: string,
+  write?: Statement,
+): Edit[] | undefined {
+  const { item, line, function: called } = mapping;
+  if (!called || /\b(\w*[dD]ict|savez\w*|Composite)$/.test(called))
+    return [
+      {
+        do: "change",
+        at: { file: statement.file, line },
+        from: item,
+        to: `${item}, ${called ? `${key}=` : `"${key}": `}${value}`,
+      },
+    ];
+  const call =
+    write?.scope === statement.scope ? write.calls.find((each) => /(save|dump)$/.test(each.function)) : undefined;
+  const from = `${call?.function}(${call?.arguments[0]?.text}`;
+  return write && call && change(write, from, `${call.function}({**${call.arguments[0]?.text}, "${key}": ${value}}`);
+}
 
 /** The files that the restart read, the likeliest to hold more first. */
 const filesOf = (scene: Scene) => [...new Set([mainFileOf(scene) ?? "", ...scene.read])];
@@ -34,8 +50,8 @@ export function saveAndLoad(loss: Loss, scene: Scene, around?: Amend): Edit[] | 
     const key = keyFor(loss, scene.saved?.topKeysOf(path) ?? []);
     const saving = around?.save(payload, spelled.value, key) ?? savingOf(loss, payload, key, scene, formatOf(path));
     const loading = loadFrom(loss, scene, path, [key], around?.index);
-    if (saving && loading)
-      return [...spelled.imports, ...saving.edits, entryOf(payload, key, saving.value), ...loading];
+    const entry = entryIn(payload, key, saving.value, statementOf(writerOf(scene, path)?.site));
+    if (entry && loading) return [...spelled.imports, ...saving.edits, ...entry, ...loading];
   }
   return undefined;
 }
@@ -110,9 +126,10 @@ export function loadFrom(loss: Loss, scene: Scene, path: string, keys: string[],
     const at = lastChangeAfter(loss, unpacking) ?? unpacking.statement;
     if (at === "elsewhere") continue;
     const spelled = spellingOf(loss, at, formatOf(path), scene);
-    const code = spelled?.restore(
-      `${unpacking.holder}${keys.map((key) => (/^\d+$/.test(key) ? `[${key}]` : `["${key}"]`)).join("")}${index}`,
-    );
+    const subscripts = keys.map((key) => (/^\d+$/.test(key) ? `[${key}]` : `["${key}"]`));
+    const isNew = !scene.saved?.topKeysOf(path).includes(keys[0] ?? "");
+    const taken = unpacking.isLoad && isNew && at === unpacking.statement ? `.pop("${keys[0]}")` : subscripts.join("");
+    const code = spelled?.restore(`${unpacking.holder}${taken}${index}`);
     if (!spelled || !code) continue;
     const template = templateEdits(loss, scene, path, keys[0] ?? "");
     const lines = at === unpacking.statement ? at : (siblingsOf(at, unpacking.statement)?.[0] ?? at);
@@ -162,7 +179,7 @@ function templateEdits(loss: Loss, scene: Scene, path: string, key: string): Edi
   );
   const template = loadsInPlace ? templateOf(scene, loss.joined, path) : undefined;
   const { value } = (template && spellingOf(loss, template.statement, "objects", scene)) ?? {};
-  return template && value && !template.mapping.keys.includes(key) ? [entryOf(template, key, value)] : [];
+  return template && value && !template.mapping.keys.includes(key) ? (entryIn(template, key, value) ?? []) : [];
 }
 
 /** The program wrote the file itself, so it may be trusted with more than tensors. */

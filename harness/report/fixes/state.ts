@@ -1,14 +1,16 @@
 // What to do about each way of losing state.
 import { isInStateDict, tokensOf, valueAt } from "../../sweep/diagnose/differences.ts";
 import type { Held } from "../../sweep/diagnose/in-saves.ts";
+import { loopsAtJoin } from "../../sweep/diagnose/loops.ts";
 import type { LoaderFault, Loss } from "../../sweep/diagnose/losses.ts";
 import { type Site, type Statement, shownName, statementOf } from "../../sweep/diagnose/notes.ts";
 import { payloadOf, unpackingOf } from "../../sweep/diagnose/payload.ts";
 import { mainFileOf, readerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
 import { describeLine, nameOf } from "../words/losses.ts";
-import { addAfter, addBefore, change, type Edit, indented, type Lines, moduleIn, say } from "./edits.ts";
+import { addAfter, addBefore, change, type Edit, indented, moduleIn, say } from "./edits.ts";
 import {
   type Amend,
+  entryIn,
   frameBeside,
   guardOf,
   keysTo,
@@ -27,7 +29,7 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
     describeLine(use?.site, scene),
   );
   const keep = () =>
-    saveAndLoad(loss, scene, loss.rank !== undefined && loss.part === "random" ? perRank(loss, scene) : undefined) ??
+    saveAndLoad(loss, scene, differsAmongRanks(loss, scene) ? perRank(loss, scene) : undefined) ??
     say(`Save ${it} with the rest at ${saveLine}, and restore it after ${loadLine}.`);
   const load = (held?: Held) => held && loadFrom(loss, scene, held.path, keysTo(loss, held));
   const line = describeLine(why && "by" in why ? why.by : undefined, scene);
@@ -41,6 +43,13 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
         makeLater(why.by, why.before, scene) ??
         skipAhead(loss, scene) ??
         say(`Save how many items were taken from ${it}, and skip as many after ${loadLine}.`)
+      );
+    case "off by one":
+      return (
+        shiftStart(why.by, why.ahead) ??
+        say(
+          `In a restart, begin the loop at ${describeLine(why.loop, scene)} one ${it} ${why.ahead < 0 ? "later" : "earlier"}.`,
+        )
       );
     case "replaced":
       return (
@@ -97,6 +106,11 @@ function adviceOnLoader({ is, loader }: LoaderFault, it: string, line: string): 
   return `Save the epoch and how many of its batches are done. In the first epoch of a restart, skip that many at ${line}.${order}`;
 }
 
+function differsAmongRanks({ differences }: Loss, { joins }: Scene): boolean {
+  const digestsOf = (name: string) => new Set(joins.map(({ saver }) => valueAt(saver, name, saver.join)?.digest));
+  return differences.some(({ place }) => !isInStateDict(place) && digestsOf(place.name).size > 1);
+}
+
 /** Every rank must take part in the gathering, though only one may save. */
 function perRank(loss: Loss, scene: Scene): Amend {
   const { file = "" } = statementOf(writerOf(scene, mainFileOf(scene) ?? "")?.site) ?? {};
@@ -116,8 +130,9 @@ function perRank(loss: Loss, scene: Scene): Amend {
       );
       const at = around.findLast(runsOnAll) ?? around[0];
       const isSameFunction = at?.statement === site.frames.at(-1)?.statement;
-      // The save may be in a function that only one rank calls, so the list hangs on the module.
-      const list = isSameFunction ? `${key}s` : `${torch}.${key}s`;
+      // The save may be in a function that only one rank calls, and the list then needs a holder that both can reach.
+      const isMethod = [at?.statement, statementOf(site)].every((each) => each?.reads.includes(`${each.scope}:self`));
+      const list = isSameFunction ? `${key}s` : `${isMethod ? "self" : torch}.${key}s`;
       const code = `${list} = [None] * ${torch}.distributed.get_world_size()\n${torch}.distributed.all_gather_object(${list}, ${value})`;
       return { edits: at ? [addBefore(at, code)] : [], value: list };
     },
@@ -135,27 +150,28 @@ function persist({ differences }: Loss, { savers }: Scene): Edit[] | undefined {
   return edits.every(Boolean) ? edits.flatMap((each) => each ?? []) : undefined;
 }
 
-/** The loops around the place where a restart picks up, the outermost first, each with a statement of its function. */
-function loopsAtJoin({ joined: { restart } }: Loss): { lines: Lines; statement: Statement }[] {
-  return (restart.timeline.notes.steps[restart.join]?.site.frames ?? []).flatMap(({ statement }) => {
-    const own = statement && /^(For|While)$/.test(statement.kind) ? [statement] : [];
-    const loops = [...(statement?.blocks.filter(({ isLoop }) => isLoop).toReversed() ?? []), ...own];
-    return statement ? loops.map(({ line, end }) => ({ lines: { file: statement.file, line, end }, statement })) : [];
-  });
-}
-
 function restoreMode(loss: Loss, scene: Scene): Edit[] | undefined {
   if (!loss.differences.every(({ place, wanted }) => place.kind === "mode" && Number(wanted.digest) === 1))
     return undefined;
-  const [loop] = loopsAtJoin(loss);
-  const it = loop && nameAt(loss.name, loop.statement, scene.restarts);
-  return it ? [addBefore(loop.lines, `${it}.train()`)] : undefined;
+  const [loop] = loopsAtJoin(loss.joined);
+  const it = loop && nameAt(loss.name, loop, scene.restarts);
+  return it ? [addBefore(loop, `${it}.train()`)] : undefined;
 }
 
 function setBack(loss: Loss, scene: Scene): Edit[] | undefined {
-  const [, ofAnEpoch] = loopsAtJoin(loss);
-  const it = ofAnEpoch && nameAt(loss.name, ofAnEpoch.statement, scene.restarts);
-  return it ? [addAfter(ofAnEpoch.lines, `${it} = ${Number(loss.differences[0]?.wanted.digest)}`)] : undefined;
+  const [, ofAnEpoch] = loopsAtJoin(loss.joined);
+  const it = ofAnEpoch && nameAt(loss.name, ofAnEpoch, scene.restarts);
+  return it ? [addAfter(ofAnEpoch, `${it} = ${Number(loss.differences[0]?.wanted.digest)}`)] : undefined;
+}
+
+function shiftStart(load: Site | undefined, ahead: number): Edit[] | undefined {
+  const statement = statementOf(load);
+  const [, value] = /^[\w.]+ = (\w+\[[^\]]+\])( \+ 1)?$/.exec(statement?.text ?? "") ?? [];
+  if (!statement || !value) return undefined;
+  const isRaised = statement.text.endsWith(" + 1");
+  return isRaised && ahead > 0
+    ? change(statement, `${value} + 1`, value)
+    : change(statement, value, `${value} ${ahead < 0 ? "+" : "-"} 1`);
 }
 
 function makeLater(made: Site | undefined, load: Site | undefined, { restarts }: Scene): Edit[] | undefined {
@@ -232,21 +248,13 @@ function byParameterName(loss: Loss, scene: Scene): Edit[] | undefined {
   const [[optimizer, saved], [again, loaded]] = [reach(payload.statement), reach(unpacking.statement)];
   if (!optimizer || !saved || !again || !loaded) return undefined;
   const key = `${keyFor(loss, [])}_by_name`;
-  const { item, isCall, line } = payload.mapping;
   const value = `{name: ${optimizer}.state[p] for name, p in ${saved}.named_parameters() if p in ${optimizer}.state}`;
   const code = `for name, p in ${loaded}.named_parameters():
     ${again}.state.pop(p, None)
     for part, value in ${unpacking.holder}["${key}"].get(name, {}).items():
         ${again}.state[p][part] = value.to(p.device) if getattr(value, "ndim", 0) else value`;
-  return [
-    {
-      do: "change",
-      at: { file: payload.statement.file, line },
-      from: item,
-      to: `${item}, ${isCall ? `${key}=` : `"${key}": `}${value}`,
-    },
-    addAfter(unpacking.statement, code),
-  ];
+  const entry = entryIn(payload, key, value);
+  return entry && [...entry, addAfter(unpacking.statement, code)];
 }
 
 /** By a count that the restart does restore, if the items taken are a multiple of that. */

@@ -29,6 +29,8 @@ export function describeCause(cause: Cause): string {
       return `The restart resumes from ${cause.path}, which was half deleted.`;
     case "partly synced":
       return "Files reach S3 one by one, in any order, and the restart loads a checkpoint of which some have not.";
+    case "own save refused":
+      return "Since PyTorch 2.6, torch.load takes only tensors and plain values by default, and the program saves other objects too.";
     case "second resume":
       return "The first resume is right and the second is not, so a run that has resumed saves something else than one that has not.";
     case "no save on the signal":

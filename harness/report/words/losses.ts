@@ -72,6 +72,7 @@ function headlineOfLoss(loss: Loss): string {
   if (kinds.has("trains")) return "other parameters train";
   const isSome = loss.part === "weights" && !kinds.has("parameter");
   if (kinds.has("strays")) return "the optimizer trains tensors that the model no longer has";
+  if (loss.why?.is === "off by one") return `${nameOf(loss.name)} is off by one`;
   if (loss.why?.is === "kept too long") return `${nameOf(loss.name)} is never set back`;
   const keys = keysOf(loss);
   return isSome || loss.part === "other"
@@ -183,7 +184,7 @@ function describeWhy(loss: Loss, scene: Scene): string | undefined {
       return undefined;
     case "never saved": {
       const reason = place && LEFT_OUT[place.kind];
-      return `${it} ${is} never saved: ${reason ?? `no file of the checkpoint holds ${them}`}.`;
+      return `${it} ${is} never saved: ${reason ?? `no file ${scene.saved?.unparsed.length ? "that the restart reads" : "of the checkpoint"} holds ${them}`}.`;
     }
     case "not loaded":
       return `${it} ${is} saved but not loaded: ${isPlural ? "they are" : "it is"} in ${under(why.held)}${scene.read.includes(why.held.path) ? "" : ", which the restart never opens"}.`;
@@ -209,6 +210,10 @@ function describeWhy(loss: Loss, scene: Scene): string | undefined {
       if (why.into && !why.instead)
         return `${it} ${is} saved, and loaded into another place: ${nameOf(why.into)} gets its values.`;
       return `${it} ${is} saved, and loaded into another place: ${line} gives ${nameOf(place?.name ?? "")} the values of ${nameOf(why.instead ?? "")}.`;
+    case "off by one":
+      return why.ahead < 0
+        ? `The ${it} that was finished before the save is run again: the loop at ${describeLine(why.loop, scene)} begins with it, and not after it.`
+        : `One ${it} is left out: the loop at ${describeLine(why.loop, scene)} begins one too late.`;
     case "made anew":
       return why.before
         ? `The position of ${it} is restored too late: ${line} makes it before ${describeLine(why.before, scene)} has restored what it reads from.`

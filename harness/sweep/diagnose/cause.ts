@@ -17,7 +17,7 @@ export type Cause =
   | { is: "pointer first"; pointer: string; missing: string }
   /** `pointer` is what would have led the restart to it. */
   | { is: "left over"; path: string; pointer?: string }
-  | { is: "partly synced" | "second resume" }
+  | { is: "partly synced" | "second resume" | "own save refused" }
   | { is: "reads nothing"; written: string[] }
   | { is: "no save on the signal"; signal: string }
   | { is: "signal in a save" | "signal in a step" | "ranks stop apart" | "pointer of the handler" }
@@ -94,6 +94,8 @@ function missingFileOf({ point, problem, trials, outside, workingFolder }: Evide
 
 function causeAfterSave(evidence: Evidence): Cause | undefined {
   const { point, problem, inspection, read, steps } = evidence;
+  if (problem.kind === "restart-failed" && /UnpicklingError: Weights only/.test(problem.exception ?? ""))
+    return { is: "own save refused" };
   if (problem.kind === "diverged" && problem.subject === "metric" && problem.repeatsBeginning)
     return { is: "begins again", series: problem.series };
   if (isAboutKept(problem) && problem.missing.length === 0) {

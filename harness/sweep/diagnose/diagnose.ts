@@ -84,7 +84,11 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
     const isVague =
       seen?.is === "begins again" || seen?.is === "full count again" || seen?.is === "position not restored";
     const overwritten = witness.circumstance === "any kill" && !seen ? overwrittenSaveIn(scene) : undefined;
-    const own = isVague && losses.some(({ why }) => why) ? undefined : seen;
+    const own =
+      isVague &&
+      losses.some(({ why, part }) => why && (seen.is === "begins again" || part === "data" || part === "other"))
+        ? undefined
+        : seen;
     const cause: Cause | undefined = overwritten ? { is: "numbered again", path: overwritten } : own;
     const sources = sourcesOf(scene, losses, cause, onDisk);
     return { losses, lost, isComplete: found?.isComplete ?? false, cause, sources, scene };

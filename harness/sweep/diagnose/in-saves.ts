@@ -14,14 +14,17 @@ type Entry = Held & Content;
 export class Saved {
   readonly #entries: Entry[];
   readonly #byMark: Map<string, Entry[]>;
-  /** Every file was read to its end, so what is not found is not there. */
+  /** Each file that the restart reads could be taken apart, so it loads nothing that is not found. */
   readonly isWhole: boolean;
+  /** The files that could not be. */
+  readonly unparsed: string[];
 
   /** The files come in the order in which they are to be searched. */
-  constructor(files: ReadonlyMap<string, SaveContents>) {
+  constructor(files: ReadonlyMap<string, SaveContents>, read: string[]) {
     this.#entries = [...files].flatMap(([path, { keys }]) => keys.map((each) => ({ ...each, path })));
     this.#byMark = groupBy(this.#entries, ({ mark }) => mark);
-    this.isWhole = [...files.values()].every(({ isWhole }) => isWhole);
+    this.unparsed = [...files].flatMap(([path, { isWhole }]) => (isWhole ? [] : path));
+    this.isWhole = !this.unparsed.some((path) => read.length === 0 || read.includes(path));
   }
 
   /** Zeros and small counts are found anywhere, so those must be under a key like the program's name for them. */
@@ -63,6 +66,9 @@ export class Saved {
 const wordsOf = (text: string): string[] => text.toLowerCase().match(/[a-z]+/g) ?? [];
 
 function isNamedLike({ key, path }: Held, place: Place): boolean {
+  // A scheduler's `last_epoch` is not the program's "epoch", though the two count alike.
+  if (place.owner)
+    return key.split(".").at(-1) === String(place.path.at(-1)?.key) && (key.includes(".") || !/^(step|lr)$/.test(key));
   const own = wordsOf(String(place.path.findLast((each) => typeof each.key === "string")?.key ?? place.name));
   const theirs = wordsOf(key.split(".").findLast((each) => /[a-z]/i.test(each)) ?? path.replace(/.*\/|\..*/g, ""));
   const [fewer, more] = own.length < theirs.length ? [own, theirs] : [theirs, own];

@@ -147,7 +147,10 @@ async function contentsOf({ store, places, saveReader }: Diagnosing, state: Stat
   try {
     await store.restore(new Map([...state].map(([path, entry]) => [asFile(path), entry])), folder);
     const contents = await saveReader.contentsOf(paths.slice(0, MOST_FILES).map((path) => join(folder, asFile(path))));
-    return new Saved(new Map(paths.map((path, index) => [path, contents[index] ?? { keys: [], isWhole: false }])));
+    return new Saved(
+      new Map(paths.map((path, index) => [path, contents[index] ?? { keys: [], isWhole: false }])),
+      read,
+    );
   } finally {
     await removeFolder(folder);
   }

@@ -22,12 +22,13 @@ export interface Tested<Thing> {
 }
 
 interface Experiment<Thing> {
-  /** The likeliest first. */
   doubtful: Thing[];
+  /** Those of them that usually are the cause. If they mend the restart, the others take no test of their own. */
+  likely: Thing[];
   /** None is tested unless giving back all of them mends the restart. */
   mustBeSound: boolean;
-  /** Restarts with everything given back but these. */
-  restartWithout(left: Thing[]): Promise<Outcome>;
+  /** Restarts with everything given back but these. The same restart is made twice only if it is asked for again. */
+  restartWithout(left: Thing[], isAgain?: boolean): Promise<Outcome>;
   wasRepaired(thing: Thing, outcome: Outcome): boolean;
   expectation: Expectation;
 }
@@ -35,20 +36,29 @@ interface Experiment<Thing> {
 const MOST_RESTARTS = 12;
 
 export async function whichAreNeeded<Thing>(experiment: Experiment<Thing>): Promise<Tested<Thing>> {
-  const { doubtful, restartWithout, wasRepaired, expectation } = experiment;
-  let best = await restartWithout([]);
+  const { doubtful, likely, restartWithout, wasRepaired, expectation } = experiment;
+  const unlikely = doubtful.filter((thing) => !likely.includes(thing));
+  const first = await restartWithout(experiment.mustBeSound ? [] : unlikely);
+  const isMended = !experiment.mustBeSound && !first.inspection.problem;
+  let best = isMended || experiment.mustBeSound || unlikely.length === 0 ? first : await restartWithout([]);
   const needed: Tested<Thing>["needed"] = new Map();
   if (experiment.mustBeSound && best.inspection.problem) return { needed, untested: doubtful, best };
-  const untested = doubtful.filter((thing) => !wasRepaired(thing, best));
-  /** Those that rightly differ in a restart, such as a count of what is still to be skipped. */
-  const harmful: Thing[] = [];
-  const groups = [doubtful.filter((thing) => !untested.includes(thing))].flatMap(halvesIfFew);
-  for (let restarts = 0, group = groups.shift(); group?.length; group = groups.shift()) {
+  /** These are not given back: they are not needed, or rightly differ, as a count of what is still to be skipped does. */
+  const leftOut = isMended ? unlikely : [];
+  const open = doubtful.filter((thing) => !leftOut.includes(thing));
+  const untested = open.filter((thing) => !wasRepaired(thing, best));
+  const testable = open.filter((thing) => !untested.includes(thing));
+  const groups = [
+    ...testable.filter((thing) => likely.includes(thing)).map((thing) => [thing]),
+    testable.filter((thing) => !likely.includes(thing)),
+  ];
+  for (let restarts = 0, group = groups.shift(); group; group = groups.shift()) {
+    if (group.length === 0) continue;
     if (++restarts > MOST_RESTARTS) {
       untested.push(...group);
       continue;
     }
-    const outcome = await restartWithout([...harmful, ...group]);
+    const outcome = await restartWithout([...leftOut, ...group]);
     const [only] = group;
     const isAnother = best.inspection.problem ? trainApart(best, outcome, expectation) : outcome.inspection.problem;
     if (!isAnother) continue;
@@ -56,20 +66,16 @@ export async function whichAreNeeded<Thing>(experiment: Experiment<Thing>): Prom
     else if (isBetter(outcome.inspection, best.inspection)) {
       // What was tested beside it was tested against a spoiled restart.
       groups.push(...[...needed.keys()].map((thing) => [thing]));
-      harmful.push(only);
+      leftOut.push(only);
       needed.clear();
       best = outcome;
     } else needed.set(only, { steersBatches: haveOtherBatches(best, outcome) });
   }
   // Restarts that go their own ways whatever they are given would make everything look needed.
   const isUnsteady =
-    needed.size > 0 && best.inspection.problem && trainApart(best, await restartWithout(harmful), expectation);
+    needed.size > 0 && best.inspection.problem && trainApart(best, await restartWithout(leftOut, true), expectation);
   return isUnsteady ? { needed: new Map(), untested: doubtful, best } : { needed, untested, best };
 }
-
-/** Of a few, one is likely to be needed, so testing them together would waste a restart. */
-const halvesIfFew = <Thing>(things: Thing[]) =>
-  things.length <= 2 ? things.map((thing) => [thing]) : halvesOf(things);
 
 const halvesOf = <Thing>(things: Thing[]) => [things.slice(0, things.length >> 1), things.slice(things.length >> 1)];
 

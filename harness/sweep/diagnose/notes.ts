@@ -31,7 +31,7 @@ export interface Statement {
   writes: string[];
   calls: Call[];
   /** Its dicts, and its calls with keywords. Further entries can go after `item`, which stands on that line. */
-  mappings: { keys: string[]; isCall: boolean; item: string; line: number }[];
+  mappings: { keys: string[]; function: string | null; item: string; line: number }[];
   /** Those around it in its function, the innermost first. `test` is what an `if` found true. */
   blocks: { line: number; end: number; isLoop: boolean; test: string | null }[];
 }

@@ -16,6 +16,8 @@ export interface Unpacking {
   statement: Statement;
   /** What the program calls the loaded dict. */
   holder: string;
+  /** It is the load itself. What follows may expect no further key, as a dataclass does. */
+  isLoad?: boolean;
 }
 
 function statementsRun({ timeline }: Side, first: number, last: number) {
@@ -55,9 +57,10 @@ export function templateOf({ saved }: Scene, { restart }: Joined, path: string):
 }
 
 /** Each statement of the restart that takes one of the file's keys out of what it loaded. */
-export function unpackingsOf({ saved }: Scene, { restart }: Joined, path: string): Unpacking[] {
+export function unpackingsOf({ saved, wholePathOf }: Scene, { restart }: Joined, path: string): Unpacking[] {
   const keys = saved?.topKeysOf(path) ?? [];
-  return statementsRun(restart, restart.first, restart.join - 1).flatMap((each) => {
+  const run = statementsRun(restart, restart.first, restart.join - 1);
+  const taking = run.flatMap((each) => {
     const taken = [
       ...each.statement.text.matchAll(/(?<![\w.\])])([A-Za-z_][\w.]*?)(?:\[|\.get\(|\.pop\()["']([^"']+)["']/g),
     ];
@@ -68,6 +71,13 @@ export function unpackingsOf({ saved }: Scene, { restart }: Joined, path: string
     );
     return holder && !isSaving && each.statement.kind !== "If" ? { ...each, holder } : [];
   });
+  const read = restart.timeline.notes.files.find((use) => use.does === "read" && use.path === wholePathOf(path));
+  const isLoad = ({ step, statement: { target, calls } }: (typeof run)[number]) =>
+    step >= (read?.step ?? Infinity) - 1 &&
+    /^\w+$/.test(target ?? "") &&
+    calls.some((call) => /\bloads?$/.test(call.function));
+  const load = run.find(isLoad);
+  return taking.length > 0 || !load ? taking : [{ ...load, holder: load.statement.target as string, isLoad: true }];
 }
 
 export const unpackingOf = (scene: Scene, joined: Joined, path: string): Unpacking | undefined =>

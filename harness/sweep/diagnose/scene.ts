@@ -30,9 +30,12 @@ const isWithin = (path: string, folder: string) => `${patternOf(path)}/`.startsW
 
 /** The one in a window, since the steps around that are known, and of those the one with the most of the stack. */
 function bestOf(uses: FileUse[]): FileUse | undefined {
-  const worthOf = ({ step, site, does }: FileUse) => 2000 * Number(does !== "append") + 1000 * Number(step !== undefined) + site.library.length;
+  const worthOf = ({ step, site, does }: FileUse) =>
+    2000 * Number(does !== "append") + 1000 * Number(step !== undefined) + site.library.length;
   const [best] = uses.toSorted((a, b) => worthOf(b) - worthOf(a));
-  const direct = uses.find(({ site, parameter }) => parameter !== null && statementOf(site) === statementOf(best?.site));
+  const direct = uses.find(
+    ({ site, parameter }) => parameter !== null && statementOf(site) === statementOf(best?.site),
+  );
   return best && { ...best, parameter: direct?.parameter ?? null };
 }
 

@@ -1,9 +1,10 @@
 // Of all that differs where two runs join, the losses that can be shown: by the seam, or by further restarts.
 import type { Expectation } from "../../judge/expectation.ts";
 import type { Lost } from "../../judge/state/lost.ts";
-import { type Bundle, bundlesOf, resumeSettingsOf } from "./differences.ts";
+import { type Bundle, bundlesOf, resumeSettingsOf, tokensOf } from "./differences.ts";
 import type { Saved } from "./in-saves.ts";
 import type { Joined } from "./join.ts";
+import { wrongTurnOf } from "./loops.ts";
 import { isCertain, type Loss, loaderLossOf, lossesOf } from "./losses.ts";
 import { type Outcome, type Tested, whichAreNeeded } from "./needed.ts";
 import type { Repair } from "./runs.ts";
@@ -24,7 +25,7 @@ export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: R
   const all = differing.flatMap(({ bundles }) => bundles);
   const { inspection } = restarting.restart;
   const certain = new Set(all.filter((bundle) => isCertain(bundle, inspection.lost)).map(({ name }) => name));
-  const doubtful = namesOf(all.toSorted(byLikelihood)).filter((name) => !certain.has(name));
+  const doubtful = namesOf(all).filter((name) => !certain.has(name));
   const isSettled = doubtful.length === 0 && inspection.lost.every(({ part }) => part !== "data" && part !== "random");
   const tested = isSettled || all.length === 0 ? undefined : await test(doubtful, differing, restarting);
   const losses = differing.flatMap(({ joined, bundles }): Loss[] => {
@@ -33,6 +34,7 @@ export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: R
     const rank = ranks.length > 1 ? joined.saver.timeline.notes.rank : undefined;
     return bundles
       .filter(({ name }) => certain.has(name) || tested?.needed.has(name))
+      .filter((bundle, _, own) => !isTakenFrom(own, bundle, joined))
       .flatMap((bundle) => lossesOf(bundle, evidence, tested?.needed.get(bundle.name)?.steersBatches ?? false))
       .map((loss) => ({ ...loss, rank }));
   });
@@ -42,7 +44,8 @@ export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: R
     return undefined;
 
   let best = tested?.best.inspection ?? inspection;
-  if (best.problem && (tested || all.length === 0)) {
+  const ofLoop = ranks[0] && wrongTurnOf(ranks[0]);
+  if (best.problem && !ofLoop && (tested || all.length === 0)) {
     const kept = await keptTooLong(differing, restarting);
     losses.push(...(kept?.losses ?? []));
     best = kept?.best ?? best;
@@ -50,17 +53,32 @@ export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: R
   const hasOtherBatches = best.overlaps.some(
     ({ reference, start, run }) => reference[start]?.batches.at(-1) !== run[0]?.batches.at(-1),
   );
-  const ofLoader = best.problem && hasOtherBatches && ranks[0] ? loaderLossOf(ranks[0]) : undefined;
+  const ofLoader = best.problem && !ofLoop && hasOtherBatches && ranks[0] ? loaderLossOf(ranks[0]) : undefined;
   // What could not be given back goes on to spoil the batches, but not the first.
-  const isEffect = ofLoader || (!hasOtherBatches && best.lost.some(({ isCertain }) => isCertain));
+  const isEffect = ofLoader || ofLoop || (!hasOtherBatches && best.lost.some(({ isCertain }) => isCertain));
   const isExplained = ({ part }: Lost) =>
     (isEffect && (part === "data" || part === "random")) || (!tested && losses.some((loss) => loss.part === part));
   return {
-    losses: [...firstOfEach(losses), ...(ofLoader ? [ofLoader] : [])],
+    losses: [...firstOfEach(losses), ...[ofLoader ?? [], ofLoop ?? []].flat()],
     remaining: best.problem ? best.lost.filter((each) => !isExplained(each)) : [],
     isComplete:
       !tested?.untested.length && (!best.problem || (ofLoader !== undefined && best.problem.kind === "diverged")),
   };
+}
+
+/** A batch that was fetched ahead from an iterator that is out of place is an effect of that. */
+function isTakenFrom(bundles: Bundle[], { differences }: Bundle, { restart }: Joined): boolean {
+  const iterators = bundles.flatMap((each) =>
+    each.differences.flatMap(({ place }) => (place.kind === "iterator" ? tokensOf(place).slice(-1) : [])),
+  );
+  return differences.every(({ place, step }) => {
+    const { by } = restart.timeline.versionsOf(place.name, step).findLast((version) => version.step <= step) ?? {};
+    return (
+      place.kind !== "iterator" &&
+      place.kind !== "generator" &&
+      by?.frames.some(({ statement }) => statement?.reads.some((token) => iterators.includes(token)))
+    );
+  });
 }
 
 const namesOf = (bundles: Bundle[]) => [...new Set(bundles.map(({ name }) => name))];
@@ -72,18 +90,26 @@ function test(
   mustBeSound = false,
 ): Promise<Tested<string>> {
   const all = differing.flatMap(({ bundles }) => bundles);
+  const likely = namesOf(
+    differing.flatMap(({ joined, bundles }) => bundles.filter((bundle) => isLikely(bundle, joined))),
+  );
+  const outcomes = new Map<string, Promise<Outcome>>();
   return whichAreNeeded({
     doubtful,
+    likely: doubtful.filter((name) => likely.includes(name)),
     mustBeSound,
     expectation: restarting.expectation,
-    async restartWithout(left) {
+    restartWithout(left, isAgain) {
       const repairs = differing.flatMap(({ joined, bundles }) =>
         repairsOf(
           joined,
           bundles.filter(({ name }) => !left.includes(name)),
         ),
       );
-      return repairs.length > 0 ? restarting.restartWith(repairs) : restarting.restart;
+      const key = JSON.stringify(repairs);
+      if (isAgain || !outcomes.has(key))
+        outcomes.set(key, repairs.length > 0 ? restarting.restartWith(repairs) : Promise.resolve(restarting.restart));
+      return outcomes.get(key) as Promise<Outcome>;
     },
     wasRepaired: (name, { repaired }) =>
       all.some((bundle) => bundle.name === name && bundle.differences.some(({ place }) => repaired.has(place.name))),
@@ -108,9 +134,11 @@ async function keptTooLong(differing: Differing[], restarting: Restarting) {
   return losses.length > 0 ? { losses, best: best.inspection } : undefined;
 }
 
-function byLikelihood(a: Bundle, b: Bundle): number {
-  const isNumber = ({ differences }: Bundle) => differences.every(({ place }) => /number|text/.test(place.kind));
-  return Number(isNumber(a)) - Number(isNumber(b));
+/** A generator that training draws from, or an iterator. */
+function isLikely({ differences }: Bundle, { saver }: Joined): boolean {
+  return differences.some(
+    ({ place }) => /generator|key|iterator/.test(place.kind) && saver.timeline.digestsOf(place.name).size > 1,
+  );
 }
 
 function repairsOf({ restart: { timeline, first } }: Joined, bundles: Bundle[]): Repair[] {

@@ -1,14 +1,26 @@
 // The lines that a finding points at: the user's own first, and then the library's.
 import { readFileSync } from "node:fs";
 import type { Cause } from "./cause.ts";
+import { loopsAtJoin } from "./loops.ts";
 import type { Loss } from "./losses.ts";
-import { type FileUse, type Site, statementOf } from "./notes.ts";
+import { type FileUse, type Frame, type Site, siteOf, statementOf } from "./notes.ts";
 import { payloadOf, unpackingOf } from "./payload.ts";
 import { deleterOf, firstReadIn, firstWriteIn, listerOf, mainFileOf, readerOf, type Scene, writerOf } from "./scene.ts";
 
 /** What the line does. */
 export type Role =
-  "save" | "load" | "write" | "read" | "overwrite" | "change" | "make" | "delete" | "search" | "handler" | "error";
+  | "save"
+  | "load"
+  | "write"
+  | "read"
+  | "overwrite"
+  | "change"
+  | "make"
+  | "loop"
+  | "delete"
+  | "search"
+  | "handler"
+  | "error";
 
 export interface Source {
   file: string;
@@ -39,7 +51,9 @@ export function sourcesOf(
   const pointers = own.some(([, site]) => site) ? own : [failed[1] ? failed : undefined, ...usualPointers(scene)];
   const known = pointers.flatMap((each) => (each?.[1] ? [{ role: each[0], site: each[1] }] : []));
   const users = known.flatMap(({ role, site }): Source[] => {
-    const { file, line, statement } = site.frames.at(-1) ?? {};
+    // A wrapper that only passes on its arguments says nothing of which save this is.
+    const isOwn = ({ statement }: Frame) => !statement?.calls.some((call) => call.arguments[0]?.kind === "Starred");
+    const { file, line, statement } = site.frames.findLast(isOwn) ?? site.frames.at(-1) ?? {};
     const first = statement?.line ?? line;
     return file && first
       ? [{ file: scene.nameOf(file), line: first, role, excerpt: excerptOf(onDisk(file), first) }]
@@ -123,6 +137,8 @@ function pointersOfLoss({ why, joined }: Loss, scene: Scene): Pointer[] {
       return why.held ? [["load", why.by], load] : [...save, ["load", why.by]];
     case "overwritten":
       return [["overwrite", why.by], why.loadedBy ? ["load", why.loadedBy] : load];
+    case "off by one":
+      return [["load", why.by], ["loop", why.loop], write];
     case "made anew":
       return [["make", why.by], ["load", why.before], write];
     case "replaced":
@@ -174,6 +190,11 @@ function pointersOfCause(cause: Cause, scene: Scene): Pointer[] {
       return [at("search", listerOf(scene)), at("read", readerOf(scene, cause.read))];
     case "numbered again":
       return [at("write", writerOf(scene, cause.path))];
+    case "full count again":
+    case "position not restored": {
+      const [loop] = scene.joins.slice(0, 1).flatMap(loopsAtJoin);
+      return loop ? [["loop", siteOf(loop)], ...usualPointers(scene)] : [];
+    }
     case "reads nothing":
       return [at("search", listerOf(scene)), at("save", firstWriteIn(scene))];
     case "signal in a save":

@@ -24,6 +24,8 @@ export type Why =
   | { is: "replaced"; names: string[]; by?: Site }
   /** It says where to pick up, and is never set back. */
   | { is: "kept too long"; by?: Site }
+  /** A loop's index, which `by` has restored the start of. */
+  | { is: "off by one"; ahead: number; by?: Site; loop: Site }
   /** It has that rank's. Its own is `held`, if it was saved. */
   | { is: "another rank"; rank: number; held?: Held; theirs?: Held; by?: Site };
 

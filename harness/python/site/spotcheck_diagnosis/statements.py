@@ -103,7 +103,8 @@ class Source:
             return None
         short = [item for _, item in items if item.lineno == item.end_lineno]
         spelled = {"item": self._text(short[-1]), "line": short[-1].lineno} if short else None
-        return spelled and {"keys": [key for key, _ in items], "isCall": isinstance(node, ast.Call), **spelled}
+        function = self._text(node.func) if isinstance(node, ast.Call) else None
+        return spelled and {"keys": [key for key, _ in items], "function": function, **spelled}
 
     def _text(self, node: Any) -> str:
         """Columns count bytes."""

@@ -24,6 +24,7 @@ import spotcheck_probe
 
 from . import pytorch
 from .files import AUDITED, Files, Use, may_use_files
+from .imports import pause_tracing_in_imports
 from .looks import Looks, repair
 from .notes import Notes, Stack, is_users_file, stack_at, stack_of, users_frames
 from .statements import statement_at
@@ -76,6 +77,7 @@ class Stepper:
         spotcheck_probe.before_update.append(lambda number: self._guarded(self._on_update, number, sys._getframe()))
         os.register_at_fork(after_in_child=self._begin_process)
         sys.addaudithook(self._on_audit)
+        pause_tracing_in_imports()
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
 

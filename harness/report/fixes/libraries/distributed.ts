@@ -1,8 +1,9 @@
 // PyTorch's distributed checkpoints load in place, into a dict that says what is wanted.
 import { payloadOf, templateOf } from "../../../sweep/diagnose/payload.ts";
 import { mainFileOf } from "../../../sweep/diagnose/scene.ts";
-import { addAfter, addBefore, type Edit, moduleIn, say } from "../edits.ts";
+import { addAfter, addBefore, moduleIn, say } from "../edits.ts";
 import { renameIntoPlace } from "../publish.ts";
+import { entryIn } from "../save-and-load.ts";
 import { keyFor, nameAt } from "../spelling.ts";
 import { callOf, isUnfinished, type Recipes } from "./recipes.ts";
 
@@ -43,16 +44,7 @@ export const distributedCheckpoints: Recipes = {
     const asked = `get_optimizer_state_dict(${model}, ${optimizer})`;
     const imports =
       "from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, set_optimizer_state_dict";
-    const { item, isCall, line } = payload.mapping;
-    const saving: Edit[] = [
-      addBefore(payload.statement, imports),
-      {
-        do: "change",
-        at: { file: payload.statement.file, line },
-        from: item,
-        to: `${item}, ${isCall ? `${key}=` : `"${key}": `}${asked}`,
-      },
-    ];
+    const saving = [addBefore(payload.statement, imports), ...(entryIn(payload, key, asked) ?? [])];
     return [
       ...(why.is === "never saved" ? saving : []),
       addBefore(load.statement, `${imports}\n${holder}["${key}"] = ${asked}`),
