@@ -28,8 +28,11 @@ export function fixOf(fault: FoundFault): string | undefined {
     return save && statement ? [{ recipes, at: { save, statement, scene } }] : [];
   });
   const edits = [
-    ...losses.flatMap((loss) => library?.recipes.forLoss?.(loss, library.at) ?? fixOfLoss(loss, scene)),
-    ...(cause && !(cause.is === "numbered again" && losses.length > 0)
+    // Skipping batches may draw random numbers, so it comes before those are restored.
+    ...losses
+      .toSorted((a, b) => Number(b.part === "data") - Number(a.part === "data"))
+      .flatMap((loss) => library?.recipes.forLoss?.(loss, library.at) ?? fixOfLoss(loss, scene)),
+    ...(cause && !(cause.is === "numbered again" && losses.some(({ part }) => part === "other"))
       ? (library?.recipes.forCause?.(cause, library.at) ?? fixOfCause(cause, scene))
       : []),
   ];

@@ -133,12 +133,19 @@ export function loadFrom(loss: Loss, scene: Scene, path: string, keys: string[],
     if (!spelled || !code) continue;
     const template = templateEdits(loss, scene, path, keys[0] ?? "");
     const lines = at === unpacking.statement ? at : (siblingsOf(at, unpacking.statement)?.[0] ?? at);
+    if (isTrainingLoop(lines, loss)) continue;
     const guard = guardOf(unpacking, lines, keys[0] ?? "");
     const guarded = guard ? `if ${guard}:\n${indented(code)}` : code;
     return [...spelled.imports, ...template, ...trusting(spelled, scene, path), addAfter(lines, guarded)];
   }
   return undefined;
 }
+
+/** What is added after that would come too late. */
+export const isTrainingLoop = ({ file, line, end }: Lines, { joined: { restart } }: Loss): boolean =>
+  restart.timeline.notes.steps[restart.seam]?.site.frames.some(
+    (frame) => frame.file === file && frame.line >= line && frame.line <= end,
+  ) ?? false;
 
 function lastChangeAfter({ joined: { restart }, differences }: Loss, { step, statement }: Unpacking) {
   const versions = differences.flatMap(({ place }) => {

@@ -1,18 +1,20 @@
 // What to do about each way of losing state.
-import { isInStateDict, tokensOf, valueAt } from "../../sweep/diagnose/differences.ts";
+import { isInStateDict, valueAt } from "../../sweep/diagnose/differences.ts";
 import type { Held } from "../../sweep/diagnose/in-saves.ts";
 import { loopsAtJoin } from "../../sweep/diagnose/loops.ts";
-import type { LoaderFault, Loss } from "../../sweep/diagnose/losses.ts";
+import type { Loss } from "../../sweep/diagnose/losses.ts";
 import { type Site, type Statement, shownName, statementOf } from "../../sweep/diagnose/notes.ts";
 import { payloadOf, unpackingOf } from "../../sweep/diagnose/payload.ts";
 import { mainFileOf, readerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
 import { describeLine, nameOf } from "../words/losses.ts";
+import { fixOfLoader, makeLater, setBack, shiftStart, skipAhead } from "./data.ts";
 import { addAfter, addBefore, change, type Edit, indented, moduleIn, say } from "./edits.ts";
 import {
   type Amend,
   entryIn,
   frameBeside,
   guardOf,
+  isTrainingLoop,
   keysTo,
   loadFrom,
   moveBefore,
@@ -76,7 +78,7 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
       return (
         restoreMode(loss, scene) ??
         load(why.held) ??
-        loadAgain(why.loadedBy, why.by) ??
+        loadAgain(why.loadedBy, why.by, loss) ??
         say(`Restore ${it} after ${line}, or skip that line in a restart.`)
       );
     case "rounded":
@@ -93,17 +95,8 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
     case "begins the epoch again":
     case "shuffles anew":
     case "new workers":
-      return say(adviceOnLoader(why, it, line));
+      return fixOfLoader(loss, why, scene);
   }
-}
-
-function adviceOnLoader({ is, loader }: LoaderFault, it: string, line: string): string {
-  const seeded = `give ${it} a torch.Generator of its own as generator=, and seed that with the epoch's number before ${line}`;
-  if (is === "new workers")
-    return `Set persistent_workers=False, and ${seeded}. Each epoch's workers then start alike in every run.`;
-  if (is === "shuffles anew") return `To shuffle each epoch alike in every run, ${seeded}.`;
-  const order = /Random/.test(loader.sampler ?? "") || loader.workers ? ` For the same order, ${seeded}.` : "";
-  return `Save the epoch and how many of its batches are done. In the first epoch of a restart, skip that many at ${line}.${order}`;
 }
 
 function differsAmongRanks({ differences }: Loss, { joins }: Scene): boolean {
@@ -158,31 +151,6 @@ function restoreMode(loss: Loss, scene: Scene): Edit[] | undefined {
   return it ? [addBefore(loop, `${it}.train()`)] : undefined;
 }
 
-function setBack(loss: Loss, scene: Scene): Edit[] | undefined {
-  const [, ofAnEpoch] = loopsAtJoin(loss.joined);
-  const it = ofAnEpoch && nameAt(loss.name, ofAnEpoch, scene.restarts);
-  return it ? [addAfter(ofAnEpoch, `${it} = ${Number(loss.differences[0]?.wanted.digest)}`)] : undefined;
-}
-
-function shiftStart(load: Site | undefined, ahead: number): Edit[] | undefined {
-  const statement = statementOf(load);
-  const [, value] = /^[\w.]+ = (\w+\[[^\]]+\])( \+ 1)?$/.exec(statement?.text ?? "") ?? [];
-  if (!statement || !value) return undefined;
-  const isRaised = statement.text.endsWith(" + 1");
-  return isRaised && ahead > 0
-    ? change(statement, `${value} + 1`, value)
-    : change(statement, value, `${value} ${ahead < 0 ? "+" : "-"} 1`);
-}
-
-function makeLater(made: Site | undefined, load: Site | undefined, { restarts }: Scene): Edit[] | undefined {
-  const [maker, loader] = [statementOf(made), statementOf(load)];
-  const [what, loading] = (maker && loader && siblingsOf(maker, loader)) || [];
-  const follows = (each: Statement) =>
-    each.file === what?.file && each.scope === maker?.scope && each.line > (loading?.end ?? Infinity);
-  const [before] = restarts.flatMap(({ statements }) => statements.filter(follows)).sort((a, b) => a.line - b.line);
-  return what && before && before.blocks.length === maker?.blocks.length ? [{ do: "move", what, before }] : undefined;
-}
-
 function loadInPlace(by: Site | undefined): Edit[] | undefined {
   const statement = statementOf(by);
   if (statement?.text.includes("assign=True")) return change(statement, "assign=True", "assign=False");
@@ -204,11 +172,18 @@ function saveUnconverted(held: Held | undefined, scene: Scene): Edit[] | undefin
 }
 
 /** The same call once more, after the line that undid it. */
-function loadAgain(loadedBy: Site | undefined, by: Site | undefined): Edit[] | undefined {
+function loadAgain(loadedBy: Site | undefined, by: Site | undefined, loss: Loss): Edit[] | undefined {
   for (const { statement } of loadedBy?.frames.toReversed() ?? []) {
     const later = statement && frameBeside(statement, by);
     const [at] = (later && siblingsOf(later, statement)) ?? [];
-    if (!statement || !at || statement.text.includes("\n") || statement.end > statement.line) continue;
+    if (
+      !statement ||
+      !at ||
+      isTrainingLoop(at, loss) ||
+      statement.text.includes("\n") ||
+      statement.end > statement.line
+    )
+      continue;
     const guard = guardOf({ statement, holder: "" }, at, "");
     return [addAfter(at, guard ? `if ${guard}:\n${indented(statement.text)}` : statement.text)];
   }
@@ -255,38 +230,4 @@ function byParameterName(loss: Loss, scene: Scene): Edit[] | undefined {
         ${again}.state[p][part] = value.to(p.device) if getattr(value, "ndim", 0) else value`;
   const entry = entryIn(payload, key, value);
   return entry && [...entry, addAfter(unpacking.statement, code)];
-}
-
-/** By a count that the restart does restore, if the items taken are a multiple of that. */
-function skipAhead(loss: Loss, scene: Scene): Edit[] | undefined {
-  const { restart } = loss.joined;
-  const [{ wanted, got, place } = {}] = loss.differences;
-  const behind = Number(wanted?.digest) - Number(got?.digest);
-  if (!place || !(behind > 0)) return undefined;
-  const token = tokensOf(place).at(-1) as string;
-  const steps = restart.timeline.notes.steps.slice(restart.first, restart.join + 1);
-  const loop = statementOf(steps.at(-1)?.site);
-  const used = steps.map(({ site }) => statementOf(site)).find((each) => each?.reads.includes(token)) ?? loop;
-  const at = used && { ...used, ...used.blocks.findLast(({ isLoop }) => isLoop) };
-  const before = steps.findIndex(
-    ({ site }) => statementOf(site)?.line === at?.line && statementOf(site)?.file === at?.file,
-  );
-  const counts = [...restart.timeline.at(restart.first + before).keys()].flatMap((name) => {
-    const count = Number(valueAt(restart, name, restart.first + before)?.digest);
-    const isRestored = restart.timeline.versionsOf(name, restart.first + before).some(({ by }) => by);
-    const isSetting =
-      String(valueAt(loss.joined.saver, name, loss.joined.saver.join)?.digest) === `${count}.0` &&
-      loss.joined.saver.timeline.digestsOf(name).size === 1;
-    const spelled =
-      used && restart.timeline.notes.places.get(name)?.kind === "number" && nameAt(name, used, scene.restarts);
-    const isKnownAlways = loss.joined.saver.timeline.at(loss.joined.saver.join).has(name) && !name.includes("[");
-    return spelled && isRestored && isKnownAlways && !isSetting && count > 1 && behind % count === 0
-      ? [{ spelled, times: behind / count }]
-      : [];
-  });
-  const [best] = counts.sort((a, b) => a.times - b.times || a.spelled.length - b.spelled.length);
-  const it = used && nameAt(loss.name, used, scene.restarts);
-  return best && at && it
-    ? [addBefore(at, `for _ in range(${best.times > 1 ? `${best.times} * ` : ""}${best.spelled}):\n    next(${it})`)]
-    : undefined;
 }

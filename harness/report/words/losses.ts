@@ -101,7 +101,9 @@ const GLOBAL_GENERATORS: Record<string, string> = {
   "<numpy.random>": "NumPy's generator",
 };
 
-export const nameOf = (name: string): string => GLOBAL_GENERATORS[name] ?? shownName(name);
+/** Accelerate wraps a loader, and the user knows only the wrapper. */
+export const nameOf = (name: string): string =>
+  GLOBAL_GENERATORS[name] ?? shownName(name).replace(/\.base_dataloader$/, "");
 
 /** The things that it is made of, and whether those are several. */
 function subjectOf(loss: Loss): [subject: string, isPlural: boolean] {

@@ -107,7 +107,7 @@ export function loaderLossOf(joined: Joined): Loss | undefined {
   const is =
     wanted.taken !== got.taken
       ? "begins the epoch again"
-      : wanted.taken && /Random/.test(loader.sampler ?? "")
+      : wanted.taken && loader.isShuffled
         ? "shuffles anew"
         : loader.workers
           ? "new workers"

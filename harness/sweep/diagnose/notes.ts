@@ -118,7 +118,8 @@ export interface Loader {
   name?: string | null;
   workers?: number;
   keepsWorkers?: boolean;
-  sampler?: string;
+  isShuffled?: boolean;
+  hasGenerator?: boolean;
 }
 
 /** The moment before a line runs. It has `changes` if the program's values were looked at then. */

@@ -59,7 +59,10 @@ export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: R
   const isExplained = ({ part }: Lost) =>
     (isEffect && (part === "data" || part === "random")) || (!tested && losses.some((loss) => loss.part === part));
   return {
-    losses: [...firstOfEach(losses), ...[ofLoader ?? [], ofLoop ?? []].flat()],
+    losses: [
+      ...firstOfEach(losses).filter((loss) => !(ofLoader && isDrawnByLoader(loss))),
+      ...[ofLoader ?? [], ofLoop ?? []].flat(),
+    ],
     remaining: best.problem ? best.lost.filter((each) => !isExplained(each)) : [],
     isComplete:
       !tested?.untested.length && (!best.problem || (ofLoader !== undefined && best.problem.kind === "diverged")),
@@ -80,6 +83,9 @@ function isTakenFrom(bundles: Bundle[], { differences }: Bundle, { restart }: Jo
     );
   });
 }
+
+const isDrawnByLoader = ({ part, why }: Loss) =>
+  part === "random" && why?.is === "overwritten" && /^__(iter|next)__$/.test(why.by?.detail ?? "");
 
 const namesOf = (bundles: Bundle[]) => [...new Set(bundles.map(({ name }) => name))];
 

@@ -12,7 +12,7 @@ from .places import Place
 from .values import is_array, is_number, library
 
 
-def _is_module(value: Any) -> bool:
+def is_module(value: Any) -> bool:
     return is_a(value, library("torch", "nn", "Module")) and "_modules" in vars(value)
 
 
@@ -34,7 +34,7 @@ def is_loader(value: Any) -> bool:
 
 
 def has_state(value: Any) -> bool:
-    return _is_module(value) or _is_optimizer(value) or _is_scheduler(value) or _is_scaler(value)
+    return is_module(value) or _is_optimizer(value) or _is_scheduler(value) or _is_scaler(value)
 
 
 def has_state_dict(value: Any) -> bool:
@@ -42,16 +42,16 @@ def has_state_dict(value: Any) -> bool:
 
 
 def outermost_of(objects: list[Any]) -> list[Any]:
-    children = {id(child) for each in objects if _is_module(each) for child in each._modules.values()}
+    children = {id(child) for each in objects if is_module(each) for child in each._modules.values()}
     return [each for each in objects if id(each) not in children]
 
 
 def places_in(objects: list[Place], names: dict[int, str]) -> Iterator[Place]:
     """`names` has the program's name for each object, and gains those of the parameters."""
     seen: set[int] = set()
-    for place in sorted(objects, key=lambda each: not _is_module(each.value)):
+    for place in sorted(objects, key=lambda each: not is_module(each.value)):
         place.owner = place.name
-        if _is_module(place.value):
+        if is_module(place.value):
             yield from _in_module(place, seen, names)
         elif _is_optimizer(place.value):
             yield from _in_optimizer(place, names)
@@ -116,13 +116,23 @@ def _in_optimizer(place: Place, names: dict[int, str]) -> Iterator[Place]:
 
 def loader_in(value: Any, names: dict[int, str]) -> dict[str, Any] | None:
     """Of a loader that is about to begin an epoch, or of the iterator that it made."""
-    if not is_loader(value):
-        return {"taken": value._num_yielded, "dataset": id(value._dataset)} if hasattr(value, "_num_yielded") else None
-    sampler = getattr(value.batch_sampler, "sampler", value.sampler)
-    return {
-        "name": names.get(id(value)),
-        "dataset": id(value.dataset),
-        "workers": value.num_workers,
-        "keepsWorkers": bool(value.persistent_workers),
-        "sampler": type(sampler).__name__,
-    }
+    if is_loader(value):
+        samplers = _samplers_in(value._index_sampler)
+        return {
+            "name": names.get(id(value)),
+            "dataset": id(value.dataset),
+            "workers": value.num_workers,
+            "keepsWorkers": bool(value.persistent_workers),
+            "isShuffled": any("Random" in type(each).__name__ for each in samplers),
+            "hasGenerator": any(getattr(each, "generator", None) for each in [value, *samplers]),
+        }
+    if not hasattr(value, "_num_yielded"):
+        return None
+    # Accelerate skips in the sampler, so the iterator never counts those batches.
+    skipped = sum(getattr(each, "skip_batches", 0) for each in _samplers_in(value._index_sampler))
+    return {"taken": value._num_yielded + skipped, "dataset": id(value._dataset)}
+
+
+def _samplers_in(sampler: Any) -> list[Any]:
+    inner = getattr(sampler, "batch_sampler", getattr(sampler, "sampler", None))
+    return [sampler] if inner is None else [sampler, *_samplers_in(inner)]

@@ -30,7 +30,7 @@ from .notes import Notes, Stack, is_users_file, stack_at, stack_of, users_frames
 from .statements import statement_at
 from .walk import Walk
 
-# Past the first, a line is looked at only the first few times that it runs. Past the second, none is.
+# Past the first, a line is looked at only the first few times that it runs. Past the second, only the loop's.
 SECONDS_OF_EVERY_LOOK, SECONDS_OF_LOOKS, LOOKS_AT_A_SITE = 1, 12, 2
 MOST_STEPS, MOST_FILE_USES = 20_000, 5000
 LINES_AFTER_A_SAVE, LINES_AFTER_A_LOAD = 80, 600
@@ -68,7 +68,7 @@ class Stepper:
         self.thread = threading.get_ident()
         self.visits: Counter[int] = Counter()
         self.run: set[int | None] = set()
-        self.steps = self.file_uses = self.lines_left = 0
+        self.steps = self.file_uses = self.lines_left = self.depth = 0
         self.seconds = 0.0
         self.last_statement: dict[int, Any] = {}
         self.last_call: Stack = (), ()
@@ -242,7 +242,7 @@ class Stepper:
                 self.notes.write("handler", signal=each.name, site=site)
 
     def _open(self, frame: FrameType) -> None:
-        self.is_open = True
+        self.is_open, self.depth = True, len(users_frames(frame))
         # What was followed before was not kept.
         self.looks.by_name, self.looks.by_holder = {}, {}
         self._step(frame, "opened")
@@ -264,7 +264,9 @@ class Stepper:
         self.visits[site] += 1
         self._repair_at(frame, (users, detail))
         is_cheap = self.seconds < SECONDS_OF_EVERY_LOOK
-        is_rare = self.visits[site] <= LOOKS_AT_A_SITE and self.seconds < SECONDS_OF_LOOKS
+        # The lines of the training loop itself are where two runs join.
+        is_worth_it = len(users) <= self.depth or (self.seconds < SECONDS_OF_LOOKS and not _is_in_a_module(frame))
+        is_rare = self.visits[site] <= LOOKS_AT_A_SITE and (is_worth_it or not is_line and detail != "returned")
         fields: dict[str, Any] = {}
         if (is_an_end or is_cheap or is_rare) and "repairs" not in self.order:
             began = time.process_time()
@@ -293,6 +295,12 @@ class Stepper:
                         with contextlib.suppress(Exception):
                             repair(walk, self.order["values"], name, digest, _rank())
                             self.notes.write("repaired", name=name)
+
+
+def _is_in_a_module(frame: FrameType) -> bool:
+    """While a model is built or run, it has many lines, and none of them loads anything."""
+    inside = [each for each in users_frames(frame) if each.f_code.co_name in ("__init__", "forward")]
+    return any(pytorch.is_module(each.f_locals.get("self")) for each in inside)
 
 
 def _rank() -> int:
