@@ -41,7 +41,7 @@ test("the demo resumes", async ({ shell }) => {
   expect(await shell(CHECKOUT, `npm_config_ignore_scripts=true ${demo}`)).toMatch(/steps agree on.*exit 0$/s);
 });
 
-const findings = [example("verify -- python fixtures/frameworks"), example("verify -- python fixtures/lost-state")];
+const findings = [example("verify -- python fixtures/frameworks"), example("verify -- python fixtures/manual")];
 test.for(findings)("the README's finding %# is found", async (finding, { project, shell }) => {
   const [command = "", ...shown] = finding.split("\n");
   const [script = ""] = /fixtures\S+/.exec(command) ?? [];

@@ -2,10 +2,18 @@
 import type { Cause } from "../../sweep/diagnose/cause.ts";
 import { loopsAtJoin } from "../../sweep/diagnose/loops.ts";
 import { statementOf } from "../../sweep/diagnose/notes.ts";
-import { deleterOf, listerOf, readerOf, renamerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
+import {
+  deleterOf,
+  librariesOf,
+  listerOf,
+  readerOf,
+  renamerOf,
+  type Scene,
+  writerOf,
+} from "../../sweep/diagnose/scene.ts";
 import { describeLine } from "../words/losses.ts";
 import { addBefore, change, type Edit, moduleIn, say } from "./edits.ts";
-import { pathSpelledAt, renameFolderIntoPlace, renameIntoPlace } from "./publish.ts";
+import { pathSpelledAt, ranksOfAccelerate, renameFolderIntoPlace, renameIntoPlace } from "./publish.ts";
 import { moveBefore, trustingEdits } from "./save-and-load.ts";
 
 const SET_A_FLAG = "Have the handler only set a flag, and save after the next update.";
@@ -104,15 +112,20 @@ function publish(path: string, scene: Scene): Edit[] {
   if (renamerOf(scene, path))
     return say(`Close ${path} before it is renamed into place, and keep its temporary name in the same folder.`);
   const writer = writerOf(scene, path);
-  const edits = !path.startsWith("s3://") && writer?.does === "write" && renameIntoPlace(writer, scene);
+  // Accelerate's `save` is called on every rank, and writes on one.
+  const isOfAccelerate = librariesOf(writer)[0]?.startsWith("accelerate");
+  const accelerator = isOfAccelerate && statementOf(writer?.site)?.calls[0]?.function.replace(/\.\w+$/, "");
+  const ranks = accelerator ? ranksOfAccelerate(accelerator) : undefined;
+  const edits = !path.startsWith("s3://") && writer?.does === "write" && renameIntoPlace(writer, scene, ranks);
   return edits || say(`Write ${path} under a temporary name and rename it, or fall back to an older one.`);
 }
 
 function renameBeforeDeleting(path: string, scene: Scene): Edit[] | undefined {
   const deleter = deleterOf(scene, path);
-  const { statement, text, around } = (deleter && pathSpelledAt(deleter)) ?? {};
-  const changed = statement && around && text && change(statement, around, around.replace(text, "doomed"));
-  if (!changed) return undefined;
+  const spelled = deleter && pathSpelledAt(deleter);
+  const changed = spelled?.replaceWith("doomed");
+  if (!spelled || !changed) return undefined;
+  const { statement, text } = spelled;
   const [os, shutil] = [moduleIn(scene, statement.file, "os"), moduleIn(scene, statement.file, "shutil")];
   const code = `doomed = ${os.name}.path.join(${os.name}.path.dirname(${text}), ".deleted")
 ${shutil.name}.rmtree(doomed, ignore_errors=True)

@@ -1,7 +1,7 @@
 // Puts a finding's fix together. A library that does the saving has its own recipes, which come before the general ones.
 import { asText } from "../../base/wording.ts";
 import { statementOf } from "../../sweep/diagnose/notes.ts";
-import { librariesOf } from "../../sweep/diagnose/scene.ts";
+import { librariesOf, savesInBackground } from "../../sweep/diagnose/scene.ts";
 import type { FoundFault } from "../../sweep/outcome.ts";
 import { describeEdits, type Edit, say } from "./edits.ts";
 import { fixOfCause } from "./files.ts";
@@ -43,11 +43,11 @@ export function fixOf(fault: FoundFault): string | undefined {
 }
 
 /** Where no cause was shown by a run, the way that it went wrong may still say what to do. */
-function fixOfEvidence({ problem, diagnosis: { lost } }: FoundFault): Edit[] {
+function fixOfEvidence({ problem, diagnosis: { lost, scene } }: FoundFault): Edit[] {
   if (problem.kind === "lost-log") return say(`Open ${problem.file} to append to it, or write its old rows back.`);
   if (lost.some(({ how }) => how === "dropped"))
     return say("Save only right after an update, when no gradients are half summed.");
-  if (lost.some(({ how }) => how === "of another update"))
+  if (lost.some(({ how }) => how === "of another update") && savesInBackground(scene))
     return say(
       "Copy the state before it is handed to the writer, as with copy.deepcopy, so that training cannot change it.",
     );

@@ -7,49 +7,62 @@ import { siblingsOf } from "./save-and-load.ts";
 
 const PATH_KEYWORD = /^(f|file|checkpoint_id|(file|out(put)?_?)?(path|name|dir)|directory)$/;
 
-/** The statement that spells the path of a use, with that spelling. A wrapper may only pass on its caller's arguments. */
-export function pathSpelledAt({
-  site,
-  parameter,
-}: FileUse): { statement: Statement; text: string; around: string } | undefined {
-  for (const { statement } of site.frames.toReversed()) {
-    const calls =
-      statement?.calls.filter((each) => /save|dump|open|write|rmtree|mkdir|makedirs/i.test(each.function)) ?? [];
-    // `pickle.dump(state, open(path))` has two.
-    const call = calls.find((each) => /(^|\.)open$/.test(each.function)) ?? calls[0];
-    if (!statement || !call) return undefined;
-    const [, receiver] = /^(?!os\.|io\.|gzip\.)(.*)\.(write_text|write_bytes|open|mkdir)$/s.exec(call.function) ?? [];
-    if (receiver) return { statement, text: receiver, around: call.function };
-    const positional = call.arguments.filter(({ keyword }) => !keyword);
-    const index = /open$/.test(call.function) ? 0 : (parameter ?? Number(/torch\.save$/.test(call.function)));
-    const argument = call.arguments.find(({ keyword }) => PATH_KEYWORD.test(keyword ?? "")) ?? positional[index];
-    if (positional.some(({ kind }) => kind === "Starred")) continue;
-    if (!argument) return undefined;
-    // Enough of what stands round it that the text is found only once in its line.
-    const line = statement.text.split("\n")[argument.line - statement.line] ?? "";
-    const candidates = [
-      argument.text,
-      `${argument.text})`,
-      `, ${argument.text})`,
-      `(${argument.text}`,
-      `=${argument.text}`,
-      `, ${argument.text}`,
-    ];
-    const around = candidates.find((each) => line.split(each).length === 2) ?? argument.text;
-    return { statement, text: argument.text, around };
+/** A path as a statement spells it, and how to give that statement another in its place. */
+interface SpelledPath {
+  statement: Statement;
+  text: string;
+  /** It is a `Path` whose method is called. */
+  isReceiver?: boolean;
+  replaceWith(other: string): Edit[] | undefined;
+}
+
+export function pathSpelledAt({ site, parameter }: FileUse): SpelledPath | undefined {
+  const statement = statementOf(site);
+  const calls =
+    statement?.calls.filter((each) => /save|dump|open|write|rmtree|mkdir|makedirs/i.test(each.function)) ?? [];
+  // `pickle.dump(state, open(path))` has two.
+  const call = calls.find((each) => /(^|\.)open$/.test(each.function)) ?? calls[0];
+  if (!statement || !call) return undefined;
+  const spelled = (text: string, from: string, to = (other: string) => from.replace(text, () => other)) => ({
+    statement,
+    text,
+    replaceWith: (other: string) => change(statement, from, to(other)),
+  });
+  const [, receiver] = /^(?!os\.|io\.|gzip\.)(.*)\.(write_text|write_bytes|open|mkdir)$/s.exec(call.function) ?? [];
+  if (receiver) return { ...spelled(receiver, call.function), isReceiver: true };
+
+  const positional = call.arguments.filter(({ keyword }) => !keyword);
+  const index = /open$/.test(call.function) ? 0 : (parameter ?? Number(/torch\.save$/.test(call.function)));
+  // A wrapper that passes its arguments on may save on one rank alone, so the change belongs inside it.
+  if (positional[0]?.kind === "Starred") {
+    const all = positional[0].text.slice(1);
+    return spelled(`${all}[${index}]`, `*${all}`, (other) => `*${all}[:${index}], ${other}, *${all}[${index + 1}:]`);
   }
-  return undefined;
+  const argument = call.arguments.find(({ keyword }) => PATH_KEYWORD.test(keyword ?? "")) ?? positional[index];
+  if (!argument) return undefined;
+  // Enough of what stands round it that the text is found only once in its line.
+  const { text } = argument;
+  const line = statement.text.split("\n")[argument.line - statement.line] ?? "";
+  const around = [text, `${text})`, `, ${text})`, `(${text}`, `=${text}`, `, ${text}`].find(
+    (each) => line.split(each).length === 2,
+  );
+  return around ? spelled(text, around) : undefined;
 }
 
 /**
  * The temporary name has no digits and begins with a dot, so that no search for the newest save takes it for one. Some
- * libraries choose their format by the extension, or add one.
+ * libraries choose their format by the extension, or add one, and `torch.save` refuses a name that is all extension.
  */
 function partialOf(os: string, path: string, use: FileUse): string {
   const keepsExtension = use.site.library.some(({ module }) => /^(numpy|xgboost|keras)/.test(module));
   const extension = /\.weights\.h5$/.exec(use.path)?.[0] ?? extname(use.path);
-  return `${os}.path.join(${os}.path.dirname(${path}), ".partial${keepsExtension ? extension : ""}")`;
+  return `${os}.path.join(${os}.path.dirname(${path}), ".partial${keepsExtension ? extension : ".tmp"}")`;
 }
+
+export const ranksOfAccelerate = (accelerator: string) => ({
+  barrier: `${accelerator}.wait_for_everyone()`,
+  isFirst: `${accelerator}.is_main_process`,
+});
 
 /** For one call that writes a file, or a whole folder. `barrier` makes the ranks wait for each other. */
 export function renameIntoPlace(
@@ -59,14 +72,10 @@ export function renameIntoPlace(
 ): Edit[] | undefined {
   const spelled = use && pathSpelledAt(use);
   if (!use || !spelled) return undefined;
-  const { statement, text, around } = spelled;
+  const { statement, text, isReceiver } = spelled;
   const { name: os, edits } = moduleIn(scene, statement.file, "os");
-  const isReceiver = around.startsWith(`${text}.`);
   const path = moduleIn(scene, statement.file, "pathlib");
-  const to = isReceiver
-    ? `${path.name}.Path(partial)${around.slice(text.length)}`
-    : around.replace(text, () => "partial");
-  const changed = change(statement, around, to);
+  const changed = spelled.replaceWith(isReceiver ? `${path.name}.Path(partial)` : "partial");
   const rename = `${os}.replace(partial, ${text})`;
   const publish = ranks ? `${ranks.barrier}\nif ${ranks.isFirst}:\n    ${rename}\n${ranks.barrier}` : rename;
   const isOneLineIf = statement.kind === "If";

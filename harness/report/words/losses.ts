@@ -5,7 +5,7 @@ import type { Difference } from "../../sweep/diagnose/differences.ts";
 import type { Held } from "../../sweep/diagnose/in-saves.ts";
 import type { Loss } from "../../sweep/diagnose/losses.ts";
 import { type Site, shownName } from "../../sweep/diagnose/notes.ts";
-import type { Scene } from "../../sweep/diagnose/scene.ts";
+import { type Scene, savesInBackground } from "../../sweep/diagnose/scene.ts";
 import type { FoundFault } from "../../sweep/outcome.ts";
 import type { Finding } from "../sweep-report.ts";
 import { describeCause } from "./causes.ts";
@@ -28,7 +28,7 @@ export function describeDiagnosis({
   const causes = [
     ...losses.flatMap((loss) => describeWhy(loss, scene) ?? []),
     ...lost.flatMap(({ how, keys }) =>
-      how === "of another update"
+      how === "of another update" && savesInBackground(scene)
         ? `${listed(keys, 3)} is saved at the wrong moment: the save reads it while training goes on.`
         : [],
     ),

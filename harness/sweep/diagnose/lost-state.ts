@@ -1,7 +1,7 @@
 // Finds each thing that a restart lacks, and why. It makes a save and a restart of its own, and compares those two, so
 // that it works whether or not the program is seeded.
 import { join } from "node:path";
-import { pointsOf, type Trace } from "../../history/trace.ts";
+import { pointsOf } from "../../history/trace.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { Expectation } from "../../judge/expectation.ts";
@@ -13,6 +13,7 @@ import { EMPTY_STATE, isObject, type State } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import { placed } from "../plan/life.ts";
 import { savesOf } from "../plan/saves.ts";
+import type { RecordedProgram } from "../record/record.ts";
 import type { Rig } from "../run/rig.ts";
 import { Saved } from "./in-saves.ts";
 import { type Joined, joinBeforeUpdate, joinByValues } from "./join.ts";
@@ -50,28 +51,28 @@ export interface LostState {
 const MOST_FILES = 100;
 
 /** The number of the update that follows the save, in the run that it was cut from. None for a program with no updates. */
-function seamOf({ point, inspection, earlier }: Subject, reference: Trace): number | undefined {
+function seamOf({ point, inspection, earlier }: Subject, recording: RecordedProgram): number | undefined {
+  const { trace: reference, life } = recording;
   const [overlap] = inspection.overlaps;
   const update = overlap?.reference[overlap.start];
   const weights = pairsOf(update?.values, overlap?.run[0]?.values).filter(([{ role }]) => role === "trained");
   const updates = reference.inside.updates.get(0) ?? [];
   if (earlier) {
     const isOfReference = overlap?.reference[0] === updates[0];
-    return update && update.step - (isOfReference ? (seamOf(earlier, reference) ?? 1) - 1 : 0);
+    return update && update.step - (isOfReference ? (seamOf(earlier, recording) ?? 1) - 1 : 0);
   }
   // A save in the background lands some updates after the one that it holds.
-  const isBackground = point.kill.save?.begun !== point.kill.reached;
-  const isPlaced =
-    isBackground ||
-    inspection.lost[0]?.how === "of another update" ||
-    (weights.length > 0 && weights.every((pair) => gapOf(...pair) === 0));
+  const isBackground =
+    point.kill.save?.begun !== point.kill.reached ||
+    life.changes.some(({ state, background }) => background && state === point.state);
+  const isPlaced = isBackground || (weights.length > 0 && weights.every((pair) => gapOf(...pair) === 0));
   if (update && isPlaced) return update.step;
   return updates.length > 0 ? updates.filter(({ at }) => at <= point.kill.at).length + 1 : undefined;
 }
 
 export async function findLostState(sweep: Diagnosing, subject: Subject): Promise<LostState> {
   const { point, inspection, earlier } = subject;
-  const seam = seamOf(subject, sweep.expectation.reference);
+  const seam = seamOf(subject, sweep.recording);
   const window = { seam, values: scratchFolder("values", sweep.places.exchange) };
   const start = earlier?.point.state ?? EMPTY_STATE;
   const saver = await runSaver(sweep, start, window);
@@ -106,7 +107,11 @@ export async function findLostState(sweep: Diagnosing, subject: Subject): Promis
     restart,
     restartWith: (repairs) => restartWith({ repairs, isCold }),
   });
-  return { ...nothing, restart, ...(found && { ...found, checkpoint: { state: last.state, saved, joins: ranks } }) };
+  if (!found) return { ...nothing, restart };
+  // The judge counts a restart back from its end, so one that ends elsewhere may be laid beside another update.
+  const [overlap] = restart.inspection.overlaps;
+  const remaining = earlier || !overlap || overlap.reference[overlap.start]?.step === seam ? found.remaining : [];
+  return { saver, restart, ...found, remaining, checkpoint: { state: last.state, saved, joins: ranks } };
 }
 
 /** The save of this run that stands for the one that the crash point ends. */

@@ -105,3 +105,6 @@ export function overwrittenSaveIn({ savers, restarts, state, read, wholePathOf }
     kinds(path) > [...state.keys()].filter((each) => patternOf(each) === patternOf(path)).length;
   return [...state.keys()].find((path) => isOlder(path) && firstOfItsKind(path) === wholePathOf(path) && isOnce(path));
 }
+
+export const savesInBackground = ({ savers }: Scene): boolean =>
+  savers.some(({ files }) => files.some(({ does, isBackground }) => does === "write" && isBackground));

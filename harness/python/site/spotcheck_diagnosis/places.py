@@ -49,7 +49,8 @@ def put(place: Place, value: Any) -> None:
     there = place.value
     if is_generator(there):
         _set_state(there, value)
-    elif is_a(there, library("torch", "Tensor")) and _are_alike(there, value):
+    # A module's plain attribute may be a view of one of its parameters.
+    elif is_a(there, library("torch", "Tensor")) and _are_alike(there, value) and not _is_plain_attribute(place):
         there.data.copy_(value)
     elif is_a(there, library("numpy", "ndarray")) and _are_alike(there, value) and there.flags.writeable:
         there[...] = value
@@ -58,6 +59,11 @@ def put(place: Place, value: Any) -> None:
         there.extend(value)
     else:
         bind(place, value)
+
+
+def _is_plain_attribute(place: Place) -> bool:
+    holder = place.holder.value if isinstance(place.holder, Place) else None
+    return place.kind == "array" and is_a(holder, library("torch", "nn", "Module"))
 
 
 def _are_alike(one: Any, other: Any) -> bool:

@@ -2,7 +2,7 @@
 import { isInStateDict } from "../../../sweep/diagnose/differences.ts";
 import { nameOf } from "../../words/losses.ts";
 import { addBefore, outermost, say } from "../edits.ts";
-import { renameIntoPlace } from "../publish.ts";
+import { ranksOfAccelerate, renameIntoPlace } from "../publish.ts";
 import { nameAt } from "../spelling.ts";
 import { callOf, isUnfinished, type Recipes, type Saving } from "./recipes.ts";
 
@@ -15,9 +15,8 @@ export const accelerate: Recipes = {
   forCause(cause, at) {
     const accelerator = acceleratorOf(at);
     if (!isUnfinished(cause) || !accelerator) return undefined;
-    const ranks = { barrier: `${accelerator}.wait_for_everyone()`, isFirst: `${accelerator}.is_main_process` };
     return (
-      renameIntoPlace({ ...at.save, parameter: 0 }, at.scene, ranks) ??
+      renameIntoPlace({ ...at.save, parameter: 0 }, at.scene, ranksOfAccelerate(accelerator)) ??
       say("Give save_state a temporary folder, and have the main process rename it once every rank is done.")
     );
   },
