@@ -1,8 +1,16 @@
 // Adds a lost thing to the program's own save and to its own load.
 import type { Held } from "../../sweep/diagnose/in-saves.ts";
+import { loopsAtJoin } from "../../sweep/diagnose/loops.ts";
 import type { Loss } from "../../sweep/diagnose/losses.ts";
 import { type Site, type Statement, statementOf } from "../../sweep/diagnose/notes.ts";
-import { type Payload, payloadOf, templateOf, type Unpacking, unpackingsOf } from "../../sweep/diagnose/payload.ts";
+import {
+  type Payload,
+  payloadOf,
+  templateOf,
+  type Unpacking,
+  unpackingOf,
+  unpackingsOf,
+} from "../../sweep/diagnose/payload.ts";
 import { librariesOf, mainFileOf, readerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
 import { addAfter, addBefore, change, type Edit, indented, type Lines } from "./edits.ts";
 import { type Format, keyFor, type Spelling, spellingOf } from "./spelling.ts";
@@ -138,7 +146,25 @@ export function loadFrom(loss: Loss, scene: Scene, path: string, keys: string[],
     const guarded = guard ? `if ${guard}:\n${indented(code)}` : code;
     return [...spelled.imports, ...template, ...trusting(spelled, scene, path), addAfter(lines, guarded)];
   }
-  return undefined;
+  return keys.length === 1 ? loadLater(loss, scene, path, keys[0] as string, index) : undefined;
+}
+
+/** A method may load the checkpoint before the object has all of its parts. The value then waits on that object. */
+function loadLater(loss: Loss, scene: Scene, path: string, key: string, index: string): Edit[] | undefined {
+  const [unpacking, [loop]] = [unpackingOf(scene, loss.joined, path), loopsAtJoin(loss.joined)];
+  const selfOf = ({ file, scope }: Statement) =>
+    scene.restarts
+      .flatMap(({ aliases }) => Object.entries(aliases.get(`${file} ${scope}`) ?? {}))
+      .some(([, alias]) => alias === "self");
+  const spelled = loop && spellingOf(loss, loop, formatOf(path), scene);
+  const code = spelled?.restore(`self.saved_${key}`);
+  if (!unpacking || !loop || !spelled || !code || !selfOf(loop) || !selfOf(unpacking.statement)) return undefined;
+  return [
+    ...spelled.imports,
+    ...trusting(spelled, scene, path),
+    addAfter(unpacking.statement, `self.saved_${key} = ${unpacking.holder}["${key}"]${index}`),
+    addBefore(loop, `if hasattr(self, "saved_${key}"):\n${indented(code)}`),
+  ];
 }
 
 /** What is added after that would come too late. */

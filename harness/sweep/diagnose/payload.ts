@@ -27,13 +27,13 @@ function statementsRun({ timeline }: Side, first: number, last: number) {
   });
 }
 
-/** The one with the most of these keys, if most of its own are among them. */
+/** The one with the most of these keys, if most of its own are among them. Of equals, the last is nearest to the file. */
 function mappingIn(run: ReturnType<typeof statementsRun>, keys: string[]): Payload | undefined {
   const sharedBy = ({ mapping }: Payload) => mapping.keys.filter((key) => keys.includes(key)).length;
   return run
     .flatMap((each) => each.statement.mappings.map((mapping) => ({ ...each, mapping })))
     .filter((each) => 2 * sharedBy(each) >= Math.max(1, each.mapping.keys.length))
-    .sort((a, b) => sharedBy(b) - sharedBy(a))[0];
+    .sort((a, b) => sharedBy(b) - sharedBy(a) || b.step - a.step)[0];
 }
 
 /** Of whichever rank saves. A program with no updates has its window opened by the write, after its dict was made. */

@@ -27,6 +27,7 @@ export interface Repair {
   frames: [file: string, line: number][];
   detail: string;
   visits: number;
+  /** An iterator has the number of items to skip in place of a digest. */
   values: [name: string, digest: string][];
 }
 

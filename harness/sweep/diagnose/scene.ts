@@ -32,7 +32,7 @@ const isWithin = (path: string, folder: string) => `${patternOf(path)}/`.startsW
 function bestOf(uses: FileUse[]): FileUse | undefined {
   const worthOf = ({ step, site, does }: FileUse) =>
     2000 * Number(does !== "append") + 1000 * Number(step !== undefined) + site.library.length;
-  const [best] = uses.toSorted((a, b) => worthOf(b) - worthOf(a));
+  const [best] = uses.toReversed().toSorted((a, b) => worthOf(b) - worthOf(a));
   const direct = uses.find(
     ({ site, parameter }) => parameter !== null && statementOf(site) === statementOf(best?.site),
   );

@@ -149,7 +149,16 @@ function isLikely({ differences }: Bundle, { saver }: Joined): boolean {
 
 function repairsOf({ restart: { timeline, first } }: Joined, bundles: Bundle[]): Repair[] {
   const { steps, rank } = timeline.notes;
-  const differences = bundles.flatMap((bundle) => bundle.differences);
+  const differences = bundles
+    .flatMap((bundle) => bundle.differences)
+    .map(({ place: { name, kind }, wanted, got, step }) => {
+      if (kind !== "iterator") return { name, step, value: wanted.digest };
+      // It is moved on before it is first read, since one that is running cannot be.
+      const made = timeline
+        .versionsOf(name, step)
+        .findLast((version) => version.step <= step && Number(version.digest) === 0);
+      return { name, step: made?.step ?? step, value: String(Number(wanted.digest) - Number(got?.digest)) };
+    });
   const placeOf = (index: number) => {
     const { frames = [], detail = "" } = steps[index]?.site ?? {};
     return { frames: frames.map(({ file, line }): [string, number] => [file, line]), detail };
@@ -157,7 +166,7 @@ function repairsOf({ restart: { timeline, first } }: Joined, bundles: Bundle[]):
   return [...new Set(differences.map(({ step }) => step))].map((step) => {
     const isHere = (index: number) => JSON.stringify(placeOf(index)) === JSON.stringify(placeOf(step));
     const values = differences.flatMap((each): Repair["values"] =>
-      each.step === step ? [[each.place.name, each.wanted.digest]] : [],
+      each.step === step ? [[each.name, each.value]] : [],
     );
     return { rank, ...placeOf(step), visits: [...steps.keys()].slice(first, step + 1).filter(isHere).length, values };
   });

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+from spotcheck_probe.program import is_users_object
+
 from .notes import Notes
 from .places import Place, bind, put
 from .values import class_of, describe, glance_at, is_generator, state_of
@@ -62,6 +64,9 @@ class Looks:
         """What a function calls the objects that have their names further out, so that a fix can be written for it."""
         aliases = {name: name for name in frame.f_globals if name in walk.places}
         held = reversed(list(frame.f_locals.items()))
+        own = frame.f_locals.get("self")
+        members = list(vars(own).items()) if is_users_object(own) else []
+        aliases |= {walk.names[id(value)]: f"self.{key}" for key, value in members if id(value) in walk.names}
         aliases |= {walk.names[id(value)]: key for key, value in held if id(value) in walk.names}
         scope = f"{os.path.abspath(frame.f_code.co_filename)} {scope_of(frame)}"
         fresh = {name: alias for name, alias in aliases.items() if f"alias {scope} {name}" not in self.told}
@@ -125,15 +130,16 @@ def _file_of(folder: str, name: str, digest: str, rank: int) -> str:
 
 def repair(walk: Walk, folder: str, name: str, digest: str, rank: int) -> None:
     """Gives the program a value that an earlier run of it had. That run wrote the pickle, in the sweep's own folder."""
+    kind = next((each.kind for each in walk.leaves if each.name == name), None)
+    if kind == "iterator":
+        for _ in range(int(digest)):
+            next(walk.places[name].value)
+        return
     with open(_file_of(folder, name, digest, rank), "rb") as file:
         path, value = pickle.load(file)
-    leaf = next((each for each in walk.leaves if each.name == name), None)
-    if leaf and leaf.kind == "iterator":
-        for _ in range(value - leaf.value):
-            next(walk.places[name].value)
-    elif leaf and leaf.kind == "strays":
+    if kind == "strays":
         raise LookupError("an optimizer cannot be given other parameters")
-    elif name in walk.places:
+    if name in walk.places:
         put(walk.places[name], value)
     else:
         known = max(depth for depth, (each, _, _) in enumerate(path) if each in walk.places)

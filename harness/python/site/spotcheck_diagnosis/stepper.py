@@ -135,7 +135,7 @@ class Stepper:
             self.last_statement.pop(id(frame), None)
             if self.is_open and frame.f_back:
                 self._guarded(self._step, frame.f_back, "returned")
-        elif event == "exception" and not issubclass(argument[0], (StopIteration, GeneratorExit)):
+        elif event == "exception" and not issubclass(argument[0], (StopIteration, GeneratorExit, SystemExit)):
             self._guarded(self._on_exception, frame, argument[2])
         return self._on_users_event
 
@@ -205,8 +205,11 @@ class Stepper:
                 self.lines_left = LINES_AFTER_A_LOAD if self.is_restart else LINES_AFTER_A_SAVE
                 if not self.is_open:
                     self._open(frame)
+            is_direct = len(library) == 1
+            # A function that is only being entered has no line to show yet, and its caller has.
+            library = library if parameter is None or is_direct else library[:-1]
             stack = (users, library) if users else (self.last_call[0], (*self.last_call[1], *library))
-            fields = {"does": does, "path": path, "parameter": parameter if len(library) == 1 else None, "isBackground": not is_main}
+            fields = {"does": does, "path": path, "parameter": parameter if is_direct else None, "isBackground": not is_main}
             when = {"at": time.time() * 1000, "isOpen": self.is_open}
             self.notes.write("file", site=self.notes.site(stack), **when, **fields)
 
