@@ -4,6 +4,8 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { verify as exportedVerify, readHistory, type SweepReport, type VerifyOptions } from "spotcheck";
 import { describe, expect } from "spotcheck/vitest";
+import { applyFixes } from "../fixtures/apply-fix.ts";
+import { fixture } from "../fixtures/causes/rounds.ts";
 import { SPOTCHECK } from "../fixtures/checkout.ts";
 import { losing } from "../fixtures/lost-state/twins.ts";
 import { PAIRS } from "../fixtures/misleading/pairs.ts";
@@ -229,12 +231,16 @@ test("the command line: exit codes, JSON, JUnit, a baseline, and no secret in an
   expect((await cli(cwd, ["--", "true", "{checkpoint_dir}"])).exitCode).toBe(3);
 });
 
-test("a PyTorch loop that saves in place is caught, and one that renames is not", { tags: ["long"] }, async ({
+test("a PyTorch loop that saves in place is caught, and passes with its fix", { tags: ["long"] }, async ({
   verify,
+  folder,
 }) => {
-  const command = ["python", join(import.meta.dirname, "../fixtures/frameworks/torch_loop.py"), "{checkpoint_dir}"];
-  expect(ids(await verify({ command }))).toEqual(["restart-failed after a kill during a save"]);
-  expect(await verify({ command: [...command, "--recipe"] })).toSurviveEveryCrash();
+  const cwd = await folder({ "train.py": fixture("frameworks/torch_loop.py") });
+  const options = { cwd, command: ["python", "train.py", "{checkpoint_dir}"] };
+  const report = await verify(options);
+  expect(ids(report)).toEqual(["restart-failed after a kill during a save"]);
+  expect(applyFixes(report.findings, cwd)).toEqual([]);
+  expect(await verify(options)).toSurviveEveryCrash();
 });
 
 test("--preview shows the live state and the saved keys of a program that prints nothing", async ({ cli, folder }) => {

@@ -8,6 +8,7 @@ export interface Chart {
   resumed: [number, number][];
 }
 
+/** A line that a finding points at. */
 export interface SourceLine {
   /** From the working folder, if it lies in that. */
   file: string;

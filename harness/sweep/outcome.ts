@@ -8,7 +8,7 @@ import { type Place, type Problem, placeOf } from "../judge/problem.ts";
 import type { Accepted } from "../model/baseline.ts";
 import type { Circumstance, FindingKind } from "../model/findings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
-import type { Diagnosis } from "./diagnose/diagnose.ts";
+import type { Diagnosis } from "./diagnose/diagnosis.ts";
 import type { Protection } from "./media/folders/folders.ts";
 import type { State } from "./media/state.ts";
 import type { NetworkNeed } from "./network.ts";

@@ -64,8 +64,7 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
         diagnose: diagnoser(known, { ...explored, ...confirmation, ...confirmation.judgement }),
         saveReplay: (folder, finding) => saveReplay(judging, folder, finding),
       });
-      const stepped = conclusion.faults.flatMap(({ diagnosis: { scene } }) => [...scene.savers, ...scene.restarts]);
-      const { failure } = stepped.find((each) => each.failure) ?? {};
+      const [failure] = conclusion.faults.flatMap(({ diagnosis }) => diagnosis.failure ?? []);
       if (failure) notes.push({ about: "the diagnosis", failure });
       return {
         ...conclusion,

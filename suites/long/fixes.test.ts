@@ -117,6 +117,20 @@ describe("the printed fix makes it pass", () => {
       maxPoints: 8,
     },
     {
+      library: "Trainer, for state of the program's own",
+      script: "causes/trainer_weighting.py",
+      causes: [/^weighting\.level is never saved/],
+      fix: "TrainerCallback",
+      faults: "kill",
+    },
+    {
+      library: "Lightning",
+      script: "causes/lightning_dropout.py",
+      causes: [/^PyTorch's generator is never saved/],
+      fix: "on_load_checkpoint",
+      faults: "kill",
+    },
+    {
       library: "Keras",
       script: "frameworks/keras_backup.py",
       causes: [UNFINISHED],

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 sys.path.append(os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "site"))
@@ -25,6 +26,9 @@ def contents_of(path: str) -> dict[str, Any]:
     """It `isWhole` if nothing in it was left unread, so that what is not found is not there."""
     keys: list[dict[str, Any]] = []
     is_whole = True
+    # Orbax's arrays are read through its manifest, and not from the files that hold their pieces.
+    if Path(path).parent.name == "d" and (Path(path).parent.parent / "manifest.ocdbt").exists():
+        return {"keys": keys, "isWhole": True}
     try:
         with open(path, "rb") as file:
             for key, leaf, _ in leaves_of(Span(file, os.fstat(file.fileno()).st_size), path):

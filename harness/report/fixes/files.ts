@@ -31,7 +31,10 @@ export function fixOfCause(cause: Cause, scene: Scene): Edit[] {
       );
     case "pointer first": {
       const [pointer, data] = [cause.pointer, cause.missing].map((path) => writerOf(scene, path)?.site);
-      const last = renamerOf(scene, cause.missing) ? undefined : pointer && moveBefore(data, pointer);
+      const steps = [data, renamerOf(scene, cause.missing)?.site ?? data].map(
+        (site) => pointer && moveBefore(site, pointer),
+      );
+      const last = steps.every(Boolean) ? steps.flatMap((each) => each ?? []) : undefined;
       return last ?? say(`Write ${cause.pointer} last, once ${cause.missing} is in place.`);
     }
     case "left over":

@@ -225,7 +225,6 @@ function byParameterName(loss: Loss, scene: Scene): Edit[] | undefined {
   const key = `${keyFor(loss, [])}_by_name`;
   const value = `{name: ${optimizer}.state[p] for name, p in ${saved}.named_parameters() if p in ${optimizer}.state}`;
   const code = `for name, p in ${loaded}.named_parameters():
-    ${again}.state.pop(p, None)
     for part, value in ${unpacking.holder}["${key}"].get(name, {}).items():
         ${again}.state[p][part] = value.to(p.device) if getattr(value, "ndim", 0) else value`;
   const entry = entryIn(payload, key, value);

@@ -1,5 +1,6 @@
 // Explains confirmed findings: what was lost, why, and at which lines.
 import { join, relative } from "node:path";
+import { messageOf } from "../../base/errors.ts";
 import { pointsOf } from "../../history/trace.ts";
 import { lostBehind } from "../../judge/decide.ts";
 import type { Inspection } from "../../judge/inspect.ts";
@@ -11,33 +12,21 @@ import { isUnder } from "../media/listing.ts";
 import { isResized } from "../options.ts";
 import type { Observer } from "../outcome.ts";
 import { type Cause, causeOf, type SweepResults } from "./cause.ts";
+import type { Diagnosis } from "./diagnosis.ts";
 import type { Loss } from "./losses.ts";
 import { type Diagnosing, findLostState, type LostState, type Subject } from "./lost-state.ts";
 import { runRestart, runSaver, type Stepped, wholePathOf } from "./runs.ts";
 import { overwrittenSaveIn, type Scene } from "./scene.ts";
-import { type Source, sourcesOf } from "./sources.ts";
-
-export interface Diagnosis {
-  /** Each independent loss that was shown, the root cause first. */
-  losses: Loss[];
-  /** What the judge found lacking, and those do not explain. */
-  lost: Lost[];
-  /** A restart has shown that nothing else was lost. */
-  isComplete: boolean;
-  cause?: Cause;
-  sources: Source[];
-  scene: Scene;
-}
+import { sourcesOf } from "./sources.ts";
 
 export type Diagnose = (group: Group) => Promise<Diagnosis>;
 
-type Sweep = Omit<Diagnosing, "expectation"> & Pick<Observer, "tell">;
+type Sweep = Omit<Diagnosing, "expectation"> & Observer;
 type Results = Pick<SweepResults, "points" | "inspections" | "trials"> & Pick<Diagnosing, "expectation">;
 
 export function diagnoser(sweep: Sweep, results: Results): Diagnose {
   const { places, options, recording } = sweep;
   const diagnosing = { ...sweep, expectation: results.expectation };
-  const mayStep = options.probe && !recording.launch.unprobed;
   const onDisk = (file: string) =>
     isUnder(file, places.workingFolder) ? join(options.cwd, relative(places.workingFolder, file)) : file;
   const nameOf = (file: string) => (isUnder(onDisk(file), options.cwd) ? relative(options.cwd, onDisk(file)) : file);
@@ -45,7 +34,7 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
   /** Any run that saves shows which lines write which files. */
   let anySaver: Stepped | undefined;
 
-  return async (group) => {
+  async function diagnose(group: Group, mayStep: boolean): Promise<Diagnosis> {
     const witness = group.witness as Suspect;
     const steps = pointsOf(results.expectation.reference).length;
     const seen = causeOf(witness, {
@@ -62,7 +51,7 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
     if (mayStep && !found?.losses) anySaver ??= await runSaver(sweep);
 
     const { state } = found?.checkpoint ?? witness.point;
-    const needsRestart = anySaver?.notes.length && !found?.losses && witness.problem.kind !== "hang";
+    const needsRestart = mayStep && anySaver?.notes.length && !found?.losses && witness.problem.kind !== "hang";
     const restart = needsRestart ? await runRestart(sweep, state, {}) : found?.restart;
     const scene: Scene = {
       savers: (found?.losses ? found.saver : anySaver)?.notes ?? [],
@@ -91,8 +80,16 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
         : seen;
     const cause: Cause | undefined = overwritten ? { is: "numbered again", path: overwritten } : own;
     const sources = sourcesOf(scene, losses, cause, onDisk);
-    return { losses, lost, isComplete: found?.isComplete ?? false, cause, sources, scene };
-  };
+    const { failure } = [...scene.savers, ...scene.restarts].find((notes) => notes.failure) ?? {};
+    return { losses, lost, isComplete: found?.isComplete ?? false, cause, sources, scene, failure };
+  }
+
+  // The verdict stands without this, and must not be lost to it.
+  return (group) =>
+    diagnose(group, options.probe && !recording.launch.unprobed).catch(async (error) => {
+      sweep.signal?.throwIfAborted();
+      return { ...(await diagnose(group, false)), failure: messageOf(error) };
+    });
 }
 
 /** The restart was given the wrong files, so whatever it then lacks is an effect. */

@@ -15,6 +15,8 @@ export interface Difference {
 /** The differences that are one thing to the program, such as an optimizer or a tree of arrays. */
 export interface Bundle {
   name: string;
+  /** A model's tensors, its mode and which of its parameters train are several things under one name. */
+  id: string;
   differences: Difference[];
   /** Nothing that it holds came back, but for what never changes. */
   isWhole: boolean;
@@ -52,7 +54,7 @@ export function bundlesOf(joined: Joined): Bundle[] {
   };
   return [...groupBy(differences, nameOf)].map(([key, own]) => {
     const name = OF_A_MODEL.includes(own[0]?.place.kind as PlaceKind) ? (own[0]?.place.owner as string) : key;
-    return { name, differences: own, isWhole: name === key && !partlyBack.has(name) };
+    return { name, id: key, differences: own, isWhole: name === key && !partlyBack.has(name) };
   });
 }
 
@@ -179,7 +181,7 @@ export function resumeSettingsOf({ saver, restart }: Joined): Bundle[] {
     const isSetting = saver.timeline.digestsOf(name).size === 1 && Number.isInteger(Number(got.digest));
     const differences = [{ place, wanted, got, step: restart.seam }];
     return isSetting && isUsedLater(place, { ...saver, join: saver.seam })
-      ? [{ name, differences, isWhole: true }]
+      ? [{ name, id: name, differences, isWhole: true }]
       : [];
   });
 }

@@ -41,6 +41,7 @@ export function wrongTurnOf(joined: Joined): Loss | undefined {
   const differences = [{ place, wanted, got, step: restart.seam }];
   return {
     name,
+    id: name,
     differences,
     isWhole: true,
     part: "data",

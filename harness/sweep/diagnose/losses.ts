@@ -46,8 +46,9 @@ export function partOf({ name, differences }: Bundle, steersBatches = false): Pa
   const parts = differences.map(({ place }) => PARTS[place.kind]);
   const known = parts.includes("optimizer") ? "optimizer" : parts.find(Boolean);
   if (known) return known;
-  // A position or an order says which samples come next. A buffer holds the samples themselves.
-  const isIndex = ({ wanted: { contents, count } }: Difference) =>
+  // A position or an order says which samples come next. A buffer fills up as the run goes on.
+  const isIndex = ({ wanted: { contents, count }, got }: Difference) =>
+    (got?.count ?? 1) === (count ?? 1) &&
     contents.length === 1 &&
     contents[0]?.sample.every(Number.isInteger) &&
     contents[0].mark.startsWith(`${count ?? 1}:`);
@@ -104,14 +105,15 @@ export function loaderLossOf(joined: Joined): Loss | undefined {
   if (!wanted?.taken && !begun?.loader?.keepsWorkers) return undefined;
   if (!wanted || !got || !begun?.loader) return undefined;
   const { loader, site } = begun;
+  const name = loader.name ?? "<DataLoader>";
   const is =
     wanted.taken !== got.taken
       ? "begins the epoch again"
-      : wanted.taken && loader.isShuffled
+      : wanted.taken && loader.isShuffled && !loader.hasGenerator
         ? "shuffles anew"
         : loader.workers
           ? "new workers"
           : undefined;
   const why = is && ({ is, loader, taken: wanted.taken ?? 0, by: site } as const);
-  return why && { name: loader.name ?? "<DataLoader>", part: "data", differences: [], isWhole: true, why, joined };
+  return why && { name, id: name, part: "data", differences: [], isWhole: true, why, joined };
 }

@@ -24,8 +24,8 @@ export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: R
   const differing = ranks.map((joined) => ({ joined, bundles: bundlesOf(joined) }));
   const all = differing.flatMap(({ bundles }) => bundles);
   const { inspection } = restarting.restart;
-  const certain = new Set(all.filter((bundle) => isCertain(bundle, inspection.lost)).map(({ name }) => name));
-  const doubtful = namesOf(all).filter((name) => !certain.has(name));
+  const certain = new Set(all.filter((bundle) => isCertain(bundle, inspection.lost)).map(({ id }) => id));
+  const doubtful = idsOf(all).filter((id) => !certain.has(id));
   const isSettled = doubtful.length === 0 && inspection.lost.every(({ part }) => part !== "data" && part !== "random");
   const tested = isSettled || all.length === 0 ? undefined : await test(doubtful, differing, restarting);
   const losses = differing.flatMap(({ joined, bundles }): Loss[] => {
@@ -33,9 +33,9 @@ export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: R
     const evidence = { ...joined, saved, otherRanks, differing: bundles.flatMap(({ differences }) => differences) };
     const rank = ranks.length > 1 ? joined.saver.timeline.notes.rank : undefined;
     return bundles
-      .filter(({ name }) => certain.has(name) || tested?.needed.has(name))
+      .filter(({ id }) => certain.has(id) || tested?.needed.has(id))
       .filter((bundle, _, own) => !isTakenFrom(own, bundle, joined))
-      .flatMap((bundle) => lossesOf(bundle, evidence, tested?.needed.get(bundle.name)?.steersBatches ?? false))
+      .flatMap((bundle) => lossesOf(bundle, evidence, tested?.needed.get(bundle.id)?.steersBatches ?? false))
       .map((loss) => ({ ...loss, rank }));
   });
   if (
@@ -53,7 +53,9 @@ export async function lossesBetween(ranks: Joined[], saved: Saved, restarting: R
   const hasOtherBatches = best.overlaps.some(
     ({ reference, start, run }) => reference[start]?.batches.at(-1) !== run[0]?.batches.at(-1),
   );
-  const ofLoader = best.problem && !ofLoop && hasOtherBatches && ranks[0] ? loaderLossOf(ranks[0]) : undefined;
+  const hasIterator = losses.some(({ why }) => why?.is === "made anew");
+  const ofLoader =
+    best.problem && !ofLoop && !hasIterator && hasOtherBatches && ranks[0] ? loaderLossOf(ranks[0]) : undefined;
   // What could not be given back goes on to spoil the batches, but not the first.
   const isEffect = ofLoader || ofLoop || (!hasOtherBatches && best.lost.some(({ isCertain }) => isCertain));
   const isExplained = ({ part }: Lost) =>
@@ -87,7 +89,7 @@ function isTakenFrom(bundles: Bundle[], { differences }: Bundle, { restart }: Jo
 const isDrawnByLoader = ({ part, why }: Loss) =>
   part === "random" && why?.is === "overwritten" && /^__(iter|next)__$/.test(why.by?.detail ?? "");
 
-const namesOf = (bundles: Bundle[]) => [...new Set(bundles.map(({ name }) => name))];
+const idsOf = (bundles: Bundle[]) => [...new Set(bundles.map(({ id }) => id))];
 
 function test(
   doubtful: string[],
@@ -96,20 +98,20 @@ function test(
   mustBeSound = false,
 ): Promise<Tested<string>> {
   const all = differing.flatMap(({ bundles }) => bundles);
-  const likely = namesOf(
+  const likely = idsOf(
     differing.flatMap(({ joined, bundles }) => bundles.filter((bundle) => isLikely(bundle, joined))),
   );
   const outcomes = new Map<string, Promise<Outcome>>();
   return whichAreNeeded({
     doubtful,
-    likely: doubtful.filter((name) => likely.includes(name)),
+    likely: doubtful.filter((id) => likely.includes(id)),
     mustBeSound,
     expectation: restarting.expectation,
     restartWithout(left, isAgain) {
       const repairs = differing.flatMap(({ joined, bundles }) =>
         repairsOf(
           joined,
-          bundles.filter(({ name }) => !left.includes(name)),
+          bundles.filter(({ id }) => !left.includes(id)),
         ),
       );
       const key = JSON.stringify(repairs);
@@ -117,8 +119,8 @@ function test(
         outcomes.set(key, repairs.length > 0 ? restarting.restartWith(repairs) : Promise.resolve(restarting.restart));
       return outcomes.get(key) as Promise<Outcome>;
     },
-    wasRepaired: (name, { repaired }) =>
-      all.some((bundle) => bundle.name === name && bundle.differences.some(({ place }) => repaired.has(place.name))),
+    wasRepaired: (id, { repaired }) =>
+      all.some((bundle) => bundle.id === id && bundle.differences.some(({ place }) => repaired.has(place.name))),
   });
 }
 
@@ -131,11 +133,11 @@ async function keptTooLong(differing: Differing[], restarting: Restarting) {
     ...each,
     bundles: [...each.bundles, ...(settings[rank] ?? [])],
   }));
-  const { needed, best } = await test(namesOf(settings.flat()), withSettings, restarting, true);
+  const { needed, best } = await test(idsOf(settings.flat()), withSettings, restarting, true);
   const losses = (settings[0] ?? []).flatMap((bundle): Loss[] => {
     const by = joined.restart.timeline.versionsOf(bundle.name, joined.restart.seam).at(-1)?.by;
-    const part = needed.get(bundle.name)?.steersBatches ? "data" : "other";
-    return needed.has(bundle.name) ? [{ ...bundle, part, why: { is: "kept too long", by }, joined }] : [];
+    const part = needed.get(bundle.id)?.steersBatches ? "data" : "other";
+    return needed.has(bundle.id) ? [{ ...bundle, part, why: { is: "kept too long", by }, joined }] : [];
   });
   return losses.length > 0 ? { losses, best: best.inspection } : undefined;
 }
@@ -174,6 +176,6 @@ function repairsOf({ restart: { timeline, first } }: Joined, bundles: Bundle[]):
 
 /** A loss that several ranks have is told of the first. */
 function firstOfEach(losses: Loss[]): Loss[] {
-  const isSame = (a: Loss, b: Loss) => a.name === b.name && a.why?.is === b.why?.is;
+  const isSame = (a: Loss, b: Loss) => a.id === b.id && a.why?.is === b.why?.is;
   return losses.filter((loss) => losses.find((other) => isSame(loss, other)) === loss);
 }

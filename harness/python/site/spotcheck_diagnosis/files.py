@@ -31,7 +31,7 @@ class Files:
                 yield from self._use(does, path)
         elif does := AUDITED.get(event, ""):
             # A path that starts from an open folder is not known.
-            if event != "os.remove" and event != "os.rmdir" or arguments[1] == -1:
+            if (event != "os.remove" and event != "os.rmdir") or arguments[1] == -1:
                 yield from self._use(does, arguments[does == "rename"])
             if event == "os.rename":
                 yield from self._use("delete", arguments[0])

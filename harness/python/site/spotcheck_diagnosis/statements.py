@@ -93,7 +93,7 @@ class Source:
         return {"function": self._text(call.func), "line": call.lineno, "arguments": arguments}
 
     def _mapping(self, node: Any) -> dict[str, Any] | None:
-        """A dict, or a call with keywords. `item` is the last entry that stands on one line, after which more can go."""
+        """A dict, or a call with keywords. `item` is its last entry that stands on one line: more can go after it."""
         if isinstance(node, ast.Dict):
             pairs = [(key, value) for key, value in zip(node.keys, node.values) if isinstance(key, ast.Constant)]
             items = [(str(key.value), _spanning(key, value)) for key, value in pairs]

@@ -209,7 +209,12 @@ class Stepper:
             # A function that is only being entered has no line to show yet, and its caller has.
             library = library if parameter is None or is_direct else library[:-1]
             stack = (users, library) if users else (self.last_call[0], (*self.last_call[1], *library))
-            fields = {"does": does, "path": path, "parameter": parameter if is_direct else None, "isBackground": not is_main}
+            fields = {
+                "does": does,
+                "path": path,
+                "parameter": parameter if is_direct else None,
+                "isBackground": not is_main,
+            }
             when = {"at": time.time() * 1000, "isOpen": self.is_open}
             self.notes.write("file", site=self.notes.site(stack), **when, **fields)
 
@@ -269,7 +274,7 @@ class Stepper:
         is_cheap = self.seconds < SECONDS_OF_EVERY_LOOK
         # The lines of the training loop itself are where two runs join.
         is_worth_it = len(users) <= self.depth or (self.seconds < SECONDS_OF_LOOKS and not _is_in_a_module(frame))
-        is_rare = self.visits[site] <= LOOKS_AT_A_SITE and (is_worth_it or not is_line and detail != "returned")
+        is_rare = self.visits[site] <= LOOKS_AT_A_SITE and (is_worth_it or (not is_line and detail != "returned"))
         fields: dict[str, Any] = {}
         if (is_an_end or is_cheap or is_rare) and "repairs" not in self.order:
             began = time.process_time()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import logging
 import os
@@ -116,10 +117,8 @@ def _is_worth_it(member: Place, in_library: int) -> bool:
 
 def _attributes_of(value: Any) -> Iterator[tuple[str, Any]]:
     """Read from its own dict and slots, since a property could run the program's code."""
-    try:
+    with contextlib.suppress(AttributeError):
         yield from [pair for pair in object.__getattribute__(value, "__dict__").items() if type(pair[0]) is str]
-    except AttributeError:
-        pass
     for kind in type(value).__mro__:
         for key in vars(kind).get("__slots__", ()):
             if type(slot := vars(kind).get(key)).__name__ == "member_descriptor":
