@@ -112,7 +112,10 @@ function subjectOf(loss: Loss): [subject: string, isPlural: boolean] {
   if (moments.length > 0) {
     const byKey = groupBy(moments, ({ place }) => String(place.path.at(-1)?.key));
     const count = Math.max(...[...byKey.values()].map(({ length }) => length));
-    return [`${listed([...byKey.keys()].sort(), 4)} of ${counted(count, "parameter")} in ${nameOf(name)}`, byKey.size > 1];
+    return [
+      `${listed([...byKey.keys()].sort(), 4)} of ${counted(count, "parameter")} in ${nameOf(name)}`,
+      byKey.size > 1,
+    ];
   }
   if (loss.isWhole && differences.length > 4) return [`${differences.length} values of ${nameOf(name)}`, true];
   const names = differences.map(({ place }) => nameOf(place.name));

@@ -77,7 +77,7 @@ export async function findLostState(sweep: Diagnosing, subject: Subject): Promis
   const start = earlier?.point.state ?? EMPTY_STATE;
   const saver = await runSaver(sweep, start, window);
   const nothing = { saver, remaining: [], isComplete: false };
-  const save = saver.trace.code === 0 ? saveOf(saver, subject, sweep.expectation) : undefined;
+  const save = saver.trace.code === 0 ? saveOf(saver, subject, sweep.expectation, seam) : undefined;
   const last = save?.changes.at(-1);
   if (!save || !last) return nothing;
 
@@ -115,13 +115,27 @@ export async function findLostState(sweep: Diagnosing, subject: Subject): Promis
 }
 
 /** The save of this run that stands for the one that the crash point ends. */
-function saveOf(saver: Awaited<ReturnType<typeof runSaver>>, { point, earlier }: Subject, expectation: Expectation) {
+function saveOf(
+  saver: Awaited<ReturnType<typeof runSaver>>,
+  { point, earlier }: Subject,
+  expectation: Expectation,
+  seam?: number,
+) {
   const steps = earlier
     ? (pairingsOf(saver.trace, expectation)[0]?.alignment.points ?? [])
     : pointsOf(saver.trace).entries();
   const changes = placed(saver.changes, steps, earlier?.point.kill.reached ?? -1);
   const life = { start: earlier?.point.state ?? EMPTY_STATE, changes, metricFiles: saver.trace.inside.metricFiles };
   const saves = savesOf(life, expectation.read).filter(({ files }) => files.length > 0);
+  // Ranks race to print, so a save is placed better by the updates than by the lines.
+  const [before, after] = [-2, -1].map(
+    (offset) => saver.trace.inside.updates.get(0)?.[(seam ?? Number.NaN) + offset]?.at,
+  );
+  const inWindow = saves.filter(
+    ({ changes: [first] }) =>
+      first && !first.background && first.at > (before ?? Infinity) && first.at <= (after ?? Infinity),
+  );
+  if (inWindow.length > 0) return inWindow.at(-1);
   const isAtSameStep = ({ changes }: (typeof saves)[number]) =>
     changes.at(-1)?.reached === point.kill.reached || changes[0]?.reached === point.kill.save?.begun;
   const alike = saves.filter(isAtSameStep);
