@@ -25,3 +25,28 @@ export const CIRCUMSTANCES = [
 export type Circumstance = (typeof CIRCUMSTANCES)[number];
 
 export const findingId = (kind: FindingKind, circumstance: Circumstance): string => `${kind} after ${circumstance}`;
+
+/** A line that a finding points at. */
+export interface SourceLine {
+  /** From the working folder, if it lies in that. */
+  file: string;
+  line: number;
+  /** What the line does. */
+  role:
+    | "save"
+    | "load"
+    | "write"
+    | "read"
+    | "overwrite"
+    | "change"
+    | "make"
+    | "loop"
+    | "delete"
+    | "search"
+    | "handler"
+    | "error";
+  /** Set for a line of a library: its path from the top of its package. */
+  inLibrary?: string;
+  /** A few lines round it, and the number of the first. */
+  excerpt?: { first: number; lines: string[] };
+}

@@ -1,8 +1,9 @@
 import { groupBy } from "../base/group-by.ts";
 import { markup } from "../base/markup.ts";
 import { formatBytes, formatSeconds } from "../base/wording.ts";
+import type { SourceLine } from "../model/findings.ts";
 import { figure, page } from "./page.ts";
-import type { Finding, PointReport, SourceLine, SweepReport } from "./sweep-report.ts";
+import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
 import { describeExtent, describeNeeds, placeOf, titleOf } from "./sweep-text.ts";
 
 const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };

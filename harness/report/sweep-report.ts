@@ -1,4 +1,4 @@
-import type { Circumstance, FindingKind } from "../model/findings.ts";
+import type { Circumstance, FindingKind, SourceLine } from "../model/findings.ts";
 import type { Part } from "../model/parts.ts";
 
 export interface Chart {
@@ -6,31 +6,6 @@ export interface Chart {
   /** Each point is an x and a value. */
   reference: [number, number][];
   resumed: [number, number][];
-}
-
-/** A line that a finding points at. */
-export interface SourceLine {
-  /** From the working folder, if it lies in that. */
-  file: string;
-  line: number;
-  /** What the line does. */
-  role:
-    | "save"
-    | "load"
-    | "write"
-    | "read"
-    | "overwrite"
-    | "change"
-    | "make"
-    | "loop"
-    | "delete"
-    | "search"
-    | "handler"
-    | "error";
-  /** Set for a line of a library: its path from the top of its package. */
-  inLibrary?: string;
-  /** A few lines round it, and the number of the first. */
-  excerpt?: { first: number; lines: string[] };
 }
 
 export interface Finding {

@@ -1,6 +1,7 @@
 import { styleText } from "node:util";
 import { asText, formatSeconds } from "../base/wording.ts";
-import type { Finding, SourceLine, SweepReport } from "./sweep-report.ts";
+import type { SourceLine } from "../model/findings.ts";
+import type { Finding, SweepReport } from "./sweep-report.ts";
 
 const COLOURS = { pass: "green", fail: "red", inconclusive: "yellow" } as const;
 

@@ -115,11 +115,16 @@ function mayBeOfState({ problem }: Suspect, seen?: Cause): boolean {
  * The one that lacks the most. A schedule or a best score has not moved by the first save, and after the last too little is
  * left to see what a loss does, so of equals it is one in the middle.
  */
-export function subjectOf(members: Omit<Suspect, "problem">[], { points, inspections }: Results): Subject | undefined {
+export function subjectOf(
+  members: Omit<Suspect, "problem">[],
+  { points, inspections, expectation }: Results,
+): Subject | undefined {
   const [{ circumstance } = { circumstance: undefined }] = members;
   const hasSeam = ({ overlaps, run, resumed }: Inspection) =>
     run.inside.updates.size > 0 ? (overlaps[0]?.start ?? 0) > 0 : resumed || pointsOf(run).length > 0;
-  const usable = members.filter((each) => each.circumstance === circumstance && hasSeam(each.inspection));
+  const alike = members.filter((each) => each.circumstance === circumstance && hasSeam(each.inspection));
+  const inMidRun = alike.filter(({ point }) => point.kill.reached < pointsOf(expectation.reference).length - 1);
+  const usable = inMidRun.length > 0 ? inMidRun : alike;
   if (circumstance !== "any kill" && circumstance !== "a second kill") return undefined;
   const lackOf = ({ inspection }: (typeof usable)[number]) =>
     new Set(inspection.lost.flatMap(({ part, isCertain }) => (isCertain ? part : []))).size;
@@ -136,8 +141,13 @@ function unexplained(witness: Suspect, found: LostState | undefined, seen: Cause
   // A key that differs in a later save is an effect, and a generator or a number is a cause only once that was tested.
   const isShown = ({ part, how, isCertain, isLikely }: Lost) =>
     isCertain || how === "dropped" || part === "data" || isLikely;
-  if (!found?.losses)
-    return lostBehind(witness).filter((lost) => isShown(lost) && (lost.isCertain || !isOfFiles(seen)));
+  if (!found?.losses) {
+    const shown = lostBehind(witness).filter((lost) => isShown(lost) && (lost.isCertain || !isOfFiles(seen)));
+    // With other batches, nothing shows that a generator mattered.
+    const isUntested = ({ part, how }: Lost) =>
+      part === "random" && how !== "of another rank" && shown.some((each) => each.part === "data");
+    return shown.filter((lost) => !isUntested(lost));
+  }
   const { losses, remaining, isComplete } = found;
   const isTold = ({ part, how }: Lost) => how !== "dropped" && losses.some((loss) => loss.part === part);
   const hasInputs = losses.some(({ differences }) => differences.some(({ place }) => place.kind === "iterator"));

@@ -1,8 +1,8 @@
 import type { Lost } from "../../judge/state/lost.ts";
+import type { SourceLine } from "../../model/findings.ts";
 import type { Cause } from "./cause.ts";
 import type { Loss } from "./losses.ts";
 import type { Scene } from "./scene.ts";
-import type { Source } from "./sources.ts";
 
 /** Why one finding came about, as data. `report/` puts it into words, and makes a fix of it. */
 export interface Diagnosis {
@@ -13,7 +13,7 @@ export interface Diagnosis {
   /** A restart has shown that nothing else was lost. */
   isComplete: boolean;
   cause?: Cause;
-  sources: Source[];
+  sources: SourceLine[];
   scene: Scene;
   /** What kept some of it from being found. */
   failure?: string;

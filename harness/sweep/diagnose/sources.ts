@@ -1,5 +1,6 @@
 // The lines that a finding points at: the user's own first, and then the library's.
 import { readFileSync } from "node:fs";
+import type { SourceLine } from "../../model/findings.ts";
 import type { Cause } from "./cause.ts";
 import { loopsAtJoin } from "./loops.ts";
 import type { Loss } from "./losses.ts";
@@ -7,31 +8,7 @@ import { type FileUse, type Frame, type Site, siteOf, statementOf } from "./note
 import { payloadOf, unpackingOf } from "./payload.ts";
 import { deleterOf, firstReadIn, firstWriteIn, listerOf, mainFileOf, readerOf, type Scene, writerOf } from "./scene.ts";
 
-/** What the line does. */
-export type Role =
-  | "save"
-  | "load"
-  | "write"
-  | "read"
-  | "overwrite"
-  | "change"
-  | "make"
-  | "loop"
-  | "delete"
-  | "search"
-  | "handler"
-  | "error";
-
-export interface Source {
-  file: string;
-  line: number;
-  role: Role;
-  /** Set for a line of a library: its path from the top of its package. */
-  inLibrary?: string;
-  /** A few lines round it, and the number of the first. */
-  excerpt?: { first: number; lines: string[] };
-}
-
+type Role = SourceLine["role"];
 type Pointer = [role: Role, site: Site | undefined];
 
 const LINES_AROUND = 3;
@@ -42,7 +19,7 @@ export function sourcesOf(
   losses: Loss[],
   cause: Cause | undefined,
   onDisk: (file: string) => string,
-): Source[] {
+): SourceLine[] {
   const own = [
     ...losses.flatMap((loss) => pointersOfLoss(loss, scene)),
     ...(cause ? pointersOfCause(cause, scene) : []),
@@ -50,7 +27,7 @@ export function sourcesOf(
   const failed: Pointer = ["error", scene.restarts.find(({ exception }) => exception)?.exception];
   const pointers = own.some(([, site]) => site) ? own : [failed[1] ? failed : undefined, ...usualPointers(scene)];
   const known = pointers.flatMap((each) => (each?.[1] ? [{ role: each[0], site: each[1] }] : []));
-  const users = known.flatMap(({ role, site }): Source[] => {
+  const users = known.flatMap(({ role, site }): SourceLine[] => {
     // A wrapper that only passes on its arguments says nothing of which save this is.
     const isOwn = ({ statement }: Frame) => !statement?.calls.some((call) => call.arguments[0]?.kind === "Starred");
     const { file, line, statement } = site.frames.findLast(isOwn) ?? site.frames.at(-1) ?? {};
@@ -59,7 +36,7 @@ export function sourcesOf(
       ? [{ file: scene.nameOf(file), line: first, role, excerpt: excerptOf(onDisk(file), first) }]
       : [];
   });
-  const libraries = known.flatMap(({ role, site }): Source[] => {
+  const libraries = known.flatMap(({ role, site }): SourceLine[] => {
     const frame = libraryFrameOf(site);
     const top = frame?.file.lastIndexOf(`/${frame.module.split(".")[0]}/`) ?? -1;
     return frame
@@ -87,7 +64,7 @@ function libraryFrameOf({ library }: Site) {
   );
 }
 
-function excerptOf(file: string, line: number): Source["excerpt"] {
+function excerptOf(file: string, line: number): SourceLine["excerpt"] {
   try {
     const first = Math.max(1, line - LINES_AROUND);
     const lines = readFileSync(file, "utf8")
