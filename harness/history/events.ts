@@ -29,7 +29,7 @@ export const fingerprintSchema = z.object({
   /** A few sums of those. Two values are about as far apart as their sketches. */
   sketch: z.array(number),
   count: number.optional(),
-  /** Digests that the probe and the save reader both give for one tensor. */
+  /** Digests of a few of its numbers, by which the probe's part is known under another name. */
   marks: z.array(text).optional(),
   /** The sum of all of a rank's values, and that of their squares. Given where the number of ranks changes. */
   totals: z.tuple([number, number]).optional(),

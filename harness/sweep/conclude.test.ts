@@ -61,7 +61,12 @@ test("a confirmed fault fails it, and has a cause and a replay", async () => {
   const replayFolder = join(evidence, "finding-1");
   expect([verdict, replays]).toEqual(["fail", [replayFolder]]);
   expect(faults).toMatchObject([
-    { kind: "restart-failed", cause: { is: "unfinished file" }, replayFolder, replayNeeds: ["SPOTCHECK_SECRET_1"] },
+    {
+      kind: "restart-failed",
+      diagnosis: { cause: { is: "unfinished file" } },
+      replayFolder,
+      replayNeeds: ["SPOTCHECK_SECRET_1"],
+    },
   ]);
 });
 

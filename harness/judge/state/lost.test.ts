@@ -80,18 +80,6 @@ test("a rate that goes wrong later follows a lost count, unless the weights went
   expect(named(lateRate, 1)).toEqual([]);
 });
 
-test("what was lost can be looked for in a checkpoint", () => {
-  const [weights] = lostWith(() => ({ model: 105 }));
-  expect(weights?.marks).toEqual(["mark 104"]);
-  expect(weights?.marksOfOtherUpdates).toContain("mark 105");
-  expect(weights?.marksOfOtherUpdates).not.toContain("mark 104");
-  expect(lostWith(() => ({ "stopper.waited": 1 }))[0]?.sizes).toEqual([3, 4]);
-});
-
-test("a number that may be the saved one is not looked for", () => {
-  expect(lostWith(() => ({ "stopper.waited": 3 }))).toMatchObject([{ sizes: undefined }]);
-});
-
 test("a count, or weights out of step, can explain a wrong number of steps", () => {
   const changes: Moment[] = [{ "stopper.waited": 0 }, { model: 105 }, { "opt.exp_avg": undefined }, { ema: 1 }];
   expect(changes.map((change) => lostWith(() => change).some(bearsOnSteps))).toEqual([true, true, false, false]);

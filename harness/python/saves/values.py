@@ -15,20 +15,17 @@ from trees import Leaves, Log, Opaque, without_indexes
 # The readers run as a script, so the probe's folder is not on their path.
 sys.path.append(os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "site"))
 from spotcheck_probe.fingerprints import (
-    MARKED,
     SKETCH,
     extended,
-    mark_of_whole_numbers,
-    marks_of,
     sign_at,
     stride_for,
     written,
 )
 
-SAMPLES, MOST_MARKS = 128, 4
+SAMPLES = 128
 # Of each kind. The keys past these are folded into groups, so that a history stays small.
 MOST_NAMED = {"tensor": 3000, "float": 3000, "logged": 1000, "bytes": 1000, "whole": 1000}
-GROUPS, MOST_MARKS_OF_A_GROUP = 64, 64
+GROUPS = 64
 
 
 @dataclass
@@ -41,17 +38,12 @@ class Print:
     seen: int = 0
     squares: float = 0.0
     sketch: list[float] = field(default_factory=lambda: [0.0] * SKETCH)
-    marks: list[str] = field(default_factory=list)
 
     def add(self, value: float) -> None:
         self.seen += 1
         if math.isfinite(value) and abs(value) < 1e150:
             self.squares += value * value
             self.sketch[self.seen % SKETCH] += sign_at(self.seen) * value
-
-    def mark(self, head: list[float], length: int, is_float: bool) -> None:
-        self.marks += marks_of([head]) if is_float else [mark_of_whole_numbers(length)]
-        del self.marks[MOST_MARKS:]
 
     def absorb(self, name: str, other: Print) -> None:
         sign = 1 if extended(0, _encoded(name)) & GROUPS else -1
@@ -60,7 +52,6 @@ class Print:
         self.seen += other.seen
         self.squares += other.squares
         self.sketch = [own + sign * added for own, added in zip(self.sketch, other.sketch)]
-        self.marks = [*self.marks, *other.marks[:1]][:MOST_MARKS_OF_A_GROUP]
 
 
 def _encoded(text: str) -> bytes:
@@ -73,9 +64,6 @@ def _add_array(into: Print, array: Array) -> None:
     stride = stride_for(length, SAMPLES) * width
     for piece in array.span.pieces():
         into.digest = extended(into.digest, piece)
-        if done == 0:
-            head = [decode(piece[at : at + width]) for at in range(0, min(len(piece), MARKED * width), width)]
-            into.mark(head, length, into.kind != "whole")
         for at in range(-done % stride, len(piece), stride):
             into.add(decode(piece[at : at + width]))
         done += len(piece)
@@ -96,8 +84,6 @@ def _add(into: Print, leaf: Any) -> None:
         _add_array(into, leaf)
         return
     into.digest = extended(into.digest, repr(leaf).encode())
-    if isinstance(leaf, list):
-        into.mark(leaf[:MARKED], len(leaf), into.kind != "whole")
     for number in leaf if isinstance(leaf, list) else [leaf]:
         if type(number) in (int, float) and abs(number) < 1e150:
             into.add(number)
@@ -129,7 +115,6 @@ def fingerprints(leaves: Leaves) -> list[dict[str, Any]]:
             "count": each.count,
             "size": math.sqrt(each.squares),
             "sketch": each.sketch if each.seen else [],
-            **({"marks": each.marks} if each.marks else {}),
         }
         for (name, kind), each in prints.items()
     ]

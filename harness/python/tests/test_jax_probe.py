@@ -191,7 +191,6 @@ def test_keys_and_averages_in_the_programs_variables_are_followed_and_other_copi
     assert named(last, "weights").keys() == {"params", "ema_params"}
     keys = named(last, "random")
     assert keys["<lambda>(key)"]["digest"] == keys["used"]["digest"] != keys["key"]["digest"]
-    assert keys["key"]["marks"] == ["2 whole numbers"]
 
 
 @pytest.mark.parametrize("compile_update", [lambda update: update, lambda update: jit(update)], ids=["eager", "jitted"])

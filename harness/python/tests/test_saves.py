@@ -13,9 +13,10 @@ import numpy
 import pytest
 import torch
 import values
+from contents import contents_of
 from read import summary_of
 from save_formats import FORMATS, channels_last, torch_bytes
-from spotcheck_probe.pytorch.prints import TensorPrints
+from spotcheck_diagnosis.values import describe
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -77,11 +78,13 @@ def test_any_number_that_is_altered_or_tensor_that_is_removed_shows(name, tmp_pa
         *(lambda x, kind=kind: x.to(getattr(torch, f"float8_{kind}")) for kind in ("e4m3fn", "e5m2", "e4m3fnuz")),
     ],
 )
-def test_a_tensor_reads_the_same_however_it_is_laid_out_and_bears_the_probes_mark(convert, read):
+def test_a_tensor_reads_the_same_however_it_is_laid_out_and_is_found_by_its_content(convert, read, tmp_path):
     tensor = convert(torch.randn(2, 3, 4, 5, generator=torch.Generator().manual_seed(0)))
     saved = read(torch_bytes({"w": tensor}))["w"]
     assert saved == read(torch_bytes({"w": tensor.contiguous().clone()}))["w"]
-    assert (saved["kind"], saved["marks"]) == ("tensor", TensorPrints(torch, False).of("", "", [tensor])["marks"])
+    (tmp_path / "save").write_bytes(torch_bytes({"w": tensor}))
+    [found] = contents_of(str(tmp_path / "save"))["keys"]
+    assert (saved["kind"], found["mark"]) == ("tensor", describe(tensor)["contents"][0]["mark"])
 
 
 def test_a_dtensor_reads_as_its_shard(read, tmp_path):

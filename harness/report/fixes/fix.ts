@@ -12,7 +12,7 @@ import { keras } from "./libraries/keras.ts";
 import { lightning } from "./libraries/lightning.ts";
 import type { Recipes } from "./libraries/recipes.ts";
 import { trainer } from "./libraries/trainer.ts";
-import { fixOfLoss } from "./state.ts";
+import { COPY_FIRST, fixOfLoss } from "./state.ts";
 
 /** Trainer saves through Accelerate, so it comes first. */
 const LIBRARIES: Recipes[] = [trainer, lightning, accelerate, keras, distributedCheckpoints, xgboost, lightgbm];
@@ -47,9 +47,6 @@ function fixOfEvidence({ problem, diagnosis: { lost, scene } }: FoundFault): Edi
   if (problem.kind === "lost-log") return say(`Open ${problem.file} to append to it, or write its old rows back.`);
   if (lost.some(({ how }) => how === "dropped"))
     return say("Save only right after an update, when no gradients are half summed.");
-  if (lost.some(({ how }) => how === "of another update") && savesInBackground(scene))
-    return say(
-      "Copy the state before it is handed to the writer, as with copy.deepcopy, so that training cannot change it.",
-    );
+  if (lost.some(({ how }) => how === "of another update") && savesInBackground(scene)) return COPY_FIRST;
   return [];
 }

@@ -5,7 +5,7 @@ import { loopsAtJoin } from "../../sweep/diagnose/loops.ts";
 import type { Loss } from "../../sweep/diagnose/losses.ts";
 import { type Site, type Statement, shownName, statementOf } from "../../sweep/diagnose/notes.ts";
 import { payloadOf, unpackingOf } from "../../sweep/diagnose/payload.ts";
-import { mainFileOf, readerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
+import { mainFileOf, readerOf, type Scene, savesInBackground, writerOf } from "../../sweep/diagnose/scene.ts";
 import { describeLine, nameOf } from "../words/losses.ts";
 import { fixOfLoader, makeLater, setBack, shiftStart, skipAhead } from "./data.ts";
 import { addAfter, addBefore, change, type Edit, indented, moduleIn, say } from "./edits.ts";
@@ -22,6 +22,10 @@ import {
   siblingsOf,
 } from "./save-and-load.ts";
 import { keyFor, nameAt } from "./spelling.ts";
+
+export const COPY_FIRST = say(
+  "Copy the state before it is handed to the writer, as with copy.deepcopy, so that training cannot change it.",
+);
 
 export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
   const { why } = loss;
@@ -72,6 +76,7 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
     case "done again":
       return keep();
     case "saved at another moment":
+      return savesInBackground(scene) ? COPY_FIRST : keep();
     case "saved otherwise":
       return keep();
     case "overwritten":

@@ -29,7 +29,7 @@ export function describeDiagnosis({
     ...losses.flatMap((loss) => describeWhy(loss, scene) ?? []),
     ...lost.flatMap(({ how, keys }) =>
       how === "of another update" && savesInBackground(scene)
-        ? `${listed(keys, 3)} is saved at the wrong moment: the save reads it while training goes on.`
+        ? `${listed(keys, 3)} is saved at another moment: a thread writes it while training goes on.`
         : [],
     ),
     ...(cause ? [describeCause(cause)] : []),
@@ -198,6 +198,8 @@ function describeWhy(loss: Loss, scene: Scene): string | undefined {
     case "done again":
       return `${it} ${is} saved at another moment: it is saved after ${line} has changed it, and a restart runs that line again.`;
     case "saved at another moment":
+      if (savesInBackground(scene))
+        return `${it} ${is} saved at another moment: a thread writes ${them} while training goes on.`;
       return `${it} ${is} saved at another moment: it is in ${why.held ? under(why.held) : "the checkpoint"}, as it was at another update.`;
     case "saved otherwise":
       return `${it} ${is} saved or loaded wrongly: what comes back from ${under(why.held)} is not what it was.`;

@@ -149,7 +149,8 @@ function unexplained(witness: Suspect, found: LostState | undefined, seen: Cause
     return shown.filter((lost) => !isUntested(lost));
   }
   const { losses, remaining, isComplete } = found;
-  const isTold = ({ part, how }: Lost) => how !== "dropped" && losses.some((loss) => loss.part === part);
+  const isTold = ({ part, how }: Lost) =>
+    losses.some((loss) => (how === "dropped" ? loss.why?.is === "saved at another moment" : loss.part === part));
   const hasInputs = losses.some(({ differences }) => differences.some(({ place }) => place.kind === "iterator"));
   return remaining.filter(
     (lost) =>

@@ -58,11 +58,6 @@ def marks_of(heads: Iterable[list[float]]) -> list[str]:
     return []
 
 
-def mark_of_whole_numbers(length: int) -> str:
-    """A generator has moved on since it was saved, so a checkpoint can only be seen to hold one of the same length."""
-    return f"{length} whole numbers"
-
-
 def layout_of(types: list[str], shapes: list[tuple[int, ...]], notes: list[Any]) -> str:
     """With a note on each tensor. The type of a lone number is left out, since an optimizer's load may widen it."""
     return digest_of(repr([[kind if shape else "" for kind, shape in zip(types, shapes)], shapes, notes]).encode())
@@ -72,8 +67,8 @@ def of_bytes(part: str, name: str, data: Any) -> Fingerprint:
     return {"part": part, "name": name, "kind": "bytes", "digest": digest_of(data), "size": 0, "sketch": []}
 
 
-def of_generator(name: str, state: bytes, length: int) -> Fingerprint:
-    return {**of_bytes("random", name, state), "marks": [mark_of_whole_numbers(length)]}
+def of_generator(name: str, state: bytes) -> Fingerprint:
+    return of_bytes("random", name, state)
 
 
 def of_number(part: str, name: str, value: float) -> Fingerprint:

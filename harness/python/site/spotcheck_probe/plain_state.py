@@ -49,10 +49,10 @@ def state_of_generator(name: str, generator: Any) -> Prints:
         yield of_bytes("random", name, repr(generator.bit_generator.state).encode())
     elif hasattr(generator, "get_state"):
         _, words, *rest = generator.get_state()
-        yield of_generator(name, words.tobytes() + repr(rest).encode(), len(words))
+        yield of_generator(name, words.tobytes() + repr(rest).encode())
     elif not is_a(generator, random.SystemRandom):
         words = generator.getstate()[1]
-        yield of_generator(name, repr(words).encode(), len(words))
+        yield of_generator(name, repr(words).encode())
 
 
 def attributes_of(owners: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -64,7 +64,7 @@ def of_arrays(part: str, name: str, arrays: list[Held], is_whole: bool, with_tot
 def of_keys(name: str, keys: list[Held], folded: list[Held]) -> Fingerprint:
     """A key that a count is folded into never changes, so the two together are the generator's state."""
     words = samples_of(keys)
-    return fingerprints.of_generator(name, words.tobytes() + samples_of(folded).tobytes(), len(words) // len(keys))
+    return fingerprints.of_generator(name, words.tobytes() + samples_of(folded).tobytes())
 
 
 def of_scalars(part: str, name: str, arrays: list[Held]) -> Fingerprint:

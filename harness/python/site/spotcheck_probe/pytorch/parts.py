@@ -145,6 +145,6 @@ def random_states(found: Inventory) -> Prints:
         generators["torch.cuda"] = torch.cuda.default_generators[torch.cuda.current_device()]
     for name, generator in generators.items():
         if is_a(generator, torch.Generator):
-            yield of_generator(name, bytes_of(generator.get_state()), len(generator.get_state()))
+            yield of_generator(name, bytes_of(generator.get_state()))
         else:
             yield from state_of_generator(name, generator)
