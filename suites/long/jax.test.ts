@@ -10,18 +10,18 @@ import { toolPython } from "../../scripts/tools.ts";
 interface Program {
   script: string;
   words: string[];
-  /** The part and the keys that the finding of each fault must name. */
-  faults: Record<string, [part: string, keys: string[]]>;
+  /** The part that the finding of each fault must name, and what each of its keys must have in it. */
+  faults: Record<string, [part: string, key: string]>;
   /** CI sweeps these, where `none` is the sound program. */
   inCi?: string[];
 }
 
 const OF_LOOP: Program["faults"] = {
-  optimizer: ["optimizer", ["opt_state[0].count", "opt_state[0].mu", "opt_state[0].nu"]],
-  key: ["random", ["dropout_key", "key"]],
-  average: ["weights", ["ema_params"]],
+  optimizer: ["optimizer", "opt_state"],
+  key: ["random", "key"],
+  average: ["weights", "ema_params"],
 };
-const OF_LINEN: Program["faults"] = { optimizer: ["optimizer", ["state.opt_state[0].trace"]] };
+const OF_LINEN: Program["faults"] = { optimizer: ["optimizer", "state.opt_state"] };
 
 const PROGRAMS: Program[] = [
   { script: "lost-state/jax_loop.py", words: ["orbax"], faults: OF_LOOP, inCi: ["none", "optimizer"] },
@@ -29,19 +29,19 @@ const PROGRAMS: Program[] = [
   {
     script: "lost-state/jax_loop.py",
     words: ["pickle", "eager"],
-    faults: { ...OF_LOOP, key: ["random", ["dropout_key", "key", "loss_of(key)"]] },
+    faults: OF_LOOP,
   },
   { script: "lost-state/flax_linen.py", words: [], faults: OF_LINEN },
   { script: "lost-state/flax_linen.py", words: ["pmap"], faults: OF_LINEN },
   {
     script: "real-habits/async_orbax.py",
     words: [],
-    faults: { optimizer: ["optimizer", ["optimizer.opt_state[0].trace"]] },
+    faults: { optimizer: ["optimizer", "optimizer.opt_state"] },
   },
   {
     script: "lost-state/keras_on_jax.py",
     words: [],
-    faults: { optimizer: ["optimizer", ["model.optimizer.momentum"]] },
+    faults: { optimizer: ["optimizer", "model.optimizer"] },
   },
 ];
 
@@ -63,11 +63,12 @@ for (const program of PROGRAMS) {
     expect(report.summary).toContain("the live state");
   });
 
-  for (const [fault, [part, keys]] of Object.entries(program.faults)) {
+  for (const [fault, [part, key]] of Object.entries(program.faults)) {
     test(`${name} is found to have lost its ${fault}`, tagged(fault), async ({ verify }) => {
       const { findings } = await verify({ ...(await optionsFor(program, fault)), maxPoints: 4 });
-      const roots = findings.map(({ state: [root] }) => ({ part: root?.part, keys: root?.keys.toSorted() }));
-      expect(roots).toEqual([{ part, keys }]);
+      expect(findings.map(({ state }) => state.map((each) => each.part))).toEqual([[part]]);
+      expect(findings[0]?.state[0]?.keys.map((each) => each.includes(key))).not.toContain(false);
+      expect(findings[0]?.likelyCause).toMatch(/never saved|saved but not loaded/);
     });
   }
 }

@@ -126,6 +126,7 @@ class Numbers:
         if self.is_torch:
             array = array.detach()
             array = array.to_local() if hasattr(array, "to_local") else array
+            array = sys.modules["torch"].view_as_real(array.resolve_conj()) if array.is_complex() else array
             # FSDP frees the memory of a tensor that it is not using, and leaves the shape.
             is_freed = array.is_meta or array.untyped_storage().nbytes() == 0
             self.flat = sys.modules["torch"].zeros(0) if is_freed else array.reshape(-1).cpu().contiguous()

@@ -69,10 +69,13 @@ class Walk:
                 waiting.extend((member, further) for member in members if _is_worth_it(member, further))
 
     def _is_first_name(self, place: Place) -> bool:
-        """A loaded checkpoint shares lists and arrays with the state, and must not take their names."""
+        """Data may have several, as an average that begins as the weights does. An argument is no further name."""
         is_data = is_array(place.value) or is_container(place.value)
         if id(place.value) in self.names:
-            return is_data and place.depth > 0 and not is_a(place.value, library("torch", "nn", "Parameter"))
+            is_argument = (
+                not place.depth and place.name.rpartition(":")[0] != self.names[id(place.value)].rpartition(":")[0]
+            )
+            return is_data and not is_argument and not is_a(place.value, library("torch", "nn", "Parameter"))
         self.names[id(place.value)] = place.name
         return True
 
@@ -148,8 +151,9 @@ def _is_one_of_a_kind(value: Any) -> bool:
 
 
 def _kind_of_array(value: Any) -> str:
-    is_key = type(value).__name__ == "PRNGKeyArray" or (str(value.dtype) == "uint32" and value.shape[-1:] == (2,))
-    return "key" if is_key else "array"
+    """JAX's older keys are plain arrays, of two words or of four."""
+    is_raw_key = str(value.dtype) == "uint32" and value.shape[-1:] in ((2,), (4,))
+    return "key" if is_raw_key or type(value).__name__ == "PRNGKeyArray" else "array"
 
 
 def _variables_of(frames: list[FrameType]) -> list[Place]:
