@@ -14,6 +14,8 @@ interface Program {
   faults: Record<string, [part: string, key: string]>;
   /** CI sweeps these, where `none` is the sound program. */
   inCi?: string[];
+  /** No variable of the program holds it while it trains, so the part is named and no cause is. */
+  hidesItsState?: boolean;
 }
 
 const OF_LOOP: Program["faults"] = {
@@ -40,6 +42,7 @@ const PROGRAMS: Program[] = [
   },
   {
     script: "lost-state/keras_on_jax.py",
+    hidesItsState: true,
     words: [],
     faults: { optimizer: ["optimizer", "model.optimizer"] },
   },
@@ -68,7 +71,7 @@ for (const program of PROGRAMS) {
       const { findings } = await verify({ ...(await optionsFor(program, fault)), maxPoints: 4 });
       expect(findings.map(({ state }) => state.map((each) => each.part))).toEqual([[part]]);
       expect(findings[0]?.state[0]?.keys.map((each) => each.includes(key))).not.toContain(false);
-      expect(findings[0]?.likelyCause).toMatch(/never saved|saved but not loaded/);
+      if (!program.hidesItsState) expect(findings[0]?.likelyCause).toMatch(/never saved|saved but not loaded/);
     });
   }
 }

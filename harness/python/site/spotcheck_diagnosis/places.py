@@ -36,7 +36,8 @@ class Place:
         return Place(self.name + spelled, value, self, key, False, kind or self.kind, self.owner, self.depth + 1)
 
     def attribute(self, key: str, value: Any, kind: str = "") -> Place:
-        spelled = f"[{key}]" if key.isdigit() else f".{key}"
+        # Flax NNX keeps a variable's array under a private name, and users reach it with an ellipsis.
+        spelled = f"[{key}]" if key.isdigit() else "[...]" if key == "_raw_value" else f".{key}"
         return Place(self.name + spelled, value, self, key, True, kind or self.kind, self.owner, self.depth + 1)
 
     def lineage(self) -> list[Place]:
