@@ -118,7 +118,10 @@ export function keysTo(loss: Loss, { key, path }: Held): string[] {
   const parts = key.split(".");
   const { path: steps = [], kind = "", owner } = loss.differences[0]?.place ?? {};
   const inOptimizer = parts.findLastIndex((part) => part === "state" || part === "param_groups");
-  const below = steps.length - 1 - steps.findIndex(({ name }) => name === loss.name);
+  // A key such as "0.weight" has a dot of its own.
+  const below = steps
+    .slice(steps.findIndex(({ name }) => name === loss.name) + 1)
+    .flatMap((step) => String(step.key).split(".")).length;
   if (formatOf(path) === "npz") return [key];
   if (owner && ["optimizer state", "rate", "setting"].includes(kind) && inOptimizer >= 0)
     return parts.slice(0, inOptimizer);

@@ -26,7 +26,7 @@ export function sourcesOf(
   ];
   const failed: Pointer = ["error", scene.restarts.find(({ exception }) => exception)?.exception];
   const pointers = own.some(([, site]) => site) ? own : [failed[1] ? failed : undefined, ...usualPointers(scene)];
-  const known = pointers.flatMap((each) => (each?.[1] ? [{ role: each[0], site: each[1] }] : []));
+  const known = pointers.flatMap((each) => (each?.[1] ? withInner(each[0], each[1], scene) : []));
   const users = known.flatMap(({ role, site }): SourceLine[] => {
     // A wrapper that only passes on its arguments says nothing of which save this is.
     const isOwn = ({ statement }: Frame) => !statement?.calls.some((call) => call.arguments[0]?.kind === "Starred");
@@ -53,6 +53,23 @@ export function sourcesOf(
   });
   const all = [...users, ...libraries];
   return all.filter((each) => all.find(({ file, line }) => file === each.file && line === each.line) === each);
+}
+
+/** `with open(path)` only opens the file. What loads or saves stands inside it, and says more unless the opening tore it. */
+function withInner(role: Role, site: Site, { savers, restarts }: Scene): { role: Role; site: Site }[] {
+  const outer = statementOf(site);
+  const inner = [...restarts, ...savers]
+    .flatMap(({ statements }) => statements)
+    .find(
+      ({ file, blocks, calls }) =>
+        outer?.kind === "With" && file === outer.file && blocks[0]?.line === outer.line && calls.length > 0,
+    );
+  const sites = !inner
+    ? [site]
+    : role === "write"
+      ? [site, siteOf(inner)]
+      : [{ ...siteOf(inner), library: site.library }];
+  return sites.map((each) => ({ role, site: each }));
 }
 
 /** The deepest in the package that the user's line called. Python's own modules say nothing. */
