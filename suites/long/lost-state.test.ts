@@ -20,12 +20,17 @@ const fixture = (name: string) => join(CHECKOUT, "fixtures/lost-state", name);
 describe("the probe", () => {
   // Each sweep starts PyTorch cold several times. The `state` soak tries every fault with every habit.
   const habits: Record<string, string> = { average: "unseeded" };
-  test.for(LOST_STATE)("names what $fault has lost", async (twin, { verify }) => {
-    // A second kill comes last in the plan, and only it shows that fault.
-    const maxPoints = twin.fault === "position-after-resume" ? undefined : 5;
-    const report = await verify({ ...losing(twin.fault, twin.needs ?? habits[twin.fault] ?? "seeded"), maxPoints });
-    expect(wrongAbout(twin, report)).toBeUndefined();
-  });
+  // `fixes.test.ts` has losses of these kinds, several in one sweep.
+  const moreOfTheSame = ["optimizer", "schedule", "random", "position", "shuffle", "best", "counter"];
+  for (const twin of LOST_STATE) {
+    const tags = moreOfTheSame.includes(twin.fault) ? ["soak"] : [];
+    test(`names what '${twin.fault}' has lost`, { tags }, async ({ verify }) => {
+      // A second kill comes last in the plan, and only it shows that fault.
+      const maxPoints = twin.fault === "position-after-resume" ? undefined : 5;
+      const report = await verify({ ...losing(twin.fault, twin.needs ?? habits[twin.fault] ?? "seeded"), maxPoints });
+      expect(wrongAbout(twin, report)).toBeUndefined();
+    });
+  }
 
   const twoRanks = async () => ["python", fixture("fork_ranks.py")];
   test.for([
