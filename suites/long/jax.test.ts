@@ -12,7 +12,7 @@ interface Program {
   words: string[];
   /** The part that the finding of each fault must name, and what each of its keys must have in it. */
   faults: Record<string, [part: string, key: string]>;
-  /** CI sweeps these, where `none` is the sound program. */
+  /** CI sweeps these. `fixes.test.ts` has a lost key and a pass, under Orbax. */
   inCi?: string[];
   /** No variable of the program holds it while it trains, so the part is named and no cause is. */
   hidesItsState?: boolean;
@@ -26,8 +26,8 @@ const OF_LOOP: Program["faults"] = {
 const OF_LINEN: Program["faults"] = { optimizer: ["optimizer", "state.opt_state"] };
 
 const PROGRAMS: Program[] = [
-  { script: "lost-state/jax_loop.py", words: ["orbax"], faults: OF_LOOP, inCi: ["none", "optimizer"] },
-  { script: "lost-state/jax_loop.py", words: ["pickle"], faults: OF_LOOP, inCi: ["key", "average"] },
+  { script: "lost-state/jax_loop.py", words: ["orbax"], faults: OF_LOOP },
+  { script: "lost-state/jax_loop.py", words: ["pickle"], faults: OF_LOOP, inCi: ["optimizer", "average"] },
   {
     script: "lost-state/jax_loop.py",
     words: ["pickle", "eager"],

@@ -5,7 +5,7 @@ import type { Cause } from "./cause.ts";
 import { loopsAtJoin } from "./loops.ts";
 import type { Loss } from "./losses.ts";
 import { type FileUse, type Frame, type Site, siteOf, statementOf } from "./notes.ts";
-import { payloadOf, unpackingOf } from "./payload.ts";
+import { payloadOf } from "./payload.ts";
 import { deleterOf, firstReadIn, firstWriteIn, listerOf, mainFileOf, readerOf, type Scene, writerOf } from "./scene.ts";
 
 type Role = SourceLine["role"];
@@ -101,16 +101,13 @@ function usualPointers(scene: Scene, path = mainFileOf(scene) ?? ""): Pointer[] 
   ];
 }
 
-function pointersOfLoss({ why, joined }: Loss, scene: Scene): Pointer[] {
+function pointersOfLoss({ why }: Loss, scene: Scene): Pointer[] {
   const path = (why && "held" in why && why.held?.path) || mainFileOf(scene) || "";
   const [load, write] = usualPointers(scene, path) as [Pointer, Pointer];
   const payload = payloadOf(scene, path);
   const save: Pointer[] = [write, ["save", payload?.site]];
   // A file that the restart never opens is dropped where the others are loaded.
-  const loads: Pointer[] = [
-    readerOf(scene, path) ? load : (usualPointers(scene)[0] as Pointer),
-    ["load", unpackingOf(scene, joined, path)?.site],
-  ];
+  const dropping = readerOf(scene, path) ? load : (usualPointers(scene)[0] as Pointer);
   switch (why?.is) {
     case undefined:
       return [load, write];
@@ -118,7 +115,7 @@ function pointersOfLoss({ why, joined }: Loss, scene: Scene): Pointer[] {
     case "saved at another moment":
       return save;
     case "not loaded":
-      return loads.slice(0, 1);
+      return [["make", why.by], dropping];
     case "saved too early":
       return [...save, ["change", why.by]];
     case "saved otherwise":

@@ -8,7 +8,8 @@ import type { Version } from "./timeline.ts";
 export type Why =
   /** `instead` is what the restart has in its place. */
   | { is: "never saved"; instead?: string }
-  | { is: "not loaded"; held: Held }
+  /** `by` may make it a copy of `instead`, as an average is made from the weights. */
+  | { is: "not loaded"; held: Held; instead?: string; by?: Site }
   /** `by` changes it after the save, or before the save in a stretch that the restart runs again. */
   | { is: "saved too early" | "done again"; held?: Held; by?: Site }
   | { is: "saved at another moment"; held?: Held }
@@ -130,6 +131,7 @@ function whyNeverBack(difference: Difference, evidence: Evidence, held?: Held, l
   const moments = saver.timeline.digestsOf(place.name);
   const isOfAnotherMoment = given && got && moments.has(got.digest) && moments.get(got.digest)?.update !== 1;
   const instead = given && !isOfAnotherMoment ? nameOf(got, saver, place.name) : undefined;
+  if (held && instead && readsFrom(by, instead, saver)) return { is: "not loaded", held, instead, by };
   if (held) {
     const into = differing.find(
       (other) => other !== difference && other.got?.digest === wanted.digest && isDistinct(wanted),
@@ -145,6 +147,13 @@ function whyNeverBack(difference: Difference, evidence: Evidence, held?: Held, l
   const named = given ?? (place.kind === "number" || place.kind === "array" ? saved.findByName(place) : undefined);
   if (named && (given || place.kind === "number")) return { is: "saved otherwise", held: named, by };
   return saved.isWhole && !named ? { is: "never saved" } : undefined;
+}
+
+function readsFrom(site: Site | undefined, name: string, { timeline }: Side): boolean {
+  const place = timeline.notes.places.get(name);
+  const depth = Math.max(0, place?.path.findIndex((each) => each.name === place.owner) ?? 0);
+  const token = place && tokensOf(place)[depth];
+  return statementOf(site)?.reads.some((each) => each === token) ?? false;
 }
 
 /** What had this value in the run that saved. A model's own name for it comes before that of a copy. */

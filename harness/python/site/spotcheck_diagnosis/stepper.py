@@ -200,6 +200,8 @@ class Stepper:
             if self.file_uses > MOST_FILE_USES:
                 return
             self.file_uses += 1
+            if is_main and does == "write":
+                self._note_handlers()
             users, library = stack_of(frame)
             if is_main and self._opens_a_window(does, path):
                 self.lines_left = LINES_AFTER_A_LOAD if self.is_restart else LINES_AFTER_A_SAVE
@@ -232,15 +234,12 @@ class Stepper:
             self._step(frame, "seam")
             self._close()
             self.is_over = True
-            self._note_handlers()
         elif number == self.seam - 1:
             self._open(frame)
         elif not self.is_restart and (number == 1 or abs(number - self.seam) <= UPDATES_AROUND):
             keeps_in, self.looks.keeps_in = self.looks.keeps_in, None
             self.notes.write("moment", update=number, changes=self.looks.changes(self._walk(frame), _rank()))
             self.looks.keeps_in = keeps_in
-        if number == 1:
-            self._note_handlers()
 
     def _note_handlers(self) -> None:
         for each in signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGINT, signal.SIGHUP:
