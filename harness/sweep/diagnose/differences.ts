@@ -88,6 +88,8 @@ function differenceIn(name: string, joined: Joined): Difference | undefined {
   const place = saver.timeline.notes.places.get(name);
   const wanted = valueAt(saver, name, saver.join);
   if (!place || !wanted || place.kind === "part") return undefined;
+  const isIdle = /^<[\w.]+>$/.test(name) && !saver.timeline.notes.drawn.has(name) && !moves(place, saver);
+  if (isIdle) return undefined;
   const isOfPyTorch = isInStateDict(place) || OF_A_MODEL.includes(place.kind);
   const [wantedLater, gotLater] = [saver, restart].map((side) => valueAt(side, name, side.seam));
   // What the program sets anew before each update, such as a rate, was not lost.

@@ -159,6 +159,8 @@ export interface Notes {
   handlers: Map<string, Site>;
   /** By file and function: what it calls the objects that have their names further out. */
   aliases: Map<string, Record<string, string>>;
+  /** The global generators that moved between its writes. */
+  drawn: Set<string>;
   /** The values that it was given from another run. */
   repaired: Set<string>;
   /** The first error that kept a step from being noted. */
@@ -185,7 +187,14 @@ const NO_SITE: Site = { frames: [], library: [], detail: "" };
 function notesIn(text: string): Notes {
   const notes: Notes = {
     ...{ rank: 0, steps: [], files: [], statements: [] },
-    ...{ places: new Map(), values: new Map(), handlers: new Map(), aliases: new Map(), repaired: new Set() },
+    ...{
+      places: new Map(),
+      values: new Map(),
+      handlers: new Map(),
+      aliases: new Map(),
+      repaired: new Set(),
+      drawn: new Set(),
+    },
   };
   const sites: Site[] = [];
   // A kill may have cut the last line short.
@@ -210,6 +219,7 @@ function notesIn(text: string): Notes {
     else if (note === "aliases")
       notes.aliases.set(fields.scope, { ...notes.aliases.get(fields.scope), ...fields.aliases });
     else if (note === "failure") notes.failure ??= fields.reason;
+    else if (note === "drawn") notes.drawn.add(fields.name);
     else if (note === "repaired") notes.repaired.add(fields.name);
   }
   return notes;

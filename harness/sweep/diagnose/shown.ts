@@ -142,10 +142,10 @@ async function keptTooLong(differing: Differing[], restarting: Restarting) {
   return losses.length > 0 ? { losses, best: best.inspection } : undefined;
 }
 
-/** A generator that training draws from, or an iterator. */
+/** Anything that training changes, but for plain numbers, of which most are timers and tallies. */
 function isLikely({ differences }: Bundle, { saver }: Joined): boolean {
   return differences.some(
-    ({ place }) => /generator|key|iterator/.test(place.kind) && saver.timeline.digestsOf(place.name).size > 1,
+    ({ place }) => !/number|text/.test(place.kind) && saver.timeline.digestsOf(place.name).size > 1,
   );
 }
 

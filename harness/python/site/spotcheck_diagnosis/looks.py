@@ -14,8 +14,8 @@ from spotcheck_probe.program import is_users_object
 
 from .notes import Notes
 from .places import Place, bind, put
-from .values import class_of, describe, glance_at, is_generator, state_of
-from .walk import Walk, scope_of
+from .values import class_of, describe, digest_of, glance_at, is_generator, state_of
+from .walk import Walk, global_generators, scope_of
 
 # Values are kept only so that a restart can be given them, to see whether it needs them.
 MOST_KEPT_BYTES, LARGEST_KEPT = 256 * 2**20, 32 * 2**20
@@ -36,6 +36,7 @@ class Looks:
         self.by_name: dict[str, Followed] = {}
         self.by_holder: dict[Any, Followed] = {}
         self.told: set[str] = set()
+        self.first_digests: dict[str, str] = {}
 
     def changes(self, walk: Walk, rank: int, is_thorough: bool = False) -> list[list[Any]]:
         """Each as a track, a name, and a value's digest and class. A value that is gone has none."""
@@ -59,6 +60,13 @@ class Looks:
         changes += [[gone.track, name, None] for name, gone in self.by_name.items() if name not in by_name]
         self.by_name, self.by_holder = by_name, by_holder
         return changes
+
+    def note_draws(self) -> None:
+        """Which of the global generators move at all. One that does not takes no restart to be cleared."""
+        for place in global_generators():
+            digest = digest_of(place.value)
+            if self.first_digests.setdefault(place.name, digest) != digest:
+                self.notes.write("drawn", name=place.name)
 
     def note_aliases(self, walk: Walk, frame: FrameType) -> None:
         """What a function calls the objects that have their names further out, so that a fix can be written for it."""

@@ -202,6 +202,7 @@ class Stepper:
             self.file_uses += 1
             if is_main and does == "write":
                 self._note_handlers()
+                self.looks.note_draws()
             users, library = stack_of(frame)
             if is_main and self._opens_a_window(does, path):
                 self.lines_left = LINES_AFTER_A_LOAD if self.is_restart else LINES_AFTER_A_SAVE

@@ -38,7 +38,7 @@ class Walk:
         self.names: dict[int, str] = {}
         self._of_pytorch: list[Place] = []
         self._go_through(_variables_of(frames))
-        self._go_through([*_globals_of(modules, frames), *_global_generators()])
+        self._go_through([*_globals_of(modules, frames), *global_generators()])
         self._go_through(self._named_by_class(unnamed))
         # Last, since a variable is a better name for a model than the path through an optimizer or a wrapper.
         self._go_through(list(pytorch.places_in(self._of_pytorch, self.names)))
@@ -181,7 +181,7 @@ def _globals_of(modules: list[Any], frames: list[FrameType]) -> Iterator[Place]:
                     yield Place(key, value, module, key)
 
 
-def _global_generators() -> Iterator[Place]:
+def global_generators() -> Iterator[Place]:
     yield Place("<random>", vars(random)["_inst"])
     if generator := library("numpy.random", "mtrand", "_rand"):
         yield Place("<numpy.random>", generator)
