@@ -45,7 +45,7 @@ test("the page shows findings, curves and files in a browser, and markup stays t
   expect(await page.locator("article polyline").count()).toBe(2);
   expect(await page.locator("article figcaption").innerText()).toContain(MARKUP);
   expect(await page.locator("article > details").textContent()).toContain(`</pre>${MARKUP}`);
-  expect(await page.locator(".source mark").first().innerText()).toContain(MARKUP);
+  expect(await page.locator(".source pre").first().innerText()).toContain(MARKUP);
   expect(await page.locator(".point:visible").innerText()).toContain(`${MARKUP}/1`);
   expect(await page.locator("img, script").count()).toBe(0);
 });
