@@ -131,7 +131,7 @@ function whyNeverBack(difference: Difference, evidence: Evidence, held?: Held, l
   const moments = saver.timeline.digestsOf(place.name);
   const isOfAnotherMoment = given && got && moments.has(got.digest) && moments.get(got.digest)?.update !== 1;
   const instead = given && !isOfAnotherMoment ? nameOf(got, saver, place.name) : undefined;
-  if (held && instead && readsFrom(by, instead, saver)) return { is: "not loaded", held, instead, by };
+  if (held && instead && isCopiedFrom(instead, place.name, by, saver)) return { is: "not loaded", held, instead, by };
   if (held) {
     const into = differing.find(
       (other) => other !== difference && other.got?.digest === wanted.digest && isDistinct(wanted),
@@ -149,11 +149,14 @@ function whyNeverBack(difference: Difference, evidence: Evidence, held?: Held, l
   return saved.isWhole && !named ? { is: "never saved" } : undefined;
 }
 
-function readsFrom(site: Site | undefined, name: string, { timeline }: Side): boolean {
-  const place = timeline.notes.places.get(name);
-  const depth = Math.max(0, place?.path.findIndex((each) => each.name === place.owner) ?? 0);
-  const token = place && tokensOf(place)[depth];
-  return statementOf(site)?.reads.some((each) => each === token) ?? false;
+/** Whether the line that set one value reads the other, and not just an object that holds both. */
+function isCopiedFrom(other: string, own: string, by: Site | undefined, { timeline }: Side): boolean {
+  const tokenOf = (name: string) => {
+    const place = timeline.notes.places.get(name);
+    const depth = Math.max(0, place?.path.findIndex((each) => each.name === place.owner) ?? 0);
+    return place && tokensOf(place)[depth];
+  };
+  return tokenOf(other) !== tokenOf(own) && (statementOf(by)?.reads.some((each) => each === tokenOf(other)) ?? false);
 }
 
 /** What had this value in the run that saved. A model's own name for it comes before that of a copy. */
