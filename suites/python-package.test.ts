@@ -40,7 +40,9 @@ test("verify returns a typed report, and the assertion prints the finding", asyn
         assert spotcheck.failure_budget(default=7)(lambda: 1 / 0)() == 7
         assert set(spotcheck.worker.__all__) <= set(spotcheck.__all__)`;
   const { all } = await python(await folder({ "train.py": programOf({}), "test_it.py": tests }), PYTEST);
-  expect(all).toMatch(/AssertionError: diverged after any kill: .* not restored\n.*loss differs at step.*Report: .*1 failed, 3 passed/s);
+  expect(all).toMatch(
+    /AssertionError: diverged after any kill: .* not restored\n.*loss differs at step.*Report: .*1 failed, 3 passed/s,
+  );
 });
 
 test("the cloud fixture takes boto3's jobs, judges them, and leaves no trace", async ({ python, folder }) => {
