@@ -33,15 +33,13 @@ export function keyFor({ name, differences: [first] }: Loss, taken: string[]): s
   const suffix =
     { mode: "_modes", trains: "_trains" }[first?.place.kind as string] ??
     (name.startsWith("<") && first?.place.kind === "generator" ? "_state" : "");
-  const plain = shownName(isOneTensor(name, first?.place.kind) ? (first?.place.name ?? name) : name);
+  const plain = shownName(first?.place.kind === "unsaved buffer" ? first.place.name : name);
   const key = `${plain
     .replace(/^(self|trainer|state)\W+/, "")
     .replace(/\W+/g, "_")
     .replace(/^_|_$/g, "")}${suffix}`;
   return taken.includes(key) ? `${key}_whole` : key;
 }
-
-const isOneTensor = (_name: string, kind: string | undefined) => kind === "unsaved buffer";
 
 export function spellingOf(loss: Loss, at: Statement, format: Format, scene: Scene): Spelling | undefined {
   const [first] = loss.differences;
@@ -122,9 +120,7 @@ function plainSpellingOf(
   const name = loss.name === place.owner ? place.name : loss.name;
   const own = name === loss.name ? it : reach(name);
   const isLeaf = name === place.name;
-  const isAnObject =
-    !/^(torch|builtins)\./.test(wanted.class) ||
-    (place.kind === "container" && wanted.contents.length > 0 && /^numpy/.test(wanted.class));
+  const isAnObject = !/^(torch|builtins)\./.test(wanted.class);
   if (!own) return undefined;
   if (isLeaf && wanted.class === "collections.deque")
     return { value: `list(${own})`, restore: (saved) => `${own}.clear()\n${own}.extend(${saved})` };

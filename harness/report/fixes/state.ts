@@ -35,7 +35,7 @@ export function fixOfLoss(loss: Loss, scene: Scene): Edit[] {
     describeLine(use?.site, scene),
   );
   const keep = () =>
-    saveAndLoad(loss, scene, differsAmongRanks(loss, scene) ? perRank(loss, scene) : undefined) ??
+    saveAndLoad(loss, scene, differsAmongRanks(loss, scene) ? perRank(scene) : undefined) ??
     say(`Save ${it} with the rest at ${saveLine}, and restore it after ${loadLine}.`);
   const load = (held?: Held) => held && loadFrom(loss, scene, held.path, keysTo(loss, held));
   const line = describeLine(why && "by" in why ? why.by : undefined, scene);
@@ -110,12 +110,11 @@ function differsAmongRanks({ differences }: Loss, { joins }: Scene): boolean {
 }
 
 /** Every rank must take part in the gathering, though only one may save. */
-function perRank(loss: Loss, scene: Scene): Amend {
+function perRank(scene: Scene): Amend {
   const { file = "" } = statementOf(writerOf(scene, mainFileOf(scene) ?? "")?.site) ?? {};
   const { name: torch } = moduleIn(scene, file, "torch");
-  const others = scene.savers.filter((notes) => notes !== loss.joined.saver.timeline.notes || notes.rank > 0);
   const runsOnAll = ({ file, line }: { file: string; line: number }) =>
-    others.every(
+    scene.savers.every(
       ({ rank, statements }) => rank === 0 || statements.some((each) => each.file === file && each.line === line),
     );
   return {

@@ -1,7 +1,7 @@
 // The values that a restart has otherwise than the run that saved, where their paths join, and that are still to be used.
 import { groupBy } from "../../base/group-by.ts";
 import { type Joined, keyOf, type Side } from "./join.ts";
-import { type Place, type PlaceKind, type Statement, statementOf, type Value } from "./notes.ts";
+import { type Place, type PlaceKind, statementOf, type Value } from "./notes.ts";
 
 export interface Difference {
   place: Place;
@@ -49,8 +49,8 @@ export function bundlesOf(joined: Joined): Bundle[] {
     if (isInStateDict(place)) return place.owner as string;
     if (OF_A_MODEL.includes(place.kind)) return `${place.owner} ${place.kind}`;
     const isATree = place.kind === "array" || place.kind === "optimizer state" || place.kind === "key";
-    const whole = place.path.find((each) => !partlyBack.has(each.name) && holdsOnlyState(each.name, places, saver));
-    return (isATree && whole?.name) || place.owner || place.name;
+    const isWhole = ({ name }: { name: string }) => !partlyBack.has(name) && holdsOnlyState(name, places, saver);
+    return (isATree && place.path.find(isWhole)?.name) || place.owner || place.name;
   };
   return [...groupBy(differences, nameOf)].map(([key, own]) => {
     const name = OF_A_MODEL.includes(own[0]?.place.kind as PlaceKind) ? (own[0]?.place.owner as string) : key;
@@ -115,9 +115,6 @@ function spoiledInLoop(place: Place, { saver, restart }: Joined): Difference | u
   const isLater = valueAt(saver, place.name, saver.seam)?.digest !== valueAt(restart, place.name, restart.seam)?.digest;
   return isOwn && isLater && wanted ? { place, wanted, got, step: first.step } : undefined;
 }
-
-export const isSame = (a: Statement | undefined, b: Statement | undefined): boolean =>
-  a !== undefined && a.file === b?.file && a.line === b.line;
 
 /** A variable that the restart has not made yet is one that it makes before it needs it. An empty dict is a loss. */
 function hasHolderOf({ path }: Place, { timeline, join }: Side): boolean {

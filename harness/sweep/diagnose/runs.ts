@@ -1,4 +1,4 @@
-// The runs that explain a finding. They are stepped through line by line, so no verdict rests on them.
+// The runs that explain a finding. They are stepped through line by line, so none of them counts as showing one.
 import { writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { type Trace, traceOf } from "../../history/trace.ts";

@@ -1,6 +1,6 @@
 """Follows a program line by line around a save or a load, to show where its state is lost.
 
-It is loaded only into the runs that explain a finding, and never into one that a verdict rests on.
+It is loaded only into the runs that explain a finding or check an allowance, and never into one that shows a finding.
 """
 
 from __future__ import annotations
