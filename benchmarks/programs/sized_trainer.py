@@ -14,7 +14,7 @@ SHAPES: dict[str, Any] = {
     "distilgpt2": {"n_layer": 6},
 }
 SCHEDULES: dict[str, Any] = {
-    "150mb": {"max_steps": 12, "save_steps": 4},
+    "150mb": {"max_steps": 12, "save_steps": 3, "save_total_limit": 2},
     "distilgpt2": {"max_steps": 6, "save_steps": 2, "save_total_limit": 2},
 }
 

@@ -29,6 +29,9 @@ const verify = program
   );
 for (const { option } of verifyFlags()) verify.addOption(option);
 verify
+  .optionsGroup("Over several machines, before --merge:")
+  .option("--record <place>", "make the runs that all shards need, and keep them in this folder or s3:// prefix")
+  .option("--recording <place>", "with --shard: restart from that recording, and leave the results beside it")
   .optionsGroup("Reports:")
   .option("--preview", "run it once, and show the steps, values and saves that are recognised")
   .option("--write-baseline <file>", "list this sweep's losses there")

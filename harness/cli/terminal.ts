@@ -11,10 +11,10 @@ export function terminalObserver(): Observer {
   const clear = stderr.isTTY ? "\r\u001b[K" : "";
   let lastLine = Date.now();
   const showProgress = (done: number, total: number) => {
-    if (stderr.isTTY) return void stderr.write(done < total ? `${clear}  ${done} of ${total} restarts` : clear);
-    if (Date.now() - lastLine < 10_000) return;
+    if (stderr.isTTY) return void stderr.write(done < total ? `${clear}  ${done} of about ${total} restarts` : clear);
+    if (Date.now() - lastLine < 10_000 || done === total) return;
     lastLine = Date.now();
-    stderr.write(`  ${done} of ${total} restarts\n`);
+    stderr.write(`  ${done} of about ${total} restarts\n`);
   };
   return {
     tell(event) {

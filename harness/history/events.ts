@@ -51,6 +51,7 @@ const footprintSchema = z.object({
   replaced: paths,
   moved: paths,
   cleared: paths.optional(),
+  removed: paths.optional(),
 });
 export type Footprint = z.output<typeof footprintSchema>;
 

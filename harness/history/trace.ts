@@ -16,6 +16,8 @@ export interface Trace {
   cutOff?: EventOf<"cut-off">["because"];
   /** A fault ended it, so its end says nothing. */
   wasKilled?: boolean;
+  /** It was stopped once it had joined another restart, and all but its footprint is that one's. */
+  hasJoined?: boolean;
   /** The end of its output. */
   tail: string[];
   /** The line of the exception that ended it, if it printed one. */

@@ -40,6 +40,8 @@ export async function countGpus(env: NodeJS.ProcessEnv, { list, listed }: Vendor
   return count;
 }
 
+export const hasGpuDriver = (): boolean => VENDORS.some(({ drivers }) => drivers.some((path) => existsSync(path)));
+
 /** An empty list, and one that begins with -1, are how a program is told to see none. */
 function devicesIn(list: string): string[] {
   return /^\s*\w/.test(list) ? list.split(",").map((id) => id.trim()) : [];

@@ -17,6 +17,8 @@ interface ProbeSettings {
   folder?: string;
   pythonPath?: string;
   isRestart: boolean;
+  /** No other run is compared with it. */
+  isOnlyJudged?: boolean;
   /** Also give what does not depend on the number of ranks: totals of whole tensors, and single samples. */
   isForResizing?: boolean;
   /** A folder. The program waits before an update for as long as a file there has that update's number as its name. */
@@ -28,6 +30,7 @@ export function probeVariables(probe: ProbeSettings) {
     PYTHONPATH: [probe.folder ?? PROBE_FOLDER, probe.pythonPath].filter(Boolean).join(delimiter),
     SPOTCHECK_PROBE_FILE: probe.file,
     ...(probe.isForResizing && { SPOTCHECK_PROBE_TOTALS: "1" }),
+    ...(probe.isOnlyJudged && { SPOTCHECK_PROBE_ONLY_JUDGED: "1" }),
     ...(probe.holds && { SPOTCHECK_PROBE_HOLDS: probe.holds }),
     ...(probe.isRestart && { SPOTCHECK_PROBE_IN_FULL: String(UPDATES_IN_FULL) }),
   };

@@ -62,6 +62,8 @@ export interface RunRequest extends FileWorld {
     /** How many processes a launcher will start. */
     ranks?: number;
   };
+  /** Start `command`, and fork the warmed interpreter for each Python that it starts. */
+  forkServer?: { listing?: string };
   /** Without it, the run has the real network. */
   network?: Network;
   scheduler: SchedulerCommands;
@@ -96,9 +98,10 @@ export interface RunEnd {
   /** The hosts, addresses and sockets that it was kept from. */
   unreached?: string[];
   ports?: number[];
-  footprint?: Footprint;
-  /** The saves that it replaced, and that `keepsSavesIn` had no room for. One with no digest could not be read. */
-  uncopied?: { path: string; digest?: string; failure?: string }[];
+  /** Each way in which it touched a path of its checkpoint, with the first time and the last. */
+  touches?: [way: keyof Footprint, path: string, firstAt: number, lastAt: number][];
+  /** The saves that it replaced, and that `keepsSavesIn` had no room for. */
+  uncopied?: [path: string, size: number][];
   /** Some process hid its calls' arguments. */
   wasDenied?: boolean;
 }
@@ -128,7 +131,9 @@ export interface Runner extends Abilities {
   /** Whether each of an overlay's upper folders hides the one beneath it. Node cannot read the attribute that says so. */
   areOpaque(folders: string[]): boolean[];
   run(request: RunRequest, hooks: RunHooks): Promise<RunEnd>;
+  /** These two import more: what a run listed, and the libraries of one more script or module. */
   learn(listing: string): Promise<void>;
+  preload(program: string[]): Promise<void>;
   canMake(world: FileWorld): Promise<boolean>;
   /** Returns the function that lets go of the lock, or nothing if another process has it. It ends with this process. */
   lock(folder: string): Promise<(() => void) | undefined>;
@@ -151,7 +156,7 @@ function parsed(line: string) {
 
 export async function startRunner(
   python: string,
-  options: { cwd: string; env: NodeJS.ProcessEnv; toWarm?: string[]; world?: ImportWorld },
+  options: { cwd: string; env: NodeJS.ProcessEnv; toWarm?: string[]; world?: ImportWorld; signal?: AbortSignal },
 ): Promise<Runner> {
   const path = newSocketPath();
   const tail = new Tail();
@@ -165,6 +170,8 @@ export async function startRunner(
     ...options,
     onLine: (line) => (line.startsWith("READY ") ? announce(line.slice(6)) : tail.add(line)),
   });
+  if (options.signal?.aborted) await server.kill();
+  options.signal?.addEventListener("abort", server.kill);
   const abilities = await Promise.race([ready, server.exited]);
   if (typeof abilities !== "string")
     throw new SetupError(`The sweep needs Python 3.9 or later, and ${python} failed:\n${tail}`);
@@ -174,6 +181,7 @@ export async function startRunner(
     socket.write(`${JSON.stringify(message)}\n`);
     return socket;
   };
+  const order = async (message: object) => void (await once(send(message).resume(), "close"));
   const ask = async (question: object) => {
     const socket = send(question);
     const lines = createInterface({ input: socket });
@@ -196,7 +204,8 @@ export async function startRunner(
       return isGranted ? hangUp : undefined;
     },
     run: (request, hooks) => follow(send(request), hooks),
-    learn: async (listing) => void (await once(send({ learn: listing }).resume(), "close")),
+    learn: (listing) => order({ learn: listing }),
+    preload: (program) => order({ preload: program }),
     close: server.kill,
   };
 }

@@ -65,10 +65,12 @@ export interface VerifyOptions {
   exhaustive?: boolean;
   /** Judge this many crash points at most. */
   maxPoints?: number;
-  /** Start no restart after this long. */
+  /** End after this long, recording and confirming included, and report what is known by then. */
   maxSeconds?: number;
   /** This machine's part of a split sweep, such as `"2/4"`. */
   shard?: string;
+  /** Give the verdict of a split sweep, from the folder or `s3://` prefix that has its recording and its shards' results. */
+  merge?: string;
   /** Restarts at a time. By default, one for each core. */
   jobs?: number;
   /** Never fork Python from an interpreter that has imported its libraries. */
@@ -247,9 +249,16 @@ export const VERIFY_OPTIONS = {
     "number",
     BUDGET,
     "--max-seconds <seconds>",
-    "start no restart after this long",
+    "end after this long, and report what is known by then",
   ),
   shard: option(shard.default("1/1"), "text", BUDGET, "--shard <index/count>", "this machine's part of a split sweep"),
+  merge: option(
+    text.optional(),
+    "text",
+    BUDGET,
+    "--merge <place>",
+    "give the one verdict of the shards that ran on the recording there",
+  ),
   jobs: option(
     count.default(() => availableParallelism()),
     "number",

@@ -6,6 +6,7 @@ import { pointsOf } from "../history/trace.ts";
 import { type Acceptance, decide } from "../judge/decide.ts";
 import type { Judgement } from "../judge/judge.ts";
 import type { Baseline } from "../model/baseline.ts";
+import { findingId } from "../model/findings.ts";
 import type { Confirmation } from "./confirm/confirm.ts";
 import type { Group, Suspect } from "./confirm/groups.ts";
 import type { Diagnose } from "./diagnose/diagnose.ts";
@@ -27,6 +28,8 @@ export interface Finished extends Running {
   confirmation: Confirmation;
   baseline: Baseline;
   evidence: string;
+  /** What the earlier stages had to leave out. */
+  gap?: SweepDoubt;
 }
 
 /** The history of a sound restart is kept only up to this size, since there may be hundreds. */
@@ -44,10 +47,15 @@ export async function conclude(finished: Finished) {
   const unconfirmed = new Set(
     groups.flatMap(({ witness, members }) => (witness ? [] : members.map(({ point }) => point.stateId))),
   );
+  const suspect = groups.find(({ witness }) => !witness);
   const [glob] = recording.run.unmatchedGlobs;
   const spoilers: (SweepDoubt | false | undefined)[] = [
     hosts.length > 0 && { lacks: "the network", ...needOf(hosts, options) },
+    suspect &&
+      confirmation.ranOutOfTime && { lacks: "time", to: "confirm", id: findingId(suspect.kind, suspect.circumstance) },
     unconfirmed.size > 0 && { lacks: "confirmation", states: unconfirmed.size },
+    finished.gap,
+    explored.wasOverdue && { lacks: "time", to: "wait for a restart" },
     doubtFromOutside(finished),
     glob !== undefined && { lacks: "that artifact", glob },
     judgement.unproven && whyNoRestartWentOn(finished),

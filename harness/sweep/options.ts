@@ -4,6 +4,7 @@ import { patternReader } from "../history/reader/pattern.ts";
 import type { Comparison } from "../judge/case.ts";
 import { FOLDER_PLACEHOLDER, RANKS_PLACEHOLDER, URI_PLACEHOLDER } from "../model/placeholders.ts";
 import { type SweepOptions, type VerifyOptions, verifyOptionsSchema } from "../model/verify-options.ts";
+import type { Shard } from "./plan/order.ts";
 import { schedulerOf } from "./schedulers/schedulers.ts";
 
 export function readOptions(given: VerifyOptions): SweepOptions {
@@ -32,6 +33,7 @@ function conflictIn(options: SweepOptions): string | undefined {
     return `--ranks needs ${RANKS_PLACEHOLDER} in the command, as in: torchrun --nproc-per-node ${RANKS_PLACEHOLDER} train.py`;
   if (options.ranks && on === "sagemaker") return "--on sagemaker takes no --ranks. Put the number in the command.";
   const { index, count } = shardOf(options);
+  if (options.merge && count > 1) return "--merge joins all the shards, so it takes no --shard.";
   return index > count ? `There is no shard ${options.shard}.` : undefined;
 }
 
@@ -47,8 +49,7 @@ export function homeOf(options: SweepOptions): "placeholder" | "fixed folder" | 
 
 export const isResized = ({ ranks, resumeRanks = ranks }: SweepOptions): boolean => resumeRanks !== ranks;
 
-/** `index` counts from 1. */
-export function shardOf({ shard }: Pick<SweepOptions, "shard">) {
+export function shardOf({ shard }: Pick<SweepOptions, "shard">): Shard {
   const [index = 1, count = 1] = shard.split("/").map(Number);
   return { index, count };
 }

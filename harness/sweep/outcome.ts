@@ -65,7 +65,11 @@ export type SweepDoubt =
   | { lacks: "a fresh start" | "a file of its own"; path: string }
   | ({ lacks: "the network" } & NetworkNeed)
   | { lacks: "confirmation"; states: number }
-  | { lacks: "budget"; sorts: number };
+  | { lacks: "budget"; sorts: number }
+  | { lacks: "time"; to: "record" | "wait for a restart" | "test --allow" }
+  | { lacks: "time"; to: "confirm"; id: string }
+  /** With no `count`, none has been run. */
+  | { lacks: "a shard"; missing: number[]; count?: number };
 
 export type Note =
   | { about: "cold starts" | "sampling" | "thinning" | "a terminal" | "an idle allowance" }
@@ -73,6 +77,7 @@ export type Note =
   | { about: "the probe" | "the diagnosis"; failure?: string }
   | { about: "an unreadable save"; path: string; reason: string }
   | { about: "a hiding allowance"; names: string[] }
+  | { about: "joining"; restarts: number }
   | { about: "faults left out"; faults: string[] }
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }

@@ -1,7 +1,9 @@
-import { join } from "node:path";
+import { existsSync } from "node:fs";
+import { mkdir, rmdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { maskError } from "../base/secrets.ts";
 import { HistoryWriter } from "../history/history-file.ts";
-import { scratchFolder } from "../hosts/reaper.ts";
+import { adoptFolder, scratchFolder } from "../hosts/reaper.ts";
 import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import type { SweepOptions } from "../model/verify-options.ts";
@@ -11,7 +13,19 @@ import { NeedsRealFolder } from "./record/failure.ts";
 import { secretsOf } from "./run/command.ts";
 import type { Rig } from "./run/rig.ts";
 import { runOnce } from "./run/run-once.ts";
-import { startCold, startersOf } from "./run/starters.ts";
+import { startCold } from "./run/starters.ts";
+import { Warmer } from "./run/warmer.ts";
+import { schedulerOf } from "./schedulers/schedulers.ts";
+import { timeLimit } from "./time-limit.ts";
+
+export interface RigSetting {
+  histories?: string;
+  root?: string;
+  needsRealFolder?: boolean;
+  /** In epoch milliseconds. */
+  deadline?: number;
+  onKept?(kept: Kept): void;
+}
 
 /**
  * Does the work with a rig, having first said what that cannot protect. Whatever happens, it says what was kept: by
@@ -19,7 +33,7 @@ import { startCold, startersOf } from "./run/starters.ts";
  */
 export async function withRig<Result>(
   options: SweepOptions,
-  given: { histories?: string; root?: string; needsRealFolder?: boolean; onKept?(kept: Kept): void },
+  given: RigSetting,
   { tell, signal }: Observer,
   work: (rig: Rig) => Promise<Result>,
 ): Promise<Result> {
@@ -37,7 +51,9 @@ export async function withRig<Result>(
     await release();
     throw error;
   });
-  const starters = startersOf(options, media, started);
+  const { timeUp, cancel } = timeLimit(given.deadline ?? Infinity);
+  const warmer = new Warmer(options, media, started.cold, timeUp);
+  const starters = { ...started, warmer, timeUp, isTraced: started.cold.traces && !options.sample };
   const secrets = secretsOf(options);
   let runs = 0;
   const newHistory = (purpose: string) => {
@@ -56,9 +72,32 @@ export async function withRig<Result>(
   } catch (error) {
     if (!(error instanceof NeedsRealFolder)) throw maskError(error, secrets);
   } finally {
+    cancel();
     for (const kept of await media.close()) onKept(kept);
-    await starters.close();
+    await Promise.all([warmer.close(), started.saveReader.close()]);
     await release();
   }
   return withRig(options, { ...given, needsRealFolder: true }, { tell, signal }, work);
+}
+
+/** The same at the root of an earlier sweep, whose path its checkpoints may hold. */
+export async function withRigAt<Result>(
+  options: SweepOptions,
+  given: RigSetting & { root: string },
+  observer: Observer,
+  work: (rig: Rig) => Promise<Result>,
+): Promise<Result> {
+  const { root } = given;
+  const missingParents = [dirname(root), dirname(dirname(root))].filter((parent) => !existsSync(parent));
+  // One that is there already belongs to another process that does the same.
+  const makesRoot = root !== schedulerOf(options).root && !existsSync(root);
+  const disown = makesRoot ? adoptFolder(missingParents.at(-1) ?? root) : undefined;
+  await mkdir(dirname(root), { recursive: true, mode: 0o700 });
+  try {
+    return await withRig(options, given, observer, work);
+  } finally {
+    if (makesRoot) await removeFolder(root);
+    for (const parent of missingParents) await rmdir(parent).catch(() => {});
+    disown?.();
+  }
 }

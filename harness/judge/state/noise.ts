@@ -62,7 +62,9 @@ export function stateNoiseOf(repeats: Repeat[], reference: Trace, second?: Trace
       }
     }
   }
-  for (const [key, a, b] of second ? savedPairs(reference, second) : []) {
+  // The earliest saves may agree even under noise, and say nothing of the later ones.
+  const lastSaves = second && { ...second, inside: { ...second.inside, superseded: [] } };
+  for (const [key, a, b] of lastSaves ? savedPairs(reference, lastSaves) : []) {
     // What undisturbed runs agree on has no noise: if restarts differ in it, they have lost it.
     if (a.kind === "tensor" && a.digest === b?.digest) saved.set(key, 0);
     if (!b) saved.set(key, Infinity);

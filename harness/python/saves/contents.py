@@ -1,4 +1,4 @@
-"""Prints what each key of checkpoint files holds, one JSON line for each file: contents.py FILE..."""
+"""What each key of a checkpoint file holds."""
 
 from __future__ import annotations
 
@@ -70,8 +70,3 @@ def _in_json(text: str) -> Iterator[dict[str, Any]]:
     except ValueError:
         return
     yield from (content_of(1, [number]) for number in numbers[:16])
-
-
-if __name__ == "__main__":
-    for each in sys.argv[1:]:
-        print(json.dumps(contents_of(each)))

@@ -1,12 +1,17 @@
-"""Prints the fingerprints of checkpoint files, one JSON line for each: read.py FILE..."""
+"""Reads checkpoint files for hosts/save-reader.ts, until that hangs up: read.py SOCKET
+
+Each line that it gets names a way of reading and some files, and is answered by a line with a result for each file.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+import socket
 import sys
 from typing import Any
 
+from contents import contents_of
 from formats import leaves_of
 from spans import Span
 from trees import Opaque
@@ -29,6 +34,14 @@ def _told(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"[:200]
 
 
+def serve(path: str) -> None:
+    ways = {"summary": summary_of, "contents": contents_of}
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(path)
+        for line in connection.makefile("rb"):
+            way, files = json.loads(line)
+            connection.sendall(json.dumps([ways[way](file) for file in files]).encode() + b"\n")
+
+
 if __name__ == "__main__":
-    for each in sys.argv[1:]:
-        print(json.dumps(summary_of(each)))
+    serve(sys.argv[1])

@@ -6,8 +6,13 @@ import os
 import sys
 
 _wrote_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+if "SPOTCHECK_PYTHON_STARTS" in os.environ or "SPOTCHECK_FORK_SERVER" in os.environ:
+    with contextlib.suppress(Exception):
+        importlib.import_module("spotcheck_fork_client").install()
 with contextlib.suppress(Exception):
     importlib.import_module("spotcheck_probe").install()
+    if "SPOTCHECK_SPARES_COLLECTOR" in os.environ:
+        importlib.import_module("spotcheck_collector").install()
     if "SPOTCHECK_DIAGNOSIS" in os.environ:
         importlib.import_module("spotcheck_diagnosis").install()
 if "SPOTCHECK_STEER_TO" in os.environ:

@@ -1,34 +1,40 @@
-"""All that a restart could have learned of the state that it began from."""
+"""All that a restart could have learned of the state that it began from, and when."""
 
 from __future__ import annotations
 
 import os
-from pathlib import PurePosixPath
+import time
 
-MOST_PATHS = 10_000
+MOST_TOUCHES = 100_000
 
 
 class Footprint:
     """Paths start from the checkpoint folder. sweep/restart/same-view.ts says what each way of touching one shows."""
 
     def __init__(self) -> None:
-        ways = "opened", "looked", "replaced", "moved", "cleared"
-        self.ways: dict[str, set[str]] = {way: set() for way in ways}
+        # By way and path: the first time and the last, in epoch milliseconds.
+        self.touches: dict[tuple[str, str], list[float]] = {}
+        self.cleared: set[str] = set()
         # What was opened or moved, but for the folders that were then cleared. They were opened only to be listed.
         self.used: set[str] = set()
 
     def note(self, way: str, relative: str | None) -> None:
         if relative is None or self.is_own(relative):
             return
-        self.ways[way].add(relative)
+        now = time.time() * 1000
+        self.touches.setdefault((way, relative), [now, now])[1] = now
         if way == "moved":
             self.used.add(relative)
+        if way == "cleared":
+            self.cleared.add(relative)
 
     def is_own(self, relative: str) -> bool:
         """What it has written itself tells it nothing of the state."""
-        cleared = self.ways["cleared"]
-        is_in_cleared = bool(cleared) and any(str(parent) in cleared for parent in PurePosixPath(relative).parents)
-        return is_in_cleared or relative in self.ways["replaced"]
+        folder = relative
+        while self.cleared and (folder := folder.rpartition("/")[0]):
+            if folder in self.cleared:
+                return True
+        return ("replaced", relative) in self.touches
 
     def note_open(self, relative: str | None, flags: int) -> None:
         empties = flags & os.O_TRUNC and flags & os.O_CREAT and not flags & os.O_EXCL
@@ -42,6 +48,7 @@ class Footprint:
             self.note("cleared", relative)
             self.used.discard(relative)
 
-    def summary(self) -> dict[str, list[str]] | None:
-        is_whole = sum(map(len, self.ways.values())) <= MOST_PATHS
-        return {way: sorted(paths) for way, paths in self.ways.items()} if is_whole else None
+    def summary(self) -> list[tuple[str, str, float, float]] | None:
+        if len(self.touches) > MOST_TOUCHES:
+            return None
+        return [(way, path, first, last) for (way, path), (first, last) in sorted(self.touches.items())]

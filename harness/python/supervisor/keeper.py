@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import shutil
 import stat
@@ -22,8 +21,8 @@ class Keeper:
         self.into = into
         self.started_at = time.time() - TICK_SECONDS
         self.generation = self.bytes = self.files = 0
-        # The saves that there was no room to copy: each with its digest, or with why that could not be taken either.
-        self.uncopied: list[dict[str, str]] = []
+        # The saves that there was no room to copy, with their sizes.
+        self.uncopied: list[tuple[str, int]] = []
 
     def keep(self, path: str, relative: str) -> None:
         try:
@@ -33,7 +32,7 @@ class Keeper:
         # A restored file has the time at which it was first written.
         is_own = stat.S_ISREG(found.st_mode) and found.st_size > 0 and found.st_mtime >= self.started_at
         if is_own and not self._copy(path, relative, found.st_size):
-            self.uncopied.append({"path": relative, **_digest_of(path)})
+            self.uncopied.append((relative, found.st_size))
 
     def _copy(self, path: str, relative: str, size: int) -> bool:
         if self.bytes + size > MOST_BYTES or self.files >= MOST_FILES:
@@ -53,15 +52,3 @@ class Keeper:
     def _copy_of(self, relative: str) -> str:
         # A save that lies elsewhere is named by its whole path.
         return f"{self.into}/{self.generation:03}{'-whole' if relative.startswith('/') else ''}/{relative}"
-
-
-def _digest_of(path: str) -> dict[str, str]:
-    """The same as `digestOfFile` gives."""
-    digest = hashlib.sha256()
-    try:
-        with open(path, "rb") as file:
-            while piece := file.read(2**20):
-                digest.update(piece)
-    except OSError as error:
-        return {"failure": str(error)}
-    return {"digest": digest.hexdigest()}

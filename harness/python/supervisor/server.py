@@ -100,6 +100,8 @@ def main(path: str, world: str = "{}", *to_warm: str) -> None:
             request = read_request(connection)
             if "learn" in request:
                 warm.learn(request["learn"])
+            elif "preload" in request:
+                warm.preload(request["preload"])
             elif os.fork() == 0:
                 server.close()
                 try:

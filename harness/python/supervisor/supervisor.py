@@ -10,6 +10,7 @@ import sys
 import threading
 from typing import Any, NoReturn
 
+import fork_server
 import held_calls
 import isolation
 import landlock
@@ -73,6 +74,8 @@ def start_program(request: dict[str, Any], output: int, report: socket.socket) -
         request["env"]["SPOTCHECK_LABEL"] = os.environ["SPOTCHECK_LABEL"]
         if request.get("warm"):
             warm.run(request["warm"], request["env"])
+        if request.get("forkServer") is not None:
+            request["env"].update(fork_server.start(request["forkServer"]))
         for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execvpe(request["command"][0], request["command"], request["env"])

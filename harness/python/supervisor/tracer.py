@@ -34,12 +34,12 @@ class Tracer:
     def summary(self) -> dict[str, Any]:
         """What the program was seen to do."""
         has_footprint = self.settings.get("keepsFootprint") and not self.was_denied
-        footprint = self.footprint.summary() if has_footprint else None
+        touches = self.footprint.summary() if has_footprint else None
         return {
             **self.ledger.summary(),
             "wasDenied": self.was_denied,
             "uncopied": self.keeper.uncopied if self.keeper else [],
-            **({"footprint": footprint} if footprint else {}),
+            **({} if touches is None else {"touches": touches}),
         }
 
     def on_call(self, call: Call, given: str) -> None:
@@ -79,8 +79,8 @@ class Tracer:
             self.ledger.opened(path, flags)
             self.footprint.note_open(relative, flags)
         else:
-            self.note_footprint(name, kind, paths)
             removes_folder = name == "rmdir" or (name == "unlinkat" and call.arguments[2] & AT_REMOVEDIR)
+            self.note_footprint(name, kind, paths, is_unlink=kind == "delete" and not removes_folder)
             if removes_folder and relative and is_empty_folder(path):
                 self.footprint.note_folder_removed(relative)
         if self.markers and flags & os.O_DIRECTORY and relative is not None:
@@ -106,12 +106,13 @@ class Tracer:
             self.dotenvs.add(path)
             self.pause(kind="dotenv", path=f"/proc/{os.getpid()}/root{path}", background=False)
 
-    def note_footprint(self, name: str, kind: str, paths: list[str]) -> None:
+    def note_footprint(self, name: str, kind: str, paths: list[str], is_unlink: bool) -> None:
         for source in paths[1:]:
             self.footprint.note("moved", self.relative(source))
         # `renameat2` can refuse to replace, or exchange the two.
         ways = {"rename": "replaced", "renameat": "replaced", "renameat2": "moved"}
-        self.footprint.note(ways.get(name, "looked" if kind == "create" else "opened"), self.relative(paths[0]))
+        usual = "removed" if is_unlink else "looked" if kind == "create" else "opened"
+        self.footprint.note(ways.get(name, usual), self.relative(paths[0]))
 
     def unshare(self, path: str, keeps_content: bool = True) -> None:
         """A restored file may have been renamed out of the folder, so this is not kept to that."""

@@ -39,9 +39,11 @@ def forget_own_modules(folder: str) -> None:
 def preload(words: list[str]) -> None:
     """`words` name programs as on Python's command line: a launcher, if there is one, and then the script or module."""
     programs = [(word, words[index - 1 : index] == ["-m"]) for index, word in enumerate(words) if word != "-m"]
+    # Nearly all that an import makes is there to stay, so the cycle collector would search it in vain.
+    gc.disable()
     # First, since a library may keep a client's class under a name of its own.
-    _install("spotcheck_private_s3")
-    sys.path.insert(0, _first_path_of(words[-2:] if programs[-1][1] else words[-1:]))
+    site_module("spotcheck_private_s3").install()
+    sys.path.insert(0, first_path_of(words[-2:] if programs[-1][1] else words[-1:]))
     for name, is_module in programs:
         for path in _files_of_module(name) if is_module else [name]:
             _import_libraries_of(path, set())
@@ -49,10 +51,11 @@ def preload(words: list[str]) -> None:
     if "torch" in sys.modules:
         with contextlib.suppress(Exception):
             importlib.import_module("torch._dynamo")
+        site_module("spotcheck_probe.pytorch.follower")
     _settle()
 
 
-def _first_path_of(argv: list[str]) -> str:
+def first_path_of(argv: list[str]) -> str:
     return os.getcwd() if argv[0] == "-m" else os.path.dirname(os.path.realpath(argv[0]))
 
 
@@ -75,8 +78,9 @@ def _files_of_module(name: str) -> list[str]:
 
 def learn(listing: str) -> None:
     """Libraries import much of themselves only on first use, and a finished run knows which parts."""
-    with contextlib.suppress(OSError), open(listing) as file:
-        for name in json.load(file):
+    gc.disable()
+    with contextlib.suppress(OSError, ValueError), open(listing) as file:
+        for name in [name for line in file for name in json.loads(line)]:
             with contextlib.suppress(Exception, SystemExit):
                 importlib.import_module(name)
     _settle()
@@ -87,6 +91,7 @@ def _settle() -> None:
     for finalizer in list(vars(weakref.finalize)["_registry"]):
         finalizer.atexit = False
     gc.freeze()
+    gc.enable()
 
 
 def _import_libraries_of(path: str, visited: set[str]) -> None:
@@ -124,11 +129,13 @@ def _reseed() -> None:
         vars(sys.modules["tempfile"])["tempdir"] = None
 
 
-def _install(name: str) -> None:
-    """A cold start gets it from `sitecustomize`."""
+def site_module(name: str) -> Any:
+    """A module of those that a cold start gets from `sitecustomize`."""
     sys.path.append(os.path.join(os.path.dirname(os.path.dirname(__file__)), "site"))
-    importlib.import_module(name).install()
-    sys.path.pop()
+    try:
+        return importlib.import_module(name)
+    finally:
+        sys.path.pop()
 
 
 def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
@@ -138,15 +145,26 @@ def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
         # This returns in the launcher too, with no words.
         rank_argv = spares.fork(request["ranks"])
         argv, request = (rank_argv, request) if rank_argv else (argv, {**request, "listing": None})
-        if rank_argv and "torch" in sys.modules and os.environ.get("OMP_NUM_THREADS", "").isdigit():
-            sys.modules["torch"].set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+        if rank_argv:
+            apply_thread_count()
     # The run may work in a copy of the script's folder.
-    sys.path[:] = [_first_path_of(argv) if entry == request["preloadedFrom"] else entry for entry in sys.path]
+    sys.path[:] = [first_path_of(argv) if entry == request["preloadedFrom"] else entry for entry in sys.path]
+    run_program(argv, request.get("listing"))
+
+
+def apply_thread_count() -> None:
+    """A launcher sets this for its ranks, and PyTorch would have read it as it was imported."""
+    if "torch" in sys.modules and os.environ.get("OMP_NUM_THREADS", "").isdigit():
+        sys.modules["torch"].set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+
+
+def run_program(argv: list[str], listing: str | None) -> NoReturn:
+    """`listing` gets the libraries that it imported."""
     _reseed()
     if "SPOTCHECK_PROBE_FILE" in os.environ:
-        _install("spotcheck_probe")
+        site_module("spotcheck_probe").install()
     if "SPOTCHECK_DIAGNOSIS" in os.environ:
-        _install("spotcheck_diagnosis")
+        site_module("spotcheck_diagnosis").install()
     before, code = set(sys.modules), 0
     try:
         if argv[0] == "-m":
@@ -175,11 +193,11 @@ def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
         if origin and not _is_library(origin):
             del sys.modules[name]
     gc.collect()
-    if request.get("listing"):
-        # Each rank writes it.
-        with open(f"{request['listing']}.{os.getpid()}", "w") as file:
-            json.dump([name for name, origin in added.items() if origin and _is_library(origin)], file)
-        os.replace(file.name, request["listing"])
+    if listing:
+        libraries = [name for name, origin in added.items() if origin and _is_library(origin)]
+        # One write, since each rank adds a line.
+        with open(listing, "ab", buffering=0) as file:
+            file.write(json.dumps(libraries).encode() + b"\n")
     for stream in sys.stdout, sys.stderr:
         with contextlib.suppress(Exception):
             stream.flush()

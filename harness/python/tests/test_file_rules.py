@@ -75,13 +75,17 @@ def test_a_file_is_sought_if_an_earlier_run_wrote_its_like_and_this_one_did_not(
     assert ledger.summary()["sought"] == ["/tmp/state-20"]
 
 
+def paths_of(touched, wanted):
+    return [path for way, path, _, _ in touched.summary() if way == wanted]
+
+
 def test_what_a_run_wrote_itself_shows_it_nothing():
     touched = footprint.Footprint()
     touched.note_open("own", REPLACES)
     touched.note_open("own", os.O_RDONLY)
     touched.note_open("lock", REPLACES | os.O_EXCL)
     touched.note_open(None, os.O_RDONLY)
-    assert (touched.summary()["replaced"], touched.summary()["opened"]) == (["own"], ["lock"])
+    assert (paths_of(touched, "replaced"), paths_of(touched, "opened")) == (["own"], ["lock"])
 
 
 def test_a_folder_is_cleared_only_if_nothing_in_it_was_used():
@@ -91,11 +95,11 @@ def test_a_folder_is_cleared_only_if_nothing_in_it_was_used():
     for folder in "read", "moved", "stale":
         touched.note_folder_removed(folder)
     touched.note("looked", "stale/new")
-    assert (touched.summary()["cleared"], touched.summary()["looked"]) == (["stale"], [])
+    assert (paths_of(touched, "cleared"), paths_of(touched, "looked")) == (["stale"], [])
 
 
 def test_a_footprint_that_is_too_large_is_not_given_in_part(monkeypatch):
-    monkeypatch.setattr(footprint, "MOST_PATHS", 1)
+    monkeypatch.setattr(footprint, "MOST_TOUCHES", 1)
     touched = footprint.Footprint()
     touched.note("looked", "a")
     assert touched.summary()

@@ -109,7 +109,23 @@ export function describeDoubt(doubt: SweepDoubt): string {
       return `${counted(doubt.states, "crash point")} showed a problem that could not be seen again, as when --max-jobs runs out or the program is not deterministic.`;
     case "budget":
       return `The budget left ${counted(doubt.sorts, "kind")} of crash point untried. Raise --max-points, --max-seconds or --max-jobs.`;
+    case "time":
+      return `--max-seconds ran out ${describeUnfinished(doubt)}. Raise it, or give the program fewer steps.`;
+    case "a shard":
+      return doubt.count
+        ? `There is no result of ${listed(doubt.missing.map((index) => `shard ${index}/${doubt.count}`))} for this recording. Run ${doubt.missing.length > 1 ? "them" : "it"}, and merge again.`
+        : "No shard has left a result for this recording. Run each with --shard and --recording, and merge again.";
   }
+}
+
+function describeUnfinished(doubt: SweepDoubt & { lacks: "time" }): string {
+  if (doubt.to === "confirm") return `before a restart's problem could be confirmed: ${doubt.id}`;
+  const moments = {
+    record: "before the program had run twice undisturbed, so no crash point was tried",
+    "wait for a restart": "while a restart was taking far longer than the others, and may have hung",
+    "test --allow": "before it was tested whether --allow hides another loss",
+  };
+  return moments[doubt.to];
 }
 
 export function describeNote(note: Note): string {
@@ -142,10 +158,12 @@ export function describeNote(note: Note): string {
       return "--allow had no effect: it needs the probe, which follows PyTorch and JAX programs.";
     case "faults left out":
       return `Not tried, since --faults leaves ${note.faults.length > 1 ? "them" : "it"} out: ${note.faults.join(", ")}.`;
+    case "joining":
+      return `Stopped ${counted(note.restarts, "restart")} early, once each had joined another from the same save. --exhaustive runs them to the end.`;
     case "sampling":
       return "System calls were not traced, so the folder was sampled every 2 ms, and short-lived states were missed.";
     case "thinning":
-      return "Past 8 MiB of one file, or 64 like changes in one save, a state was kept only each time that had doubled.";
+      return "Past 8 MiB of one file, or 64 like changes in one save (8 in a checkpoint of over 256 files), a state was kept only each time that had doubled.";
     case "protection":
       return describeProtection(note.protection);
     case "kept files":

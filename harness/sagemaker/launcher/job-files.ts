@@ -145,6 +145,7 @@ export class JobFiles {
     } catch (error) {
       summaries = files.map(() => ({ values: [], failure: messageOf(error).slice(0, 200) }));
     }
+    await this.#reader?.close();
     return new Map(files.map(({ key }, index) => [key, summaries[index] as SaveSummary]));
   }
 

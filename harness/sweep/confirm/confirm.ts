@@ -6,6 +6,7 @@ import type { Observer } from "../outcome.ts";
 import { withStandIns } from "../restart/inference.ts";
 import { measureNoise, type Restarting } from "../restart/noise.ts";
 import { judgeTrials, withRuns } from "../restart/trials.ts";
+import { undefinedIfOutOfTime } from "../time-limit.ts";
 import { groupsOf, type Suspect } from "./groups.ts";
 
 export type Confirmation = Awaited<ReturnType<typeof confirm>>;
@@ -37,7 +38,8 @@ export async function confirm(sweep: Restarting & Pick<Observer, "tell">, explor
     tell({ is: "confirming", kind: open.kind, circumstance: open.circumstance });
     const { stateId, state } = suspect.point;
     const failsToRun = suspect.problem.kind === "restart-failed" || suspect.problem.kind === "hang";
-    const run = await restarter.restart(state, failsToRun ? "bare" : "cold");
+    const run = await restarter.restart(state, failsToRun ? "bare" : "cold").catch(undefinedIfOutOfTime);
+    if (!run) return { trials, judgement, standIns, groups, ranOutOfTime: true };
     shownBefore.set(
       run,
       judgement.inspections.map((each) => (each ? problemsOf(each).map((problem) => signatureOf(problem, each)) : [])),

@@ -12,6 +12,8 @@ export interface Fault {
    * tried. If what it gives has a `record` too, that is called once all the points so far have been.
    */
   record?(input: FaultInput): Promise<Fault>;
+  /** It goes on from the first finished save, so the restart from there is to be recorded as it runs. */
+  resumesFromFirstSave?: boolean;
 }
 
 export interface FaultInput extends Running {
@@ -19,10 +21,13 @@ export interface FaultInput extends Running {
   expectation: Expectation;
   /** The points from which a restart has gone on soundly. */
   sound: SoundStart[];
-  /** How many runs it may make at once, and the time in epoch milliseconds after which it is to begin no more. */
+  /** How many runs it may make at once. */
   jobs: number;
-  deadline: number;
+  lives: LaterLives;
 }
+
+/** What further runs have shown, as plain data under what they were made for. None need then be made twice. */
+export type LaterLives = Map<string, unknown>;
 
 export interface SoundStart {
   point: CrashPoint;

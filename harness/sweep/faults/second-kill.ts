@@ -10,6 +10,7 @@ const MOST_KILLS = 4;
 
 /** A kill of a run that had resumed, after each of its first saves. */
 export const secondKill: Fault = {
+  resumesFromFirstSave: true,
   async record(input) {
     const origin = input.sound.find(({ point }) => point.circumstance === "any kill")?.point;
     if (!origin) return {};

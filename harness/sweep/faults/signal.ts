@@ -13,8 +13,9 @@ import { type FilesRead, type Save, savesOf, tellsLate } from "../plan/saves.ts"
 import { type Cue, cuesOf } from "../record/cues.ts";
 import { Terminator } from "../record/terminator.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
+import { undefinedIfOutOfTime } from "../time-limit.ts";
 import type { Fault, FaultInput, SoundStart } from "./fault.ts";
-import { isNewTo, killsAfterResume, recordResumed, runFrom } from "./later-life.ts";
+import { isNewTo, killsAfterResume, once, recordResumed, runFrom, stepsOf } from "./later-life.ts";
 
 /** A run that was sent the warning signal. Steps are indexes into the reference. */
 export interface Signalled {
@@ -50,21 +51,24 @@ export const signal: Fault = {
 
 /** Sends the signal once, and if the program saves on it, at every other distinct moment too. */
 async function recordSignals(input: FaultInput): Promise<Signalled[]> {
-  const { options, recording, expectation, jobs, deadline } = input;
+  const { options, recording, expectation, jobs } = input;
   const { withholdsSignal: isWithheld = false } = schedulerOf(options);
   // To a program with no handler, the signal is a kill like any other.
   if (!options.requireLastSave && (isWithheld || !recording.handlesSignal)) return [];
   // A new run of an unseeded program could not be compared with the reference. One that resumes from it can.
   const isSeeded = [...expectation.traits.values()].every((trait) => trait.isSeeded || !trait.isLearned);
   const from = isSeeded ? undefined : input.sound.find(({ point }) => point.circumstance === "any kill");
-  const signalAt = (cue: Cue) => recordSignal(input, cue, !isSeeded && !from, from);
+  const signalAt = (cue: Cue) =>
+    once(input, `signalled ${JSON.stringify([cue, from?.point.stateId])}`, () =>
+      recordSignal(input, cue, !isSeeded && !from, from),
+    );
 
   const [firstCue, ...others] = cuesOf(recording, from?.pickUp ?? 0);
   const first = firstCue && (await signalAt(firstCue));
   if (!first) return [];
   if (isWithheld || savesAfter(first, new Set()).length === 0) return [first];
   const cues = first.wasKilled ? others.slice(0, MOST_RUNS_TO_A_KILL) : others;
-  const further = await eachSettled(cues, jobs, async (cue) => (Date.now() < deadline ? signalAt(cue) : undefined));
+  const further = await eachSettled(cues, jobs, (cue) => signalAt(cue).catch(undefinedIfOutOfTime));
   return [first, ...further].filter((each) => each !== undefined);
 }
 
@@ -80,7 +84,9 @@ async function recordSignal(input: FaultInput, cue: Cue, isOtherRun: boolean, fr
   const graceSeconds = isWithheld ? undefined : input.options.graceSeconds;
   const plan = { dialect, metrics, signal, cue, afterSteps: cue.step - first + 1, graceSeconds, pausesFrom };
   const state = from?.point.state ?? EMPTY_STATE;
-  const { trace, steps, metricFiles, watcher } = await runFrom(state, "signalled", () => new Terminator(plan), input);
+  const order = { state, purpose: "signalled", isSignalled: true };
+  const { trace, watcher } = await runFrom(order, () => new Terminator(plan), input);
+  const [steps, { metricFiles }] = [stepsOf(trace, input), trace.inside];
   const { sent, wasKilled } = watcher;
   // An exception that the handler raised inside the probe never reached the program.
   if (!sent || trace.inside.probeFailure) return undefined;

@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
 import { join } from "node:path";
+import { nameOfPiece } from "../../base/content-names.ts";
 import { SetupError } from "../../base/errors.ts";
 import { requireSpace } from "./space.ts";
 import { CHUNK_BYTES, digestOf, type FileEntry } from "./state.ts";
@@ -10,18 +11,30 @@ interface Whole {
   mtimeNs: bigint;
 }
 
+/** A save may have thousands of small files, and each restart needs them all. */
+const SMALL_BYTES = 4096;
+const MOST_BYTES_IN_MEMORY = 16 * 2 ** 20;
+
 /** The content of recorded files, each piece once. A piece is a file of its own until it is made part of a whole file. */
 export class Chunks {
   /** A piece's place in a whole file, or nothing while it is loose. */
   readonly #places = new Map<string, { path: string; start: number } | undefined>();
   readonly #wholes = new Map<string, Promise<Whole>>();
+  /** As text of one character for each byte, since a buffer weighs more than a small file does. */
+  readonly #inMemory = new Map<string, string>();
+  #bytesInMemory = 0;
 
   constructor(private readonly folder: string) {}
 
   /** Returns its name. */
   put(bytes: Buffer): string {
-    const name = digestOf(bytes);
-    if (this.#places.has(name)) return name;
+    const name = nameOfPiece(bytes);
+    if (this.#places.has(name) || this.#inMemory.has(name)) return name;
+    if (bytes.length <= SMALL_BYTES && this.#bytesInMemory < MOST_BYTES_IN_MEMORY) {
+      this.#inMemory.set(name, bytes.toString("latin1"));
+      this.#bytesInMemory += bytes.length;
+      return name;
+    }
     requireSpace(this.folder, bytes.length);
     fs.writeFileSync(join(this.folder, name), bytes);
     this.#places.set(name, undefined);
@@ -30,6 +43,8 @@ export class Chunks {
 
   /** Reads as much of a piece as the buffer holds, and returns the part of it that was filled. */
   get(name: string, buffer: Buffer): Buffer {
+    const small = this.#inMemory.get(name);
+    if (small !== undefined) return buffer.subarray(0, buffer.write(small, "latin1"));
     const { path, start } = this.#places.get(name) ?? { path: join(this.folder, name), start: 0 };
     const file = fs.openSync(path, "r");
     try {
@@ -41,8 +56,10 @@ export class Chunks {
 
   async write(entry: FileEntry, path: string): Promise<void> {
     // It never writes through a link, which could lead to a file of the user's.
-    await fs.promises.writeFile(path, this.#contentOf(entry), { mode: entry.mode, flag: "wx" });
-    await fs.promises.utimes(path, entry.mtime, entry.mtime);
+    const how = { mode: entry.mode, flag: "wx" };
+    if (entry.chunks.length > 1) await fs.promises.writeFile(path, this.#contentOf(entry), how);
+    else fs.writeFileSync(path, this.#contentOf(entry).next().value ?? "", how);
+    fs.utimesSync(path, entry.mtime, entry.mtime);
   }
 
   /** A file that holds the entry, to be linked to. Nothing, if that would store most of it a second time. */

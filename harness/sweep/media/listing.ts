@@ -12,10 +12,11 @@ export type Listing = Map<string, Listed>;
 export function listFolder(root: string, isLeftOut: (path: string) => boolean = () => false): Listing {
   const listing: Listing = new Map();
   const visit = (prefix: string) => {
-    for (const name of readdirSync(join(root, prefix)).sort()) {
+    const folder = join(root, prefix, "/");
+    for (const name of readdirSync(folder).sort()) {
       const path = prefix + name;
       if (isLeftOut(path)) continue;
-      const file = join(root, path);
+      const file = folder + name;
       const stats = lstatSync(file, { bigint: true });
       if (stats.isCharacterDevice() && stats.rdev === 0n) listing.set(path, "deleted");
       if (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink()) listing.set(path, { file, stats });
@@ -39,9 +40,9 @@ export const stampOfAll = (listing: Listing): string =>
   [...listing].map(([path, listed]) => `${path} ${stampOf(listed)}`).join("\n");
 
 export function filesIn(listing: Listing): Map<string, Exclude<Listed, "deleted">> {
-  return new Map(
-    [...listing].flatMap(([path, listed]) => (listed !== "deleted" && listed.stats.isFile() ? [[path, listed]] : [])),
-  );
+  const files = new Map<string, Exclude<Listed, "deleted">>();
+  for (const [path, listed] of listing) if (listed !== "deleted" && listed.stats.isFile()) files.set(path, listed);
+  return files;
 }
 
 export const isUnder = (path: string, folder: string): boolean =>

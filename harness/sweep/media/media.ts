@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import type { RunEnd, Runner, RunRequest } from "../../hosts/runner.ts";
 import { machineAddresses } from "../../hosts/world.ts";
@@ -10,7 +10,7 @@ import { cannotProtect, openFolders } from "./folders/open.ts";
 import { filesIn, type Listing, stampOfAll } from "./listing.ts";
 import { objects } from "./objects.ts";
 import { rootIn, shortLinkTo } from "./root.ts";
-import type { Entry, State } from "./state.ts";
+import { type Entry, isObject, type State } from "./state.ts";
 import { type Since, StateStore } from "./state-store.ts";
 
 /** The kinds of storage that a run has beside its folders, or laid over them. */
@@ -83,6 +83,18 @@ export async function openMedia(
     const all = <Item>(of: (each: (typeof attached)[number]) => Iterable<Item> | undefined) =>
       attached.flatMap((each) => [...(of(each) ?? [])]);
     const list = () => attached.reduce((earlier, each) => each.list?.(earlier) ?? earlier, local.listState());
+    /** Where this process finds the files of each folder of the state. */
+    const realFolders = new Map<string, string>();
+    const listAndNoteFolders = () => {
+      const listing = list();
+      realFolders.clear();
+      for (const [path, listed] of listing) {
+        if (listed === "deleted" || isObject(path)) continue;
+        if (listed.stats.isDirectory()) realFolders.set(path, listed.file);
+        else if (!realFolders.has(dirname(path))) realFolders.set(dirname(path), dirname(listed.file));
+      }
+      return listing;
+    };
     const reach = { isPrivate: network === "private", ports: all(({ ports }) => ports), addresses: machineAddresses() };
     const env = { PWD: workingFolder, ...local.env, ...(local.hasTemporary && { TMPDIR: temporary }) };
     return {
@@ -94,7 +106,7 @@ export async function openMedia(
       },
       list,
       listShipped: () => new Map(all((each) => each.listShipped?.())),
-      record: (since) => store.take(list, since),
+      record: (since) => (since && store.takeTouched(since, realFolders)) ?? store.take(listAndNoteFolders, since),
       recordWithElsewhere: (isWorthIt) => {
         const there = local.listElsewhere?.();
         return there && isWorthIt([...filesIn(there).values()].reduce((sum, { stats }) => sum + Number(stats.size), 0))

@@ -1,5 +1,6 @@
 import * as fs from "node:fs";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
+import { nameOfWhole } from "../../base/content-names.ts";
 import { hasCode, ignoring } from "../../base/errors.ts";
 import { Chunks } from "./chunks.ts";
 import { type Listed, type Listing, stampOf, stampOfAll } from "./listing.ts";
@@ -12,6 +13,8 @@ export interface Since {
   touched: ReadonlySet<string>;
   /** No byte that a file held then has changed. */
   keptBytes: boolean;
+  /** That state, if nothing but the touched files can have changed. */
+  state?: State;
 }
 
 /**
@@ -43,6 +46,46 @@ export class StateStore {
     }
   }
 
+  /**
+   * The state after `since`, at a cost that goes by the touched files alone. `folders` says where the files of each
+   * folder lie. Nothing, unless each of them is a plain file or is gone.
+   */
+  takeTouched(since: Since, folders: ReadonlyMap<string, string>): State | undefined {
+    if (!since.state) return undefined;
+    const state = new Map(since.state);
+    for (const path of since.touched) {
+      const folder = folders.get(dirname(path));
+      if (folder === undefined || (state.get(path)?.type ?? "file") !== "file") return undefined;
+      const file = join(folder, basename(path));
+      try {
+        const stats = fs.lstatSync(file, { bigint: true, throwIfNoEntry: false });
+        if (stats && !stats.isFile()) return undefined;
+        if (stats) state.set(path, this.#entry(path, { file, stats }, since));
+        else state.delete(path);
+      } catch {
+        // Another process is changing it.
+        return undefined;
+      }
+    }
+    return state;
+  }
+
+  /** The `nameOfWhole` of a file that was recorded as it is now. */
+  contentNameOf(listed: Listed): string | undefined {
+    const entry = this.#known.get(stampOf(listed));
+    return entry && nameOfWhole(entry.size, entry.chunks);
+  }
+
+  /** One of an entry's `chunks`, which lasts until the store is next used. */
+  piece(name: string): Buffer {
+    return this.#chunks.get(name, this.#buffer);
+  }
+
+  /** Takes a piece from another store, and returns its name. */
+  addPiece(bytes: Buffer): string {
+    return this.#chunks.put(bytes);
+  }
+
   /** The beginning of a file. */
   head(entry: Entry | undefined): Buffer {
     if (entry?.type !== "file" || !entry.chunks[0]) return Buffer.alloc(0);
@@ -57,9 +100,12 @@ export class StateStore {
     await fs.promises.mkdir(root, { recursive: true });
     requireSpace(root, bytesIn(state));
     const local = [...state].filter(([name]) => !isObject(name));
+    const made = new Set<string>();
     for (const [name, entry] of local) {
       const path = join(root, name);
-      fs.mkdirSync(entry.type === "folder" ? path : dirname(path), { recursive: true });
+      const folder = entry.type === "folder" ? path : dirname(path);
+      if (!made.has(folder)) fs.mkdirSync(folder, { recursive: true });
+      made.add(folder);
       if (entry.type === "link") fs.symlinkSync(entry.target, path);
       if (entry.type !== "file") continue;
       const isLinked = mayShare && entry.size >= SHARED_BYTES && (await this.#link(entry, path));

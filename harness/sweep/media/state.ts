@@ -13,7 +13,7 @@ export type Entry = Readonly<
 export type FileEntry = Entry & { type: "file" };
 
 /**
- * A checkpoint at one moment: each path, in order, with what it was. An object's path is its `s3://` URI, and that of
+ * A checkpoint at one moment: each path, after its folder, with what it was. An object's path is its `s3://` URI, and that of
  * a file outside the checkpoint folder is absolute.
  */
 export type State = ReadonlyMap<string, Entry>;
@@ -45,18 +45,44 @@ function contentOf(entry: Entry | undefined): string | undefined {
 
 export const digestOf = (data: string | Buffer): string => createHash("sha256").update(data).digest("hex").slice(0, 32);
 
+/** States share the entries that did not change, and a plan is made several times. */
+const hashes = new WeakMap<Entry, { path: string; hash: bigint }>();
+const identities = new WeakMap<State, string>();
+
+function hashOf(path: string, entry: Entry): bigint {
+  const known = hashes.get(entry);
+  if (known?.path === path) return known.hash;
+  const hash = BigInt(`0x${digestOf(JSON.stringify([path, contentOf(entry)]))}`);
+  hashes.set(entry, { path, hash });
+  return hash;
+}
+
 /** The same for two states that hold the same. */
-export const identityOf = (state: State): string =>
-  digestOf(JSON.stringify([...state].map(([path, entry]) => [path, contentOf(entry)]).sort()));
+export function identityOf(state: State): string {
+  if (!identities.has(state)) {
+    let sum = 0n;
+    for (const [path, entry] of state) sum += hashOf(path, entry);
+    identities.set(state, sum.toString(16));
+  }
+  return identities.get(state) as string;
+}
 
 export const sizeOf = (entry: Entry | undefined): number => (entry?.type === "file" ? entry.size : 0);
 
-export const bytesIn = (state: State): number => [...state.values()].reduce((sum, entry) => sum + sizeOf(entry), 0);
+export function bytesIn(state: State): number {
+  let bytes = 0;
+  for (const entry of state.values()) bytes += sizeOf(entry);
+  return bytes;
+}
 
 export function changedPaths(before: State, after: State): string[] {
-  return [...new Set([...after.keys(), ...before.keys()])].filter(
-    (path) => before.get(path) !== after.get(path) && contentOf(before.get(path)) !== contentOf(after.get(path)),
-  );
+  const changed: string[] = [];
+  for (const [path, entry] of after) {
+    const old = before.get(path);
+    if (old !== entry && contentOf(old) !== contentOf(entry)) changed.push(path);
+  }
+  for (const path of before.keys()) if (!after.has(path)) changed.push(path);
+  return changed;
 }
 
 /** The same file, had its writing stopped at this size. Its last chunk is cut when it is restored. */

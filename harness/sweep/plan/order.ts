@@ -56,13 +56,24 @@ function finishedSavesFirst(settled: CrashPoint[]): CrashPoint[] {
   return [...new Set([...spread, ...endsFirst(saves), ...settled])];
 }
 
-/** Every shard needs the points between saves, since the others are judged beside them. */
-export function shareOf(points: readonly CrashPoint[], { index, count }: { index: number; count: number }) {
-  const isShared = ({ between }: CrashPoint) => between === undefined;
-  // Split in order of time, which is the same on every machine whatever the files are called.
-  const split = points.filter((point) => !isShared(point));
-  const own = new Set(split.filter((_, place) => place % count === index - 1));
-  return points.filter((point) => isShared(point) || own.has(point));
+/** `index` counts from 1. */
+export interface Shard {
+  index: number;
+  count: number;
+}
+
+/**
+ * A shard gets the same stretch of every save, so that it can infer within the stretch and from one save to the next.
+ * That goes by the order of time, which is the same on every machine whatever the files are called. Every shard has the
+ * points between saves, since the others are judged beside them.
+ */
+export function shareOf(points: readonly CrashPoint[], { index, count }: Shard): CrashPoint[] {
+  const inSaves = points.filter(({ between }) => between !== undefined);
+  const stretches = [...groupBy(inSaves, ({ circumstance, save }) => `${circumstance} ${save}`).values()].flatMap(
+    (moments) => moments.filter((_, place) => Math.floor((place * count) / moments.length) === index - 1),
+  );
+  const own = new Set(stretches);
+  return points.filter((point) => point.between === undefined || own.has(point));
 }
 
 /** The sorts of moment of which none was tried. The undisturbed runs stand for the empty start. */

@@ -1,4 +1,6 @@
+import { hasGpuDriver } from "../../hosts/gpus.ts";
 import type { Rig } from "../run/rig.ts";
+import { mostRunsOf } from "../run/starters.ts";
 import type { Recorded } from "./record.ts";
 
 /** Why two restarts cannot run side by side. */
@@ -13,3 +15,10 @@ export function reasonToRunAlone({ run, launch }: Recorded, { places, isTraced }
   const port = run.end.ports?.find((each) => each !== run.ownPort);
   return port ? { they: "share a port", port } : undefined;
 }
+
+/** Before anything is known of the program, that is safe only where two runs can share nothing. */
+export const mayRunBesideTheRecording = ({ options, places, cold }: Rig): boolean =>
+  Math.min(options.jobs, mostRunsOf(cold)) > 1 &&
+  places.protection.by === "layers" &&
+  places.network === "private" &&
+  !hasGpuDriver();

@@ -53,15 +53,15 @@ export async function savedFoldersOf({ places, run }: Running, first: Run, lefto
   const restartOn = async (some: State) => {
     let after = EMPTY_STATE;
     const recorder: Watcher = { onEnd: ({ slot }) => (after = slot.record()) };
-    const watchers = [deadline(10 * first.seconds + 30), recorder];
+    const watchers = [deadline(() => 10 * first.seconds + 30), recorder];
     const order = { purpose: "finished", state: some, watchers, keepsFootprint: true };
     const made = await run({ ...order, launch: { ...launch, elsewhere: everywhere } });
     return { ...made, after, outcome: `${made.end.code} ${stepsOf(made)}` };
   };
 
   const whole = await restartOn(state);
-  const { reads = left, footprint } = whole.end;
-  const touched = new Set(footprint ? [...footprint.opened, ...footprint.looked, ...footprint.moved] : left);
+  const { reads = left, touches } = whole.end;
+  const touched = new Set(touches?.flatMap(([way, path]) => (way === "replaced" ? [] : path)) ?? left);
   const [firstStep] = stepsOf(first);
   // As when it deletes its saves at the end, or never loads them.
   const showsNothing = whole.end.code !== 0 || stepsOf(whole)[0] === firstStep;

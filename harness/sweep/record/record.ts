@@ -14,10 +14,11 @@ import { type Life, placed } from "../plan/life.ts";
 import { savesOf, tellsLate } from "../plan/saves.ts";
 import { environmentOf } from "../run/environment.ts";
 import type { LaunchOptions, Run, Running } from "../run/order.ts";
-import type { Starters } from "../run/starters.ts";
 import { warmStartOf } from "../run/warm-start.ts";
+import type { Warmer } from "../run/warmer.ts";
 import { deadline } from "../run/watchdog.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
+import { EarlyRun } from "./early-run.ts";
 import { keepLeftovers, savedFoldersOf } from "./elsewhere.ts";
 import { requireSuccess } from "./failure.ts";
 import { NetworkWait } from "./network-wait.ts";
@@ -49,23 +50,40 @@ export interface RecordedProgram extends Recorded {
   mustStartCold?: boolean;
 }
 
+type Warming = { warmer: Pick<Warmer, "warmUp" | "warmFurther"> };
+
 /**
  * Runs the program twice undisturbed, and finds how its restarts can be started. The run that is recorded is a cold one,
- * since forks of one interpreter share its hash seed, which a real restart does not.
+ * since forks of one interpreter share its hash seed, which a real restart does not. With `mayOverlap`, the second run
+ * need not wait for it.
  */
-export async function record(input: Running & Pick<Starters, "warmUp" | "warmFurther">): Promise<RecordedProgram> {
+export async function record(input: Running & Warming, mayOverlap = false): Promise<RecordedProgram> {
+  const { warmer } = input;
+  let patience = Infinity;
+  // It is traced as restarts are, and so is the restart from the empty state too.
+  const fork = async (given: LaunchOptions, ...others: Watcher[]) => {
+    // A library may not survive the fork, and then hangs as often as it fails.
+    const watchers = [deadline(() => patience), ...others];
+    const as = { purpose: "undisturbed", teaches: true, keepsFootprint: !input.options.exhaustive, isOnlyJudged: true };
+    const run = await input.run({ ...as, state: EMPTY_STATE, launch: { ...given, warm: true }, watchers });
+    if (run.end.code === 0) await warmer.warmFurther();
+    return run;
+  };
   // The libraries are imported while the cold run goes.
-  const warming = input.warmUp();
-  const recorded = await recordCold(input, warming);
+  const warming = warmer.warmUp();
+  const early = new EarlyRun(mayOverlap && warming, (watcher) => fork({}, watcher));
+  const recorded = await recordCold(input, warmer).catch(async (error) => {
+    await early.cancel();
+    throw error;
+  });
   const { run: cold, dialect, launch } = recorded;
+  patience = 10 * cold.seconds + 30;
+  if (launch.unprobed || launch.elsewhere || launch.terminal) await early.cancel();
   const agree = (one: Run, other: Run) => doAgree(dialect, one, other, input.options);
-  // A library may not survive the fork, and then hangs as often as it fails.
-  const fork = () => runUndisturbed(input, { ...launch, warm: true }, deadline(10 * cold.seconds + 30));
-  const forked = !launch.gpus && !launch.terminal && (await warming) && (await fork());
+  const forked = (await early.result()) ?? (!launch.terminal && (await warmer.warmUp()) && (await fork(launch)));
   if (forked && forked.end.code === 0) {
-    await input.warmFurther();
     // Forks of an unseeded program differ from each other too. If they agree, they share what a real start draws anew.
-    const twin = agree(cold, forked) ? undefined : await fork();
+    const twin = agree(cold, forked) ? undefined : await fork(launch);
     if (!twin || (twin.end.code === 0 && !agree(forked, twin)))
       return { ...recorded, launch: { ...launch, warm: true }, second: forked, coldSeconds: cold.seconds };
   }
@@ -80,16 +98,17 @@ function runUndisturbed({ run }: Running, given: LaunchOptions, watcher: Watcher
 }
 
 /** Records the program, and does so again if it turns out to save elsewhere or to hold its output back. */
-export async function recordCold(input: Running, warming?: Promise<boolean>): Promise<Recorded> {
+export async function recordCold(input: Running, warmer?: Warming["warmer"]): Promise<Recorded> {
   const leftovers = keepLeftovers(input.places);
-  const first = await recordFirst(input, leftovers);
+  // What a shell or a launcher starts shows only as it runs.
+  const warmsUp: Watcher = { tickMs: 200, onTick: () => void warmer?.warmUp().catch(() => {}) };
+  const first = await recordFirst(input, [leftovers, warmsUp]);
   const { unprobed } = first.launch;
   const opened = first.run.end.writesElsewhere;
   const gpus = await gpuTurnsOf(opened && Object.keys(opened), environmentOf(input.options));
   const { left } = leftovers;
-  // CUDA does not survive a fork.
   const elsewhere =
-    left && (await savedFoldersOf(input, first.run, left, { unprobed, warm: !gpus && (await warming) }));
+    left && (await savedFoldersOf(input, first.run, left, { unprobed, warm: !gpus && (await warmer?.warmUp()) }));
   let recorded = elsewhere ? await recordOnce(input, { unprobed, elsewhere }) : first;
   requireSuccess(recorded.run, input);
   if (mayHoldOutputBack(input.options, recorded)) {
@@ -101,8 +120,8 @@ export async function recordCold(input: Running, warming?: Promise<boolean>): Pr
 }
 
 /** The probe is dropped only if it fails twice, or the program does under it, and the program succeeds without it. */
-async function recordFirst(input: Running, leftovers: Watcher): Promise<Recorded> {
-  const attempt = (launch: LaunchOptions) => recordOnce(input, launch, [leftovers]);
+async function recordFirst(input: Running, watchers: Watcher[]): Promise<Recorded> {
+  const attempt = (launch: LaunchOptions) => recordOnce(input, launch, watchers);
   const mayBeTheProbe = ({ run, trace }: Recorded) =>
     trace.inside.probeFailure || (run.end.code !== 0 && eventsOf(run.history, "probe").length > 0);
   let recorded = await attempt({});
@@ -130,7 +149,8 @@ async function recordOnce(input: Running, given: LaunchOptions, others: Watcher[
     onObject: (_uri, _verb, live) => look(live),
   };
   const watchers = [recorder, forHandler, new NetworkWait(), ...others];
-  const run = await input.run({ purpose: "recorded", state: EMPTY_STATE, launch: given, watchers, isReference: true });
+  const as = { purpose: "recorded", isReference: true, teaches: true };
+  const run = await input.run({ ...as, state: EMPTY_STATE, launch: given, watchers });
   const readings = readingsOf(run.history);
   const dialect = learnDialect(readings);
   const trace = traceOf(run.history, dialect, 1, readings);

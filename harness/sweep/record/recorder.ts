@@ -8,6 +8,9 @@ import type { LiveRun, Watcher } from "../run/watcher.ts";
 // Past these, a copy is made each time the size or the count has doubled, or the work would grow with its square.
 const EVERY_WRITE_BYTES = 8 * 2 ** 20;
 const EVERY_REPEAT = 64;
+/** In a checkpoint of more files than this, each state costs so much that fewer repeats are kept. */
+const MANY_FILES = 256;
+const EVERY_REPEAT_AMONG_MANY = 8;
 /** A file of this size or less may be a note of which step was saved. */
 const SMALL_FILE_BYTES = 4096;
 
@@ -24,6 +27,10 @@ export class Recorder implements Watcher {
   /** How often each sort of call was made since the program last printed. */
   readonly #repeats = new Map<string, number>();
   #since = { touched: new Set<string>(), keptBytes: true };
+  /** The calls since the last state went on with files like those before it, so the rest need not be looked at again. */
+  #isMoreOfTheSame = false;
+  /** Another process may have been let go with its call on one of these, and not have made it yet. */
+  #touchedBefore = new Set<string>();
 
   constructor(initial: State) {
     this.#latest = initial;
@@ -34,8 +41,18 @@ export class Recorder implements Watcher {
     const printed = run.log.catchUp({ isStill: true });
     const isThinned = this.#isRepeat(call, printed) || this.#growsLargeFile(call, run);
     this.thinned ||= isThinned;
+    const previous = this.#previous;
+    const isLikeThePrevious =
+      previous?.printed === printed &&
+      patternOf(previous.path) === patternOf(call.path) &&
+      [previous, call].every(({ kind }) => kind === "create" || kind === "write" || kind === "delete");
+    this.#isMoreOfTheSame &&= isLikeThePrevious;
     // What is seen before this call is the work of the one before it.
-    if (!isThinned) this.onEnd(run);
+    if (!isThinned) {
+      if (this.#isMoreOfTheSame && this.#latest.size > MANY_FILES) this.#noteTouched(run);
+      else this.onEnd(run);
+      this.#isMoreOfTheSame = true;
+    }
     this.#previous = { ...call, printed, at: run.log.now() };
     this.#since.touched.add(call.path);
     this.#since.keptBytes &&= call.keepsBytes ?? false;
@@ -46,6 +63,7 @@ export class Recorder implements Watcher {
     const held = this.#previous;
     // The work of the last held call comes first, and must not be taken for this one's.
     const files = partOf(run.slot.record(this.#since), (path) => !isObject(path));
+    run.readMetricFiles();
     this.#note(new Map([...files, ...partOf(this.#latest, isObject)]), run);
     this.#previous = { kind: "write", path: uri, background: false, printed, verb, at: run.log.now() };
     this.onEnd(run);
@@ -62,15 +80,22 @@ export class Recorder implements Watcher {
   }
 
   onEnd(run: LiveRun): void {
-    this.#note(run.slot.record(this.#since), run);
+    const state = run.slot.record(this.#since);
+    // Rows that are read now were written after the last held call, and before the next.
+    run.readMetricFiles();
+    this.#note(state, run);
   }
 
-  #note(state: State, { log, slot, readMetricFiles }: LiveRun): void {
+  #noteTouched(run: LiveRun): void {
+    const touched = new Set([...this.#touchedBefore, ...this.#since.touched]);
+    this.#note(run.slot.record({ ...this.#since, touched, state: this.#latest }), run);
+  }
+
+  #note(state: State, { log, slot }: LiveRun): void {
+    this.#touchedBefore = this.#since.touched;
     this.#since = { touched: new Set(), keptBytes: true };
     const paths = changedPaths(this.#latest, state);
     this.#latest = state;
-    // Rows that are read now were written after the last held call, and before the next.
-    readMetricFiles();
     if (paths.length === 0) return;
     const at = this.#previous?.at ?? log.now();
     this.changes.push({
@@ -99,7 +124,8 @@ export class Recorder implements Watcher {
     const sort = `${kind} ${patternOf(path)}`;
     const count = (this.#repeats.get(sort) ?? 0) + 1;
     this.#repeats.set(sort, count);
-    return count > EVERY_REPEAT && !Number.isInteger(Math.log2(count));
+    const kept = this.#latest.size > MANY_FILES ? EVERY_REPEAT_AMONG_MANY : EVERY_REPEAT;
+    return count > kept && !Number.isInteger(Math.log2(count));
   }
 
   #growsLargeFile({ kind, path }: HeldCall, { slot }: LiveRun): boolean {

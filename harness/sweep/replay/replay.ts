@@ -1,13 +1,9 @@
-import { existsSync } from "node:fs";
-import { mkdir, rmdir } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import type { History } from "../../history/events.ts";
 import { readHistory } from "../../history/history-file.ts";
 import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { type Trace, traceOf } from "../../history/trace.ts";
-import { adoptFolder } from "../../hosts/reaper.ts";
-import { removeFolder } from "../../hosts/remove-folder.ts";
 import type { Case } from "../../judge/case.ts";
 import { problemsOf } from "../../judge/inspect.ts";
 import { joined } from "../../judge/job/attempts.ts";
@@ -16,8 +12,7 @@ import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf, readOptions } from "../options.ts";
 import type { Killed, Observer, Openings } from "../outcome.ts";
 import { watchdog } from "../run/watchdog.ts";
-import { schedulerOf } from "../schedulers/schedulers.ts";
-import { withRig } from "../with-rig.ts";
+import { withRigAt } from "../with-rig.ts";
 import { type ReplayFile, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
 import { asBytes, reveal } from "./secret-slots.ts";
 import { loadState } from "./stored-state.ts";
@@ -72,20 +67,9 @@ async function restart(folder: string, file: ReplayFile, dialect: Dialect, obser
   const { options, root, referenceSeconds } = file;
   // Version 1 always gave a program its real folder.
   const { manner: launch = {}, state: notes = {}, needsRealFolder = true } = file.version === 2 ? file : {};
-  const missingParents = [dirname(root), dirname(dirname(root))].filter((parent) => !existsSync(parent));
-  // One that is there already belongs to another replay of this finding.
-  const makesRoot = root !== schedulerOf(options).root && !existsSync(root);
-  const disown = makesRoot ? adoptFolder(missingParents.at(-1) ?? root) : undefined;
-  await mkdir(dirname(root), { recursive: true, mode: 0o700 });
-  try {
-    return await withRig(options, { root, needsRealFolder }, observer, async ({ store, places, run }) => {
-      const state = await loadState(folder, notes, store, places.scratch, (bytes) => reveal(bytes, asBytes));
-      const watchers = [watchdog(dialect, options, referenceSeconds)];
-      return (await run({ purpose: "replay", state, launch, watchers })).history;
-    });
-  } finally {
-    if (makesRoot) await removeFolder(root);
-    for (const parent of missingParents) await rmdir(parent).catch(() => {});
-    disown?.();
-  }
+  return withRigAt(options, { root, needsRealFolder }, observer, async ({ store, places, run }) => {
+    const state = await loadState(folder, notes, store, places.scratch, (bytes) => reveal(bytes, asBytes));
+    const watchers = [watchdog(dialect, options, referenceSeconds)];
+    return (await run({ purpose: "replay", state, launch, watchers })).history;
+  });
 }

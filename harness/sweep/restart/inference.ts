@@ -22,7 +22,7 @@ export interface Inference {
 export type Inferences = ReadonlyMap<string, Inference>;
 
 /** A fault may lie in the content of any one save, so each finished one is tried, up to this many. */
-const MOST_LIKE_SAVES = 128;
+export const MOST_LIKE_SAVES = 128;
 
 const STRETCHES: (Inference["by"] | undefined)[] = ["a failing stretch", "an unread stretch"];
 
@@ -38,21 +38,25 @@ export interface InferenceInput {
 export class Inferrer {
   readonly #bySave: Map<number | undefined, CrashPoint[]>;
   readonly #byLikeness: Map<string | undefined, CrashPoint[]>;
-  readonly #views = new Map<Trace, ReturnType<typeof viewOf>>();
+  readonly #settled: CrashPoint[];
+  readonly #views = new Map<string, ReturnType<typeof viewOf>>();
   readonly #isArtifact: (path: string) => boolean;
 
   constructor(private readonly input: InferenceInput) {
     this.#bySave = groupBy(input.points, ({ save }) => save);
     this.#byLikeness = groupBy(input.points, ({ likeness }) => likeness);
+    this.#settled = input.points.filter(({ circumstance }) => circumstance === "any kill");
     this.#isArtifact = picomatch(input.artifacts, { dot: true });
   }
 
   infer(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
     if (point.circumstance === "any kill") return this.#fromLikeSettled(point, trials);
-    if (point.save === undefined) return undefined;
+    if (point.save === undefined) return this.#fromView(point, this.#settled, trials, known);
+    const before = this.input.points[point.between?.[0] ?? -1];
+    const neighbours = [...(before ? [before] : []), ...(this.#bySave.get(point.save) ?? [])];
     return (
       this.#fromLikeSave(point, trials, known) ??
-      this.#fromView(point, trials, known) ??
+      this.#fromView(point, neighbours, trials, known) ??
       this.#fromFailingStretch(point, trials) ??
       this.#fromUnreadStretch(point, trials, known)
     );
@@ -81,11 +85,10 @@ export class Inferrer {
     });
   }
 
-  #fromView(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
-    const { points, commandOn } = this.input;
+  #fromView(point: CrashPoint, models: CrashPoint[], trials: Trials, known: Inferences): Inference | undefined {
+    const { commandOn } = this.input;
     if (!this.#seesStates(trials)) return undefined;
-    const before = points[point.between?.[0] ?? -1];
-    const model = [...(before ? [before] : []), ...(this.#bySave.get(point.save) ?? [])].find((other) => {
+    const model = models.find((other) => {
       const [run] = known.has(other.stateId) ? [] : (trials.get(other.stateId) ?? []);
       const isJudgedUnread = (path: string) => this.#isArtifact(path) && !run?.artifacts.get(path)?.written;
       const isSame = this.#viewOf(other, run)?.isSameOn(point.state, isJudgedUnread);
@@ -103,9 +106,9 @@ export class Inferrer {
     );
   }
 
-  #viewOf({ state }: CrashPoint, run: Trace | undefined) {
-    if (run?.footprint && !this.#views.has(run)) this.#views.set(run, viewOf(state, run.footprint));
-    return run && this.#views.get(run);
+  #viewOf({ state, stateId }: CrashPoint, run: Trace | undefined) {
+    if (run?.footprint && !this.#views.has(stateId)) this.#views.set(stateId, viewOf(state, run.footprint));
+    return run && this.#views.get(stateId);
   }
 
   /** Between two restarts that crash on one entry of the folder, any problem would be part of their finding. */
@@ -133,10 +136,11 @@ export class Inferrer {
     const isInBoth = (path: string) => start.state.has(path) && end.state.has(path);
     const isInEither = (path: string) => start.state.has(path) || end.state.has(path);
     const isTransient = (path: string) => (point.state.has(path) ? !isInEither(path) : isInBoth(path));
-    const deeds = [start, end].map(({ stateId, state }) => {
+    const deeds = [start, end].map((tried) => {
+      const { stateId, state } = tried;
       const [run] = trials.get(stateId) ?? [];
       const isJudgedUnread = (path: string) => this.#isArtifact(path) && !run?.artifacts.get(path)?.written;
-      const view = run?.footprint && viewOf(state, run.footprint);
+      const view = this.#viewOf(tried, run);
       const isUnread = view?.isSameButForListings(point.state, (path) => isTransient(path) || isJudgedUnread(path));
       return run && isUnread && commandOn(state) === commandOn(point.state) && deedsOf(run);
     });

@@ -3,7 +3,8 @@ import type { Inspection } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import { distance, paired, samplesOf } from "../../judge/series/samples.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
-import type { Restarter } from "./restarter.ts";
+import { undefinedIfOutOfTime } from "../time-limit.ts";
+import type { Restarter, RestartStyle } from "./restarter.ts";
 import { judgeTrials, type References, repeatsIn, type Trials, withRuns } from "./trials.ts";
 
 export interface Restarting {
@@ -24,13 +25,17 @@ export async function measureNoise({ references, restarter }: Restarting, points
     const point = pointToRepeat(points, judgement, trials, restarter.canSlow);
     if (!point) break;
     const [first] = trials.get(point.stateId) as [Trace];
-    const second = await restarter.restart(point.state, restarter.canSlow ? "slowed" : "usual");
-    trials = withRuns(trials, point.stateId, second);
+    const again = (style: RestartStyle) => restarter.restart(point.state, style).catch(undefinedIfOutOfTime);
+    const second = await again(restarter.canSlow ? "slowed" : "usual");
+    if (!second) break;
     // Forks of one process share its hash seed and its choice of kernels, so they differ less than real restarts do.
     const { scale, traits } = judgement.expectation;
     const isExact = scale.isExact ?? [...traits.values()].every((trait) => trait.isSeeded || !trait.isLearned);
-    if (second.slowed && (differ(first, second) || !isExact))
-      trials = withRuns(trials, point.stateId, await restarter.restart(point.state, isExact ? "usual" : "cold"));
+    const needsThird = second.slowed && (differ(first, second) || !isExact);
+    const third = needsThird && (await again(isExact ? "usual" : "cold"));
+    // Without it, noise would pass for a clock, and be left out.
+    if (needsThird && !third) break;
+    trials = withRuns(trials, point.stateId, second, ...(third ? [third] : []));
   }
   return trials;
 }

@@ -20,7 +20,7 @@ import { HANDOVER_VARIABLE } from "../../worker/handover.ts";
 import type { State } from "../media/state.ts";
 import type { Observer } from "../outcome.ts";
 import type { RecordedProgram } from "../record/record.ts";
-import { commandFor } from "../run/command.ts";
+import { commandFor, sourcesOf } from "../run/command.ts";
 import { ON_HOST } from "../run/live-history.ts";
 import type { Rig } from "../run/rig.ts";
 import { commandVariables, FOLDER_VARIABLE, RUN_COMMAND } from "./remote-command.ts";
@@ -73,6 +73,7 @@ export async function sagemakerRestarter(sweep: Rig & Observer, recording: Recor
   let left = jobs;
   async function run(state: State): Promise<History> {
     if (left-- < 1) throw new InputError("The sweep has used up --max-jobs.");
+    sweep.timeUp.throwIfAborted();
     const name = `state-${left}`;
     const folder = join(scratch, name);
     await store.restore(state, folder);
@@ -90,9 +91,9 @@ export async function sagemakerRestarter(sweep: Rig & Observer, recording: Recor
         ...(secret && { [HANDOVER_VARIABLE]: handover.uri }),
       },
     });
-    const ended = await whileHandingOver(secret, handover, 1, (signal) => job.fit(inputs, { signal })).catch(
-      runThatFailed,
-    );
+    const ended = await whileHandingOver(secret, handover, 1, (signal) =>
+      job.fit(inputs, { signal: AbortSignal.any([signal, sweep.timeUp]) }),
+    ).catch(runThatFailed);
     return historyOf(sweep, ended, ended && isProbed ? await probeEventsOf(ended, session) : []);
   }
 
@@ -105,11 +106,6 @@ export async function sagemakerRestarter(sweep: Rig & Observer, recording: Recor
     restart: async (state: State) => traceOf(await run(state), dialect),
     close: () => session.close().finally(() => removeFolder(scratch)),
   };
-}
-
-/** Python reads a module's cached form in its stead. */
-function sourcesOf(read: string[]): Set<string> {
-  return new Set(read.map((path) => path.replace(/__pycache__\/([^./]+)\.[^/]*pyc$/, "$1.py")));
 }
 
 function environmentFor({ options, secrets }: Rig, state: State, { target }: Settings, setUp?: readonly string[]) {

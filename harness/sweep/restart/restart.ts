@@ -4,6 +4,7 @@ import type { Trace } from "../../history/trace.ts";
 import { requireSpace } from "../media/space.ts";
 import { bytesIn } from "../media/state.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
+import { undefinedIfOutOfTime } from "../time-limit.ts";
 import type { Inference, Inferences, Inferrer } from "./inference.ts";
 import type { Restarter } from "./restarter.ts";
 import type { Trials } from "./trials.ts";
@@ -11,8 +12,8 @@ import type { Trials } from "./trials.ts";
 export interface Budget {
   /** The most states to judge. */
   points: number;
-  /** In epoch milliseconds. */
-  deadline: number;
+  /** Whether it is too late to begin another restart. */
+  isLate(): boolean;
 }
 
 /** What is known of the states so far. */
@@ -21,6 +22,8 @@ export interface Progress {
   inferences: Inferences;
   /** A cold run that showed the same crash as the run before it. */
   earlyWitness?: Trace;
+  /** Time ran out on a restart that should long have ended, and so may have hung. */
+  wasOverdue?: boolean;
 }
 
 export interface Round {
@@ -30,15 +33,17 @@ export interface Round {
   inferrer?: Inferrer;
   /** Whether a crash may be confirmed while other restarts run. */
   confirmsEarly: boolean;
-  onJudged(progress: Progress, restartedFrom?: CrashPoint): void;
+  restart(point: CrashPoint): Promise<Trace>;
+  onJudged(progress: Progress, point: CrashPoint, wasRestarted: boolean): void;
 }
 
 export const countOf = ({ trials, inferences }: Progress): number =>
   new Set([...trials.keys(), ...inferences.keys()]).size;
 
-/** Two restarts are made however late it is, since no verdict can rest on fewer. */
-export const isSpent = ({ points, deadline }: Budget, begun: number): boolean =>
-  begun + 1 > points || (begun > 1 && Date.now() > deadline);
+export const isSpent = ({ points, isLate }: Budget, begun: number): boolean => begun + 1 > points || isLate();
+
+/** How many times its usual time a restart may take, without any sign of a hang. */
+const USUAL_SPREAD = 3;
 
 /**
  * Restarts from each of these points that has not been tried and cannot be inferred, in their order, while the budget
@@ -62,20 +67,25 @@ export async function restartFrom(points: readonly CrashPoint[], before: Progres
       begun++;
       inferences.set(stateId, inference);
       if (inference.by === "what it reads") trials.set(stateId, trials.get(inference.from)?.slice(0, 1) ?? []);
-      return round.onJudged(progress);
+      return round.onJudged(progress, point, false);
     }
     // Some jobs are kept back for confirming.
     if (isSpent(budget, begun) || restarter.left() <= 1) return;
     begun++;
-    const run = await restarter.restart(state, "usual");
+    const startedAt = Date.now();
+    const run = await round.restart(point).catch(undefinedIfOutOfTime);
+    if (!run) {
+      progress.wasOverdue ||= Date.now() - startedAt > 1000 * (USUAL_SPREAD * restarter.seconds + 1);
+      return;
+    }
     trials.set(stateId, [run]);
-    round.onJudged(progress, point);
+    round.onJudged(progress, point, true);
 
     // Contention does not raise the same exception twice, and only on a save that is unfinished.
     if (!mayConfirm || !run.exception || run.code <= 0 || !point.between || !point.save) return;
     mayConfirm = false;
-    const cold = await restarter.restart(state, "bare");
-    if (cold.exception !== run.exception || cold.code !== run.code) return;
+    const cold = await restarter.restart(state, "bare").catch(undefinedIfOutOfTime);
+    if (cold?.exception !== run.exception || cold.code !== run.code) return;
     trials.set(stateId, [run, cold]);
     progress.earlyWitness = cold;
   });

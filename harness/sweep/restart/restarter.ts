@@ -1,9 +1,12 @@
 import { type Trace, traceOf } from "../../history/trace.ts";
 import type { State } from "../media/state.ts";
 import type { RecordedProgram } from "../record/record.ts";
-import type { Running } from "../run/order.ts";
+import { commandFor } from "../run/command.ts";
+import type { Running, RunOrder } from "../run/order.ts";
 import { watchdog } from "../run/watchdog.ts";
+import type { Watcher } from "../run/watcher.ts";
 import { brake } from "./brake.ts";
+import { Joiner, type Leader } from "./joining.ts";
 
 /** `cold` is as a user would start it. `bare` is neither traced nor probed, in case that is what it fails under. */
 export type RestartStyle = "usual" | "slowed" | "cold" | "bare";
@@ -16,13 +19,22 @@ export interface Restarter {
   readonly canSlow: boolean;
   /** How many more it may start. */
   left(): number;
-  restart(state: State, style: RestartStyle): Promise<Trace>;
+  restart(state: State, style: RestartStyle, extras?: RestartExtras): Promise<Trace>;
+}
+
+/** Only a restart on this machine heeds these. */
+export interface RestartExtras extends Pick<RunOrder, "teaches"> {
+  /** It may be stopped once it has joined another. */
+  mayJoin?: boolean;
+  /** Later restarts are cut from it. */
+  recorder?: Watcher;
 }
 
 /** How much longer a slowed run may take. */
 const SLOWDOWN = 5;
 
-export function localRestarter({ run, options }: Running, recording: RecordedProgram, mostAtOnce: number): Restarter {
+export function localRestarter(running: Running, recording: RecordedProgram, mostAtOnce: number): Restarter {
+  const { run, options, places } = running;
   const { dialect, coldSeconds } = recording;
   const launch = { ...recording.launch, ranks: options.resumeRanks };
   const cold = { ...launch, warm: false };
@@ -36,20 +48,26 @@ export function localRestarter({ run, options }: Running, recording: RecordedPro
     cold: { purpose: "confirm", launch: cold, patience: coldPatience },
     bare: { purpose: "confirm", launch: { ...cold, untraced: true, unprobed: true }, patience: coldPatience },
   };
-  return {
-    jobs: Math.min(options.jobs, mostAtOnce, launch.gpus?.length ?? Infinity),
-    seconds,
-    canSlow: true,
-    left: () => Infinity,
-    async restart(state, style) {
-      const { patience, ...order } = styles[style];
-      const isImpatient = () => hasHung && style === "usual";
-      const watchers = [watchdog(dialect, options, patience, isImpatient)];
-      const slowing = style === "slowed" && { slowed: true, watchers: [...watchers, brake(recording)] };
-      const { history } = await run({ ...order, state, watchers, ...slowing });
-      const trace = traceOf(history, dialect);
-      hasHung ||= trace.cutOff === "hang" && !options.exhaustive;
-      return trace;
-    },
-  };
+  const leaders = new Set<Leader>();
+
+  async function restart(state: State, style: RestartStyle, extras: RestartExtras = {}): Promise<Trace> {
+    const { mayJoin = false, recorder, teaches } = extras;
+    const { patience, ...order } = styles[style];
+    const isImpatient = () => hasHung && style === "usual";
+    const command = String(commandFor(options, state, places.location, launch.setUp));
+    const joiner =
+      style === "usual" &&
+      !options.exhaustive &&
+      new Joiner(leaders, { state, command, mayJoin }, { dialect, options });
+    const slowed = style === "slowed" || undefined;
+    const others = [joiner, recorder, slowed && brake(recording)].filter((each) => typeof each === "object");
+    const watchers = [watchdog(dialect, options, patience, isImpatient), ...others];
+    const { history, end } = await run({ ...order, state, watchers, slowed, teaches, isOnlyJudged: !recorder });
+    const own = traceOf(history, dialect);
+    hasHung ||= own.cutOff === "hang" && !options.exhaustive;
+    return (joiner ? joiner.conclude(own, end) : own) ?? restart(state, style);
+  }
+
+  const jobs = Math.min(options.jobs, mostAtOnce, launch.gpus?.length ?? Infinity);
+  return { jobs, seconds, canSlow: true, left: () => Infinity, restart };
 }

@@ -14,7 +14,8 @@ export function viewOf(state: State, footprint: Footprint) {
   const [replaced, moved] = [new Set(footprint.replaced), new Set(footprint.moved)];
   /** The folders that it removed without opening a file in them. */
   const cleared = new Set(footprint.cleared);
-  const touched = [...opened, ...looked, ...replaced, ...moved];
+  const removed = new Set(footprint.removed);
+  const touched = [...opened, ...looked, ...replaced, ...moved, ...removed];
   /** The folders through which it reached something. */
   const passed = new Set(touched.flatMap((path) => lineOf(path).slice(1)));
   /** Where a link led is not traced. */
@@ -27,7 +28,7 @@ export function viewOf(state: State, footprint: Footprint) {
     const other = otherState.get(path);
     if (isObject(path) || opened.has(path) || lineOf(path).some((each) => moved.has(each))) return true;
     const isOtherType = typeOf(own) !== typeOf(other);
-    if (isOtherType && passed.has(path)) return true;
+    if (isOtherType && (passed.has(path) || removed.has(path))) return true;
     if (looked.has(path) && (isOtherType || sizeOf(own) !== sizeOf(other))) return true;
     const standsInTheWay = (entry: Entry | undefined) => entry?.type === "folder" || entry?.type === "link";
     return replaced.has(path) && (standsInTheWay(own) || standsInTheWay(other));

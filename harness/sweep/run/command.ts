@@ -67,3 +67,8 @@ export function secretsOf({ command, resume = [], env, cwd }: SweepOptions): str
 
 /** A shorter value would be masked wherever it happens to stand. */
 export const isLongEnough = (secret: string): boolean => secret.length >= 6;
+
+/** The files that a run read, with each Python module in the place of its cached form. */
+export function sourcesOf(read: string[]): Set<string> {
+  return new Set(read.map((path) => path.replace(/__pycache__\/([^./]+)\.[^/]*pyc$/, "$1.py")));
+}

@@ -9,12 +9,14 @@ import type { Slot } from "../media/media.ts";
 import { digestOf, isObject } from "../media/state.ts";
 import { homeOf } from "../options.ts";
 import { findArtifacts } from "./artifacts.ts";
+import { footprintOf } from "./footprint.ts";
 import type { LiveHistory } from "./live-history.ts";
 import { MetricFiles } from "./metric-files.ts";
 import type { Rig } from "./rig.ts";
 
 /** Notes a run's files as it begins, and tells its history what it did to them: its metric rows, reads, saves and artifacts. */
-export async function openFileAccount({ options, places, saveReader, isReadByKey }: Rig, slot: Slot, log: LiveHistory) {
+export async function openFileAccount(rig: Rig, slot: Slot, log: LiveHistory) {
+  const { options, places, saveReader, isReadByKey, store } = rig;
   const before = slot.list();
   const artifactsBefore = await findArtifacts(options, before, new Map());
   const startedAt = Date.now();
@@ -34,17 +36,22 @@ export async function openFileAccount({ options, places, saveReader, isReadByKey
     }
   }
 
+  function recordUse(end: RunEnd): void {
+    const [read, { writes, sought }] = [slot.filesRead(end), end];
+    if (read) log.record({ type: "files-used", attempt: 1, read, writes, sought, footprint: footprintOf(end) });
+  }
+
   async function close(end: RunEnd): Promise<void> {
     const [state, others] = [slot.list(), slot.listOthers()];
     const read = slot.filesRead(end);
+    const truncated = new Set(end.truncated);
     for (const { name, listed, seenAt, isNew } of written(state, others)) {
-      const rewrote = isNew || isObject(name) || end.truncated?.includes(seenAt);
+      const rewrote = isNew || isObject(name) || (end.truncated && truncated.has(seenAt));
       const hasChanged = stampsRead.get(name) !== stampOf(listed);
       metricFiles.finish(name, listed.file, { rewrote, read, isFinished: end.code === 0 }, hasChanged);
     }
     metricFiles.recordRowsGone(filesIn(state).keys());
-    const { writes, sought, footprint } = end;
-    if (read) log.record({ type: "files-used", attempt: 1, read, writes, sought, footprint });
+    recordUse(end);
 
     const found = await findArtifacts(options, state, others);
     for (const [path, listed] of slot.listShipped())
@@ -72,14 +79,20 @@ export async function openFileAccount({ options, places, saveReader, isReadByKey
       // The folder of a generation says whether the paths in it are whole ones.
       return { path: copy.replace(/^\d+(-whole|\/)/, ""), file, superseded: true };
     });
-    const left = [...written(state, new Map())].map(({ name, listed }) => ({ path: name, file: listed.file }));
+    const own = [...written(state, new Map())];
+    const left = own.map(({ name, listed }) => ({ path: name, file: listed.file }));
     for (const [index, { path }] of left.entries())
       isReadByKey.set(path, isReadByKey.get(path) ?? index >= left.length - MOST_SAVES_READ);
     const saves = [...earlier, ...left.filter(({ path }) => isReadByKey.get(path))];
-    const summaries = await saveReader.read(saves.map(({ file }) => file));
+    const recorded = new Map(own.map(({ listed }) => [listed.file, store.contentNameOf(listed)]));
+    const summaries = await saveReader.read(
+      saves.map(({ file }) => file),
+      recorded,
+    );
     for (const [index, { file: _file, ...save }] of saves.entries())
       log.record({ type: "save-read", attempt: 1, ...save, values: [], ...summaries[index] });
-    for (const { path, digest, failure } of uncopied) recordDigest(path, digest ?? unread(path, failure), true);
+    // Such a save could be paired with the reference's only by its keys, so its bytes are not worth reading.
+    for (const [path, size] of uncopied) recordDigest(path, `${size} bytes`, true);
     for (const { path, file } of left) if (!isReadByKey.get(path)) recordDigest(path, await digestAt(path, file));
 
     const links = [...state].flatMap(([path, listed]) =>
@@ -113,5 +126,5 @@ export async function openFileAccount({ options, places, saveReader, isReadByKey
     }
   }
 
-  return { readMetricFiles, close, readSaves };
+  return { readMetricFiles, recordUse, close, readSaves };
 }

@@ -38,6 +38,11 @@ export interface RunOrder {
   slowed?: boolean;
   /** It shows how a user would see the program, and nothing is compared with its saves. */
   isUndisturbed?: boolean;
+  /** Learn from it what there is to warm: the Pythons that it starts, and the libraries that they import. */
+  teaches?: boolean;
+  isSignalled?: boolean;
+  /** No other run is compared with it. */
+  isOnlyJudged?: boolean;
   /** Restarts may pick up at any of its updates, so the probe follows each in full. */
   isReference?: boolean;
   /** Trace all that it could learn of its state, so that it can stand for states that differ elsewhere. */

@@ -22,8 +22,8 @@ interface RunResources {
   ownPort: number;
 }
 
-/** What the supervisor is asked for, and which supervisor that is. */
-export async function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
+/** Which supervisor is asked, and what for. */
+export function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
   const { options } = rig;
   const { location, workingFolder } = rig.places;
   const { slot, ownPort } = resources;
@@ -33,7 +33,6 @@ export async function requestFor(rig: Rig, order: RunOrder, resources: RunResour
   const chosen = commandFor(options, state, location, launch.setUp).map(withRanks);
   const [program = "", ...rest] = chosen;
   const command = [program, ...rest.map((word) => intoCopy(word, rig))];
-  const forked = launch.warm ? await rig.warmFor(chosen, command, order.isUndisturbed) : undefined;
   const inherited = environmentOfRuns(options);
   const own = Object.keys(options.env).flatMap((name) => {
     const value = inherited[name];
@@ -55,6 +54,7 @@ export async function requestFor(rig: Rig, order: RunOrder, resources: RunResour
     file: resources.probeFile,
     pythonPath: env.PYTHONPATH,
     isRestart: !order.isReference,
+    isOnlyJudged: order.isOnlyJudged,
     isForResizing: isResized(options),
   };
   const request: RunRequest = {
@@ -64,7 +64,7 @@ export async function requestFor(rig: Rig, order: RunOrder, resources: RunResour
       ...env,
       // With no probe too, since that folder also leads Python's S3 clients to the private S3.
       PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
-      ...(options.probe && !launch.unprobed && probeVariables(probe)),
+      ...(options.probe && !launch.unprobed && { ...probeVariables(probe), SPOTCHECK_SPARES_COLLECTOR: "1" }),
       ...(order.diagnosis && {
         SPOTCHECK_DIAGNOSIS: order.diagnosis.folder,
         PYTHONHASHSEED: env.PYTHONHASHSEED ?? order.diagnosis.hashSeed,
@@ -73,10 +73,9 @@ export async function requestFor(rig: Rig, order: RunOrder, resources: RunResour
     output: resources.output,
     terminal: launch.terminal,
     scheduler: { commands: [], standIns: [] },
-    warm: forked?.warm,
     trace: rig.cold.traces ? traceFor(rig, order, resources) : undefined,
   };
-  return { runner: forked?.runner ?? rig.cold, request: slot.amend(request) };
+  return rig.warmer.route(slot.amend(request), chosen, order);
 }
 
 /** Where the run works in a copy, a path into the working folder leads into that. */

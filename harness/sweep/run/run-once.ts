@@ -18,9 +18,10 @@ import { type LiveRun, startTicking, type Watcher } from "./watcher.ts";
 
 /** Runs the program on one state, lets its watchers follow it until it ends, and returns its history. */
 export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
-  const { options, isTraced, secrets, signal, gpusInUse } = rig;
+  const { options, isTraced, secrets, signal, timeUp, gpusInUse } = rig;
   const { state, launch, slowed, isUndisturbed } = order;
   signal?.throwIfAborted();
+  timeUp.throwIfAborted();
   const { scratch, exchange } = rig.places;
   const { writer, name } = rig.newHistory(order.purpose);
   const [output, superseded] = [join(scratch, `${name}.out`), join(scratch, `${name}.superseded`)];
@@ -29,6 +30,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     tickMs: 50,
     onTick() {
       signal?.throwIfAborted();
+      timeUp.throwIfAborted();
       log.catchUp();
     },
   };
@@ -38,6 +40,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   let held: Slot | undefined;
   let live: LiveRun;
   let accounted: RunEnd | undefined;
+  let wasStopped = false;
   let stopTicking = async () => {};
   try {
     const hooks: RunToAttach["hooks"] = {
@@ -56,11 +59,17 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     const ownPort = await freePort();
     const files = await openFileAccount(rig, slot, log);
     const resources = { slot, output, superseded, ownPort, gpus, probeFile: log.probe.file };
-    const { runner, request } = await requestFor(rig, order, resources);
+    const [runner, request] = await requestFor(rig, order, resources);
+    timeUp.throwIfAborted();
     const startedAt = Date.now();
     const end = await runner.run(request, {
       onStart(control) {
-        live = { ...control, slot, log, isTraced, readMetricFiles: files.readMetricFiles };
+        const stop = (message: string) => {
+          wasStopped = true;
+          log.record({ type: "status", status: "Stopped", message });
+          return control.kill();
+        };
+        live = { ...control, slot, log, isTraced, stop, readMetricFiles: files.readMetricFiles };
         for (const watcher of watchers) watcher.onStart?.(live);
         stopTicking = startTicking(live, watchers);
       },
@@ -79,13 +88,14 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     requireSpace(scratch, 0);
     log.endOutput();
     watchers.forEach((watcher) => void watcher.onEnd?.(live, end));
-    await files.close(end);
-    if (end.code === 0) await files.readSaves(superseded, end);
+    if (wasStopped) files.recordUse(end);
+    else await files.close(end);
+    if (end.code === 0 && !wasStopped) await files.readSaves(superseded, end);
     const unmatchedGlobs = order.isReference ? await unmatchedGlobsOf(options, slot) : [];
     accounted = end;
     if (end.unreached?.length) log.record({ type: "unreached", attempt: 1, hosts: end.unreached });
     log.record({ type: "host-exited", ...ON_HOST, code: end.code });
-    log.record({ type: "run-ended", status: end.code === 0 ? "Completed" : "Failed" });
+    log.record({ type: "run-ended", status: wasStopped ? "Stopped" : end.code === 0 ? "Completed" : "Failed" });
     const history = await log.close();
     return { history, end, seconds, ownPort, unmatchedGlobs, objectsRead: slot.objectsRead(), marks: log.marks };
   } finally {

@@ -26,7 +26,10 @@ export function watchdog(dialect: Dialect, options: SweepOptions, runSeconds: nu
       const counts = countSteps();
       const isRunaway = mostSteps.some((most, source) => (counts[source] ?? 0) > most);
       const patience = hasHungBefore() ? Math.max(3 * runSeconds, 1) : Math.max(10 * runSeconds, LEAST_WAIT_SECONDS);
-      const [noStep, noSave] = [sinceStep(String(counts)), sinceSave(slot.stamp())];
+      const noStep = sinceStep(String(counts));
+      // A checkpoint of many files takes long to list, and says nothing more while steps keep coming.
+      const listsFrom = patience / 10;
+      const noSave = listsFrom + sinceSave(noStep > listsFrom ? slot.stamp() : String(counts));
       const hangs = Math.min(noStep, noSave) > patience || noStep > WAITS_WITHOUT_A_STEP * patience;
       if (hasEndedIt || !(isRunaway || hangs)) return;
       hasEndedIt = true;
@@ -37,12 +40,12 @@ export function watchdog(dialect: Dialect, options: SweepOptions, runSeconds: nu
 }
 
 /** Ends a run whose steps are not known yet, once it has neither printed nor saved for this long. */
-export function deadline(seconds: number): Watcher {
+export function deadline(seconds: () => number): Watcher {
   const since = stillness();
   return {
     tickMs: 1000,
     async onTick({ log, slot, kill }) {
-      if (since(`${log.catchUp()} ${slot.stamp()}`) > seconds) await kill();
+      if (since(`${log.catchUp()} ${slot.stamp()}`) > seconds()) await kill();
     },
   };
 }

@@ -12,6 +12,8 @@ export interface LiveRun extends RunControl {
   isTraced: boolean;
   /** Records the rows that its metric files have gained. */
   readMetricFiles(): void;
+  /** Kills a run that has shown all that it had to. What it leaves is not read. */
+  stop(why: string): Promise<void>;
 }
 
 /** Something that follows a run: it may hold it, record its states, or end it. */

@@ -22,6 +22,8 @@ class Journal:
     def __init__(self) -> None:
         self.file = os.environ["SPOTCHECK_PROBE_FILE"]
         self.with_totals = "SPOTCHECK_PROBE_TOTALS" in os.environ
+        # No restart is compared with this run, so its state need not be read whole after its saves.
+        self.is_only_judged = "SPOTCHECK_PROBE_ONLY_JUDGED" in os.environ
         self.updates = 0
         self.has_failed = False
         # Each gives this process's rank, once its framework has joined others.

@@ -183,7 +183,7 @@ class Follower:
         return set(Role) if self.journal.is_following_in_full or self.saves.followed else ALWAYS_FOLLOWED
 
     def _is_whole(self) -> bool:
-        return not self.has_trained or bool(self.saves.followed)
+        return not self.has_trained or (bool(self.saves.followed) and not self.journal.is_only_judged)
 
     def _of_call(self, call: Call, roles: set[Role], variables: dict[str, Any]) -> Prints:
         return parts.of_call(call, roles, variables, self._is_whole(), self.journal.with_totals)

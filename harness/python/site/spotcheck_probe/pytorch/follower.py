@@ -161,7 +161,7 @@ class Follower:
         self._note_buffers(module)
 
     def _note_buffers(self, model: Any) -> None:
-        self.buffers = self._buffers_of(model, self.journal.updates == 0 or "optimizer" in self.saves.followed)
+        self.buffers = self._buffers_of(model, self._is_whole_after(self.saves.followed))
 
     def _buffers_of(self, model: Any, is_whole: bool) -> list[dict[str, Any]]:
         if not (buffers := saved_buffers_of(model)):
@@ -209,9 +209,7 @@ class Follower:
 
     def _state(self, optimizer: Any, saved: set[str]) -> Iterator[dict[str, Any]]:
         found = self._inventory_with(optimizer)
-        learned = parts.Learned(
-            found, self.prints, optimizer, is_whole=self.journal.updates == 0 or "optimizer" in saved
-        )
+        learned = parts.Learned(found, self.prints, optimizer, self._is_whole_after(saved))
         yield from learned.weights()
         yield from learned.rates()
         if self.journal.is_following_in_full or saved:
@@ -221,6 +219,9 @@ class Follower:
             yield from parts.random_states(found)
             yield from parts.numbers(found)
             yield from self.counters.prints()
+
+    def _is_whole_after(self, saved: set[str]) -> bool:
+        return self.journal.updates == 0 or ("optimizer" in saved and not self.journal.is_only_judged)
 
     def _inventory_with(self, optimizer: Any) -> Inventory:
         """A restart finds an optimizer that was made in mid-run under the program's name for it, and so must this."""
@@ -233,7 +234,7 @@ class Follower:
     def _note_saving(self) -> None:
         """It leaves out what a program sets anew before each update: settings, and which parameters train."""
         assert self.found
-        is_whole = self.saves.is_worth_reading_whole()
+        is_whole = self.saves.is_worth_reading_whole() and not self.journal.is_only_judged
         learned = parts.Learned(self.found, self.prints, None, is_whole)
         values = [*learned.weights(), *learned.optimizer_state()]
         # After an evaluation FSDP's model holds other parameters than its optimizer, as it does at no update.

@@ -15,7 +15,13 @@ PACKED_TYPES = ("torch.float4", "torch.bits")
 
 def bytes_of(tensor: Any) -> bytes:
     """Of a contiguous tensor in main memory. NumPy may not be installed."""
-    return ctypes.string_at(tensor.data_ptr(), tensor.numel() * tensor.element_size())
+    return bytes(_memory_of(tensor))
+
+
+def _memory_of(tensor: Any) -> Any:
+    """It is valid only for as long as the tensor lives."""
+    size = tensor.numel() * tensor.element_size()
+    return (ctypes.c_char * size).from_address(tensor.data_ptr()) if size else b""
 
 
 class TensorPrints:
@@ -69,8 +75,11 @@ class TensorPrints:
         for flat in self._flats(tensors):
             dtype = self.torch.float64 if flat.numel() == 1 else flat.dtype
             for piece in flat.split(VALUES_AT_A_TIME):
-                copy = self.torch.empty(len(piece), dtype=dtype, device="cpu").copy_(piece.cpu())
-                digest = fingerprints.extended(digest, bytes_of(copy))
+                is_plain = type(piece) is self.torch.Tensor and piece.is_contiguous() and not piece.is_neg()
+                held = piece.cpu()
+                if not is_plain or held.dtype != dtype:
+                    held = self.torch.empty(len(piece), dtype=dtype, device="cpu").copy_(held)
+                digest = fingerprints.extended(digest, _memory_of(held))
         return fingerprints.written(digest)
 
     def _marks(self, tensors: list[Any]) -> list[str]:

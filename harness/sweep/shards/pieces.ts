@@ -1,0 +1,60 @@
+// The content of a recording's files, as one file that another machine's store can be filled from.
+import { open, writeFile } from "node:fs/promises";
+import { InputError } from "../../base/errors.ts";
+import type { FileEntry } from "../media/state.ts";
+import type { StateStore } from "../media/state-store.ts";
+import { asBytes, reveal, type SecretSlots } from "../replay/secret-slots.ts";
+
+/** In the order of the file. */
+export type PieceIndex = { name: string; length: number; hadSecret: boolean }[];
+
+const LONGEST_SECRET = 8192;
+
+export async function writePieces(
+  file: string,
+  entries: FileEntry[],
+  { store, secrets }: { store: StateStore; secrets: string[] },
+  slots: SecretSlots,
+): Promise<PieceIndex> {
+  const textOf = (name: string) => store.piece(name).toString("latin1");
+  const seams = new Set(entries.flatMap(({ chunks }) => chunks.slice(1).map((name, at) => `${chunks[at]} ${name}`)));
+  for (const seam of secrets.length > 0 ? seams : []) {
+    const [before = "", after = ""] = seam.split(" ");
+    const [end, start] = [textOf(before).slice(-LONGEST_SECRET), textOf(after).slice(0, LONGEST_SECRET)];
+    const liesAcross = (secret: string) =>
+      (end.slice(1 - secret.length) + start.slice(0, secret.length - 1)).includes(secret);
+    if (secrets.map((secret) => Buffer.from(secret).toString("latin1")).some(liesAcross))
+      throw new InputError(
+        "A checkpoint holds a secret at a place where it cannot be taken out, so no recording was written. Keep the secret out of the program's saves.",
+      );
+  }
+
+  const index: PieceIndex = [];
+  function* concealed() {
+    for (const name of new Set(entries.flatMap(({ chunks }) => chunks))) {
+      const text = textOf(name);
+      const safe = slots.conceal(text, asBytes);
+      index.push({ name, length: safe.length, hadSecret: safe !== text });
+      yield Buffer.from(safe, "latin1");
+    }
+  }
+  await writeFile(file, concealed());
+  return index;
+}
+
+export async function readPieces(file: string, index: PieceIndex, store: StateStore): Promise<void> {
+  const handle = await open(file);
+  try {
+    for (const { name, length, hadSecret } of index) {
+      const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(length), 0, length);
+      const stored = buffer.subarray(0, bytesRead);
+      const bytes = hadSecret ? Buffer.from(reveal(stored.toString("latin1"), asBytes), "latin1") : stored;
+      if (store.addPiece(bytes) !== name)
+        throw new InputError(
+          "The recording's checkpoints are damaged, or a SPOTCHECK_SECRET variable is wrong. Copy the recording again, or record again.",
+        );
+    }
+  } finally {
+    await handle.close();
+  }
+}
