@@ -49,13 +49,13 @@ export async function sweepAndReport(
   const { summary, ...options } = given;
   const path = summary ? resolve(cwd, summary) : settings.summary;
   const secrets = [...secretsIn([process.env, env]), ...secretsOfCommand(command)];
-  const [{ sweep }, { describeSweep }] = await Promise.all([
-    import("../sweep/sweep.ts"),
+  const { sweep } = await import("../sweep/sweep.ts");
+  // The words are loaded while the sweep's first processes start.
+  const [outcome, { describeSweep }] = await Promise.all([
+    summarisingErrors({ path, command: "verify", secrets }, () => sweep(options, settings, observer)),
     import("../report/describe-sweep.ts"),
   ]);
-  const report = describeSweep(
-    await summarisingErrors({ path, command: "verify", secrets }, () => sweep(options, settings, observer)),
-  );
+  const report = describeSweep(outcome);
   const page = await writeSweepPage(report);
   await retireEvidence(report.evidence, settings);
   await appendSummary(path, sweepOverview(report));

@@ -1,7 +1,10 @@
 // Names for content that only have to tell one checkpoint's bytes from another's. XXH3 is four times as fast as SHA-256.
-import { createXXHash128 } from "hash-wasm";
+import { createRequire } from "node:module";
+import type * as Hashes from "hash-wasm";
 import { eachPieceOf } from "./digest.ts";
 
+// Its main entry has every hash, and takes several times as long to load.
+const { createXXHash128 }: typeof Hashes = createRequire(import.meta.url)("hash-wasm/dist/xxhash128.umd.min.js");
 const hasher = await createXXHash128();
 
 export const nameOfPiece = (bytes: Buffer | string): string => hasher.init().update(bytes).digest();

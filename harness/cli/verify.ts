@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { split } from "shlex";
 import { sweepAndReport } from "../api/verify.ts";
 import { InputError } from "../base/errors.ts";
@@ -6,7 +7,6 @@ import { baselineText, readBaseline } from "../model/baseline.ts";
 import { readSettings } from "../model/settings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import { annotationsOf } from "../report/annotations.ts";
-import { outputOf } from "../report/describe-sweep.ts";
 import { beginningOf, requireReportPaths, writeReport } from "../report/report-file.ts";
 import { type ReportPaths, writeSweepFiles } from "../report/sweep-files.ts";
 import { sweepText } from "../report/sweep-text.ts";
@@ -24,6 +24,8 @@ type Flags = ReportPaths &
   >;
 
 export async function verifyCommand(command: string[], flags: Flags): Promise<number> {
+  // On a large machine the heap would grow to four times what is in use, and the runs need that memory more.
+  setFlagsFromString("--heap-growing-percent=50");
   const options = optionsFrom(command, flags);
   if (flags.record !== undefined || flags.recording !== undefined) return handOver(options, flags);
   if (flags.preview) {
@@ -101,7 +103,10 @@ function wordsOf(command: string, flag: string | undefined): string[] {
 }
 
 export async function replayCommand(folder: string, openings: Openings): Promise<number> {
-  const { replay } = await import("../sweep/replay/replay.ts");
+  const [{ replay }, { outputOf }] = await Promise.all([
+    import("../sweep/replay/replay.ts"),
+    import("../report/describe-sweep.ts"),
+  ]);
   const { killed, run, problem } = await replay(folder, openings, terminalObserver());
   const where = typeof killed === "string" ? killed : describeKilled(killed);
   console.log(`Restarted on the state that a kill leaves ${where}:\n\n${outputOf(run)}\n`);

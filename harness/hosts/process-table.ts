@@ -14,6 +14,8 @@ export interface ProcessEntry {
   parent: number;
   group: number;
   stopped: boolean;
+  /** It waits in the kernel and takes no signal meanwhile, as for a child that it has just started. */
+  blocked?: boolean;
   label?: string;
 }
 
@@ -86,7 +88,16 @@ function readProc(): ProcessEntry[] {
     const isKernelThread = group === "0" && parent === "2";
     if (!stat || state === "Z" || isKernelThread) return [];
     const label = LABEL.exec(readOrEmpty(`/proc/${name}/environ`))?.[1];
-    return [{ pid: Number(name), parent: Number(parent), group: Number(group), stopped: /t/i.test(state), label }];
+    return [
+      {
+        pid: Number(name),
+        parent: Number(parent),
+        group: Number(group),
+        stopped: /t/i.test(state),
+        blocked: state === "D",
+        label,
+      },
+    ];
   });
 }
 

@@ -12,6 +12,8 @@ export interface ProcessOptions {
   cwd?: string;
   /** The whole environment. By default, this process's. */
   env?: NodeJS.ProcessEnv;
+  /** Kills it. Only `startProcess` and `runTool` take one. */
+  signal?: AbortSignal;
   onLine?: (line: string, stream: "stdout" | "stderr", isFrame: boolean) => void;
 }
 
@@ -47,6 +49,12 @@ export async function startProcess(command: readonly string[], options: ProcessO
     await signalAll(members, "SIGKILL");
     over = true;
   });
+  const { signal } = options;
+  const abort = () => void signalAll(members, "SIGKILL");
+  if (signal?.aborted) abort();
+  signal?.addEventListener("abort", abort);
+  const forget = () => signal?.removeEventListener("abort", abort);
+  exited.then(forget, forget);
   return {
     pid,
     exited,

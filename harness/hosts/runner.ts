@@ -22,6 +22,8 @@ export interface HeldCall {
   background: boolean;
   /** It changes no byte that a file holds already, as an append or a rename does not. */
   keepsBytes?: boolean;
+  /** The calls since the last held one that were let go unheld, as the answer to that one allowed. */
+  skipped?: { kind: HeldCall["kind"]; path: string; keepsBytes: boolean; times: number }[];
 }
 
 export interface TraceSettings {
@@ -73,7 +75,7 @@ export interface RunRequest extends FileWorld {
 }
 
 /** All but the code is known only of a traced run. Paths start from the checkpoint folder, unless it says otherwise. */
-export interface RunEnd {
+export interface RunEnd extends Pick<HeldCall, "skipped"> {
   /** The exit code, or minus the number of the fatal signal. */
   code: number;
   reads?: string[];
@@ -121,7 +123,8 @@ export interface RunControl {
 
 export interface RunHooks {
   onStart(control: RunControl): void;
-  onCall(call: HeldCall): Promise<void>;
+  /** Answers how many more calls of that sort need not be held, unless something is printed first. */
+  onCall(call: HeldCall): Promise<number>;
   /** The program is held just before it opens a file with `.env` in its name. */
   onDotenv(path: string): void;
 }
@@ -170,8 +173,6 @@ export async function startRunner(
     ...options,
     onLine: (line) => (line.startsWith("READY ") ? announce(line.slice(6)) : tail.add(line)),
   });
-  if (options.signal?.aborted) await server.kill();
-  options.signal?.addEventListener("abort", server.kill);
   const abilities = await Promise.race([ready, server.exited]);
   if (typeof abilities !== "string")
     throw new SetupError(`The sweep needs Python 3.9 or later, and ${python} failed:\n${tail}`);
@@ -227,8 +228,7 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
       }
       if (message.type === "call") {
         if (message.kind === "dotenv") hooks.onDotenv(message.path);
-        else await hooks.onCall(message);
-        socket.write(".");
+        socket.write(`${message.kind === "dotenv" ? 0 : await hooks.onCall(message)}\n`);
         continue;
       }
       supervisor = message.supervisor;
@@ -242,7 +242,14 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
         async frozen(work) {
           // Its own group first, since finding the rest takes as long as a quick step does.
           if (supervisor) signalIfAlive(-message.pid, "SIGSTOP");
-          await signalAll(() => program().filter(({ stopped }) => !stopped), "SIGSTOP");
+          const told = new Set<number>();
+          const moving = () => {
+            // One that is blocked stops as soon as it could go on, and may be waiting for one that has stopped.
+            const found = program().filter(({ pid, stopped, blocked }) => !stopped && !(blocked && told.has(pid)));
+            for (const { pid } of found) told.add(pid);
+            return found;
+          };
+          await signalAll(moving, "SIGSTOP");
           await work().finally(() => {
             for (const { pid } of program()) signalIfAlive(pid, "SIGCONT");
           });

@@ -35,6 +35,8 @@ export class SaveReader {
   constructor(
     private readonly python: string,
     private readonly env: NodeJS.ProcessEnv,
+    /** Ends what is being read, whose summary is then that of a file that could not be parsed. */
+    private readonly signal?: AbortSignal,
   ) {}
 
   /**
@@ -67,7 +69,7 @@ export class SaveReader {
   }
 
   async #ask(way: "summary" | "contents", files: string[]): Promise<unknown[]> {
-    const reader = this.#idle.pop() ?? (await startReader(this.python, this.env));
+    const reader = this.#idle.pop() ?? (await startReader(this.python, this.env, this.signal));
     const results = await reader.ask([way, files]);
     this.#idle.push(reader);
     return results;
@@ -94,10 +96,10 @@ export class SaveReader {
 
 type ReaderProcess = Awaited<ReturnType<typeof startReader>>;
 
-async function startReader(python: string, env: NodeJS.ProcessEnv) {
+async function startReader(python: string, env: NodeJS.ProcessEnv, signal?: AbortSignal) {
   const path = newSocketPath();
   const server = createServer().listen(path);
-  const ended = runTool([python, "-B", shippedFile("python/saves/read.py"), path], { env });
+  const ended = runTool([python, "-B", shippedFile("python/saves/read.py"), path], { env, signal });
   const died = ended.then(() => Promise.reject(new Error("The reader of saves ended early.")));
   const [socket] = (await Promise.race([once(server, "connection"), died]).finally(() => server.close())) as [Socket];
   const lines = createInterface({ input: socket });

@@ -23,7 +23,6 @@ import { earlierCheckpointOf, sharedFilesOf } from "./record/outside.ts";
 import type { RecordedProgram } from "./record/record.ts";
 import { saveReplay } from "./replay/save.ts";
 import type { Rig } from "./run/rig.ts";
-import { withShards } from "./shards/shards.ts";
 import { deadlineOf, undefinedIfOutOfTime } from "./time-limit.ts";
 import { withRig } from "./with-rig.ts";
 
@@ -82,7 +81,8 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
   const onKept = (kept: Kept) => notes.push({ about: "kept files", kept });
   const setting = { histories: join(evidence, "histories"), onKept, deadline };
   try {
-    const outcome = await (options.merge ? withShards : withRig)(options, setting, observer, sweepWith);
+    const withRuns = options.merge ? (await import("./shards/shards.ts")).withShards : withRig;
+    const outcome = await withRuns(options, setting, observer, sweepWith);
     return { ...outcome, notes: [...outcome.notes, ...notes] };
   } catch (error) {
     await retireEvidence(evidence, settings);

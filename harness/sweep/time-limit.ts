@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { after, systemClock } from "../base/clock.ts";
 import { SpotcheckError } from "../base/errors.ts";
 
@@ -19,6 +20,8 @@ export const deadlineOf = ({ maxSeconds = Infinity }: { maxSeconds?: number }): 
 
 export function timeLimit(deadline: number): { timeUp: AbortSignal; cancel(): void } {
   const limit = new AbortController();
+  // Each process that is running listens.
+  setMaxListeners(0, limit.signal);
   const end = () => limit.abort(new OutOfTime());
   return { timeUp: limit.signal, cancel: after(systemClock, Math.max(0, deadline - Date.now()), end) };
 }

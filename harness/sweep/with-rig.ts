@@ -39,8 +39,10 @@ export async function withRig<Result>(
 ): Promise<Result> {
   const scratch = scratchFolder("sweep");
   const exchange = scratchFolder("exchange", scratch);
-  const starting = startCold(options);
+  const { timeUp, cancel } = timeLimit(given.deadline ?? Infinity);
+  const starting = startCold(options, timeUp);
   const release = async () => {
+    cancel();
     await (await starting.catch(() => {}))?.cold.close();
     await removeFolder(scratch);
   };
@@ -51,7 +53,6 @@ export async function withRig<Result>(
     await release();
     throw error;
   });
-  const { timeUp, cancel } = timeLimit(given.deadline ?? Infinity);
   const warmer = new Warmer(options, media, started.cold, timeUp);
   const starters = { ...started, warmer, timeUp, isTraced: started.cold.traces && !options.sample };
   const secrets = secretsOf(options);
@@ -72,7 +73,6 @@ export async function withRig<Result>(
   } catch (error) {
     if (!(error instanceof NeedsRealFolder)) throw maskError(error, secrets);
   } finally {
-    cancel();
     for (const kept of await media.close()) onKept(kept);
     await Promise.all([warmer.close(), started.saveReader.close()]);
     await release();

@@ -16,9 +16,11 @@ export interface MetricFile extends MetricRows {
 
 /** Enough of a file to tell text from other bytes. */
 const HEAD_BYTES = 8192;
-const LARGEST_FILE = 16 * 2 ** 20;
+export const LARGEST_FILE = 16 * 2 ** 20;
 /** Enough of a file that is too large to tell what it is. */
-const SAMPLE_BYTES = 2 ** 20;
+const SAMPLE_BYTES = 2 ** 18;
+/** A file whose first lines promise this many times the limit of values is not read further. */
+const SURELY_PAST = 1.5;
 /** More rows than this for each step are samples, such as predictions. */
 const MOST_ROWS_OF_A_STEP = 64;
 
@@ -51,12 +53,31 @@ interface Options {
 /** Nothing, if it is no metric file or is gone. */
 export function readMetricFile(path: string, { isFinished, mend = (bytes) => bytes }: Options = {}) {
   const { bytes, isTooLarge } = contentOf(path) ?? {};
-  const file = bytes && parseMetricFile(mend(bytes), isFinished && !isTooLarge);
+  if (!bytes) return undefined;
+  const [whole, isLong] = [mend(bytes), isTooLarge || bytes.length > SAMPLE_BYTES];
+  const sample = whole.subarray(0, SAMPLE_BYTES);
+  let file = parseMetricFile(isLong ? sample : whole, isFinished && !isLong);
+  const isFarPast = file && isLong && valuesIn(file) * timesAsLong(whole, sample) > SURELY_PAST * MOST_VALUES;
+  if (isLong && !isTooLarge && !isFarPast) file = parseMetricFile(whole, isFinished);
   if (!file) return undefined;
-  const count = file.rows.reduce((sum, row) => sum + Object.keys(row.values).length - countersOf(row).length, 0);
   if (isTooLarge) file.pastLimit = { because: "too large", detail: formatBytes(LARGEST_FILE) };
-  else if (count > MOST_VALUES) file.pastLimit = { because: "too many", detail: "100,000 values" };
+  else if (isFarPast || valuesIn(file) > MOST_VALUES) file.pastLimit = TOO_MANY;
   return { ...file, unendedLine: Buffer.from(bytes.subarray(bytes.lastIndexOf("\n") + 1)), size: bytes.length };
+}
+
+export const TOO_MANY = { because: "too many", detail: "100,000 values" } as const;
+
+export const valuesIn = ({ rows }: Pick<MetricFile, "rows">): number =>
+  rows.reduce((sum, row) => sum + Object.keys(row.values).length - countersOf(row).length, 0);
+
+/** In lines, which for TensorBoard's records is about as their bytes go. */
+function timesAsLong(whole: Buffer, sample: Buffer): number {
+  const linesIn = (bytes: Buffer) => {
+    let count = 1;
+    for (let at = bytes.indexOf(10); at >= 0; at = bytes.indexOf(10, at + 1)) count++;
+    return count;
+  };
+  return linesIn(whole) / linesIn(sample);
 }
 
 /** Whether its counters move on from row to row, as a log's do. Those of a save or of predictions stand still. */
@@ -73,21 +94,22 @@ function contentOf(path: string): { bytes: Buffer; isTooLarge: boolean } | undef
   try {
     const stats = statSync(path);
     if (!stats.isFile()) return undefined;
-    const head = firstBytesOf(path, Math.min(stats.size, HEAD_BYTES));
+    const head = bytesAt(path, 0, Math.min(stats.size, HEAD_BYTES));
     if (!isTensorBoard(head) && legacyHookDecode(head).includes("\0")) return undefined;
     const isTooLarge = stats.size > LARGEST_FILE;
-    return { bytes: firstBytesOf(path, isTooLarge ? SAMPLE_BYTES : stats.size), isTooLarge };
+    const bytes = stats.size > HEAD_BYTES ? bytesAt(path, 0, isTooLarge ? SAMPLE_BYTES : stats.size) : head;
+    return { bytes, isTooLarge };
   } catch {
     // It was removed or renamed meanwhile.
     return undefined;
   }
 }
 
-function firstBytesOf(path: string, count: number): Buffer {
+export function bytesAt(path: string, position: number, count: number): Buffer {
   const bytes = Buffer.allocUnsafe(count);
   const descriptor = openSync(path, "r");
   try {
-    return bytes.subarray(0, readSync(descriptor, bytes));
+    return bytes.subarray(0, readSync(descriptor, bytes, { position }));
   } finally {
     closeSync(descriptor);
   }

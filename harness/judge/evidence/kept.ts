@@ -35,25 +35,28 @@ function compareNames(run: Inside, reference: Inside, read: Set<string>): KeptDi
   const pointers = reference.kept.links?.filter(({ target }) => names.has(basename(target))) ?? [];
   const asText = ({ path, target }: (typeof pointers)[number]) => `${path} -> ${basename(target)}`;
   const links = run.kept.links?.filter((link) => pointers.some(({ path }) => path === link.path)) ?? [];
-  const kept = [...run.kept.paths.filter((path) => sorts.has(patternOf(path))), ...links.map(asText)];
-  const known = [...reference.kept.paths, ...pointers.map(asText)];
-  const extra = kept.filter((each) => !known.includes(each));
+  const kept = new Set([...run.kept.paths.filter((path) => sorts.has(patternOf(path))), ...links.map(asText)]);
+  const known = new Set([...reference.kept.paths, ...pointers.map(asText)]);
+  const extra = [...kept].filter((each) => !known.has(each));
   // A save that an earlier life wrote may hold the same under names that were drawn at random.
-  const knownSorts = new Set(known.map(patternOf));
+  const knownSorts = new Set([...known].map(patternOf));
   const strangers = run.kept.paths.filter((path) => !knownSorts.has(patternOf(path)));
-  const hasOtherName = (path: string) =>
-    dirname(path) !== "." && strangers.some((each) => dirname(each) === dirname(path));
+  const withStrangers = new Set(strangers.map((path) => dirname(path)));
+  const hasOtherName = (path: string) => dirname(path) !== "." && withStrangers.has(dirname(path));
   const wanted = [...saved.filter((path) => !hasOtherName(path)), ...pointers.map(asText)];
-  const missing = wanted.filter((each) => !kept.includes(each));
+  const missing = wanted.filter((each) => !kept.has(each));
   return extra.length + missing.length > 0 ? { kind: "diverged", subject: "kept", extra, missing } : undefined;
 }
 
 /** Only a sort of file that the reference was seen to delete has a limit. */
 function compareCounts(run: Inside, reference: Inside, read: Set<string>): KeptDiffers | undefined {
   const known = reference.kept?.paths ?? [];
+  const isKept = new Set(known);
+  const gone = reference.superseded.flatMap(({ path }) => (isKept.has(path) ? [] : path));
+  const deletedBySort = groupBy(gone, patternOf);
   for (const [sort, left] of groupBy(savedBy(reference, read), patternOf)) {
     const isOfSort = (path: string) => patternOf(path) === sort;
-    const deleted = reference.superseded.flatMap(({ path }) => (isOfSort(path) && !known.includes(path) ? path : []));
+    const deleted = deletedBySort.get(sort) ?? [];
     if (!reference.kept || deleted.length === 0) continue;
     // A restart that saves into a folder of its own, as Lightning's does, has its own limit there.
     const folder = sharedFolderOf([...left, ...deleted]);

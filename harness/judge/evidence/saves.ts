@@ -1,4 +1,6 @@
 // Does it train on alike? The checkpoint files that the restart wrote, beside the reference's of the same step.
+import { groupBy } from "../../base/group-by.ts";
+import { memoize } from "../../base/memoize.ts";
 import { patternOf } from "../../base/names.ts";
 import type { Fingerprint, Inside, Save } from "../../history/inside.ts";
 import { pointsOf } from "../../history/trace.ts";
@@ -71,20 +73,20 @@ function answersOn(path: string, { wrong, leftOut }: KeysCompared, earlier: Answ
   return [{ is: "different", path, problem, lost, isUnmeasured }, ...doubted, ...leftOut];
 }
 
+const tailOf = (path: string) => `${patternOf(path)} ${path.split("/").at(-1)}`;
+const pathsByTail = memoize((saves: Inside["saves"]) => groupBy(saves.keys(), tailOf));
+
 /** A restart may save into a folder of its own, as Lightning's does. */
 function counterpartOfSave(path: string, { saves }: Inside): Save | undefined {
-  const tailOf = (each: string) => `${patternOf(each)} ${each.split("/").at(-1)}`;
   const isNumbered = /\d/.test(path.split("/").at(-1) ?? "");
-  const alike = saves.has(path)
-    ? [path]
-    : [...saves.keys()].filter((other) => isNumbered && tailOf(other) === tailOf(path));
+  const alike = saves.has(path) ? [path] : (isNumbered && pathsByTail(saves).get(tailOf(path))) || [];
   const [only = ""] = alike;
   return alike.length === 1 ? { path: only, values: saves.get(only) ?? [] } : undefined;
 }
 
 /** A program that saves by the clock, or skips a save while one is under way, may write one file last at any step. */
 function isOfAnotherStep(save: Save, wanted: Save, { run, expectation }: Resume): boolean {
-  const versions = versionsOf(wanted.path, expectation.reference.inside).filter(({ path }) => path === wanted.path);
+  const versions = versionsOf(wanted.path, expectation.reference.inside);
   const rises = (value: Fingerprint) => {
     const sizes = versions.map(({ values }) => counterpartOf(value, values)?.size ?? Number.NaN);
     return sizes.length > 1 && sizes.every((size, turn) => size > (sizes[turn - 1] ?? -1));

@@ -13,9 +13,11 @@ const indexes = new WeakMap<Fingerprint[], Map<string, Fingerprint>>();
 
 /** A float that is whole may be written without its point, and a resume may build a thing under another name. */
 export function counterpartOf(value: Fingerprint, among: Fingerprint[] = []): Fingerprint | undefined {
+  const { name, kind, part, role, digest } = value;
+  // A checkpoint may also have thousands of files with one key each, and an index of each would outweigh them.
+  if (among.length === 1 && among[0]?.name === name && among[0].kind === kind) return among[0];
   const index = indexes.get(among) ?? new Map(among.map((each) => [`${each.kind} ${each.name}`, each]));
   indexes.set(among, index);
-  const { name, kind, part, role, digest } = value;
   const named = [kind, ...(kind === "tensor" ? [] : ["float", "logged", "whole"])].map((each) =>
     index.get(`${each} ${name}`),
   );

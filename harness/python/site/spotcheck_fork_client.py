@@ -22,7 +22,7 @@ def install() -> None:
 def identity() -> list[object]:
     """A fork can take the place of an interpreter only if they agree in these."""
     namespaces = [os.readlink(f"/proc/self/ns/{kind}") for kind in ("mnt", "pid", "user")]
-    return [sys.prefix, os.path.realpath(sys.executable), os.environ.get("PYTHONHASHSEED"), *namespaces]
+    return [sys.prefix, os.path.realpath(sys.executable), *namespaces]
 
 
 def _program_arguments() -> list[str] | None:

@@ -79,7 +79,9 @@ def memory(thread: int, address: int, size: int) -> bytes:
 
 
 def text_at(thread: int, address: int) -> str:
-    return os.fsdecode(memory(thread, address, 4096).partition(b"\0")[0])
+    # Most are short, and reading is by the page.
+    text, end, _ = memory(thread, address, 256).partition(b"\0")
+    return os.fsdecode(text if end else memory(thread, address, 4096).partition(b"\0")[0])
 
 
 def command_words(call: Call) -> list[str]:
@@ -122,6 +124,9 @@ def paths_written_by_submit(call: Call) -> list[str]:
 def writes_at_the_end(call: Call) -> bool:
     if call.name not in ("write", "writev"):
         return False
-    with open(f"/proc/{call.thread}/fdinfo/{call.arguments[0]}") as info:
-        position = int(info.readline().split()[1])
+    info = os.open(f"/proc/{call.thread}/fdinfo/{call.arguments[0]}", os.O_RDONLY)
+    try:
+        position = int(os.read(info, 64).split()[1])
+    finally:
+        os.close(info)
     return position >= os.stat(call.descriptor_link()).st_size

@@ -62,6 +62,11 @@ class Confinement:
             self._before_use(self.view, call, path)
         return None
 
+    def is_ready_to_read(self, file: str) -> bool:
+        """Whether opening a plain file to read it needs no check and no preparation."""
+        view = self.view
+        return view is not None and (not view.ownership or file.rpartition("/")[0] in view.entered)
+
     def refusal_of_unreadable(self, call: Call) -> int | None:
         """For a process that hides its calls' arguments: only what the kernel confines may go on."""
         if call.kind == "connect":

@@ -71,7 +71,7 @@ def _fork_for(connection: socket.socket, client: Any, listing: str | None, other
     try:
         with connection.makefile("rb") as lines:
             request = json.loads(lines.readline() or "{}")
-        if request.get("identity") != client.identity():
+        if request.get("identity") != client.identity() or not _has_hash_seed_of(request["env"]):
             return None
         if (pid := os.fork()) == 0:
             try:
@@ -87,6 +87,11 @@ def _fork_for(connection: socket.socket, client: Any, listing: str | None, other
     finally:
         for descriptor in given:
             os.close(descriptor)
+
+
+def _has_hash_seed_of(env: dict[str, str]) -> bool:
+    """A diagnosis sets one only so that its restarts share it, which forks do in any case."""
+    return env.get("PYTHONHASHSEED") == os.environ.get("PYTHONHASHSEED") or "SPOTCHECK_DIAGNOSIS" in env
 
 
 def _become(request: dict[str, Any], given: list[int]) -> None:

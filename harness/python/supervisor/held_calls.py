@@ -9,10 +9,11 @@ import os
 import select
 import struct
 
-from arguments import Call
+from arguments import Call, text_at
 from confinement import Confinement
 from tracer import Tracer
-from trap import numbered_calls, watch_exit
+from trap import CHANGING_FLAGS, numbered_calls, watch_exit
+from warm import LIBRARY_FOLDERS
 
 RECEIVE, SEND, CONTINUE = 0xC0502100, 0xC0182101, 1
 SET_FLAGS, WAKE_UP_IN_TURN = 0x40082104, 1
@@ -42,10 +43,23 @@ def serve(listener: int, pid: int, confinement: Confinement, tracer: Tracer) -> 
             # The caller has been killed. That can happen at any point of what follows, too.
             continue
         identity, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
-        refusal = _refusal_of(Call(listener, identity, thread, *calls[number], arguments), confinement, tracer)
+        call = Call(listener, identity, thread, *calls[number], arguments)
+        refusal = None if _imports_a_library(call, confinement, tracer) else _refusal_of(call, confinement, tracer)
         answer = (0, CONTINUE) if refusal is None else (-refusal, 0)
         with contextlib.suppress(OSError):
             fcntl.ioctl(listener, SEND, struct.pack("QqiI", identity, 0, *answer))
+
+
+def _imports_a_library(call: Call, confinement: Confinement, tracer: Tracer) -> bool:
+    """Nearly all the calls of a cold start are such, and nothing need be done for them."""
+    if call.name != "openat" or call.arguments[2] & (CHANGING_FLAGS | os.O_DIRECTORY):
+        return False
+    try:
+        path = text_at(call.thread, call.arguments[1])
+    except UNREADABLE:
+        return False
+    is_module = path.endswith((".pyc", ".py")) and path.startswith(LIBRARY_FOLDERS) and "/../" not in path
+    return is_module and confinement.is_ready_to_read(path) and tracer.is_apart(path)
 
 
 def _refusal_of(call: Call, confinement: Confinement, tracer: Tracer) -> int | None:

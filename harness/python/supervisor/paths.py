@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Iterable
+
+from isolation import real_path
 
 
 def inside(path: str, folder: str | None) -> str | None:
@@ -30,5 +33,14 @@ def nearest_folder(path: str) -> str:
 
 def resolved(path: str, follows_last_link: bool) -> str:
     parent, name = os.path.split(path)
-    is_whole = follows_last_link or name in ("", ".", "..")
-    return os.path.realpath(path) if is_whole else os.path.join(os.path.realpath(parent), name)
+    if name in ("", ".", "..") or (follows_last_link and os.path.islink(path)):
+        return os.path.realpath(path)
+    return os.path.join(_real_folder(parent), name)
+
+
+def _real_folder(path: str) -> str:
+    # One that is reached through /proc may have no path here.
+    if not path.startswith(("/proc", "/dev")):
+        with contextlib.suppress(OSError):
+            return real_path(path)
+    return os.path.realpath(path)

@@ -12,6 +12,7 @@ import resource
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import isolation
@@ -20,6 +21,9 @@ import network
 import trap
 import warm
 from supervisor import Supervisor, enter_world
+
+# CUDA, ROCm and WSL's driver hold one of these from their start on. Only counting the devices opens none.
+GPU_RUNTIMES = "/dev/nvidia-uvm", "/dev/kfd", "/dev/dxg"
 
 
 def abilities() -> dict[str, Any]:
@@ -59,6 +63,21 @@ def confine_imports(world: dict[str, Any]) -> int | None:
     return real_mounts
 
 
+def unless_it_starts_a_gpu(importing: Callable[[Any], None], what: Any) -> None:
+    """A fork cannot use a GPU whose runtime its parent has started, so on such a machine an import is first tried."""
+
+    def trial() -> None:
+        importing(what)
+        held = (os.path.realpath(f"/proc/self/fd/{descriptor}") for descriptor in os.listdir("/proc/self/fd"))
+        os._exit(any(file in GPU_RUNTIMES for file in held))
+
+    usual = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    is_harmless = not any(map(os.path.exists, GPU_RUNTIMES)) or isolation.works_in_child(trial)
+    signal.signal(signal.SIGCHLD, usual)
+    if is_harmless:
+        importing(what)
+
+
 def answer(connection: socket.socket, request: dict[str, Any]) -> None:
     """Say whether a world can be made, or a lock be had. A lock is held for as long as the asker lives."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -92,16 +111,18 @@ def main(path: str, world: str = "{}", *to_warm: str) -> None:
     server.listen()
     real_mounts = confine_imports(json.loads(world))
     if to_warm:
-        warm.preload(list(to_warm))
+        warm.prepare_for(list(to_warm))
+        unless_it_starts_a_gpu(warm.preload, list(to_warm))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     print("\nREADY", json.dumps(found), flush=True)
     while found.get("type") != "failed":
         with server.accept()[0] as connection:
             request = read_request(connection)
             if "learn" in request:
-                warm.learn(request["learn"])
+                unless_it_starts_a_gpu(warm.learn, request["learn"])
             elif "preload" in request:
-                warm.preload(request["preload"])
+                warm.prepare_for(request["preload"])
+                unless_it_starts_a_gpu(warm.preload, request["preload"])
             elif os.fork() == 0:
                 server.close()
                 try:

@@ -146,6 +146,7 @@ class Supervisor:
         with self.telling:
             self.connection.sendall(json.dumps(message).encode() + b"\n")
 
-    def pause(self, **call: Any) -> None:
+    def pause(self, **call: Any) -> int:
+        """Returns how many more calls of that sort need not be held."""
         self.tell(type="call", **call)
-        self.connection.recv(1)
+        return int(self.connection.recv(32) or 0)

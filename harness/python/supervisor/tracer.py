@@ -13,6 +13,7 @@ from keeper import TICK_SECONDS, Keeper
 from ledger import Ledger
 from markers import Markers
 from paths import down_from, innermost, inside, resolved
+from repeats import Repeats
 from sharing import make_private
 from trap import CHANGING_FLAGS, ORIGINALS, SOURCES
 
@@ -20,15 +21,18 @@ PROT_WRITE, AT_REMOVEDIR = 2, 0x200
 
 
 class Tracer:
-    def __init__(self, settings: dict[str, Any], pause: Callable[..., None]) -> None:
+    def __init__(self, settings: dict[str, Any], pause: Callable[..., int]) -> None:
         self.settings, self.pause = settings, pause
         self.ledger = Ledger(settings)
         self.relative = self.ledger.in_checkpoint
         self.footprint = Footprint()
+        self.repeats = Repeats(settings["outputDescriptor"])
         self.keeper = Keeper(settings["keepsSavesIn"]) if settings.get("keepsSavesIn") else None
         self.markers = Markers() if settings.get("laysMarkers") else None
         self.started_at = time.time() - TICK_SECONDS
         self.was_denied = False
+        saved = [folder for folder, is_saved in self.ledger.is_saved.items() if is_saved]
+        self.noted_folders = settings["folder"], settings["workingFolder"], *saved
         self.dotenvs: set[str] = set()
 
     def summary(self) -> dict[str, Any]:
@@ -37,10 +41,15 @@ class Tracer:
         touches = self.footprint.summary() if has_footprint else None
         return {
             **self.ledger.summary(),
+            "skipped": self.repeats.take_skipped(),
             "wasDenied": self.was_denied,
             "uncopied": self.keeper.uncopied if self.keeper else [],
             **({} if touches is None else {"touches": touches}),
         }
+
+    def is_apart(self, path: str) -> bool:
+        """Whether it lies outside all that reads are noted in."""
+        return not path.startswith(self.noted_folders)
 
     def on_call(self, call: Call, given: str) -> None:
         if call.kind == "bind":
@@ -50,6 +59,7 @@ class Tracer:
         elif isinstance(call.subject, int):
             self.on_descriptor(call, given)
         elif given == self.settings.get("probeFile"):
+            self.repeats.forget()
             # The probe opens it to read at each batch inside an accumulation window.
             if call.kind == "open" and self.settings["pauses"] == "all" and not call.open_flags() & 3:
                 self.pause(kind="batch", path="", background=False)
@@ -156,11 +166,16 @@ class Tracer:
     def hold_before_change(self, call: Call, kind: str, paths: list[str], keeps_bytes: bool = False) -> None:
         """A file that is renamed out of the folder is a change, too."""
         within = [path for path in map(self.relative, paths) if path is not None]
-        if within and self.settings["pauses"] in ("changes", "all"):
-            with open(f"/proc/{call.thread}/status") as status:
-                is_background = f"Tgid:\t{call.thread}\n" not in status.read()
-            keeps_bytes = keeps_bytes and not self.ledger.seen["mapped"]
-            self.pause(kind=kind, path=within[0], background=is_background, keepsBytes=keeps_bytes)
+        if not within or self.settings["pauses"] not in ("changes", "all"):
+            return
+        path, keeps_bytes = within[0], keeps_bytes and not self.ledger.seen["mapped"]
+        if self.repeats.skips(kind, path, keeps_bytes):
+            return
+        with open(f"/proc/{call.thread}/status") as status:
+            is_background = f"Tgid:\t{call.thread}\n" not in status.read()
+        skipped = self.repeats.take_skipped()
+        count = self.pause(kind=kind, path=path, background=is_background, keepsBytes=keeps_bytes, skipped=skipped)
+        self.repeats.allow(kind, path, count)
 
 
 def is_empty_folder(path: str) -> bool:

@@ -21,11 +21,14 @@ import sysconfig
 import threading
 import traceback
 import weakref
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
+import compiled_steps
 import spares
 
 LIBRARY_FOLDERS = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))
+COMPILED_STEPS = os.environ.get("SPOTCHECK_COMPILED_STEPS")
 
 
 def forget_own_modules(folder: str) -> None:
@@ -36,14 +39,19 @@ def forget_own_modules(folder: str) -> None:
             del sys.modules[name]
 
 
+def prepare_for(words: list[str]) -> None:
+    """Before `preload`, with the same words."""
+    # First, since a library may keep a client's class under a name of its own.
+    if "spotcheck_private_s3" not in sys.modules:
+        _install("spotcheck_private_s3")
+    sys.path.insert(0, first_path_of(words[-2:] if words[-2:-1] == ["-m"] else words[-1:]))
+
+
 def preload(words: list[str]) -> None:
     """`words` name programs as on Python's command line: a launcher, if there is one, and then the script or module."""
     programs = [(word, words[index - 1 : index] == ["-m"]) for index, word in enumerate(words) if word != "-m"]
     # Nearly all that an import makes is there to stay, so the cycle collector would search it in vain.
     gc.disable()
-    # First, since a library may keep a client's class under a name of its own.
-    site_module("spotcheck_private_s3").install()
-    sys.path.insert(0, first_path_of(words[-2:] if programs[-1][1] else words[-1:]))
     for name, is_module in programs:
         for path in _files_of_module(name) if is_module else [name]:
             _import_libraries_of(path, set())
@@ -129,13 +137,24 @@ def _reseed() -> None:
         vars(sys.modules["tempfile"])["tempdir"] = None
 
 
-def site_module(name: str) -> Any:
-    """A module of those that a cold start gets from `sitecustomize`."""
+@contextlib.contextmanager
+def _site_on_path() -> Iterator[None]:
+    """A cold start gets these modules from `sitecustomize`."""
     sys.path.append(os.path.join(os.path.dirname(os.path.dirname(__file__)), "site"))
     try:
-        return importlib.import_module(name)
+        yield
     finally:
         sys.path.pop()
+
+
+def site_module(name: str) -> Any:
+    with _site_on_path():
+        return importlib.import_module(name)
+
+
+def _install(name: str) -> None:
+    with _site_on_path():
+        importlib.import_module(name).install()
 
 
 def run(request: dict[str, Any], env: dict[str, str]) -> NoReturn:
@@ -161,10 +180,12 @@ def apply_thread_count() -> None:
 def run_program(argv: list[str], listing: str | None) -> NoReturn:
     """`listing` gets the libraries that it imported."""
     _reseed()
+    if "jax" in sys.modules and COMPILED_STEPS:
+        compiled_steps.share(sys.modules["jax"].config, COMPILED_STEPS)
     if "SPOTCHECK_PROBE_FILE" in os.environ:
-        site_module("spotcheck_probe").install()
+        _install("spotcheck_probe")
     if "SPOTCHECK_DIAGNOSIS" in os.environ:
-        site_module("spotcheck_diagnosis").install()
+        _install("spotcheck_diagnosis")
     before, code = set(sys.modules), 0
     try:
         if argv[0] == "-m":

@@ -52,7 +52,7 @@ export function describeLeftOut(inspections: Judgement["inspections"]): string[]
 const UNREAD = {
   unparsed: "cannot be parsed",
   "too large": "is too large to be read",
-  "too many": "is one of too many files to be read",
+  "too many": "is past the limit of what is read",
   "no access": "cannot be read",
 };
 

@@ -163,7 +163,7 @@ export function describeNote(note: Note): string {
     case "sampling":
       return "System calls were not traced, so the folder was sampled every 2 ms, and short-lived states were missed.";
     case "thinning":
-      return "Past 8 MiB of one file, or 64 like changes in one save (8 in a checkpoint of over 256 files), a state was kept only each time that had doubled.";
+      return "Past 8 MiB of one file, or 64 like changes in one save, a state was kept only each time that had doubled. A checkpoint of over 256 files keeps fewer still.";
     case "protection":
       return describeProtection(note.protection);
     case "kept files":

@@ -36,6 +36,8 @@ export interface Slot extends Pick<FolderSlot, "world" | "shares" | "isSaved" | 
   readonly env: Record<string, string>;
   amend(request: RunRequest): RunRequest;
   list(): Listing;
+  /** What was looked at when the state was last taken. */
+  lastListing(): Listing;
   listShipped(): Listing;
   /** The state as it is now. */
   record(since?: Since): State;
@@ -85,8 +87,9 @@ export async function openMedia(
     const list = () => attached.reduce((earlier, each) => each.list?.(earlier) ?? earlier, local.listState());
     /** Where this process finds the files of each folder of the state. */
     const realFolders = new Map<string, string>();
+    let listing: Listing = new Map();
     const listAndNoteFolders = () => {
-      const listing = list();
+      listing = list();
       realFolders.clear();
       for (const [path, listed] of listing) {
         if (listed === "deleted" || isObject(path)) continue;
@@ -105,8 +108,13 @@ export async function openMedia(
         return attached.reduce((earlier, each) => each.amend?.(earlier) ?? earlier, request);
       },
       list,
+      lastListing: () => listing,
       listShipped: () => new Map(all((each) => each.listShipped?.())),
-      record: (since) => (since && store.takeTouched(since, realFolders)) ?? store.take(listAndNoteFolders, since),
+      record(since) {
+        const touched = since && store.takeTouched(since, realFolders);
+        listing = touched?.listing ?? listing;
+        return touched?.state ?? store.take(listAndNoteFolders, since);
+      },
       recordWithElsewhere: (isWorthIt) => {
         const there = local.listElsewhere?.();
         return there && isWorthIt([...filesIn(there).values()].reduce((sum, { stats }) => sum + Number(stats.size), 0))

@@ -2,8 +2,8 @@ import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { nameOfWhole } from "../../base/content-names.ts";
 import { hasCode, ignoring } from "../../base/errors.ts";
-import { Chunks } from "./chunks.ts";
-import { type Listed, type Listing, stampOf, stampOfAll } from "./listing.ts";
+import { Chunks, type Origin } from "./chunks.ts";
+import { type Listed, type Listing, stampOf } from "./listing.ts";
 import { requireSpace } from "./space.ts";
 import { bytesIn, CHUNK_BYTES, type Entry, type FileEntry, isObject, SHARED_BYTES, type State } from "./state.ts";
 
@@ -16,6 +16,9 @@ export interface Since {
   /** That state, if nothing but the touched files can have changed. */
   state?: State;
 }
+
+const standsStill = (listed: Exclude<Listed, "deleted">) =>
+  stampOf(listed) === stampOf({ file: listed.file, stats: fs.lstatSync(listed.file, { bigint: true }) });
 
 /**
  * Copies of a folder, kept as chunks named by their content. What did not change is stored once, and so is the
@@ -34,12 +37,19 @@ export class StateStore {
   }
 
   take(list: () => Listing, since?: Since): State {
-    // Another process's call may still be running, so the copy counts only if the folder stood still.
+    // Another process's call may still be running, so the copy counts only if the folders, and the files that were read,
+    // stood still.
     for (let tries = 1; ; tries++) {
       try {
         const listing = list();
-        const state: State = new Map([...listing].map(([path, listed]) => [path, this.#entry(path, listed, since)]));
-        if (tries >= 20 || stampOfAll(listing) === stampOfAll(list())) return state;
+        const state = new Map<string, Entry>();
+        const unsure: Exclude<Listed, "deleted">[] = [];
+        for (const [path, listed] of listing) {
+          const isKnown = listed === "deleted" || (this.#known.has(stampOf(listed)) && !since?.touched.has(path));
+          if (!isKnown) unsure.push(listed);
+          state.set(path, this.#entry(path, listed, since));
+        }
+        if (tries >= 20 || unsure.every(standsStill)) return state;
       } catch (error) {
         if (tries >= 20 || !hasCode(error, "ENOENT", "ENOTDIR")) throw error;
       }
@@ -50,9 +60,10 @@ export class StateStore {
    * The state after `since`, at a cost that goes by the touched files alone. `folders` says where the files of each
    * folder lie. Nothing, unless each of them is a plain file or is gone.
    */
-  takeTouched(since: Since, folders: ReadonlyMap<string, string>): State | undefined {
+  takeTouched(since: Since, folders: ReadonlyMap<string, string>): { state: State; listing: Listing } | undefined {
     if (!since.state) return undefined;
     const state = new Map(since.state);
+    const listing: Listing = new Map();
     for (const path of since.touched) {
       const folder = folders.get(dirname(path));
       if (folder === undefined || (state.get(path)?.type ?? "file") !== "file") return undefined;
@@ -62,12 +73,13 @@ export class StateStore {
         if (stats && !stats.isFile()) return undefined;
         if (stats) state.set(path, this.#entry(path, { file, stats }, since));
         else state.delete(path);
+        if (stats) listing.set(path, { file, stats });
       } catch {
         // Another process is changing it.
         return undefined;
       }
     }
-    return state;
+    return { state, listing };
   }
 
   /** The `nameOfWhole` of a file that was recorded as it is now. */
@@ -82,8 +94,8 @@ export class StateStore {
   }
 
   /** Takes a piece from another store, and returns its name. */
-  addPiece(bytes: Buffer): string {
-    return this.#chunks.put(bytes);
+  addPiece(bytes: Buffer, origin: Origin): string {
+    return this.#chunks.put(bytes, origin);
   }
 
   /** The beginning of a file. */
@@ -123,7 +135,7 @@ export class StateStore {
   }
 
   async #link(entry: FileEntry, path: string): Promise<boolean> {
-    const whole = await this.#chunks.wholeOf(entry);
+    const whole = this.#chunks.wholeOf(entry);
     const link = (from: string) => fs.promises.link(from, path).then(() => true);
     return Boolean(whole && (await link(whole).catch(ignoring("EXDEV", "EPERM", "EMLINK", "ENOTSUP"))));
   }
@@ -143,7 +155,13 @@ export class StateStore {
       const earlier = isTouched && since?.keptBytes ? this.#latest.get(identity) : undefined;
       const kept =
         earlier && earlier.size <= size ? earlier.chunks.slice(0, Math.floor(earlier.size / CHUNK_BYTES)) : [];
-      entry = { type: "file", size, mode: Number(stats.mode) & 0o777, chunks: this.#store(file, size, kept), mtime };
+      entry = {
+        type: "file",
+        size,
+        mode: Number(stats.mode) & 0o777,
+        chunks: this.#store(file, identity, size, kept),
+        mtime,
+      };
       this.#known.set(stamp, entry);
       if (size >= CHUNK_BYTES) this.#latest.set(identity, entry);
       else this.#latest.delete(identity);
@@ -152,13 +170,13 @@ export class StateStore {
   }
 
   /** `kept` are the chunks that it is known to begin with. */
-  #store(path: string, size: number, kept: readonly string[]): string[] {
+  #store(path: string, identity: string, size: number, kept: readonly string[]): string[] {
     const chunks = [...kept];
     const file = fs.openSync(path, "r");
     try {
       for (let start = kept.length * CHUNK_BYTES; start < size; start += CHUNK_BYTES) {
         const length = fs.readSync(file, this.#buffer, 0, Math.min(CHUNK_BYTES, size - start), start);
-        chunks.push(this.#chunks.put(this.#buffer.subarray(0, length)));
+        chunks.push(this.#chunks.put(this.#buffer.subarray(0, length), [identity, chunks.length]));
       }
     } finally {
       fs.closeSync(file);

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { memoize } from "../../base/memoize.ts";
 
 export type Entry = Readonly<
   { mtime: number } /** One that is `emptied` hides what the user's folder of that name holds. */ & (
@@ -47,7 +48,6 @@ export const digestOf = (data: string | Buffer): string => createHash("sha256").
 
 /** States share the entries that did not change, and a plan is made several times. */
 const hashes = new WeakMap<Entry, { path: string; hash: bigint }>();
-const identities = new WeakMap<State, string>();
 
 function hashOf(path: string, entry: Entry): bigint {
   const known = hashes.get(entry);
@@ -58,14 +58,11 @@ function hashOf(path: string, entry: Entry): bigint {
 }
 
 /** The same for two states that hold the same. */
-export function identityOf(state: State): string {
-  if (!identities.has(state)) {
-    let sum = 0n;
-    for (const [path, entry] of state) sum += hashOf(path, entry);
-    identities.set(state, sum.toString(16));
-  }
-  return identities.get(state) as string;
-}
+export const identityOf = memoize((state: State) => {
+  let sum = 0n;
+  for (const [path, entry] of state) sum += hashOf(path, entry);
+  return sum.toString(16);
+});
 
 export const sizeOf = (entry: Entry | undefined): number => (entry?.type === "file" ? entry.size : 0);
 

@@ -145,7 +145,10 @@ async function recordOnce(input: Running, given: LaunchOptions, others: Watcher[
   const forHandler: Watcher = {
     tickMs: 20,
     onTick: look,
-    onCall: (_, live) => look(live),
+    onCall(_, live) {
+      look(live);
+      return Infinity;
+    },
     onObject: (_uri, _verb, live) => look(live),
   };
   const watchers = [recorder, forHandler, new NetworkWait(), ...others];

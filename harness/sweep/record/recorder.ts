@@ -1,16 +1,16 @@
 import { patternOf } from "../../base/names.ts";
-import type { HeldCall } from "../../hosts/runner.ts";
+import type { HeldCall, RunEnd } from "../../hosts/runner.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import { changedPaths, isObject, partOf, type State, sizeOf } from "../media/state.ts";
+import type { Since } from "../media/state-store.ts";
 import type { Change } from "../plan/life.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 
 // Past these, a copy is made each time the size or the count has doubled, or the work would grow with its square.
 const EVERY_WRITE_BYTES = 8 * 2 ** 20;
 const EVERY_REPEAT = 64;
-/** In a checkpoint of more files than this, each state costs so much that fewer repeats are kept. */
+/** Each state of a checkpoint with more files than this costs so much that a count must grow fourfold for the next. */
 const MANY_FILES = 256;
-const EVERY_REPEAT_AMONG_MANY = 8;
 /** A file of this size or less may be a note of which step was saved. */
 const SMALL_FILE_BYTES = 4096;
 
@@ -27,8 +27,8 @@ export class Recorder implements Watcher {
   /** How often each sort of call was made since the program last printed. */
   readonly #repeats = new Map<string, number>();
   #since = { touched: new Set<string>(), keptBytes: true };
-  /** The calls since the last state went on with files like those before it, so the rest need not be looked at again. */
-  #isMoreOfTheSame = false;
+  /** Nothing was printed since the last state, and each call changed one file, so the rest need not be looked at again. */
+  #onlyTouchedChanged = false;
   /** Another process may have been let go with its call on one of these, and not have made it yet. */
   #touchedBefore = new Set<string>();
 
@@ -36,26 +36,26 @@ export class Recorder implements Watcher {
     this.#latest = initial;
   }
 
-  onCall(call: HeldCall, run: LiveRun): void {
-    if (call.kind === "output" || call.kind === "batch") return;
+  onCall(call: HeldCall, run: LiveRun): number {
+    this.#noteSkipped(call);
+    if (call.kind === "output" || call.kind === "batch") return 0;
     const printed = run.log.catchUp({ isStill: true });
-    const isThinned = this.#isRepeat(call, printed) || this.#growsLargeFile(call, run);
+    const repeatsToSkip = this.#repeatsToSkipAfter(call, printed);
+    const isThinned = repeatsToSkip !== undefined || this.#growsLargeFile(call, run);
     this.thinned ||= isThinned;
-    const previous = this.#previous;
-    const isLikeThePrevious =
-      previous?.printed === printed &&
-      patternOf(previous.path) === patternOf(call.path) &&
-      [previous, call].every(({ kind }) => kind === "create" || kind === "write" || kind === "delete");
-    this.#isMoreOfTheSame &&= isLikeThePrevious;
+    this.#onlyTouchedChanged &&= printed === this.#previous?.printed;
     // What is seen before this call is the work of the one before it.
     if (!isThinned) {
-      if (this.#isMoreOfTheSame && this.#latest.size > MANY_FILES) this.#noteTouched(run);
+      if (this.#onlyTouchedChanged && this.#latest.size > MANY_FILES) this.#noteTouched(run);
       else this.onEnd(run);
-      this.#isMoreOfTheSame = true;
+      this.#onlyTouchedChanged = true;
     }
+    // These change a second path, or all that is in a folder.
+    if (call.kind === "rename" || call.kind === "link") this.#onlyTouchedChanged = false;
     this.#previous = { ...call, printed, at: run.log.now() };
     this.#since.touched.add(call.path);
     this.#since.keptBytes &&= call.keepsBytes ?? false;
+    return repeatsToSkip ?? 0;
   }
 
   onObject(uri: string, verb: ObjectVerb, run: LiveRun): void {
@@ -63,7 +63,7 @@ export class Recorder implements Watcher {
     const held = this.#previous;
     // The work of the last held call comes first, and must not be taken for this one's.
     const files = partOf(run.slot.record(this.#since), (path) => !isObject(path));
-    run.readMetricFiles();
+    run.readMetricFiles(run.slot.lastListing());
     this.#note(new Map([...files, ...partOf(this.#latest, isObject)]), run);
     this.#previous = { kind: "write", path: uri, background: false, printed, verb, at: run.log.now() };
     this.onEnd(run);
@@ -79,16 +79,21 @@ export class Recorder implements Watcher {
     });
   }
 
-  onEnd(run: LiveRun): void {
-    const state = run.slot.record(this.#since);
+  onEnd(run: LiveRun, end?: RunEnd): void {
+    if (end) this.#noteSkipped(end);
+    this.#take(this.#since, run);
+  }
+
+  #take(since: Since, run: LiveRun): void {
+    const state = run.slot.record(since);
     // Rows that are read now were written after the last held call, and before the next.
-    run.readMetricFiles();
+    run.readMetricFiles(run.slot.lastListing());
     this.#note(state, run);
   }
 
   #noteTouched(run: LiveRun): void {
     const touched = new Set([...this.#touchedBefore, ...this.#since.touched]);
-    this.#note(run.slot.record({ ...this.#since, touched, state: this.#latest }), run);
+    this.#take({ ...this.#since, touched, state: this.#latest }, run);
   }
 
   #note(state: State, { log, slot }: LiveRun): void {
@@ -118,14 +123,30 @@ export class Recorder implements Watcher {
     return (text.match(/(?<![\d.])\d+(?!\d|\.\d)/g) ?? []).map(Number);
   }
 
-  /** Such as the writes of one file, or the files of one save whose names differ only in their digits. */
-  #isRepeat({ kind, path }: HeldCall, printed: number): boolean {
-    if (printed !== this.#previous?.printed) this.#repeats.clear();
+  #noteSkipped({ skipped = [] }: Pick<HeldCall, "skipped">): void {
+    for (const { keepsBytes, times, ...call } of skipped) {
+      this.#count(call, times);
+      this.#since.touched.add(call.path);
+      this.#since.keptBytes &&= keepsBytes;
+    }
+  }
+
+  /** Calls of one sort are the writes of one file, or of the files whose names differ only in their digits. */
+  #count({ kind, path }: Pick<HeldCall, "kind" | "path">, times: number): number {
     const sort = `${kind} ${patternOf(path)}`;
-    const count = (this.#repeats.get(sort) ?? 0) + 1;
+    const count = (this.#repeats.get(sort) ?? 0) + times;
     this.#repeats.set(sort, count);
-    const kept = this.#latest.size > MANY_FILES ? EVERY_REPEAT_AMONG_MANY : EVERY_REPEAT;
-    return count > kept && !Number.isInteger(Math.log2(count));
+    return count;
+  }
+
+  /** Nothing, unless this call is itself a repeat that gets no state. */
+  #repeatsToSkipAfter(call: HeldCall, printed: number): number | undefined {
+    if (printed !== this.#previous?.printed) this.#repeats.clear();
+    const count = this.#count(call, 1);
+    const isAmongMany = this.#latest.size > MANY_FILES;
+    let next = isAmongMany ? 1 : EVERY_REPEAT;
+    while (next < count) next *= isAmongMany ? 4 : 2;
+    return count < next && (isAmongMany || count > EVERY_REPEAT) ? next - count - 1 : undefined;
   }
 
   #growsLargeFile({ kind, path }: HeldCall, { slot }: LiveRun): boolean {

@@ -1,7 +1,7 @@
 import type { Dialect } from "../../history/reader/dialect.ts";
 import { BARS, LINES } from "../../history/reader/reading.ts";
 import { hasPendingSignal, signalIfAlive } from "../../hosts/process-table.ts";
-import type { HeldCall } from "../../hosts/runner.ts";
+import type { HeldCall, RunEnd } from "../../hosts/runner.ts";
 import type { WarningSignal } from "../../model/signals.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { State } from "../media/state.ts";
@@ -51,9 +51,9 @@ export class Terminator implements Watcher {
     this.#steps = () => counts()[0] ?? 0;
   }
 
-  async onCall(call: HeldCall, run: LiveRun): Promise<void> {
+  async onCall(call: HeldCall, run: LiveRun): Promise<number | undefined> {
     if (!this.sent && this.#sendAt === Infinity && this.#isCue(call.kind, run)) await this.#begin(run, call);
-    this.sent?.recorder.onCall(call, run);
+    return this.sent?.recorder.onCall(call, run);
   }
 
   onObject(uri: string, verb: ObjectVerb, run: LiveRun): void {
@@ -86,8 +86,8 @@ export class Terminator implements Watcher {
     });
   }
 
-  onEnd(run: LiveRun): void {
-    this.sent?.recorder.onEnd(run);
+  onEnd(run: LiveRun, end: RunEnd): void {
+    this.sent?.recorder.onEnd(run, end);
   }
 
   #isCue(kind: HeldCall["kind"] | "any", { log }: LiveRun): boolean {

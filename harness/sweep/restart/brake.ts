@@ -27,6 +27,7 @@ export function brake({ run, trace, launch }: Recorded): Watcher {
     tickMs: RUNNING_MS,
     async onCall() {
       if (holdsLeft-- > 0 && holdMs >= 1) await pause(holdMs);
+      return 0;
     },
     async onTick({ frozen }) {
       if (Date.now() >= freezesFrom) await frozen(async () => void (await pause(FROZEN_MS)));

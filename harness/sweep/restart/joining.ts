@@ -35,7 +35,8 @@ export interface Leader {
 /** A run joins early or not at all. */
 const MOST_GLANCES = 16;
 /** The share of a run's time that listing its files may take. */
-const LISTING_SHARE = 0.1;
+const LISTING_SHARE = 0.03;
+const MS_TO_LIST_A_FILE = 0.02;
 const OWN = ["written by the run"];
 
 /** Follows one restart. It joins one of the `leaders` if it may, and otherwise becomes one of them. */
@@ -46,14 +47,16 @@ export class Joiner implements Watcher {
   /** Each leader so far, and whether this run does just the same until its first step. */
   readonly #beginsLike = new Map<Leader, boolean>();
   #steps = () => 0;
-  #nextGlanceAt = 0;
+  #nextGlanceAt: number;
   #joined?: Leader;
 
   constructor(
     private readonly leaders: Set<Leader>,
     private readonly own: { state: State; command: string; mayJoin: boolean },
     private readonly reading: { dialect: Dialect; options: SweepOptions },
-  ) {}
+  ) {
+    this.#nextGlanceAt = Date.now() + (own.state.size * MS_TO_LIST_A_FILE) / LISTING_SHARE;
+  }
 
   onStart({ log }: LiveRun): void {
     const counts = followSteps(log, this.reading.dialect, this.reading.options.metrics);

@@ -18,10 +18,19 @@ export function withRuns(trials: Trials, stateId: string, ...runs: Trace[]): Tri
 /** The runs of each state that was restarted from more than once. */
 export const repeatsIn = (trials: Trials): Trace[][] => [...trials.values()].filter(({ length }) => length > 1);
 
+/** One stage after another asks about the same kills and runs. */
+const lastJudged = new WeakMap<References, { runs: object[]; judgement: Judgement }>();
+
 /** The judgement has an inspection for each point that was tried, under its index. */
 export function judgeTrials(references: References, points: readonly CrashPoint[], trials: Trials): Judgement {
   const restarts = points.map(({ kill, origin, stateId }) => ({ kill, origin, runs: trials.get(stateId) ?? [] }));
-  return judge({ ...references, restarts });
+  const runs = restarts.flatMap((restart) => [restart.kill, ...restart.runs]);
+  const last = lastJudged.get(references);
+  if (last?.runs.length === runs.length && last.runs.every((each, index) => each === runs[index]))
+    return last.judgement;
+  const judgement = judge({ ...references, restarts });
+  lastJudged.set(references, { runs, judgement });
+  return judgement;
 }
 
 export function filesReadIn(trials: Trials): FilesRead {

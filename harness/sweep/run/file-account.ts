@@ -25,9 +25,9 @@ export async function openFileAccount(rig: Rig, slot: Slot, log: LiveHistory) {
   for (const [path, { file }] of filesIn(before)) metricFiles.noteExisting(path, file, true);
 
   /** While the run goes on: records the new rows of each file that has changed. */
-  function readMetricFiles(): void {
+  function readMetricFiles(state?: Listing): void {
     try {
-      for (const { name, listed } of written(slot.list(), slot.listOthers())) {
+      for (const { name, listed } of written(state ?? slot.list(), slot.listOthers())) {
         if (stampsRead.get(name) !== stampOf(listed)) metricFiles.catchUp(name, listed.file);
         stampsRead.set(name, stampOf(listed));
       }
@@ -41,7 +41,8 @@ export async function openFileAccount(rig: Rig, slot: Slot, log: LiveHistory) {
     if (read) log.record({ type: "files-used", attempt: 1, read, writes, sought, footprint: footprintOf(end) });
   }
 
-  async function close(end: RunEnd): Promise<void> {
+  /** The tracer has copied the saves that the run replaced into `supersededFolder`. */
+  async function close(end: RunEnd, supersededFolder: string): Promise<void> {
     const [state, others] = [slot.list(), slot.listOthers()];
     const read = slot.filesRead(end);
     const truncated = new Set(end.truncated);
@@ -70,16 +71,16 @@ export async function openFileAccount(rig: Rig, slot: Slot, log: LiveHistory) {
       const values = summary?.failure ? undefined : summary?.values;
       if (digest) log.record({ type: "artifact", attempt: 1, path, ...kind, written, digest, values }, at);
     }
+    if (end.code === 0) await readSaves(state, supersededFolder, end);
   }
 
-  /** Once the run has ended well. The tracer has copied the saves that it replaced into `supersededFolder`. */
-  async function readSaves(supersededFolder: string, { uncopied = [] }: RunEnd): Promise<void> {
-    const state = slot.list();
+  async function readSaves(state: Listing, supersededFolder: string, { uncopied = [] }: RunEnd): Promise<void> {
     const earlier = [...filesIn(listFolder(supersededFolder))].map(([copy, { file }]) => {
       // The folder of a generation says whether the paths in it are whole ones.
       return { path: copy.replace(/^\d+(-whole|\/)/, ""), file, superseded: true };
     });
-    const own = [...written(state, new Map())];
+    // A log that is past the limits has been told of as unread.
+    const own = [...written(state, new Map())].filter(({ name }) => !metricFiles.isLogPastLimit(name));
     const left = own.map(({ name, listed }) => ({ path: name, file: listed.file }));
     for (const [index, { path }] of left.entries())
       isReadByKey.set(path, isReadByKey.get(path) ?? index >= left.length - MOST_SAVES_READ);
@@ -126,5 +127,5 @@ export async function openFileAccount(rig: Rig, slot: Slot, log: LiveHistory) {
     }
   }
 
-  return { readMetricFiles, recordUse, close, readSaves };
+  return { readMetricFiles, recordUse, close };
 }

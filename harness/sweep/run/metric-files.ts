@@ -1,6 +1,16 @@
 import { isDeepStrictEqual } from "node:util";
-import { holdsSamples, isSeries, type MetricFile, readMetricFile } from "../../history/reader/metric-files.ts";
+import { patternOf } from "../../base/names.ts";
+import { appendedRows } from "../../history/reader/appended-rows.ts";
+import {
+  holdsSamples,
+  isSeries,
+  type MetricFile,
+  readMetricFile,
+  TOO_MANY,
+  valuesIn,
+} from "../../history/reader/metric-files.ts";
 import type { MetricRow } from "../../history/reader/metric-rows.ts";
+import { MOST_VALUES } from "../../history/reader/reading.ts";
 import { rowsGone } from "../../history/reader/rows-gone.ts";
 import { type LiveHistory, ON_HOST } from "./live-history.ts";
 
@@ -20,15 +30,22 @@ interface Followed {
   /** Whether that came with the checkpoint, and not from the user's own file of that name. */
   isRestored: boolean;
   latest?: MetricFile;
+  /** While the run goes on: how many of its bytes and values `latest` stands for. */
+  grown?: { bytes: number; values: number; holdsSamples: boolean };
   recorded: number;
   /** The run's progress when the file was last seen to have changed. */
   changedAt?: number;
 }
 
+/** Once so many files whose names differ only in their digits were no metric files, the rest are not opened. */
+const MANY_SHARDS = 256;
+
 /** Copies the rows that one run adds to CSV, JSON lines and TensorBoard files into its history. */
 export class MetricFiles {
   readonly #followed = new Map<string, Followed>();
   readonly #noted = new Set<string>();
+  /** By sort of file. */
+  readonly #withoutMetrics = new Map<string, Set<string> | "some have them">();
   /** How many lines, updates and changes of its checkpoint the run has made. */
   #progress = 0;
   /** Whether its files are looked at while it runs, as those of a recording are. */
@@ -44,8 +61,13 @@ export class MetricFiles {
   noteExisting(name: string, file: string, isRestored: boolean): void {
     if (this.#noted.has(name)) return;
     this.#noted.add(name);
-    const before = readMetricFile(file);
+    const before = this.#read(name, file);
     if (before) this.#followed.set(name, { before, isRestored, latest: before, recorded: 0 });
+  }
+
+  isLogPastLimit(name: string): boolean {
+    const { latest } = this.#followed.get(name) ?? {};
+    return latest?.pastLimit !== undefined && isSeries(latest);
   }
 
   /** While the run goes on: takes note of a file that has changed. Only one that is new can be followed. */
@@ -54,11 +76,22 @@ export class MetricFiles {
     const followed = this.#followed.get(name) ?? { isRestored: false, recorded: 0 };
     followed.changedAt = this.#progress;
     if (followed.before?.rows.length || followed.latest?.pastLimit) return;
-    followed.latest = readMetricFile(file);
-    if (!followed.latest) return;
-    this.#followed.set(name, followed);
+    const { latest, grown } = followed;
+    const appended = latest && grown && appendedRows(file, latest, grown.bytes);
+    if (appended) {
+      for (const row of appended.rows) latest.rows.push(row);
+      followed.grown = { ...grown, bytes: appended.bytes, values: grown.values + valuesIn(appended) };
+      if (followed.grown.values > MOST_VALUES) latest.pastLimit = TOO_MANY;
+    } else {
+      const whole = this.#read(name, file);
+      followed.latest = whole;
+      if (!whole) return;
+      const bytes = whole.size - whole.unendedLine.length;
+      followed.grown = { bytes, values: valuesIn(whole), holdsSamples: holdsSamples(whole) };
+      this.#followed.set(name, followed);
+    }
     // Samples, such as predictions, may yet outgrow the limits, and tell nothing of where the run is.
-    if (!holdsSamples(followed.latest)) this.#recordRows(name, followed);
+    if (!followed.grown?.holdsSamples) this.#recordRows(name, followed);
   }
 
   /** Once the run is over, for each file that it wrote. `hasChanged` since `catchUp` last saw it. */
@@ -66,7 +99,7 @@ export class MetricFiles {
     const followed = this.#followed.get(name) ?? { isRestored: false, recorded: 0 };
     const { before } = followed;
     const mend = treatment.rewrote === false && before ? withoutCutLine(before) : undefined;
-    const latest = readMetricFile(file, { isFinished: treatment.isFinished, mend });
+    const latest = this.#read(name, file, { isFinished: treatment.isFinished, mend });
     followed.latest = latest;
     if (!latest) return;
     this.#followed.set(name, followed);
@@ -90,6 +123,15 @@ export class MetricFiles {
     for (const event of rowsGone(restored, left, ON_HOST.attempt)) this.log.record(event);
   }
 
+  #read(name: string, file: string, options?: Parameters<typeof readMetricFile>[1]) {
+    const sort = patternOf(name);
+    const others = this.#withoutMetrics.get(sort) ?? new Set();
+    if (others !== "some have them" && others.size >= MANY_SHARDS) return undefined;
+    const read = readMetricFile(file, options);
+    this.#withoutMetrics.set(sort, read || others === "some have them" ? "some have them" : others.add(name));
+    return read;
+  }
+
   /** A cache of data may have a counter too, but it is done with early in the run. */
   #isLog(file: MetricFile, { before, changedAt = Infinity }: Followed, hasChanged: boolean): boolean {
     if (file.rows.length > 1 ? !isSeries(file) : file.faults.length < 2) return false;
@@ -102,8 +144,8 @@ export class MetricFiles {
     const { rows, format, pastLimit } = followed.latest as MetricFile;
     if (pastLimit) return;
     const { skipped, carried } = this.#oldRows(name, rows, followed, treatment);
-    for (const [index, { values, at }] of rows.entries()) {
-      if (index < Math.max(skipped, followed.recorded)) continue;
+    for (let index = Math.max(skipped, followed.recorded); index < rows.length; index++) {
+      const { values, at } = rows[index] as MetricRow;
       const row = { file: name, format, values, ...(index < carried && { carried: true }) };
       this.log.record({ type: "metric-row", ...ON_HOST, ...row }, at);
     }

@@ -16,6 +16,8 @@ import { requestFor } from "./request.ts";
 import type { Rig } from "./rig.ts";
 import { type LiveRun, startTicking, type Watcher } from "./watcher.ts";
 
+const MOST_SKIPPED_CALLS = 4096;
+
 /** Runs the program on one state, lets its watchers follow it until it ends, and returns its history. */
 export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   const { options, isTraced, secrets, signal, timeUp, gpusInUse } = rig;
@@ -78,19 +80,22 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
         secrets.push(...found.filter((secret) => isLongEnough(secret) && !secrets.includes(secret)));
       },
       async onCall(call) {
-        for (const watcher of watchers) await watcher.onCall?.(call, live);
+        const answers = [];
+        for (const watcher of watchers) if (watcher.onCall) answers.push(await watcher.onCall(call, live));
+        return Math.min(...answers.map((skips) => skips ?? 0), MOST_SKIPPED_CALLS);
       },
     });
     const seconds = (Date.now() - startedAt) / 1000;
     await stopTicking();
     signal?.throwIfAborted();
+    timeUp.throwIfAborted();
     // On a full disk a run fails or loses its output, which must not be taken for its own fault.
     requireSpace(scratch, 0);
     log.endOutput();
     watchers.forEach((watcher) => void watcher.onEnd?.(live, end));
     if (wasStopped) files.recordUse(end);
-    else await files.close(end);
-    if (end.code === 0 && !wasStopped) await files.readSaves(superseded, end);
+    else await files.close(end, superseded);
+    timeUp.throwIfAborted();
     const unmatchedGlobs = order.isReference ? await unmatchedGlobsOf(options, slot) : [];
     accounted = end;
     if (end.unreached?.length) log.record({ type: "unreached", attempt: 1, hosts: end.unreached });
@@ -98,6 +103,10 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     log.record({ type: "run-ended", status: wasStopped ? "Stopped" : end.code === 0 ? "Completed" : "Failed" });
     const history = await log.close();
     return { history, end, seconds, ownPort, unmatchedGlobs, objectsRead: slot.objectsRead(), marks: log.marks };
+  } catch (error) {
+    // The end of the time also ends the processes that a run leans on.
+    timeUp.throwIfAborted();
+    throw error;
   } finally {
     await stopTicking().catch(() => {});
     if (!accounted) log.abandon();

@@ -119,7 +119,8 @@ export class Warmer {
     const TMPDIR = scratchFolder("imports", media.places.scratch);
     const { view, mounts = [] } = imports.world;
     const world = { ...imports.world, deniesSockets, mounts: view && [...mounts, { source: TMPDIR, target: TMPDIR }] };
-    const env = { ...inherited, ...imports.env, TMPDIR };
+    const SPOTCHECK_COMPILED_STEPS = join(media.places.exchange, "compiled");
+    const env = { ...inherited, ...imports.env, TMPDIR, SPOTCHECK_COMPILED_STEPS };
     const signal = AbortSignal.any([stop, this.timeUp]);
     return startRunner(python, { cwd: options.cwd, env, world, toWarm: program, signal }).catch(() => undefined);
   }

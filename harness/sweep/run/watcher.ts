@@ -1,6 +1,7 @@
 import { pause } from "../../base/clock.ts";
 import type { HeldCall, RunControl, RunEnd } from "../../hosts/runner.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
+import type { Listing } from "../media/listing.ts";
 import type { Slot } from "../media/media.ts";
 import type { LiveHistory } from "./live-history.ts";
 
@@ -10,8 +11,8 @@ export interface LiveRun extends RunControl {
   log: LiveHistory;
   /** If not, no call is held, and it can only be sampled. */
   isTraced: boolean;
-  /** Records the rows that its metric files have gained. */
-  readMetricFiles(): void;
+  /** Records the rows that its metric files have gained. Its state need not be listed again if it just was. */
+  readMetricFiles(state?: Listing): void;
   /** Kills a run that has shown all that it had to. What it leaves is not read. */
   stop(why: string): Promise<void>;
 }
@@ -24,7 +25,8 @@ export interface Watcher {
   pausesFrom?: number;
   tickMs?: number;
   onStart?(run: LiveRun): void;
-  onCall?(call: HeldCall, run: LiveRun): void | Promise<void>;
+  /** It may answer how many more calls of that sort it need not hear of, unless something is printed first. */
+  onCall?(call: HeldCall, run: LiveRun): Promise<number | undefined> | number | undefined;
   /** Called once an object has changed, and before the program hears so. */
   onObject?(uri: string, verb: ObjectVerb, run: LiveRun): void;
   /** Called again and again while the run lasts. */

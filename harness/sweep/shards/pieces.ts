@@ -1,12 +1,13 @@
 // The content of a recording's files, as one file that another machine's store can be filled from.
 import { open, writeFile } from "node:fs/promises";
 import { InputError } from "../../base/errors.ts";
+import type { Origin } from "../media/chunks.ts";
 import type { FileEntry } from "../media/state.ts";
 import type { StateStore } from "../media/state-store.ts";
 import { asBytes, reveal, type SecretSlots } from "../replay/secret-slots.ts";
 
 /** In the order of the file. */
-export type PieceIndex = { name: string; length: number; hadSecret: boolean }[];
+export type PieceIndex = { name: string; length: number; hadSecret: boolean; origin: Origin }[];
 
 const LONGEST_SECRET = 8192;
 
@@ -29,12 +30,16 @@ export async function writePieces(
       );
   }
 
+  // Each goes with the largest file that has it, which restarts can then link to.
+  const origins = new Map<string, Origin>();
+  for (const [number, { chunks }] of entries.toSorted((a, b) => b.size - a.size).entries())
+    for (const [at, name] of chunks.entries()) if (!origins.has(name)) origins.set(name, [`shared ${number}`, at]);
   const index: PieceIndex = [];
   function* concealed() {
-    for (const name of new Set(entries.flatMap(({ chunks }) => chunks))) {
+    for (const [name, origin] of origins) {
       const text = textOf(name);
       const safe = slots.conceal(text, asBytes);
-      index.push({ name, length: safe.length, hadSecret: safe !== text });
+      index.push({ name, length: safe.length, hadSecret: safe !== text, origin });
       yield Buffer.from(safe, "latin1");
     }
   }
@@ -45,11 +50,11 @@ export async function writePieces(
 export async function readPieces(file: string, index: PieceIndex, store: StateStore): Promise<void> {
   const handle = await open(file);
   try {
-    for (const { name, length, hadSecret } of index) {
+    for (const { name, length, hadSecret, origin } of index) {
       const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(length), 0, length);
       const stored = buffer.subarray(0, bytesRead);
       const bytes = hadSecret ? Buffer.from(reveal(stored.toString("latin1"), asBytes), "latin1") : stored;
-      if (store.addPiece(bytes) !== name)
+      if (store.addPiece(bytes, origin) !== name)
         throw new InputError(
           "The recording's checkpoints are damaged, or a SPOTCHECK_SECRET variable is wrong. Copy the recording again, or record again.",
         );
