@@ -24,8 +24,8 @@ const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   "probe-jax": jaxProbeCost,
   image: imageCopy,
   ...SWEEP_COSTS,
-  "sweep-torch": sweepOf("torch_loop.py"),
-  "sweep-hf": sweepOf("hf_trainer.py"),
+  "sweep-torch": sweepOf("torch_loop.py", 6),
+  "sweep-hf": sweepOf("hf_trainer.py", 20),
 };
 
 process.env.AWS_EC2_METADATA_DISABLED = "true";

@@ -7,7 +7,7 @@ import { toolPython } from "../scripts/tools.ts";
 import { type Bench, OFFLINE, secondsOf } from "./measure.ts";
 
 /** Sweeps one script with spotcheck and with ckpt-chaos, at equal parallelism and with no cap on either's points. */
-export function sweepOf(script: string) {
+export function sweepOf(script: string, target: number) {
   return async ({ python, scratch }: Bench): Promise<void> => {
     const peer = join(dirname(await toolPython("ckpt-chaos")), "ckpt-chaos");
     const program = [python, join(import.meta.dirname, "../fixtures/frameworks", script)];
@@ -58,6 +58,6 @@ export function sweepOf(script: string) {
     console.log(
       `ckpt-chaos: ${points} points in ${theirs.toFixed(1)} s; found ${[...new Set(failures)].join(", ")} (${failures.length})`,
     );
-    console.log(`${(theirs / ours).toFixed(1)} times as fast for the whole run (target: 8)`);
+    console.log(`${(theirs / ours).toFixed(1)} times as fast for the whole run (target: ${target})`);
   };
 }

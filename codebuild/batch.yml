@@ -1,15 +1,33 @@
-# Runs every stage suite on SageMaker, split over the builds of a batch. Start it with start-build-batch.
+# Runs every stage suite on SageMaker and one sweep, each split over the builds of a batch. Start it with start-build-batch.
 version: 0.2
 
 batch:
   fast-fail: false
-  build-list:
+  build-graph:
     - identifier: shard_1
       buildspec: codebuild/batch.yml
       env: { variables: { SHARD: "1" } }
     - identifier: shard_2
       buildspec: codebuild/batch.yml
       env: { variables: { SHARD: "2" } }
+    - identifier: sweep_record
+      buildspec: codebuild/sweep.yml
+      env: { variables: { STAGE: record } }
+    # A shard that fails must not keep the merge from saying that it is missing.
+    - identifier: sweep_1
+      buildspec: codebuild/sweep.yml
+      depend-on: [sweep_record]
+      ignore-failure: true
+      env: { variables: { STAGE: 1/2 } }
+    - identifier: sweep_2
+      buildspec: codebuild/sweep.yml
+      depend-on: [sweep_record]
+      ignore-failure: true
+      env: { variables: { STAGE: 2/2 } }
+    - identifier: sweep_merge
+      buildspec: codebuild/sweep.yml
+      depend-on: [sweep_1, sweep_2]
+      env: { variables: { STAGE: merge } }
 
 env:
   variables:

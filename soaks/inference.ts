@@ -43,7 +43,7 @@ async function misleadingCases(): Promise<Case[]> {
   return cases;
 }
 
-/** Sweeps each twin and framework fixture whose name matches, by default and with --exhaustive. */
+/** Sweeps each twin and framework fixture whose name matches, by default and with --exhaustive --cold. */
 export default async function inference([pattern = ""]: string[]): Promise<void> {
   const { executable } = await preparePython(pythonPackages, toolCache);
   process.env.PATH = `${dirname(executable)}:${process.env.PATH}`;
@@ -66,7 +66,7 @@ export default async function inference([pattern = ""]: string[]): Promise<void>
     );
   for (const [name, options] of cases.filter(([name]) => new RegExp(pattern).test(name))) {
     const inferred = await gist(options);
-    const tried = await gist({ ...options, exhaustive: true });
-    conclude(`${name}: ${inferred}`, inferred !== tried && `With --exhaustive: ${tried}`);
+    const tried = await gist({ ...options, exhaustive: true, cold: true });
+    conclude(`${name}: ${inferred}`, inferred !== tried && `With --exhaustive --cold: ${tried}`);
   }
 }

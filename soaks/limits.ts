@@ -54,6 +54,18 @@ const COMMANDS: [string, string[], RegExp][] = [
     /printed more than 2 GiB/,
   ],
   ["a sweep of 100,000 values", sweep({ steps: 100_000, every: 50_000 }, "--max-points=4"), /PASS|The budget left/],
+  [
+    "a sweep of a metric file of 900,000 rows",
+    cli(
+      "verify",
+      "--",
+      "python3",
+      join(import.meta.dirname, "../benchmarks/programs/long_log.py"),
+      "{checkpoint_dir}",
+      "900000",
+    ),
+    /metrics.csv is past the limit/,
+  ],
   ["a sweep of 64 MiB of values", printing("'step=1 loss=1\\n' * 4_700_000"), /more than 100,000 metric values/],
   ["a sweep that floods without end", sweep({ habit: "flood", megabytes: 1e9 }), /more than 64 MiB/],
   [

@@ -71,7 +71,7 @@ for (const { cases, tags } of tagAllBut(fc.sample(shapes, { seed: 3, numRuns: 48
     async (shape, { verify, folder }) => {
       const cwd = await folder({ "train.py": sourceOf(shape) });
       const inferred = await verify({ cwd, command: COMMAND });
-      const exhaustive = await verify({ cwd, command: COMMAND, exhaustive: true });
+      const exhaustive = await verify({ cwd, command: COMMAND, exhaustive: true, cold: true });
 
       expect(gistOf(inferred)).toEqual(gistOf(exhaustive));
       expect(inferred.verdict).toBe(shape.fault === "none" ? "pass" : "fail");

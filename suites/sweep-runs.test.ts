@@ -49,9 +49,9 @@ test("a restart has another hash seed than the run that it was cut from, unless 
 });
 
 test.for([
-  ["a CPU program is forked warm", [], "0,1 warm"],
-  ["a program that opens both runs cold and alone", ["/dev/nvidia0", "/dev/nvidia1"], "0,1 cold"],
-] as const)("with two GPUs, %s, and sees both", async ([, devices, expected], { sweep, folder }) => {
+  ["a program that opens neither runs beside others", []],
+  ["a program that opens both runs alone", ["/dev/nvidia0", "/dev/nvidia1"]],
+] as const)("with two GPUs, %s, is forked warm, and sees both", async ([, devices], { sweep, folder }) => {
   const tools = await folder({ "nvidia-smi": "#!/bin/sh\necho 'GPU 0: A'\necho 'GPU 1: A'" });
   await chmod(join(tools, "nvidia-smi"), 0o755);
   const before = `for device in ${JSON.stringify(devices)}:
@@ -61,7 +61,7 @@ print("sees", os.environ["CUDA_VISIBLE_DEVICES"], "warm" if "server.py" in open(
   const env = { PATH: `${tools}:${process.env.PATH}`, CUDA_VISIBLE_DEVICES: "0,1" };
   const report = await sweep(loop({ before }), { env, jobs: 2 });
   const seen = (await historiesOf(report, "restart")).map((history) => eventsOf(history, "output")[0]?.line);
-  expect(new Set(seen)).toEqual(new Set([`sees ${expected}`]));
+  expect(new Set(seen)).toEqual(new Set(["sees 0,1 warm"]));
   expect(report.notes.some((note) => note.includes("every GPU"))).toBe(devices.length > 0);
 });
 
@@ -88,7 +88,7 @@ test("an --artifact that matches nothing stops a pass, though another matches", 
   expect(report).toMatchObject({ verdict: "inconclusive", summary: expect.stringContaining("model.bin") });
 });
 
-test("saves past the limits are recorded by digest, and in the same form by every run", async ({ sweep }) => {
+test("saves past the limits are recorded without their keys, and in the same form by every run", async ({ sweep }) => {
   const report = await sweep(
     loop({
       // One file more in a restart, which would move the limit past another.

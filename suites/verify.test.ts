@@ -292,7 +292,8 @@ test("verify is exported, and every run of a sweep has a history", async ({ fold
   const report = await exportedVerify({ cwd, command }, { settings: { evidenceDir: scratch } });
   const names = readdirSync(join(report.evidence, "histories"));
   expect(report.verdict).toBe("pass");
-  expect(names.filter((name) => name.includes("restart"))).toHaveLength(report.crashPointsTried);
+  // The second undisturbed run is the restart from the empty state.
+  expect(names.filter((name) => /restart|undisturbed/.test(name))).toHaveLength(report.crashPointsTried);
   const recorded = await readHistory(join(report.evidence, "histories", "001-recorded.jsonl"));
   const told = recorded.events.flatMap((event) =>
     event.type === "output" ? "line" : event.type === "state-changed" ? "change" : [],

@@ -12,7 +12,7 @@ import pathlib, sys, time
 folder = pathlib.Path(sys.argv[1])
 if any(folder.iterdir()): sys.exit("torn")
 for step in 1, 2:
-    time.sleep(1)
+    time.sleep(1.2)
     print(f"step={step} loss=1")
     for shard in range(30): (folder / f"{step}-{shard}").write_text("weights")`;
 
@@ -25,9 +25,9 @@ test("a long sweep tells of each kind of problem once, as soon as it meets one",
   };
   const command = [machine.python, "-c", PROGRAM, "{checkpoint_dir}"];
   const settings = readSettings({ evidenceDir: join(scratch, "evidence"), python: machine.python });
-  await expect(sweepAndReport({ command, jobs: 1 }, settings, { tell, signal: stop.signal })).rejects.toThrow(
-    "seen enough",
-  );
+  await expect(
+    sweepAndReport({ command, jobs: 1, exhaustive: true }, settings, { tell, signal: stop.signal }),
+  ).rejects.toThrow("seen enough");
   expect(told.filter((line) => line.startsWith("Not yet"))).toEqual([
     expect.stringMatching(/restart-failed, killed .*: torn$/),
   ]);

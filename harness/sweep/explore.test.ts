@@ -13,7 +13,7 @@ async function explored(habits: Habits, given: Partial<VerifyOptions> = {}, ...m
   const sweep = await fakeSweep(() => habits, given);
   const result = await explore({ ...sweep, faults: [...sweep.faults, ...more] });
   const runsFor = (wanted: string) => sweep.orders.filter(({ purpose }) => purpose === wanted).length;
-  return { ...result, runsFor, sorts: [...new Set(result.points.map(({ sort }) => sort))] };
+  return { ...result, runsFor, told: sweep.told, sorts: [...new Set(result.points.map(({ sort }) => sort))] };
 }
 
 describe("faults", () => {
@@ -79,6 +79,17 @@ describe("restarts", () => {
       usual.trials.size + usual.inferences.size,
     ]);
     expect([usual.untried, exhaustive.untried]).toEqual([0, 0]);
+  });
+
+  test.for([{}, { exhaustive: true }])("progress counts the restarts that run, and only goes up: %j", async (given) => {
+    const { told, runsFor } = await explored({ savesOnSignal: true, savesInPlace: true }, given);
+    const counts = told.flatMap((event) => (event.is === "progress" ? event.done : []));
+    expect(counts).toEqual(counts.toSorted((a, b) => a - b));
+    const restarts = counts.at(-1) ?? 0;
+    // The early confirmation and the runs that measure noise have other names.
+    expect(restarts).toBe(runsFor("restart"));
+    const [planned = 0] = told.flatMap((event) => (event.is === "planned" ? event.restarts : []));
+    expect(Math.max(planned / restarts, restarts / planned)).toBeLessThanOrEqual(2);
   });
 
   test("a budget counts as untried only what the chosen faults owe", async () => {

@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { execa } from "execa";
 import { expect } from "spotcheck/vitest";
 import { type TestContext, vi } from "vitest";
@@ -72,8 +72,15 @@ test("the buildspecs' own commands pass against the local cloud, and need exactl
   expect(await report("sagemaker.xml")).toMatch(/<testsuites .*tests="1" failures="0"(?!.*<skipped)/s);
   await runBuildspec(read("gpu.yml"), env);
   expect(await report("gpu.xml")).toContain("ml.p4de.24xlarge is scarce");
-  const batch = read("batch.yml");
-  for (const build of batch.batch["build-list"]) await runBuildspec(batch, { ...env, ...build.env.variables });
+  const bucket = `sagemaker-us-east-1-${env.SPOTCHECK_IMAGE.match(/\d{12}/)?.[0] ?? "123456789012"}`;
+  const forTheSweep = { SWEEP_URI: `s3://${bucket}/sweeps`, CODEBUILD_RESOLVED_SOURCE_VERSION: "0a1b2c" };
+  const done: string[] = [];
+  for (const build of read("batch.yml").batch["build-graph"]) {
+    expect(done).toEqual(expect.arrayContaining(build["depend-on"] ?? []));
+    await runBuildspec(read(basename(build.buildspec)), { ...env, ...forTheSweep, ...build.env.variables });
+    done.push(build.identifier);
+  }
+  expect(await report("sweep.xml")).toMatch(/failures="0" errors="0".*No findings at \d+ crash points/s);
   expect((await report("shard-1.xml")) + (await report("shard-2.xml"))).toMatch(/(?=.*resume\.test)(?=.*gpu\.test)/s);
 
   await execa(process.execPath, [join(CHECKOUT, "fixtures/clients/with_spotcheck.mjs"), scratch], { env: withRoom });
@@ -111,7 +118,7 @@ test.for(["sagemaker.yml", "gpu.yml", "batch.yml"])(
 );
 
 test("each build writes a summary, and keeps it with the index of its pages", () => {
-  for (const name of ["local.yml", "sagemaker.yml", "gpu.yml", "batch.yml"]) {
+  for (const name of ["local.yml", "sagemaker.yml", "gpu.yml", "batch.yml", "sweep.yml"]) {
     const { env, artifacts } = read(name);
     expect(env.variables.SPOTCHECK_SUMMARY).toBe("reports/summary.md");
     expect(artifacts.files).toEqual([".spotcheck/**/*", "reports/*"]);

@@ -93,3 +93,18 @@ test("a log that cannot be read is named, and predictions, caches and free text 
     { path: "wide.csv", because: "too many" },
   ]);
 });
+
+test("a long log that is read as it grows gives each row once, under the header that it was written below", ({
+  scratch,
+}) => {
+  const run = runIn(scratch);
+  const [first, second] = [range(1, 3000), range(3001, 4000)];
+  run.writeSeen("m.csv", table(first.slice(0, 1500)));
+  // Pieces that end in the middle of a row, as a buffer's do.
+  const rest = `${rows(first.slice(1500))}step,accuracy\n${rows(second)}`;
+  for (let start = 0; start < rest.length; start += 777) run.writeSeen("m.csv", rest.slice(start, start + 777));
+  expect(run.end("metric-row").map((event) => "values" in event && event.values)).toEqual([
+    ...first.map((step) => ({ step, loss: 0.5 })),
+    ...second.map((step) => ({ step, accuracy: 0.5 })),
+  ]);
+});

@@ -1,4 +1,4 @@
-// A recording stands only for the command, the folder and the code that it was made with.
+// A recording stands only for the command and the code that it was made with.
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
@@ -16,7 +16,7 @@ export interface Identity {
 }
 
 /** These say how much is done, and where. */
-const OF_ONE_MACHINE = ["shard", "merge", "jobs", "maxSeconds", "maxPoints", "baseline"];
+const OF_ONE_MACHINE = ["cwd", "shard", "merge", "jobs", "maxSeconds", "maxPoints", "baseline"];
 /** A larger file is data, and is known by its size. */
 const LARGEST_SOURCE = 2 ** 20;
 
@@ -40,10 +40,6 @@ export async function requireSameSweep(recorded: Identity, options: SweepOptions
       (key) => !isDeepStrictEqual(recorded[kind][key], own[kind][key]),
     );
   const [names, files] = [unlike("options"), unlike("files")];
-  if (names.includes("cwd"))
-    throw new InputError(
-      `The recording was made in ${recorded.options.cwd}, and its checkpoints may hold that path. Run from a folder of that path.`,
-    );
   if (names.length > 0)
     throw new InputError(
       `The recording was made with another ${listed(names)}. Give every machine the same command and options.`,

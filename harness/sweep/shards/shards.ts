@@ -213,6 +213,6 @@ async function requireLikeMachine({ warmer }: Rig, beginning: Beginning, sample?
   const [inspection] = judge({ ...references, repeats, restarts: [{ kill, runs: [run] }] }).inspections;
   if (inspection?.problem)
     throw new InputError(
-      `A restart that was sound on the machine that recorded is not on this one (${inspection.problem.kind}). Use machines of one kind, with the same libraries, or record again here.`,
+      `A restart that was sound on the machine that recorded is not on this one (${inspection.problem.kind}). Use machines of one kind with the same libraries, and the same working folder if the checkpoints hold its path. Or record again here.`,
     );
 }
