@@ -1,7 +1,7 @@
 import { InputError } from "../base/errors.ts";
-import { asText } from "../base/wording.ts";
+import { asText, formatSeconds } from "../base/wording.ts";
 import { describeEvent } from "../report/sweep-events.ts";
-import type { Observer } from "../sweep/outcome.ts";
+import type { Observer, SweepEvent } from "../sweep/outcome.ts";
 
 export const EXIT_CODES = { pass: 0, fail: 1, error: 2, inconclusive: 3 };
 
@@ -10,15 +10,17 @@ export function terminalObserver(): Observer {
   const { stderr } = process;
   const clear = stderr.isTTY ? "\r\u001b[K" : "";
   let lastLine = Date.now();
-  const showProgress = (done: number, total: number) => {
-    if (stderr.isTTY) return void stderr.write(done < total ? `${clear}  ${done} of about ${total} restarts` : clear);
-    if (Date.now() - lastLine < 10_000 || done === total) return;
+  const showProgress = ({ done, total, secondsLeft }: SweepEvent & { is: "progress" }) => {
+    const left = secondsLeft === undefined ? "" : `, about ${formatSeconds(secondsLeft)} left`;
+    const line = done < total ? `  ${done} of about ${total} restarts${left}` : "";
+    if (stderr.isTTY) return void stderr.write(clear + line);
+    if (!line || Date.now() - lastLine < 10_000) return;
     lastLine = Date.now();
-    stderr.write(`  ${done} of about ${total} restarts\n`);
+    stderr.write(`${line}\n`);
   };
   return {
     tell(event) {
-      if (event.is === "progress") return showProgress(event.done, event.total);
+      if (event.is === "progress") return showProgress(event);
       for (const line of describeEvent(event)) stderr.write(`${clear}${asText(line)}\n`);
     },
   };

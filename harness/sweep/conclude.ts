@@ -84,7 +84,10 @@ async function faultOf(group: Group, folder: string, finished: Finished): Promis
   const { trials, judgement } = confirmation;
   const { expectation } = judgement;
   const killed = killedAt(witness.point, expectation);
-  const replayNeeds = await saveReplay(folder, { witness, killed, trials, expectation });
+  const saving = saveReplay(folder, { witness, killed, trials, expectation });
+  const diagnosing = diagnose(group);
+  // Neither may still be at work when the other's failure ends the sweep.
+  await Promise.allSettled([saving, diagnosing]);
   const states = new Set(members.map(({ point }) => point.stateId));
   const inferred = [...explored.inferences].flatMap(([stateId, { from }]) =>
     states.has(from) && !trials.has(stateId) ? stateId : [],
@@ -97,11 +100,11 @@ async function faultOf(group: Group, folder: string, finished: Finished): Promis
     killed,
     problem: witness.problem,
     inspection: witness.inspection,
-    diagnosis: await diagnose(group),
+    diagnosis: await diagnosing,
     states: new Set([...states, ...inferred]).size,
     alsoAs: [...new Set(members.map(({ problem }) => problem.kind))].filter((other) => other !== shownAs),
     replayFolder: folder,
-    replayNeeds,
+    replayNeeds: await saving,
   };
 }
 

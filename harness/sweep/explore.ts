@@ -13,7 +13,7 @@ import { ProgressMeter } from "./progress.ts";
 import type { RecordedProgram } from "./record/record.ts";
 import { Inferrer } from "./restart/inference.ts";
 import { measureNoise, type Restarting } from "./restart/noise.ts";
-import { countOf, isSpent, type Progress, restartFrom } from "./restart/restart.ts";
+import { countOf, isSpent, type Progress, type Round, restartFrom } from "./restart/restart.ts";
 import { filesReadIn, judgeTrials, type References, type Trials } from "./restart/trials.ts";
 import { commandFor } from "./run/command.ts";
 import type { Running } from "./run/order.ts";
@@ -31,6 +31,7 @@ export interface Exploration extends Running, Restarting {
   trials: Trials;
   lives: LaterLives;
   share: Share;
+  meanwhile?: Round["meanwhile"];
 }
 
 /** What falls to this machine. */
@@ -112,6 +113,7 @@ export async function explore(exploration: Exploration): Promise<Explored> {
       budget,
       inferrer: mayInfer ? inferrerNow() : undefined,
       confirmsEarly: share.confirms && everySaveLoads && restarter.jobs > 1 && restarter.left() === Infinity,
+      meanwhile: exploration.meanwhile,
       onJudged,
     });
   };

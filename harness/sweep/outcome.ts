@@ -119,7 +119,7 @@ export type SweepEvent =
   | { is: "remote"; jobs: number; instanceType: string; isLocalCloud: boolean; hours: number; mostHours: number }
   | { is: "recognised"; dialect: Dialect; reference: Trace }
   | { is: "planned"; states: number; restarts: number; jobs: number; seconds: number; isLong: boolean }
-  | { is: "progress"; done: number; total: number }
+  | { is: "progress"; done: number; total: number; secondsLeft?: number }
   | { is: "suspected"; killed: Killed; problem: Problem }
   | { is: "confirming" | "diagnosing"; kind: FindingKind; circumstance: Circumstance };
 

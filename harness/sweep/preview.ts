@@ -11,6 +11,7 @@ import { distinct } from "./plan/order.ts";
 import { planOf } from "./plan/plan.ts";
 import { namesWrittenBy } from "./record/outside.ts";
 import { recordCold } from "./record/record.ts";
+import { deadlineOf } from "./time-limit.ts";
 import { withRig } from "./with-rig.ts";
 
 /** What one run shows of a program. */
@@ -28,7 +29,10 @@ export interface Preview {
 export async function preview(given: VerifyOptions, observer: Observer): Promise<Preview> {
   const options = readOptions(given);
   const { faults } = faultsOf(options);
-  const recorded = await withRig(options, {}, observer, async (rig) => ({ ...(await recordCold(rig)), rig }));
+  const recorded = await withRig(options, { deadline: deadlineOf(options) }, observer, async (rig) => ({
+    ...(await recordCold(rig)),
+    rig,
+  }));
   const { dialect, trace, life, steps } = recorded;
   const references = { dialect, reference: trace, comparison: comparisonOf(options) };
   const points = planOf({ steps, first: life, read: new Set() }, faults);

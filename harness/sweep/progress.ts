@@ -18,6 +18,8 @@ export class ProgressMeter {
   readonly #judged = new Set<string>();
   #points: readonly CrashPoint[] = [];
   #toBeRecorded = 0;
+  #jobs = 1;
+  readonly #startedAt = Date.now();
 
   constructor(
     private readonly options: Pick<SweepOptions, "exhaustive">,
@@ -34,6 +36,7 @@ export class ProgressMeter {
 
   /** Says whether the sweep will be a long one. */
   announce(states: number, { jobs, seconds: each }: Restarter, secondsLeft: number): boolean {
+    this.#jobs = jobs;
     const restarts = this.#expected();
     const seconds = Math.min(secondsLeft, Math.ceil(restarts / jobs) * each * SHARE_OF_A_RUN);
     const isLong = seconds > LONG_SWEEP_SECONDS;
@@ -45,7 +48,11 @@ export class ProgressMeter {
     this.#judged.add(stateId);
     if (!wasRestarted) return;
     this.#restarted.add(stateId);
-    this.tell({ is: "progress", done: this.#restarted.size, total: this.#expected() });
+    const [done, total] = [this.#restarted.size, this.#expected()];
+    // The first ones began side by side, so their pace says little.
+    const secondsLeft =
+      done > this.#jobs ? (((Date.now() - this.#startedAt) / done) * (total - done)) / 1000 : undefined;
+    this.tell({ is: "progress", done, total, secondsLeft });
   }
 
   finish(): void {

@@ -12,7 +12,8 @@ import { type Beginning, begin } from "./begin.ts";
 import { conclude } from "./conclude.ts";
 import { confirm } from "./confirm/confirm.ts";
 import { lossesHiddenByAllowance, withoutAllowance } from "./diagnose/allowance.ts";
-import { diagnoser } from "./diagnose/diagnose.ts";
+import { diagnoser, mayStepThrough } from "./diagnose/diagnose.ts";
+import { saverOnce } from "./diagnose/runs.ts";
 import { explore } from "./explore.ts";
 import { faultsOf } from "./faults/faults.ts";
 import { needOf } from "./network.ts";
@@ -41,7 +42,10 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
 
   async function resultsOf(rig: Rig, beginning: Beginning, tell: Observer["tell"]): Promise<Results> {
     const known = { ...rig, ...beginning, faults, tell, baseline, evidence, deadline };
-    const explored = await explore(known);
+    const firstSaver = saverOnce(known);
+    // The diagnosis hears of it, should that run fail.
+    const meanwhile = mayStepThrough(known) ? () => firstSaver().catch(() => {}) : undefined;
+    const explored = await explore({ ...known, meanwhile });
     const hidden = await lossesHiddenByAllowance(known, explored).catch(undefinedIfOutOfTime);
     if (hidden?.length) notes.push({ about: "a hiding allowance", names: hidden });
     const judging = hidden?.length ? withoutAllowance(known) : known;
@@ -52,7 +56,7 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
       explored,
       confirmation,
       gap: beginning.gap ?? unfinished,
-      diagnose: diagnoser(known, { ...explored, ...confirmation, ...confirmation.judgement }),
+      diagnose: diagnoser({ ...known, firstSaver }, { ...explored, ...confirmation, ...confirmation.judgement }),
       saveReplay: (folder, finding) => saveReplay(judging, folder, finding),
     });
     const [failure] = conclusion.faults.flatMap(({ diagnosis }) => diagnosis.failure ?? []);

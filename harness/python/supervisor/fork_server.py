@@ -43,7 +43,8 @@ def _serve(listener: socket.socket, client: Any, listing: str | None) -> NoRetur
     # Each fork, under the descriptor that tells of its exit.
     forks: dict[int, tuple[int, socket.socket]] = {}
     while True:
-        ready = select.select([listener, *forks, *(connection for _, connection in forks.values())], [], [])[0]
+        watched: list[Any] = [listener, *forks, *(connection for _, connection in forks.values())]
+        ready = select.select(watched, [], [])[0]
         for exited, (pid, connection) in list(forks.items()):
             if exited not in ready and connection not in ready:
                 continue
@@ -56,8 +57,8 @@ def _serve(listener: socket.socket, client: Any, listing: str | None) -> NoRetur
             del forks[exited]
         if listener in ready:
             connection = listener.accept()[0]
-            if pid := _fork_for(connection, client, listing, [listener, *(each for _, each in forks.values())]):
-                forks[watch_exit(pid)] = pid, connection
+            if fork := _fork_for(connection, client, listing, [listener, *(each for _, each in forks.values())]):
+                forks[watch_exit(fork)] = fork, connection
             else:
                 connection.close()
 

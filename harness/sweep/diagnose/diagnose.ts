@@ -15,14 +15,17 @@ import { type Cause, causeOf, type SweepResults } from "./cause.ts";
 import type { Diagnosis } from "./diagnosis.ts";
 import type { Loss } from "./losses.ts";
 import { type Diagnosing, findLostState, type LostState, type Subject } from "./lost-state.ts";
-import { runRestart, runSaver, type Stepped, wholePathOf } from "./runs.ts";
+import { runRestart, type Stepped, type Stepping, wholePathOf } from "./runs.ts";
 import { overwrittenSaveIn, type Scene } from "./scene.ts";
 import { sourcesOf } from "./sources.ts";
 
 export type Diagnose = (group: Group) => Promise<Diagnosis>;
 
-type Sweep = Omit<Diagnosing, "expectation"> & Observer;
+type Sweep = Omit<Diagnosing, "expectation"> & Observer & { firstSaver: () => Promise<Stepped> };
 type Results = Pick<SweepResults, "points" | "inspections" | "trials"> & Pick<Diagnosing, "expectation">;
+
+export const mayStepThrough = ({ options, recording }: Stepping): boolean =>
+  options.probe && !recording.launch.unprobed;
 
 export function diagnoser(sweep: Sweep, results: Results): Diagnose {
   const { places, options, recording } = sweep;
@@ -48,7 +51,7 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
       mayStep && !isResized(options) && mayBeOfState(witness, seen) ? subjectOf(group.members, results) : undefined;
     const found = subject && (await findLostState(diagnosing, subject));
     if (mayStep && !subject?.earlier) anySaver ??= found?.saver;
-    if (mayStep && !found?.losses) anySaver ??= await runSaver(sweep);
+    if (mayStep && !found?.losses) anySaver ??= await sweep.firstSaver();
 
     const { state } = found?.checkpoint ?? witness.point;
     const needsRestart = mayStep && anySaver?.notes.length && !found?.losses && witness.problem.kind !== "hang";
@@ -86,7 +89,7 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
 
   // The verdict stands without this, and must not be lost to it.
   return (group) =>
-    diagnose(group, options.probe && !recording.launch.unprobed).catch(async (error) => {
+    diagnose(group, mayStepThrough(sweep)).catch(async (error) => {
       sweep.signal?.throwIfAborted();
       return { ...(await diagnose(group, false)), failure: messageOf(error) };
     });

@@ -81,3 +81,12 @@ async function step(sweep: Stepping, order: Omit<RunOrder, "launch">, asked: obj
   });
   return { trace: traceOf(history, dialect), notes: await readNotes(folder) };
 }
+
+/** A run from the beginning that shows which lines write which files. It is made once, whoever asks first. */
+export function saverOnce(sweep: Stepping): () => Promise<Stepped> {
+  let saver: Promise<Stepped> | undefined;
+  return () => {
+    saver ??= runSaver(sweep);
+    return saver;
+  };
+}

@@ -28,14 +28,16 @@ export function inOrderOfWorth(points: readonly CrashPoint[]): CrashPoint[] {
 
 /**
  * For a sweep with no budget: the order in which most can be inferred. Finished saves go first. Then comes one save at
- * a time, each from its two ends inwards, and the first save last.
+ * a time, each from its two ends inwards, and the first save last. The points of further runs seldom crash, and so can
+ * be tried while a crash is being confirmed.
  */
 export function inOrderOfInference(points: readonly CrashPoint[]): CrashPoint[] {
   const isInSave = ({ between }: CrashPoint) => between !== undefined;
   const [first = [], ...later] = groupBy(points.filter(isInSave), ({ save }) => save).values();
   const others = points.filter((point) => !isInSave(point) && point.sort !== "settled");
   const settled = finishedSavesFirst(points.filter(({ sort }) => sort === "settled"));
-  return [...settled, ...others, ...[...later, first].flatMap(endsFirst)];
+  const start = others.filter(({ sort }) => sort === "start");
+  return [...new Set([...settled, ...start, ...[...later, first].flatMap(endsFirst), ...others])];
 }
 
 /** The two ends, then the middle, then the middle of each half, and so on. */

@@ -33,6 +33,8 @@ export interface Round {
   inferrer?: Inferrer;
   /** Whether a crash may be confirmed while other restarts run. */
   confirmsEarly: boolean;
+  /** Work for a core that has no restart left to make while a crash is being confirmed. */
+  meanwhile?(): Promise<unknown>;
   restart(point: CrashPoint): Promise<Trace>;
   onJudged(progress: Progress, point: CrashPoint, wasRestarted: boolean): void;
 }
@@ -59,8 +61,10 @@ export async function restartFrom(points: readonly CrashPoint[], before: Progres
   const progress = { ...before, trials, inferences };
   let begun = trials.size;
   let mayConfirm = round.confirmsEarly && !before.earlyWitness;
+  let isConfirming = false;
 
-  await eachSettled(untried, restarter.jobs, async (point) => {
+  await eachSettled([...untried, undefined], restarter.jobs, async (point) => {
+    if (!point) return isConfirming && round.meanwhile?.();
     const { stateId, state } = point;
     const inference = begun < budget.points ? inferrer?.infer(point, trials, inferences) : undefined;
     if (inference) {
@@ -83,8 +87,9 @@ export async function restartFrom(points: readonly CrashPoint[], before: Progres
 
     // Contention does not raise the same exception twice, and only on a save that is unfinished.
     if (!mayConfirm || !run.exception || run.code <= 0 || !point.between || !point.save) return;
-    mayConfirm = false;
+    [mayConfirm, isConfirming] = [false, true];
     const cold = await restarter.restart(state, "bare").catch(undefinedIfOutOfTime);
+    isConfirming = false;
     if (cold?.exception !== run.exception || cold.code !== run.code) return;
     trials.set(stateId, [run, cold]);
     progress.earlyWitness = cold;

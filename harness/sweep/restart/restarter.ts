@@ -46,7 +46,11 @@ export function localRestarter(running: Running, recording: RecordedProgram, mos
     usual: { purpose: "restart", launch, patience: seconds, keepsFootprint: !options.exhaustive },
     slowed: { purpose: "slowed", launch, patience: SLOWDOWN * seconds },
     cold: { purpose: "confirm", launch: cold, patience: coldPatience },
-    bare: { purpose: "confirm", launch: { ...cold, untraced: true, unprobed: true }, patience: coldPatience },
+    bare: {
+      purpose: "confirm",
+      launch: { ...cold, untraced: true, unprobed: true, sparesCollector: !launch.unprobed },
+      patience: coldPatience,
+    },
   };
   const leaders = new Set<Leader>();
 

@@ -15,6 +15,8 @@ export interface LaunchOptions {
   /** Only the calls are held that could harm the user's files or reach the network. */
   untraced?: boolean;
   unprobed?: boolean;
+  /** Python's cycle collector is spared its libraries. By default it is wherever the probe is. */
+  sparesCollector?: boolean;
   /** It prints to a terminal, since it would hold its output back from a file. */
   terminal?: boolean;
   /** The kinds of file that it writes outside its checkpoint, and whether it does so again and again. */

@@ -64,7 +64,8 @@ export function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
       ...env,
       // With no probe too, since that folder also leads Python's S3 clients to the private S3.
       PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
-      ...(options.probe && !launch.unprobed && { ...probeVariables(probe), SPOTCHECK_SPARES_COLLECTOR: "1" }),
+      ...(options.probe && !launch.unprobed && probeVariables(probe)),
+      ...(options.probe && (launch.sparesCollector ?? !launch.unprobed) && { SPOTCHECK_SPARES_COLLECTOR: "1" }),
       ...(order.diagnosis && {
         SPOTCHECK_DIAGNOSIS: order.diagnosis.folder,
         PYTHONHASHSEED: env.PYTHONHASHSEED ?? order.diagnosis.hashSeed,
