@@ -18,8 +18,9 @@ export interface MetricFile extends MetricRows {
 const HEAD_BYTES = 8192;
 export const LARGEST_FILE = 16 * 2 ** 20;
 /** Enough of a file that is too large to tell what it is. */
-const SAMPLE_BYTES = 2 ** 18;
-/** A file whose first lines promise this many times the limit of values is not read further. */
+const SAMPLE_BYTES = 2 ** 20;
+/** Of a longer file, this much is parsed first. If that promises so many times the limit of values, the rest is not. */
+const LONG_FILE_BYTES = 2 ** 18;
 const SURELY_PAST = 1.5;
 /** More rows than this for each step are samples, such as predictions. */
 const MOST_ROWS_OF_A_STEP = 64;
@@ -54,8 +55,8 @@ interface Options {
 export function readMetricFile(path: string, { isFinished, mend = (bytes) => bytes }: Options = {}) {
   const { bytes, isTooLarge } = contentOf(path) ?? {};
   if (!bytes) return undefined;
-  const [whole, isLong] = [mend(bytes), isTooLarge || bytes.length > SAMPLE_BYTES];
-  const sample = whole.subarray(0, SAMPLE_BYTES);
+  const [whole, isLong] = [mend(bytes), isTooLarge || bytes.length > LONG_FILE_BYTES];
+  const sample = isTooLarge ? whole : whole.subarray(0, LONG_FILE_BYTES);
   let file = parseMetricFile(isLong ? sample : whole, isFinished && !isLong);
   const isFarPast = file && isLong && valuesIn(file) * timesAsLong(whole, sample) > SURELY_PAST * MOST_VALUES;
   if (isLong && !isTooLarge && !isFarPast) file = parseMetricFile(whole, isFinished);

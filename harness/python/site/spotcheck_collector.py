@@ -25,9 +25,10 @@ LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib
 
 
 def install() -> None:
-    gc.callbacks.append(_Postponer())
+    postponer = _Postponer()
+    gc.callbacks.append(postponer)
     # It is the first to be registered, and so the last to run.
-    atexit.register(_leave_objects_to_the_system)
+    atexit.register(_leave_objects_to_the_system, postponer)
 
 
 class _Postponer:
@@ -59,9 +60,10 @@ def _is_library(file: str) -> bool:
     return file.startswith(LIBRARY_FOLDERS)
 
 
-def _leave_objects_to_the_system() -> None:
+def _leave_objects_to_the_system(postponer: _Postponer) -> None:
     """Unless taking them apart could still write something: a file is open, or the program has a finalizer."""
     with contextlib.suppress(Exception):
+        gc.callbacks.remove(postponer)
         if len(sys.modules) >= LEAST_MODULES and not _has_file_open_to_write() and not _has_own_finalizer():
             gc.freeze()
 

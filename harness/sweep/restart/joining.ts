@@ -1,4 +1,5 @@
 // A restart need not train to the end once it has joined one that did. docs/verify.md gives the rule.
+import { constants } from "node:os";
 import { basename } from "node:path";
 import type { Footprint } from "../../history/events.ts";
 import type { Fingerprint } from "../../history/inside.ts";
@@ -89,6 +90,8 @@ export class Joiner implements Watcher {
       }
       return trace;
     }
+    // It ended by itself just as it was stopped, and that end may be a problem.
+    if (trace.code !== -constants.signals.SIGKILL) return undefined;
     const { footprint } = trace;
     if (footprint && !usesAny(footprint, this.#filesUnlike(leader)) && haveOneSeam(trace, leader.trace))
       return { ...leader.trace, footprint: united(footprint, leader.trace.footprint), hasJoined: true };

@@ -57,6 +57,8 @@ export function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
     isOnlyJudged: order.isOnlyJudged,
     isForResizing: isResized(options),
   };
+  // What a signal's handler raises inside a hook of the collector is lost.
+  const sparesCollector = options.probe && (launch.sparesCollector ?? !launch.unprobed) && !order.isSignalled;
   const request: RunRequest = {
     command,
     cwd: workingFolder,
@@ -65,7 +67,7 @@ export function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
       // With no probe too, since that folder also leads Python's S3 clients to the private S3.
       PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
       ...(options.probe && !launch.unprobed && probeVariables(probe)),
-      ...(options.probe && (launch.sparesCollector ?? !launch.unprobed) && { SPOTCHECK_SPARES_COLLECTOR: "1" }),
+      ...(sparesCollector && { SPOTCHECK_SPARES_COLLECTOR: "1" }),
       ...(order.diagnosis && {
         SPOTCHECK_DIAGNOSIS: order.diagnosis.folder,
         PYTHONHASHSEED: env.PYTHONHASHSEED ?? order.diagnosis.hashSeed,
