@@ -67,13 +67,14 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   const keptSeconds = () => (suspected.size > 0 ? MARGIN * (recording.coldSeconds + restarter.seconds) : 0);
   const isLate = () => Date.now() + 1000 * keptSeconds() >= deadline;
   const budget = { points: Math.floor(Math.min(maxPoints, jobsToSpend)), isLate };
-  const inOrder = budget.points < Infinity || deadline < Infinity ? inOrderOfWorth : inOrderOfInference;
-  const shareIn = (points: CrashPoint[]) => inOrder(share.of(distinct(points)));
 
   let progress: Progress = { trials: exploration.trials, inferences: new Map() };
   let input: PlanInput = { steps: recording.steps, first: recording.life, read: new Set() };
   let { faults } = exploration;
   let points = planOf(input, faults);
+  const mayRunOut = Date.now() + (1000 * distinct(points).length * restarter.seconds) / restarter.jobs > deadline;
+  const inOrder = budget.points < Infinity || mayRunOut ? inOrderOfWorth : inOrderOfInference;
+  const shareIn = (some: CrashPoint[]) => inOrder(share.of(distinct(some)));
   // What a run of another size saves has no reference.
   const owesLaterLives =
     share.hasLaterLives && input.steps.positions.length > 1 && points.length > 1 && !references.resized;
