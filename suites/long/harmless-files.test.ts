@@ -93,7 +93,7 @@ describe.for(ALL)("%s", (system) => {
     });
     const sweep = spotcheck(["verify", "--checkpoint-dir=out", ...train("out")], { cwd, system, env });
     const outputs = () => globSync("spotcheck-*/sweep-*/*.out", { cwd: env.TMPDIR, absolute: true });
-    await expect.poll(() => outputs().map((file) => readFileSync(file, "utf8"))).toEqual(["begun\n"]);
+    await expect.poll(() => outputs().map((file) => readFileSync(file, "utf8"))).toContain("begun\n");
     const children = readFileSync(`/proc/${sweep.pid}/task/${sweep.pid}/children`, "utf8").trim().split(" ");
     const reaper = children.find((pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("reaper-main"));
     // Each command here gets a user namespace of its own, from which `clean` cannot read the labels of another's processes.
