@@ -29,7 +29,10 @@ const withTimeout = ({ env, phases: { build } }: Buildspec): Buildspec => ({
 });
 
 const NO_P4DE = [{ instanceType: "ml.p4de.24xlarge" }];
-const shards = read("batch.yml").batch["build-list"].map(({ env }: Buildspec) => env.variables);
+// The sweep's builds start no job.
+const shards = read("batch.yml").batch["build-graph"].flatMap(({ env }: Buildspec) =>
+  env.variables.SHARD ? env.variables : [],
+);
 
 // Only gpu.yml is given the GPUs. The other builds that hold its test would repeat it.
 test.for([
