@@ -90,6 +90,12 @@ function inColdRuns(subject: Program, target: string, { flags = [] as string[], 
   };
 }
 
+/** For a program that is too brief for a ratio to say anything. */
+const byItself = (subject: Program, target: string) => async (bench: Bench) => {
+  await sweep(bench, subject);
+  console.log(`Target: ${target}`);
+};
+
 const sharded = (flag: string, count: number): Program => [program("sharded_saves.py"), flag, String(count)];
 
 const GROWING: [what: string, usual: number, programOf: (count: number) => Program][] = [
@@ -134,9 +140,9 @@ export const SWEEP_COSTS: Record<string, (bench: Bench) => Promise<void>> = {
       ...bench,
       python: await toolPython("jax"),
     }),
-  "cost-files": inColdRuns(sharded("--files", 2000), "30 s and 300 MB"),
-  "cost-rows": inColdRuns([program("long_log.py"), "900000"], "a verdict"),
-  "cost-hang": inColdRuns([program("many_saves.py"), "20", "lock"], "60 s"),
+  "cost-files": byItself(sharded("--files", 2000), "30 s and 300 MB"),
+  "cost-rows": byItself([program("long_log.py"), "900000"], "a verdict"),
+  "cost-hang": byItself([program("many_saves.py"), "20", "lock"], "60 s"),
   "cost-growth": growth,
   "cost-budget": budget,
 };
