@@ -1,4 +1,4 @@
-// A restart need not train to the end once it has joined one that did. docs/verify.md gives the rule.
+// A restart need not train to the end once it has joined one that did. docs/long-sweeps.md gives the rule.
 import { constants } from "node:os";
 import { basename } from "node:path";
 import type { Footprint } from "../../history/events.ts";
