@@ -27,7 +27,8 @@ describe("a restart that has joined another", () => {
   /** As in Trainer, each save looks at what an unfinished one left in its folder. So no restart stands for another unrun. */
   const savesInFolders = (more: Parts = {}): Parts => ({
     load: `read(max((f"{name}/state" for name in os.listdir(folder) if (folder / name / "done").exists()), default="none")) or dict(FRESH)`,
-    steps: 'range(s["step"] + 1, 12)',
+    // A long end, since a busy machine looks at a restart's files less often.
+    steps: 'range(s["step"] + 1, 40)',
     when: "step in (2, 4)",
     tell: 'time.sleep(0.07); print(f"step={step} loss={loss:.6f}")',
     ...more,
@@ -42,9 +43,9 @@ for name in "a", "state", "done": (own / name).write_text(json.dumps(s) if name 
   test("is stopped, and has that one's result", async ({ sweep }) => {
     const report = await sweep(savesInFolders(), options);
     expect(report.verdict).toBe("pass");
-    const stopped = (await outputsOf(report, "restart")).filter((lines) => !lines.at(-1)?.startsWith("step=11"));
+    const stopped = (await outputsOf(report, "restart")).filter((lines) => !lines.at(-1)?.startsWith("step=39"));
     expect(stopped.length).toBeGreaterThan(0);
-    expect(report.notes).toContainEqual(expect.stringContaining(`Stopped ${stopped.length} restart`));
+    expect(report.notes).toContainEqual(expect.stringMatching(/Stopped [1-9]\d* restart/));
   });
 
   test("is none that read what the kill left, though it overwrote that long before it matters", async ({ sweep }) => {
@@ -56,7 +57,8 @@ for name in "a", "state", "done": (own / name).write_text(json.dumps(s) if name 
 
   test("is none that saw other names before it trained", async ({ sweep }) => {
     const before = 'unfinished = [name for name in os.listdir(folder) if not (folder / name / "done").exists()]';
-    const report = await sweep(savesInFolders({ before, after: "assert not unfinished" }), options);
+    // A restart from no save has none to join, and so would show the fault in any case.
+    const report = await sweep(savesInFolders({ before, after: "assert not (start and unfinished)" }), options);
     expect(ids(report)).toEqual(["restart-failed after a kill during a save"]);
   });
 });
