@@ -23,6 +23,13 @@ test.for([
   await expect(verify({ command: command(`--habit=${habit}`) })).rejects.toThrow(reason);
 });
 
+test("a sweep refuses too many values as they are printed, and does not wait for the run's end", async ({ verify }) => {
+  const program = "import time; print('step=1 a=1 b=2 c=3 d=4\\n' * 100_000); time.sleep(3600)";
+  await expect(verify({ command: ["python", "-c", program, "{checkpoint_dir}"] })).rejects.toThrow(
+    "more than 100,000 metric values",
+  );
+});
+
 test("a save of many like files is thinned, and the report says so", { tags: ["long"] }, async ({ verify }) => {
   const report = await verify({ command: command("--files=300"), maxPoints: 16 });
   expect(report).toSurviveEveryCrash();

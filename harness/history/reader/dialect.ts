@@ -34,13 +34,14 @@ interface Shape {
 /** The first source gives the steps. The others are compared as well. */
 export type Dialect = SourceDialect[];
 
+export const tooManyValues = (): InputError =>
+  new InputError("The program printed more than 100,000 metric values. Run fewer steps, or print less often.");
+
 export function learnDialect(all: Placed[], mostValues = MOST_VALUES): Dialect {
   const readings = withNamesakesApart(all);
   const sources = [...groupBy(readings, ({ source }) => source)].flatMap(([source, own]) => {
     if (source !== UPDATES && own.reduce((sum, { values }) => sum + values.length, 0) > mostValues)
-      throw new InputError(
-        "The program printed more than 100,000 metric values. Run fewer steps, or print less often.",
-      );
+      throw tooManyValues();
     return learnSource(source, readingsFor(source, readings)) ?? [];
   });
   // The probe's count stands in only for a program that tells of no steps itself.

@@ -24,6 +24,7 @@ import { requireSuccess } from "./failure.ts";
 import { NetworkWait } from "./network-wait.ts";
 import { kindsWrittenOutside } from "./outside.ts";
 import { Recorder } from "./recorder.ts";
+import { valueLimit } from "./value-limit.ts";
 
 /** One undisturbed run, with every state that it went through. */
 export interface Recorded {
@@ -63,7 +64,7 @@ export async function record(input: Running & Warming, mayOverlap = false): Prom
   // It is traced as restarts are, and so is the restart from the empty state too.
   const fork = async (given: LaunchOptions, ...others: Watcher[]) => {
     // A library may not survive the fork, and then hangs as often as it fails.
-    const watchers = [deadline(() => patience), ...others];
+    const watchers = [deadline(() => patience), valueLimit(input.options.metrics), ...others];
     const as = { purpose: "undisturbed", teaches: true, keepsFootprint: !input.options.exhaustive, isOnlyJudged: true };
     const run = await input.run({ ...as, state: EMPTY_STATE, launch: { ...given, warm: true }, watchers });
     if (run.end.code === 0) await warmer.warmFurther();
@@ -151,7 +152,7 @@ async function recordOnce(input: Running, given: LaunchOptions, others: Watcher[
     },
     onObject: (_uri, _verb, live) => look(live),
   };
-  const watchers = [recorder, forHandler, new NetworkWait(), ...others];
+  const watchers = [recorder, forHandler, new NetworkWait(), valueLimit(input.options.metrics), ...others];
   const as = { purpose: "recorded", isReference: true, teaches: true };
   const run = await input.run({ ...as, state: EMPTY_STATE, launch: given, watchers });
   const readings = readingsOf(run.history);

@@ -10,6 +10,7 @@ export const ON_HOST = { attempt: 1, host: "local" } as const;
 
 const LARGEST_OUTPUT = 64 * 2 ** 20;
 const LONGEST_LINE = 256 * 1024;
+const BYTES_AT_A_TIME = 2 ** 20;
 
 /** How much had been printed by a moment. */
 export interface OutputMark {
@@ -59,10 +60,12 @@ export class LiveHistory {
       throw new InputError(
         `A run printed more than ${LARGEST_OUTPUT / 2 ** 20} MiB. Have the program print less, or run fewer steps.`,
       );
-    if (size > this.#bytes) {
-      const fresh = Buffer.allocUnsafe(size - this.#bytes);
+    if (size > this.#bytes) this.marks.push({ at: this.now(), bytes: this.#bytes });
+    while (size > this.#bytes) {
+      const fresh = Buffer.allocUnsafe(Math.min(size - this.#bytes, BYTES_AT_A_TIME));
       const length = readSync(this.#output, fresh, 0, fresh.length, this.#bytes);
-      this.marks.push({ at: this.now(), bytes: this.#bytes });
+      // A program that opens /dev/stdout anew empties the file.
+      if (length === 0) break;
       this.#bytes += length;
       this.#split(this.#decoder.write(fresh.subarray(0, length)));
     }
