@@ -3,6 +3,7 @@
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
+import { eventsOf, readHistory } from "spotcheck";
 import { expect, test } from "spotcheck/vitest";
 import { CHECKOUT, SPOTCHECK } from "../fixtures/checkout.ts";
 
@@ -28,6 +29,19 @@ test("a sweep refuses too many values as they are printed, and does not wait for
   await expect(verify({ command: ["python", "-c", program, "{checkpoint_dir}"] })).rejects.toThrow(
     "more than 100,000 metric values",
   );
+});
+
+test("a script that opens its output anew loses none of it", async ({ verify }) => {
+  const script = `echo "a line that is longer than those after it"; sleep 0.2
+echo one > /dev/stderr; echo two > /dev/stdout; echo three > /proc/self/fd/1; echo four | tee /dev/fd/2 > /dev/null
+ln -sf /dev/stdout "$TMPDIR/log"; echo five > "$TMPDIR/log"
+(echo six > /dev/stdout) | tr a-z A-Z
+exec "$@"`;
+  const report = await verify({ command: ["sh", "-c", script, "sh", ...command()], faults: "kill" });
+  expect(report).toSurviveEveryCrash();
+  const history = await readHistory(join(report.evidence, "histories/001-recorded.jsonl"));
+  const lines = eventsOf(history, "output").map(({ line }) => line);
+  expect(lines.slice(1, 8)).toEqual(["one", "two", "three", "four", "five", "SIX", expect.stringMatching(/^step=1 /)]);
 });
 
 test("a save of many like files is thinned, and the report says so", { tags: ["long"] }, async ({ verify }) => {

@@ -54,6 +54,11 @@ class Call(NamedTuple):
         flags: int = self.arguments[self.subject[1] + 1] if self.kind == "open" else 0
         return int(struct.unpack("Q", memory(self.thread, flags, 8))[0]) if self.name == "openat2" else flags
 
+    def add_descriptor(self, own: int) -> int:
+        """Gives the caller a copy of one of this process's descriptors, and returns its number there."""
+        request = bytearray(struct.pack("Q4I", self.identity, 0, own, 0, self.open_flags() & os.O_CLOEXEC))
+        return fcntl.ioctl(self.listener, ADD_DESCRIPTOR, request)
+
     def replace_descriptor(self, own: int) -> None:
         """The descriptor that the call names first becomes a copy of one of this process's."""
         with open(f"/proc/{self.thread}/fdinfo/{self.arguments[0]}") as info:

@@ -8,9 +8,11 @@ import fcntl
 import os
 import select
 import struct
+from typing import NamedTuple
 
 from arguments import Call, text_at
 from confinement import Confinement
+from own_output import reopened
 from tracer import Tracer
 from trap import CHANGING_FLAGS, numbered_calls, watch_exit
 from warm import LIBRARY_FOLDERS
@@ -22,7 +24,16 @@ LIMITS = errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EDQUOT
 UNREADABLE = OSError, ValueError, OverflowError, struct.error
 
 
-def serve(listener: int, pid: int, confinement: Confinement, tracer: Tracer) -> None:
+class Answer(NamedTuple):
+    result: int = 0
+    error: int = 0
+    flags: int = 0
+
+
+GO_ON = Answer(flags=CONTINUE)
+
+
+def serve(listener: int, pid: int, confinement: Confinement, tracer: Tracer, output: int) -> None:
     calls = numbered_calls()
     # From Linux 6.6, the caller and this process can take turns on one core, and neither waits for the scheduler.
     with contextlib.suppress(OSError):
@@ -44,10 +55,10 @@ def serve(listener: int, pid: int, confinement: Confinement, tracer: Tracer) -> 
             continue
         identity, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
         call = Call(listener, identity, thread, *calls[number], arguments)
-        refusal = None if _imports_a_library(call, confinement, tracer) else _refusal_of(call, confinement, tracer)
-        answer = (0, CONTINUE) if refusal is None else (-refusal, 0)
+        is_import = _imports_a_library(call, confinement, tracer)
+        answer = GO_ON if is_import else _answer_to(call, confinement, tracer, output)
         with contextlib.suppress(OSError):
-            fcntl.ioctl(listener, SEND, struct.pack("QqiI", identity, 0, *answer))
+            fcntl.ioctl(listener, SEND, struct.pack("QqiI", identity, *answer))
 
 
 def _imports_a_library(call: Call, confinement: Confinement, tracer: Tracer) -> bool:
@@ -62,13 +73,15 @@ def _imports_a_library(call: Call, confinement: Confinement, tracer: Tracer) -> 
     return is_module and confinement.is_ready_to_read(path) and tracer.is_apart(path)
 
 
-def _refusal_of(call: Call, confinement: Confinement, tracer: Tracer) -> int | None:
+def _answer_to(call: Call, confinement: Confinement, tracer: Tracer, output: int) -> Answer:
     is_confined = False
     try:
         path = "" if call.subject is None else call.path(call.subject)
         if (refusal := confinement.refusal_of(call, path)) is not None:
-            return refusal
+            return Answer(error=-refusal)
         is_confined = True
+        if (descriptor := reopened(call, path, output)) is not None:
+            return Answer(result=descriptor)
         tracer.on_call(call, path)
     except UNREADABLE as error:
         if isinstance(error, OSError) and error.errno in LIMITS:
@@ -77,4 +90,5 @@ def _refusal_of(call: Call, confinement: Confinement, tracer: Tracer) -> int | N
         own_files = f"/proc/{call.thread}/"
         if isinstance(error, PermissionError) and str(error.filename).startswith(own_files):
             tracer.was_denied |= os.path.exists(f"{own_files}task/{call.thread}/comm")
-    return None if is_confined else confinement.refusal_of_unreadable(call)
+    refusal = None if is_confined else confinement.refusal_of_unreadable(call)
+    return GO_ON if refusal is None else Answer(error=-refusal)

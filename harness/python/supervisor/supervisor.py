@@ -136,7 +136,7 @@ class Supervisor:
         if listener is not None:
             self.confinement = Confinement(request, view, self.tell)
             tracer = Tracer({**trace, "terminal": terminal and terminal.path}, self.pause)
-            held_calls.serve(listener, pid, self.confinement, tracer)
+            held_calls.serve(listener, pid, self.confinement, tracer, output)
             seen = {**tracer.summary(), **self.confinement.summary()}
         return {"code": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), **seen}
 

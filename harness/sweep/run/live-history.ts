@@ -64,7 +64,7 @@ export class LiveHistory {
     while (size > this.#bytes) {
       const fresh = Buffer.allocUnsafe(Math.min(size - this.#bytes, BYTES_AT_A_TIME));
       const length = readSync(this.#output, fresh, 0, fresh.length, this.#bytes);
-      // A program that opens /dev/stdout anew empties the file.
+      // Where calls cannot be held, a program that opens /dev/stdout anew empties the file.
       if (length === 0) break;
       this.#bytes += length;
       this.#split(this.#decoder.write(fresh.subarray(0, length)));
