@@ -57,7 +57,7 @@ class Call(NamedTuple):
     def add_descriptor(self, own: int) -> int:
         """Gives the caller a copy of one of this process's descriptors, and returns its number there."""
         request = bytearray(struct.pack("Q4I", self.identity, 0, own, 0, self.open_flags() & os.O_CLOEXEC))
-        return fcntl.ioctl(self.listener, ADD_DESCRIPTOR, request)
+        return int(fcntl.ioctl(self.listener, ADD_DESCRIPTOR, request))
 
     def replace_descriptor(self, own: int) -> None:
         """The descriptor that the call names first becomes a copy of one of this process's."""
