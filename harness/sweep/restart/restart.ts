@@ -44,6 +44,10 @@ export const countOf = ({ trials, inferences }: Progress): number =>
 
 export const isSpent = ({ points, isLate }: Budget, begun: number): boolean => begun + 1 > points || isLate();
 
+/** Contention does not raise the same exception twice, and only on a save that is unfinished. */
+const crashedOnTornSave = ({ between, save }: CrashPoint, run?: Trace): boolean =>
+  Boolean(run?.exception && run.code > 0 && between && save);
+
 /** How many times its usual time a restart may take, without any sign of a hang. */
 const USUAL_SPREAD = 3;
 
@@ -62,6 +66,8 @@ export async function restartFrom(points: readonly CrashPoint[], before: Progres
   let begun = trials.size;
   let mayConfirm = round.confirmsEarly && !before.earlyWitness;
   let isConfirming = false;
+  /** For each restart that has begun, in order. */
+  const crashes: Promise<boolean>[] = [];
 
   await eachSettled([...untried, undefined], restarter.jobs, async (point) => {
     if (!point) return isConfirming && round.meanwhile?.();
@@ -77,7 +83,10 @@ export async function restartFrom(points: readonly CrashPoint[], before: Progres
     if (isSpent(budget, begun) || restarter.left() <= 1) return;
     begun++;
     const startedAt = Date.now();
-    const run = await round.restart(point).catch(undefinedIfOutOfTime);
+    const running = round.restart(point).catch(undefinedIfOutOfTime);
+    const place = crashes.length;
+    crashes.push(running.then((run) => crashedOnTornSave(point, run)).catch(() => false));
+    const run = await running;
     if (!run) {
       progress.wasOverdue ||= Date.now() - startedAt > 1000 * (USUAL_SPREAD * restarter.seconds + 1);
       return;
@@ -85,12 +94,13 @@ export async function restartFrom(points: readonly CrashPoint[], before: Progres
     trials.set(stateId, [run]);
     round.onJudged(progress, point, true);
 
-    // Contention does not raise the same exception twice, and only on a save that is unfinished.
-    if (!mayConfirm || !run.exception || run.code <= 0 || !point.between || !point.save) return;
+    if (!mayConfirm || !crashedOnTornSave(point, run)) return;
+    // The first to begin is confirmed, not the first to end, so that each sweep reports the same crash point.
+    if ((await Promise.all(crashes.slice(0, place))).includes(true)) return;
     [mayConfirm, isConfirming] = [false, true];
     const cold = await restarter.restart(state, "bare").catch(undefinedIfOutOfTime);
     isConfirming = false;
-    if (cold?.exception !== run.exception || cold.code !== run.code) return;
+    if (!cold || cold.exception !== run.exception || cold.code !== run.code) return;
     trials.set(stateId, [run, cold]);
     progress.earlyWitness = cold;
   });
