@@ -149,7 +149,8 @@ test("the spec file is swept and uploaded", async ({ project, shell }) => {
     "spotcheck.yml": spec,
     "a.yml": spec,
     "b.yml": "jobs: { other: { command: 'true' } }",
-    "vision/resnet/train.py": program,
+    // The program has no barrier, so a rank that starts late would pick up the other's new save.
+    "vision/resnet/train.py": `import os, sys\nif os.environ["OMPI_COMM_WORLD_RANK"] != "0": sys.exit()\n${program}`,
     "commands.sh": `export CLUSTER_HOSTS=a,b OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 python -c "import boto3; boto3.client('s3', 'us-east-1').create_bucket(Bucket='team-bucket')"
 ${run}`,
