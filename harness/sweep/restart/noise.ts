@@ -50,17 +50,22 @@ function pointToRepeat(points: CrashPoint[], judgement: Judgement, trials: Trial
     [...(pointsOf(run).at(-1)?.values.keys() ?? [])].some(
       (key) => traits.get(key)?.leftOut === "clock" && mayBeClock(key),
     );
-  const candidates = judgement.inspections.flatMap((inspection, index) => {
+  const usable = judgement.inspections.flatMap((inspection, index) => {
     const point = points[index] as CrashPoint;
-    const isUsable = inspection?.run.code === 0 && trials.get(point.stateId)?.length === 1;
-    return isUsable && hasOpenValue(inspection) ? [{ point, inspection }] : [];
+    return inspection?.run.code === 0 && trials.get(point.stateId)?.length === 1 ? [{ point, inspection }] : [];
   });
-  const worthOf = ({ point, inspection }: (typeof candidates)[number]) =>
+  const worthOf = ({ point, inspection }: (typeof usable)[number]) =>
     2e9 * Number(inspection.resumed) +
     1e9 * Number(point.circumstance === "any kill") +
     pointsOf(inspection.run).length;
-  return candidates.sort((a, b) => worthOf(b) - worthOf(a))[0]?.point;
+  usable.sort((a, b) => worthOf(b) - worthOf(a));
+  const open = usable.find(({ inspection }) => hasOpenValue(inspection));
+  // A restart with no step left has nothing to time, so slowing it would show a closing duration to be exact.
+  if (!open || trains(open.inspection.run) || repeatsIn(trials).flat().some(trains)) return open?.point;
+  return (usable.find(({ inspection }) => trains(inspection.run)) ?? open).point;
 }
+
+const trains = (run: Trace) => pointsOf(run).length > 0;
 
 function differ(first: Trace, second: Trace): boolean {
   const others = samplesOf(second);
