@@ -67,6 +67,8 @@ const COMMANDS: [string, string[], RegExp][] = [
     /metrics.csv is past the limit/,
   ],
   ["a sweep of 64 MiB of values", printing("'step=1 loss=1\\n' * 4_700_000"), /more than 100,000 metric values/],
+  ["a sweep of 400,000 steps with no value", printing("'step=1\\n' * 400_000"), /100,000 metric values or steps/],
+  ["a sweep of 30 million short lines", printing("'x\\n' * 30_000_000"), /more than 1,000,000 lines/],
   ["a sweep that floods without end", sweep({ habit: "flood", megabytes: 1e9 }), /more than 64 MiB/],
   [
     "a sweep of the slowest lines to read",

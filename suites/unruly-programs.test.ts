@@ -24,11 +24,13 @@ test.for([
   await expect(verify({ command: command(`--habit=${habit}`) })).rejects.toThrow(reason);
 });
 
-test("a sweep refuses too many values as they are printed, and does not wait for the run's end", async ({ verify }) => {
-  const program = "import time; print('step=1 a=1 b=2 c=3 d=4\\n' * 100_000); time.sleep(3600)";
-  await expect(verify({ command: ["python", "-c", program, "{checkpoint_dir}"] })).rejects.toThrow(
-    "more than 100,000 metric values",
-  );
+test.for([
+  ["values", "'step=1 a=1 b=2 c=3 d=4\\n' * 100_000", "more than 100,000 metric values"],
+  ["steps", "'step=1\\n' * 400_000", "more than 100,000 metric values or steps"],
+  ["lines", "'x\\n' * 1_000_001", "more than 1,000,000 lines"],
+])("a sweep refuses too many %s without waiting for the run's end", async ([, text, reason], { verify }) => {
+  const program = `import time; print(${text}, flush=True); time.sleep(3600)`;
+  await expect(verify({ command: ["python", "-c", program, "{checkpoint_dir}"] })).rejects.toThrow(reason);
 });
 
 test("a script that opens its output anew loses none of it", async ({ verify }) => {

@@ -1,7 +1,18 @@
 import { InputError } from "../../base/errors.ts";
 import { groupBy } from "../../base/group-by.ts";
 import { type Axis, gaugesOf, positionOf, type Ruler, rulerOf } from "./axis.ts";
-import { BARS, type Format, formOf, LINES, MOST_VALUES, namesOf, type Reading, shapeOf, UPDATES } from "./reading.ts";
+import {
+  BARS,
+  countValues,
+  type Format,
+  formOf,
+  LINES,
+  MOST_VALUES,
+  namesOf,
+  type Reading,
+  shapeOf,
+  UPDATES,
+} from "./reading.ts";
 import type { Placed } from "./readings.ts";
 
 /** How one source of a program tells its progress. It is learned from an undisturbed run, and used for all its runs. */
@@ -35,13 +46,12 @@ interface Shape {
 export type Dialect = SourceDialect[];
 
 export const tooManyValues = (): InputError =>
-  new InputError("The program printed more than 100,000 metric values. Run fewer steps, or print less often.");
+  new InputError("The program printed more than 100,000 metric values or steps. Run fewer steps, or print less often.");
 
 export function learnDialect(all: Placed[], mostValues = MOST_VALUES): Dialect {
   const readings = withNamesakesApart(all);
   const sources = [...groupBy(readings, ({ source }) => source)].flatMap(([source, own]) => {
-    if (source !== UPDATES && own.reduce((sum, { values }) => sum + values.length, 0) > mostValues)
-      throw tooManyValues();
+    if (source !== UPDATES && countValues(own) > mostValues) throw tooManyValues();
     return learnSource(source, readingsFor(source, readings)) ?? [];
   });
   // The probe's count stands in only for a program that tells of no steps itself.

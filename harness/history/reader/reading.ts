@@ -38,6 +38,10 @@ export interface Reading {
 /** Of one source of an undisturbed run, since a sweep holds all its restarts' values. */
 export const MOST_VALUES = 100_000;
 
+/** A step with no value counts as one, since it takes as much memory. */
+export const countValues = (readings: Reading[]): number =>
+  readings.reduce((sum, { values, counters }) => sum + (values.length || Math.min(1, Object.keys(counters).length)), 0);
+
 export const LINES = "lines";
 export const BARS = "bars";
 export const UPDATES = "updates";

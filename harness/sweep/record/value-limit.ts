@@ -1,6 +1,6 @@
 import { tooManyValues } from "../../history/reader/dialect.ts";
 import { outputReader } from "../../history/reader/output.ts";
-import { MOST_VALUES } from "../../history/reader/reading.ts";
+import { countValues, MOST_VALUES } from "../../history/reader/reading.ts";
 import type { Watcher } from "../run/watcher.ts";
 
 /** So much output fits in memory whatever it holds, and its values are counted once the run is over. */
@@ -16,7 +16,7 @@ export function valueLimit(pattern?: string): Watcher {
         if (event.type !== "output") return;
         characters += event.line.length;
         if (characters <= UNCOUNTED_CHARACTERS) return;
-        for (const reading of read(event.line)) values += reading.values.length;
+        values += countValues(read(event.line));
         if (values > MOST_VALUES) throw tooManyValues();
       }),
   };

@@ -34,7 +34,7 @@ export function caseOfVersion1(file: ReplayVersion1, restart: History): Case {
     return { type: "artifact", attempt: 1, path, digest, written: true, inState: path.startsWith(FOLDER_PLACEHOLDER) };
   });
   const undisturbed = historyOf(wanted, shared, artifactEvents);
-  const dialect = learnDialect(readingsOf(undisturbed));
+  const dialect = learnDialect(readingsOf(undisturbed), Infinity);
   const reference = traceOf(undisturbed, dialect);
   const run = { ...traceOf(restart, []), curves: traceOf(historyOf(got, shared, []), dialect).curves };
   const floor = file.floor === undefined ? undefined : ({ step: file.floor, by: "stored-finding" } as const);

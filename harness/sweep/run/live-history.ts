@@ -9,8 +9,13 @@ import type { ProbeLines } from "../../hosts/probe.ts";
 export const ON_HOST = { attempt: 1, host: "local" } as const;
 
 const LARGEST_OUTPUT = 64 * 2 ** 20;
+/** Each line is read for steps, so a flood of short ones would take minutes for every run. */
+const MOST_LINES = 1_000_000;
 const LONGEST_LINE = 256 * 1024;
 const BYTES_AT_A_TIME = 2 ** 20;
+
+const tooMuchOutput = (limit: string) =>
+  new InputError(`A run printed more than ${limit}. Have the program print less, or run fewer steps.`);
 
 /** How much had been printed by a moment. */
 export interface OutputMark {
@@ -25,6 +30,7 @@ export class LiveHistory {
   readonly #decoder = new StringDecoder();
   readonly #listeners: ((event: EventBody & { at: number }) => void)[] = [];
   #bytes = 0;
+  #lines = 0;
   #unfinished = "";
   #isRedrawing = false;
   #latest = 0;
@@ -56,10 +62,7 @@ export class LiveHistory {
   /** Records what has been printed since the last call, and returns how many bytes there are in all. */
   catchUp({ isStill = false } = {}): number {
     const { size } = fstatSync(this.#output);
-    if (size > LARGEST_OUTPUT)
-      throw new InputError(
-        `A run printed more than ${LARGEST_OUTPUT / 2 ** 20} MiB. Have the program print less, or run fewer steps.`,
-      );
+    if (size > LARGEST_OUTPUT) throw tooMuchOutput(`${LARGEST_OUTPUT / 2 ** 20} MiB`);
     if (size > this.#bytes) this.marks.push({ at: this.now(), bytes: this.#bytes });
     while (size > this.#bytes) {
       const fresh = Buffer.allocUnsafe(Math.min(size - this.#bytes, BYTES_AT_A_TIME));
@@ -105,6 +108,7 @@ export class LiveHistory {
   }
 
   #endLine(): void {
+    if (this.#unfinished && ++this.#lines > MOST_LINES) throw tooMuchOutput(`${MOST_LINES.toLocaleString("en")} lines`);
     for (let start = 0; start < this.#unfinished.length; start += LONGEST_LINE)
       this.record({ type: "output", ...ON_HOST, line: this.#unfinished.slice(start, start + LONGEST_LINE) });
     this.#unfinished = "";
