@@ -46,6 +46,11 @@ exec "$@"`;
   expect(lines.slice(1, 8)).toEqual(["one", "two", "three", "four", "five", "SIX", expect.stringMatching(/^step=1 /)]);
 });
 
+test("a shell's calls do not fail because its children end meanwhile", async ({ verify }) => {
+  const script = 'for _ in $(seq 300); do true & cd . || exit 9; done; wait; exec "$@"';
+  expect(await verify({ command: ["sh", "-c", script, "sh", ...command()], faults: "kill" })).toSurviveEveryCrash();
+});
+
 test("a save of many like files is thinned, and the report says so", { tags: ["long"] }, async ({ verify }) => {
   const report = await verify({ command: command("--files=300"), maxPoints: 16 });
   expect(report).toSurviveEveryCrash();

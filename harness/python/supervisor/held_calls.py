@@ -11,6 +11,7 @@ import struct
 from typing import NamedTuple
 
 from arguments import Call, text_at
+from child_signal import ask_for_restarts
 from confinement import Confinement
 from own_output import reopened
 from tracer import Tracer
@@ -74,6 +75,10 @@ def _imports_a_library(call: Call, confinement: Confinement, tracer: Tracer) -> 
 
 
 def _answer_to(call: Call, confinement: Confinement, tracer: Tracer, output: int) -> Answer:
+    if call.kind == "handle":
+        with contextlib.suppress(*UNREADABLE):
+            ask_for_restarts(call)
+        return GO_ON
     is_confined = False
     try:
         path = "" if call.subject is None else call.path(call.subject)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import signal
 import socket
 import struct
 from typing import Any
@@ -86,6 +87,7 @@ CALLS: dict[str, tuple[int, int | None, str, Any]] = {
     "sendto": (44, 206, "connect", None),
     "sendmsg": (46, 211, "connect", None),
     "sendmmsg": (307, 269, "connect", None),
+    "rt_sigaction": (13, 134, "handle", None),
 }
 # What a rename takes away.
 SOURCES = {"rename": (None, 0), "renameat": (0, 1), "renameat2": (0, 1)}
@@ -144,6 +146,8 @@ def _steps_for(name: str) -> list[Step]:
         return [_argument(5), (JUMP_IF_EQUAL, 1, 0, 0), HOLD, LET_GO]
     if name == "sendmsg":
         return [_argument(2), (JUMP_IF_EQUAL, 1, 0, OWN_MESSAGE), HOLD, LET_GO]
+    if name == "rt_sigaction":
+        return [_argument(0), (JUMP_IF_EQUAL, 0, 1, signal.SIGCHLD), HOLD, LET_GO]
     return [HOLD]
 
 
@@ -165,7 +169,7 @@ def trap(request: dict[str, Any]) -> int:
     rules = {number: _steps_for(name) for number, (name, _, _) in numbered_calls().items() if is_wanted(name, request)}
     # Writes through io_uring would go unseen, and its users fall back to plain calls.
     rules[IO_URING_SETUP] = [(RETURN, 0, 0, NO_SUCH_CALL)]
-    # WAIT_KILLABLE keeps signals from interrupting a held call. Kernels before 5.19 refuse it.
+    # WAIT_KILLABLE keeps signals from interrupting a call once it is taken up. Kernels before 5.19 refuse it.
     return _install(rules, NEW_LISTENER | WAIT_KILLABLE, NEW_LISTENER)
 
 
