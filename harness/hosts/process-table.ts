@@ -16,17 +16,24 @@ export interface ProcessEntry {
   stopped: boolean;
   /** It waits in the kernel and takes no signal meanwhile, as for a child that it has just started. */
   blocked?: boolean;
-  label?: string;
+  label(): string | undefined;
 }
 
-/** The live processes whose label starts with this text, with their process groups and descendants. */
-export function processesLabelled(label: string, leader?: number): ProcessEntry[] {
-  const table = (process.platform === "linux" ? readProc() : readPs()).filter((entry) => entry.label !== REAPER_LABEL);
-  const members = new Set(table.filter((entry) => entry.label?.startsWith(label)).map((entry) => entry.pid));
+/** The live processes whose label starts with this text or that `leader` leads, with their process groups and descendants. */
+export const processesLabelled = (label: string, leader?: number): ProcessEntry[] =>
+  familyOf((entry) => entry.group === leader || Boolean(entry.label()?.startsWith(label)));
+
+/** The same for a process group alone. It reads no other process's variables, which is most of the cost. */
+export const processesLedBy = (leader: number): ProcessEntry[] => familyOf(({ group }) => group === leader);
+
+function familyOf(isFounder: (entry: ProcessEntry) => boolean): ProcessEntry[] {
+  const table = process.platform === "linux" ? readProc() : readPs();
+  const members = new Set<number>();
   for (let before = -1; before !== members.size; ) {
     before = members.size;
-    for (const { pid, parent, group } of table) {
-      if (members.has(parent) || members.has(group) || group === leader) members.add(pid);
+    for (const entry of table) {
+      const belongs = members.has(entry.parent) || members.has(entry.group) || isFounder(entry);
+      if (belongs && entry.label() !== REAPER_LABEL) members.add(entry.pid);
     }
   }
   return table.filter((entry) => members.has(entry.pid));
@@ -87,7 +94,11 @@ function readProc(): ProcessEntry[] {
     const [state = "", parent, group] = fieldsOf(stat);
     const isKernelThread = group === "0" && parent === "2";
     if (!stat || state === "Z" || isKernelThread) return [];
-    const label = LABEL.exec(readOrEmpty(`/proc/${name}/environ`))?.[1];
+    let variables: string | undefined;
+    const label = () => {
+      variables ??= readOrEmpty(`/proc/${name}/environ`);
+      return LABEL.exec(variables)?.[1];
+    };
     return [
       {
         pid: Number(name),
@@ -110,13 +121,15 @@ function readPs(): ProcessEntry[] {
     const [pid, parent, group, state] = line.trim().split(/\s+/, 4);
     if (!state || state.startsWith("Z")) return [];
     const stopped = state.startsWith("T");
-    return [{ pid: Number(pid), parent: Number(parent), group: Number(group), stopped, label: LABEL.exec(line)?.[1] }];
+    return [
+      { pid: Number(pid), parent: Number(parent), group: Number(group), stopped, label: () => LABEL.exec(line)?.[1] },
+    ];
   });
 }
 
 function readOrEmpty(path: string): string {
   try {
-    return readFileSync(path, "latin1");
+    return readFileSync(path, "utf8");
   } catch {
     return "";
   }

@@ -7,7 +7,7 @@ import { shippedFile } from "../base/package-files.ts";
 import type { Footprint } from "../history/events.ts";
 import { Tail } from "./lines.ts";
 import { startProcess } from "./process.ts";
-import { hasHandler, processesLabelled, signalAll, signalIfAlive } from "./process-table.ts";
+import { hasHandler, processesLedBy, signalAll, signalIfAlive } from "./process-table.ts";
 import { newSocketPath } from "./reaper.ts";
 import type { Abilities, FileWorld, ImportWorld, Network, SchedulerCommands } from "./world.ts";
 
@@ -214,7 +214,7 @@ export async function startRunner(
 async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
   let supervisor: number | undefined;
   let refusals = 0;
-  const members = () => (supervisor ? processesLabelled("none", supervisor) : []);
+  const members = () => (supervisor ? processesLedBy(supervisor) : []);
   const program = () => members().filter(({ pid }) => pid !== supervisor);
   const lines = createInterface({ input: socket });
   socket.on("error", () => lines.close());
