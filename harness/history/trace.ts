@@ -41,6 +41,8 @@ export interface Trace {
 /** Its steps, as its first source tells of them. */
 export const pointsOf = (trace: Trace): Curve["points"] => trace.curves[0]?.points ?? [];
 
+export const hasSteps = (trace: Trace): boolean => pointsOf(trace).length > 0;
+
 const TAIL_LINES = 40;
 /** A launcher's closing report can be far longer than the tail. */
 const LINES_SEARCHED = 400;

@@ -1,6 +1,6 @@
 import { patternOf } from "../base/names.ts";
 import { BARS } from "../history/reader/reading.ts";
-import { pointsOf, type Trace } from "../history/trace.ts";
+import { hasSteps, pointsOf, type Trace } from "../history/trace.ts";
 import type { Case } from "./case.ts";
 import { type Invariants, invariantsOf } from "./resized/invariants.ts";
 import { samplesOf } from "./series/samples.ts";
@@ -54,7 +54,7 @@ export function expectationOf({ restarts, ...given }: Case): Expectation {
   const isNoisy = compared.some(({ noise }) => noise);
   const printsAlike = !isNoisy && compared.some(({ isLearned, isSeeded }) => isLearned && isSeeded);
   // A restart with nothing left to do may read the run's results, to add to them. Those are no checkpoint.
-  const stepping = runs.filter((run) => pointsOf(run).length > 0);
+  const stepping = runs.filter(hasSteps);
   return {
     ...given,
     traits,

@@ -4,7 +4,7 @@ import { describePlace, describeSeries } from "../../report/words/places.ts";
 import type { EventBody } from "../events.ts";
 import { traceOf } from "../trace.ts";
 import type { Values } from "./curve.ts";
-import { learnDialect } from "./dialect.ts";
+import { learnDialect, refuseTooManyValues } from "./dialect.ts";
 import { readingsOf } from "./readings.ts";
 
 /** The first source's points, as "step 1: loss=2", and then what closes the run. */
@@ -196,6 +196,7 @@ test("printed steps come first, unless they are too few, and a file is known wha
 });
 
 test("past 100,000 values it refuses", () => {
-  expect(() => learnDialect(readingsOf(historyOfRun(printing([1, 2, 3]))), 2)).toThrow("print less often");
-  expect(learnDialect(readingsOf(historyOfRun(printing([1, 2, 3]))), 3)).toHaveLength(1);
+  const [reading] = readingsOf(historyOfRun(printing([1])));
+  expect(() => refuseTooManyValues(Array(100_001).fill(reading))).toThrow("print less often");
+  expect(() => refuseTooManyValues(Array(100_000).fill(reading))).not.toThrow();
 });

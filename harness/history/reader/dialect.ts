@@ -48,12 +48,17 @@ export type Dialect = SourceDialect[];
 export const tooManyValues = (): InputError =>
   new InputError("The program printed more than 100,000 metric values or steps. Run fewer steps, or print less often.");
 
-export function learnDialect(all: Placed[], mostValues = MOST_VALUES): Dialect {
+/** A sweep keeps each source's values for every restart. */
+export function refuseTooManyValues(readings: Placed[]): void {
+  for (const [source, own] of groupBy(withNamesakesApart(readings), ({ source }) => source))
+    if (source !== UPDATES && countValues(own) > MOST_VALUES) throw tooManyValues();
+}
+
+export function learnDialect(all: Placed[]): Dialect {
   const readings = withNamesakesApart(all);
-  const sources = [...groupBy(readings, ({ source }) => source)].flatMap(([source, own]) => {
-    if (source !== UPDATES && countValues(own) > mostValues) throw tooManyValues();
-    return learnSource(source, readingsFor(source, readings)) ?? [];
-  });
+  const sources = [...new Set(readings.map(({ source }) => source))].flatMap(
+    (source) => learnSource(source, readingsFor(source, readings)) ?? [],
+  );
   // The probe's count stands in only for a program that tells of no steps itself.
   const tellsItself = sources.some(({ source, steps }) => source !== UPDATES && steps > 1);
   const used = sources.filter(({ source }) => !tellsItself || source !== UPDATES);

@@ -5,7 +5,7 @@ import type { Update } from "../../history/inside.ts";
 import type { Curve, Point } from "../../history/reader/curve.ts";
 import type { Dialect } from "../../history/reader/dialect.ts";
 import type { Placed } from "../../history/reader/readings.ts";
-import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
+import { hasSteps, type Trace, traceOf } from "../../history/trace.ts";
 import { largest } from "../series/samples.ts";
 
 /** Whatever ended an attempt before the last was a fault that the job was meant to survive. */
@@ -92,5 +92,5 @@ export function withStepsToCome(killed: Trace, restart: Trace): Trace {
     const toCome = positions.map((position): Point => ({ position, at: Infinity, values: new Map() }));
     return { ...curve, points: [...curve.points, ...toCome] };
   });
-  return pointsOf(killed).length > 0 ? { ...killed, curves } : killed;
+  return hasSteps(killed) ? { ...killed, curves } : killed;
 }

@@ -4,7 +4,7 @@ import { groupBy } from "../../base/group-by.ts";
 import { attemptsOf, eventsOf, type History } from "../../history/events.ts";
 import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
 import { hasOnlyReportedSteps, type Placed, readingsOf } from "../../history/reader/readings.ts";
-import { pointsOf, type Trace } from "../../history/trace.ts";
+import { hasSteps, pointsOf, type Trace } from "../../history/trace.ts";
 import type { Baseline } from "../../model/baseline.ts";
 import type { Comparison, Kill } from "../case.ts";
 import { type Decision, decide, type Occurrence } from "../decide.ts";
@@ -91,7 +91,7 @@ export function judgeJob(history: History, options: JobOptions): JobJudgement {
 
 function dialectOf(readings: Placed[]): Dialect {
   const [longest = []] = [...groupBy(readings, ({ attempt }) => attempt).values()].sort((a, b) => b.length - a.length);
-  return learnDialect(longest, Infinity);
+  return learnDialect(longest);
 }
 
 /** A glob may give a file's whole path, or that within the model, the output or the checkpoints. */
@@ -129,7 +129,7 @@ function killOf(history: History, attempts: Trace[], reference: Trace): Kill {
   const indexOf = (point?: { position: number }) =>
     pointsOf(reference).findLastIndex(({ position }) => position <= (point?.position ?? -Infinity));
   const reached = Math.max(...attempts.map((run) => indexOf(pointsOf(run).at(-1))));
-  const number = attempts.findLastIndex((run) => pointsOf(run).length > 0) + 1;
+  const number = attempts.findLastIndex(hasSteps) + 1;
   const points = pointsOf(attempts[number - 1] ?? (attempts[0] as Trace));
   // A counter that began again says too little of how far the attempt came.
   const isCountedAnew = number > 1 && indexOf(points[0]) === 0;

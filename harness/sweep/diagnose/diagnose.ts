@@ -1,7 +1,7 @@
 // Explains confirmed findings: what was lost, why, and at which lines.
 import { join, relative } from "node:path";
 import { messageOf } from "../../base/errors.ts";
-import { pointsOf } from "../../history/trace.ts";
+import { hasSteps, pointsOf } from "../../history/trace.ts";
 import { lostBehind } from "../../judge/decide.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import { isAboutKept } from "../../judge/problem.ts";
@@ -124,7 +124,7 @@ export function subjectOf(
 ): Subject | undefined {
   const [{ circumstance } = { circumstance: undefined }] = members;
   const hasSeam = ({ overlaps, run, resumed }: Inspection) =>
-    run.inside.updates.size > 0 ? (overlaps[0]?.start ?? 0) > 0 : resumed || pointsOf(run).length > 0;
+    run.inside.updates.size > 0 ? (overlaps[0]?.start ?? 0) > 0 : resumed || hasSteps(run);
   const alike = members.filter((each) => each.circumstance === circumstance && hasSeam(each.inspection));
   const inMidRun = alike.filter(({ point }) => point.kill.reached < pointsOf(expectation.reference).length - 1);
   const usable = inMidRun.length > 0 ? inMidRun : alike;

@@ -1,6 +1,6 @@
 import { patternOf } from "../../base/names.ts";
 import { eventsOf } from "../../history/events.ts";
-import { type Dialect, learnDialect } from "../../history/reader/dialect.ts";
+import { type Dialect, learnDialect, refuseTooManyValues } from "../../history/reader/dialect.ts";
 import { LINES } from "../../history/reader/reading.ts";
 import { readingsOf } from "../../history/reader/readings.ts";
 import { pointsOf, type Trace, traceOf } from "../../history/trace.ts";
@@ -156,6 +156,7 @@ async function recordOnce(input: Running, given: LaunchOptions, others: Watcher[
   const as = { purpose: "recorded", isReference: true, teaches: true };
   const run = await input.run({ ...as, state: EMPTY_STATE, launch: given, watchers });
   const readings = readingsOf(run.history);
+  refuseTooManyValues(readings);
   const dialect = learnDialect(readings);
   const trace = traceOf(run.history, dialect, 1, readings);
   const points = pointsOf(trace);

@@ -47,7 +47,7 @@ export async function replay(folder: string, openings: Openings, observer: Obser
 
 async function replayVersion2(folder: string, file: ReplayVersion2, observer: Observer): Promise<Case> {
   const undisturbed = await readHistory(join(folder, file.reference));
-  const dialect = learnDialect(readingsOf(undisturbed), Infinity);
+  const dialect = learnDialect(readingsOf(undisturbed));
   const load = async (path: string) => traceOf(await readHistory(join(folder, path)), dialect);
   const repeats = await Promise.all(file.repeats.map((paths) => Promise.all(paths.map(load))));
   const origin = file.origin && joined([{ ...(await load(file.origin.history)), wasKilled: file.origin.wasKilled }]);

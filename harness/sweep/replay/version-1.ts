@@ -34,7 +34,7 @@ export function caseOfVersion1(file: ReplayVersion1, restart: History): Case {
     return { type: "artifact", attempt: 1, path, digest, written: true, inState: path.startsWith(FOLDER_PLACEHOLDER) };
   });
   const undisturbed = historyOf(wanted, shared, artifactEvents);
-  const dialect = learnDialect(readingsOf(undisturbed), Infinity);
+  const dialect = learnDialect(readingsOf(undisturbed));
   const reference = traceOf(undisturbed, dialect);
   const run = { ...traceOf(restart, []), curves: traceOf(historyOf(got, shared, []), dialect).curves };
   const floor = file.floor === undefined ? undefined : ({ step: file.floor, by: "stored-finding" } as const);
@@ -49,7 +49,7 @@ function countersOf(axis: Axis, epoch: number, step: number, position: number): 
 }
 
 function rowsOf(history: History, axis: Axis): Row[] {
-  const dialect = learnDialect(readingsOf(history), Infinity);
+  const dialect = learnDialect(readingsOf(history));
   const [curve] = traceOf(history, dialect).curves;
   // A restart that stays within one epoch shows no sign of counting its steps by the epoch.
   const onlyEpoch = readingsOf(history).findLast(({ counters }) => "epoch" in counters)?.counters.epoch ?? 0;

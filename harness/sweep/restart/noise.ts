@@ -1,4 +1,4 @@
-import { pointsOf, type Trace } from "../../history/trace.ts";
+import { hasSteps, pointsOf, type Trace } from "../../history/trace.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import type { Judgement } from "../../judge/judge.ts";
 import { distance, paired, samplesOf } from "../../judge/series/samples.ts";
@@ -61,11 +61,9 @@ function pointToRepeat(points: CrashPoint[], judgement: Judgement, trials: Trial
   usable.sort((a, b) => worthOf(b) - worthOf(a));
   const open = usable.find(({ inspection }) => hasOpenValue(inspection));
   // A restart with no step left has nothing to time, so slowing it would show a closing duration to be exact.
-  if (!open || trains(open.inspection.run) || repeatsIn(trials).flat().some(trains)) return open?.point;
-  return (usable.find(({ inspection }) => trains(inspection.run)) ?? open).point;
+  if (!open || hasSteps(open.inspection.run) || repeatsIn(trials).flat().some(hasSteps)) return open?.point;
+  return (usable.find(({ inspection }) => hasSteps(inspection.run)) ?? open).point;
 }
-
-const trains = (run: Trace) => pointsOf(run).length > 0;
 
 function differ(first: Trace, second: Trace): boolean {
   const others = samplesOf(second);

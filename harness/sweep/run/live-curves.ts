@@ -11,7 +11,7 @@ const MOST_UNREAD = 10_000;
 
 /**
  * Follows a run in progress. The function that it returns gives, for each source, how many steps it has told of. Lines
- * are read only when asked for, since most runs end before anyone asks.
+ * are read only when asked for, or when very many wait, since most runs end before anyone asks.
  */
 export function followSteps(log: LiveHistory, dialect: Dialect, pattern: string | undefined): () => number[] {
   const builders = dialect.map((source) => new CurveBuilder(source));
