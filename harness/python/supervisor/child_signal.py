@@ -11,7 +11,7 @@ import struct
 
 from arguments import Call
 
-# bash asks for restarts itself. Other programs are left alone, since they may count on the signal to end a blocking read.
+# bash asks for restarts itself. Other programs are left alone: they may count on the signal to end a blocking read.
 SHELLS = "sh", "dash", "ash", "busybox"
 SA_RESTART, SIG_IGN = 0x10000000, 1
 
