@@ -13,6 +13,8 @@ export type JobDescription = DescribeTrainingJobResponse;
 export interface Follower extends Required<Polling> {
   /** How long after it was printed a line may reach CloudWatch. */
   logLagMs: number;
+  /** The pause between polls grows up to this, as a tenth of the time that the job has taken so far. */
+  longestPollMs: number;
   onLine(line: LogLine): void;
   onDescription(description: JobDescription): Promise<void>;
 }
@@ -24,6 +26,8 @@ export const isOver = ({ TrainingJobStatus: status }: JobDescription) =>
 export async function followJob(clients: AwsClients, name: string, follower: Follower): Promise<JobDescription> {
   const logs = new JobLogs(clients.logs, name, follower.signal);
   const readLogs = () => retryingTransient(() => logs.readNew(follower.onLine), follower);
+  const { clock, pollMs, longestPollMs, signal } = follower;
+  const startedAt = clock.now();
   for (;;) {
     const description = await retryingTransient(
       () => clients.sagemaker.send(new DescribeTrainingJobCommand({ TrainingJobName: name })),
@@ -33,11 +37,11 @@ export async function followJob(clients: AwsClients, name: string, follower: Fol
     await readLogs();
     if (isOver(description)) {
       // CloudWatch delivers the last lines after the job has ended.
-      if (description.TrainingStartTime) await follower.clock.sleep(follower.logLagMs, follower.signal);
+      if (description.TrainingStartTime) await clock.sleep(follower.logLagMs, signal);
       await readLogs();
       return description;
     }
-    await follower.clock.sleep(follower.pollMs, follower.signal);
+    await clock.sleep(Math.max(pollMs, Math.min((clock.now() - startedAt) / 10, longestPollMs)), signal);
   }
 }
 

@@ -19,11 +19,14 @@ export interface RegionAccess {
   /** Only the local cloud has one. */
   control?: ControlClient;
   pollMs: number;
+  longestPollMs: number;
   /** How long after a job's end its last lines are waited for. */
   logLagMs: number;
 }
 
 const LOCAL_POLL_MS = 50;
+/** Polling at the first pace takes a third of a core from the job, for as long as it runs. */
+const LONGEST_LOCAL_POLL_MS = 500;
 const AWS_POLL_MS = 5000;
 const AWS_LOG_LAG_MS = 30_000;
 
@@ -128,10 +131,13 @@ export class Backend {
     ]);
     // A rehearsal polls as it would on AWS.
     const isNearby = (this.cloud || isOnLoopback()) && this.settings.clockSpeed === 1;
+    const pollMs = isNearby ? LOCAL_POLL_MS : AWS_POLL_MS;
     return {
       aws: new AwsRegion(region, connection),
       control: this.cloud && new ControlClient({ ...this.cloud, region }),
-      pollMs: isNearby ? LOCAL_POLL_MS : AWS_POLL_MS,
+      pollMs,
+      // A cloud of our own fires the faults itself. Elsewhere a late poll makes a late fault.
+      longestPollMs: this.cloud ? LONGEST_LOCAL_POLL_MS : pollMs,
       logLagMs: Math.max(isNearby ? LOCAL_POLL_MS : AWS_LOG_LAG_MS, this.cloud?.logLagMs ?? 0),
     };
   }

@@ -99,6 +99,7 @@ class WatchedJob {
       const description = await followJob(clients, this.#name, {
         ...this.#polling,
         logLagMs: access.logLagMs,
+        longestPollMs: access.longestPollMs,
         signal: AbortSignal.any([this.context.signal, timeout.signal]),
         onLine: (line) => this.#onLine(line),
         onDescription: (latest) => {
