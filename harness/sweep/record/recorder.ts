@@ -6,6 +6,7 @@ import type { Since } from "../media/state-store.ts";
 import type { Change } from "../plan/life.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 
+const SAMPLE_EVERY_MS = 2;
 // Past these, a copy is made each time the size or the count has doubled, or the work would grow with its square.
 const EVERY_WRITE_BYTES = 8 * 2 ** 20;
 const EVERY_REPEAT = 64;
@@ -17,7 +18,7 @@ const SMALL_FILE_BYTES = 4096;
 /** Records the state after each change. A traced run is held before each call, and any other is sampled. */
 export class Recorder implements Watcher {
   readonly pauses = "changes";
-  readonly tickMs = 2;
+  tickMs?: number;
   readonly changes: Change[] = [];
   /** Whether some changes were passed over. */
   thinned = false;
@@ -34,6 +35,10 @@ export class Recorder implements Watcher {
 
   constructor(initial: State) {
     this.#latest = initial;
+  }
+
+  onStart({ isTraced }: LiveRun): void {
+    if (!isTraced) this.tickMs = SAMPLE_EVERY_MS;
   }
 
   onCall(call: HeldCall, run: LiveRun): number {
