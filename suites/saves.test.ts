@@ -69,6 +69,6 @@ test("toResumeLike finds an array that is saved, never printed and not restored"
 test("--on sagemaker takes the probe along", { tags: ["long"] }, async ({ verify, folder }) => {
   const cwd = await folder({ "train.py": await readFile(join(CHECKOUT, "fixtures/lost-state/any_part.py"), "utf8") });
   const command = ["python", "train.py", "{checkpoint_dir}", "optimizer", "silent"];
-  const report = await verify({ cwd, command, on: "sagemaker", maxJobs: 8 });
+  const report = await verify({ cwd, command, on: "sagemaker", maxJobs: 8, faults: "kill" });
   expect(report.findings[0]?.state[0]?.part).toBe("optimizer");
 });

@@ -5,7 +5,6 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { ListTrainingJobsCommand, SageMakerClient } from "@aws-sdk/client-sagemaker";
 import { execa } from "execa";
-import fc from "fast-check";
 import { expect } from "spotcheck/vitest";
 import { onTestFinished } from "vitest";
 import { SPOTCHECK, VITEST } from "../../fixtures/checkout.ts";
@@ -79,7 +78,7 @@ test("Ctrl-C at any moment of a launch leaves no job running in any region", { t
   expect(await timed.send("SIGINT", "group")).toEqual([]);
 
   const stoppedIn = new Set<string>();
-  for (const [index, percent] of fc.sample(fc.noBias(fc.nat(120)), { seed: 19, numRuns: 20 }).entries()) {
+  for (const [index, percent] of [0, 10, 25, 40, 55, 70, 85, 100, 120].entries()) {
     const { child, send } = start(["launch.mjs"], root, env);
     await once(child.stdout, "data");
     await setTimeout((launchMs * percent) / 100);

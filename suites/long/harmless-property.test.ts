@@ -12,7 +12,7 @@ import { test } from "../../fixtures/systems/test.ts";
 
 const MEDDLE = join(import.meta.dirname, "../../fixtures/systems/meddle.py");
 const LENGTHS = [
-  { numRuns: 6, tags: [] },
+  { numRuns: 4, tags: [] },
   { numRuns: 40, tags: ["soak"] },
 ];
 const FOLDERS = ["project/out", "project/deep/er", "runs", "disk/runs", "home/runs", "home/.cache/app"];

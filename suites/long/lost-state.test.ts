@@ -39,7 +39,7 @@ describe("the probe", () => {
   ])("passes $script, and names what its broken twin has lost", async ({ script, twin, launcher }, { verify }) => {
     const command = [...(await launcher()), fixture(script), "{checkpoint_dir}"];
     expect(await verify({ command: [...command, "none"] })).toSurviveEveryCrash();
-    expect(wrongAbout(twin, await verify({ command: [...command, twin.fault], maxPoints: 6 }))).toBeUndefined();
+    expect(wrongAbout(twin, await verify({ command: [...command, twin.fault], faults: "kill" }))).toBeUndefined();
   });
 
   test("passes a sound twin that is unseeded, silent and noisy", async ({ verify }) => {

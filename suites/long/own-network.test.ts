@@ -159,5 +159,5 @@ test("a cached Hugging Face model loads with no flag, and one that is not cached
 test("Ray starts its cluster", { timeout: 900_000 }, async ({ spotcheck, folder }) => {
   const command = ["--", await toolPython("ray"), framework("ray_tasks.py"), "{checkpoint_dir}"];
   const invocation = { cwd: await folder({}), through: OFFLINE, env: { RAY_USAGE_STATS_ENABLED: "0" } };
-  expect(await spotcheck(["verify", ...command], invocation)).toMatchObject({ exitCode: 0 });
+  expect(await spotcheck(["verify", "--faults=kill", ...command], invocation)).toMatchObject({ exitCode: 0 });
 });

@@ -7,7 +7,7 @@ import { parse } from "yaml";
 import { type Buildspec, runBuildspec } from "../../fixtures/buildspec.ts";
 import { CHECKOUT } from "../../fixtures/checkout.ts";
 import { pushTrainingImage } from "../../fixtures/images.ts";
-import { REHEARSAL_SPEED, TIMED_OUT, withLocalTimeout } from "../../fixtures/rehearsal.ts";
+import { REHEARSAL_SPEED } from "../../fixtures/rehearsal.ts";
 import { test } from "../../fixtures/running-cloud.ts";
 
 const read = (name: string) => parse(readFileSync(join(CHECKOUT, "codebuild", name), "utf8"));
@@ -23,11 +23,6 @@ function workflow(): Buildspec {
   };
 }
 
-const withTimeout = ({ env, phases: { build } }: Buildspec): Buildspec => ({
-  env,
-  phases: { build: { ...build, commands: build.commands.map(withLocalTimeout) } },
-});
-
 const NO_P4DE = [{ instanceType: "ml.p4de.24xlarge" }];
 // The sweep's builds start no job.
 const shards = read("batch.yml").batch["build-graph"].flatMap(({ env }: Buildspec) =>
@@ -35,42 +30,41 @@ const shards = read("batch.yml").batch["build-graph"].flatMap(({ env }: Buildspe
 );
 
 // Only gpu.yml is given the GPUs. The other builds that hold its test would repeat it.
+// The manual's first command for AWS shows that a rehearsal can fail: see manual/examples.test.ts.
 test.for([
   { name: "sagemaker.yml", spec: read("sagemaker.yml"), builds: [{}], capacity: [] },
   { name: "gpu.yml", spec: read("gpu.yml"), builds: [{}], capacity: [] },
   { name: "batch.yml", spec: read("batch.yml"), builds: shards, capacity: NO_P4DE },
   { name: "github-actions.yml", spec: workflow(), builds: [{}], capacity: NO_P4DE },
 ])(
-  "$name passes with AWS's delays, and would not under the timeout of a local test",
+  "$name passes with AWS's delays",
   { timeout: 600_000 },
   async ({ spec, builds, capacity }, { pretendAws, folder }) => {
     const aws = await pretendAws({ delays: "aws", newAccount: true, capacity }, REHEARSAL_SPEED);
     const project = { ...aws.env, SPOTCHECK_IMAGE: await pushTrainingImage(aws.env), SPOTCHECK_ROLE: "TeamTraining" };
-    const rehearse = (buildspec: Buildspec) =>
-      Promise.all(
-        builds.map(async (variables: object) => {
-          const REPORTS = await folder({});
-          // A build's clean-up stops the jobs that have its id.
-          const own = {
-            REPORTS,
-            SPOTCHECK_SUMMARY: join(REPORTS, "summary.md"),
-            GITHUB_STEP_SUMMARY: join(REPORTS, "summary.md"),
-            CODEBUILD_BUILD_ID: `build:${randomUUID()}`,
-          };
-          await runBuildspec(buildspec, {
-            ...project,
-            ...variables,
-            ...own,
-            SPOTCHECK_EVIDENCE_DIR: join(REPORTS, "evidence"),
-          });
-          const report = readdirSync(REPORTS).find((name) => name.endsWith(".xml")) ?? "";
-          return readFileSync(join(REPORTS, report), "utf8");
-        }),
-      );
+    const written = await Promise.all(
+      builds.map(async (variables: object) => {
+        const REPORTS = await folder({});
+        // A build's clean-up stops the jobs that have its id.
+        const own = {
+          REPORTS,
+          SPOTCHECK_SUMMARY: join(REPORTS, "summary.md"),
+          GITHUB_STEP_SUMMARY: join(REPORTS, "summary.md"),
+          CODEBUILD_BUILD_ID: `build:${randomUUID()}`,
+        };
+        await runBuildspec(spec, {
+          ...project,
+          ...variables,
+          ...own,
+          SPOTCHECK_EVIDENCE_DIR: join(REPORTS, "evidence"),
+        });
+        const report = readdirSync(REPORTS).find((name) => name.endsWith(".xml")) ?? "";
+        return readFileSync(join(REPORTS, report), "utf8");
+      }),
+    );
 
-    const reports = (await rehearse(spec)).join();
+    const reports = written.join();
     const count = (tag: string) => reports.split(`<${tag}`).length - 1;
     expect([count("testcase") - count("skipped"), count("skipped")]).toEqual([1, capacity.length]);
-    await expect(rehearse(withTimeout(spec))).rejects.toThrow(TIMED_OUT);
   },
 );

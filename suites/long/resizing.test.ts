@@ -28,7 +28,7 @@ test.for(SOUND)("a sound $style loop goes from $from to $to ranks", async ({ sty
 });
 
 test("a new rank whose optimizer is empty is named", async ({ verify }) => {
-  const { findings } = await verify(resized(1, 2, "ddp", "optimizer"));
+  const { findings } = await verify({ ...resized(1, 2, "ddp", "optimizer"), faults: "kill" });
   expect(findings).toMatchObject([
     {
       id: "diverged after any kill",
@@ -42,7 +42,7 @@ test.for([
   { from: 1, to: 2, how: "skips" },
   { from: 2, to: 1, how: "repeats" },
 ])("a data position that is kept for each rank $how samples", async ({ from, to, how }, { verify }) => {
-  const { findings } = await verify(resized(from, to, "ddp", "position"));
+  const { findings } = await verify({ ...resized(from, to, "ddp", "position"), faults: "kill" });
   expect(findings).toMatchObject([{ id: "diverged after any kill", lost: { details: expect.stringContaining(how) } }]);
 });
 
