@@ -28,12 +28,13 @@ export const processesLedBy = (leader: number): ProcessEntry[] => familyOf(({ gr
 
 function familyOf(isFounder: (entry: ProcessEntry) => boolean): ProcessEntry[] {
   const table = process.platform === "linux" ? readProc() : readPs();
-  const members = new Set<number>();
+  const isReaper = (entry: ProcessEntry) => entry.label() === REAPER_LABEL;
+  const members = new Set(table.filter((entry) => isFounder(entry) && !isReaper(entry)).map(({ pid }) => pid));
   for (let before = -1; before !== members.size; ) {
     before = members.size;
     for (const entry of table) {
-      const belongs = members.has(entry.parent) || members.has(entry.group) || isFounder(entry);
-      if (belongs && entry.label() !== REAPER_LABEL) members.add(entry.pid);
+      const joins = !members.has(entry.pid) && (members.has(entry.parent) || members.has(entry.group));
+      if (joins && !isReaper(entry)) members.add(entry.pid);
     }
   }
   return table.filter((entry) => members.has(entry.pid));
@@ -94,11 +95,7 @@ function readProc(): ProcessEntry[] {
     const [state = "", parent, group] = fieldsOf(stat);
     const isKernelThread = group === "0" && parent === "2";
     if (!stat || state === "Z" || isKernelThread) return [];
-    let variables: string | undefined;
-    const label = () => {
-      variables ??= readOrEmpty(`/proc/${name}/environ`);
-      return LABEL.exec(variables)?.[1];
-    };
+    const label = () => LABEL.exec(readOrEmpty(`/proc/${name}/environ`))?.[1];
     return [
       {
         pid: Number(name),

@@ -45,7 +45,7 @@ export function inspect(run: Trace, restart: Restart, expectation: Expectation, 
 
   const [primary] = pairings;
   const steps = pointsOf(expectation.reference).length;
-  const isKnown = primary && !hasFailed && !primary.curve.hasCarriedRows && !(run.wasKilled && !hasSteps(run));
+  const isKnown = primary && !hasFailed && !primary.curve.hasCarriedRows && (!run.wasKilled || hasSteps(run));
   const pickUp = isKnown ? (answers.find((answer) => answer.pickUp)?.pickUp ?? primary.alignment.pickUp) : undefined;
   const isMidRun = steps > 1 ? pickUp !== undefined && pickUp > 0 && pickUp < steps : didLessWork(run, expectation);
   const isPlacedBySeam = answers.some((answer) => answer.source === "seam" && answer.is === "same" && answer.isLearned);

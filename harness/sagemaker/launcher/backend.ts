@@ -25,7 +25,7 @@ export interface RegionAccess {
 }
 
 const LOCAL_POLL_MS = 50;
-/** Polling at the first pace takes a third of a core from the job, for as long as it runs. */
+/** Each poll is several calls, which this machine both makes and answers while it runs the job. */
 const LONGEST_LOCAL_POLL_MS = 500;
 const AWS_POLL_MS = 5000;
 const AWS_LOG_LAG_MS = 30_000;
