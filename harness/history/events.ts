@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { faultSchema } from "../model/faults.ts";
 import { PARTS } from "../model/parts.ts";
+import { slurmDeedSchema } from "./slurm-deeds.ts";
 
 export type Metrics = Record<string, number>;
 
@@ -54,6 +55,9 @@ const footprintSchema = z.object({
   removed: paths.optional(),
 });
 export type Footprint = z.output<typeof footprintSchema>;
+
+/** A process, with the signals that it has a handler for. */
+const processSchema = z.object({ name: text, command: z.array(text), handles: z.array(text) });
 
 export const eventSchema = z.discriminatedUnion("type", [
   event("run-started", {
@@ -166,6 +170,22 @@ export const eventSchema = z.discriminatedUnion("type", [
     paths: z.array(text),
     links: z.array(z.object({ path: text, target: text })).optional(),
   }),
+  event("slurm", { attempt: number, deed: slurmDeedSchema }),
+  /** The scheduler warned the job, while a sweep held the program as if it were in a long save. */
+  event("warned", {
+    attempt: number,
+    signal: text,
+    /** Why the program could not finish a save on it. */
+    missed: z.enum(["never came", "job ended", "no handler"]).optional(),
+    program: processSchema,
+    /** The processes that it was started through, the outermost first. */
+    through: z.array(processSchema),
+  }),
+  /** A sweep killed this rank alone. The others then end, and their launcher may start them all anew. */
+  event("rank-killed", { attempt: number, rank: number }),
+  event("ranks", { attempt: number, change: z.enum(["ended", "started anew"]) }),
+  /** A call that a mounted bucket does not allow, and the name of its error. */
+  event("mount-refused", { attempt: number, call: text, path: text, error: text }),
   event("cut-off", { attempt: number, because: z.enum(["hang", "runaway"]) }),
   event("host-exited", {
     ...onHost,

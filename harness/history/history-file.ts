@@ -29,6 +29,8 @@ const OWN_WORDS = [
   "unit",
   "whole",
   "layout",
+  "did",
+  "missed",
 ];
 
 /** Appends each event to disk as it happens, so that a killed run leaves its evidence. */

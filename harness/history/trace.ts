@@ -4,6 +4,7 @@ import { type Inside, insideOf } from "./inside.ts";
 import { type Curve, readCurve } from "./reader/curve.ts";
 import type { Dialect } from "./reader/dialect.ts";
 import { type Placed, readingsOf } from "./reader/readings.ts";
+import type { SlurmDeed } from "./slurm-deeds.ts";
 
 /** What the judge needs of one attempt of a history. */
 export interface Trace {
@@ -34,6 +35,10 @@ export interface Trace {
   footprint?: Footprint;
   /** What it tried to reach, where a sweep kept it from the network. */
   unreached?: string[];
+  slurm: SlurmDeed[];
+  warned?: EventOf<"warned">;
+  killedRank?: number;
+  refusedByMount: EventOf<"mount-refused">[];
   slowed: boolean;
   inside: Inside;
 }
@@ -72,6 +77,10 @@ export function traceOf(history: History, dialect: Dialect, attempt = 1, reading
     sought: used?.sought,
     footprint: used?.footprint,
     unreached: of("unreached")[0]?.hosts,
+    slurm: of("slurm").map(({ deed }) => deed),
+    warned: of("warned")[0],
+    killedRank: of("rank-killed")[0]?.rank,
+    refusedByMount: of("mount-refused"),
     slowed: of("attempt-started")[0]?.slowed ?? false,
     inside: insideOf(events),
   };

@@ -62,7 +62,31 @@ export const hasHandler = (pid: number, signal: NodeJS.Signals): boolean =>
 export const hasPendingSignal = (pid: number): boolean =>
   (signalMaskOf(pid, "ShdPnd") & ~bitOf("SIGSTOP") & ~bitOf("SIGCHLD")) !== 0n;
 
-/** What these processes, and the children that they have waited for, have used so far. Linux only. */
+const signalsIn = (pid: number, field: "SigCgt" | "ShdPnd", among: readonly NodeJS.Signals[]) => {
+  const mask = signalMaskOf(pid, field);
+  return among.filter((signal) => (mask & bitOf(signal)) !== 0n);
+};
+
+/** The rest are for Linux only. */
+export const handledBy = (pid: number, among: readonly NodeJS.Signals[]) => signalsIn(pid, "SigCgt", among);
+
+export const pendingFor = (pid: number, among: readonly NodeJS.Signals[]) => signalsIn(pid, "ShdPnd", among);
+
+export const commandOf = (pid: number): string[] => readOrEmpty(`/proc/${pid}/cmdline`).replace(/\0+$/, "").split("\0");
+
+export const nameOf = (pid: number): string => readOrEmpty(`/proc/${pid}/comm`).trimEnd();
+
+/** As the process was started with them. */
+export const variablesOf = (pid: number): string[] => readOrEmpty(`/proc/${pid}/environ`).split("\0");
+
+/** The same for as long as none of them has run, and nothing while one does. */
+export function restOf(pids: number[]): string | undefined {
+  const statuses = pids.map((pid) => readOrEmpty(`/proc/${pid}/status`));
+  if (statuses.some((status) => /^State:\s*[RD]/m.test(status))) return undefined;
+  return String(statuses.map((status) => status.match(/^(Pid|\w+ctxt_switches):.*/gm)));
+}
+
+/** What these processes, and the children that they have waited for, have used so far. */
 export function processorSecondsOf(pids: number[]): number {
   const ticks = pids.flatMap((pid) => fieldsOf(readOrEmpty(`/proc/${pid}/stat`)).slice(11, 15));
   return ticks.reduce((sum, each) => sum + Number(each), 0) / TICKS_IN_A_SECOND;

@@ -9,15 +9,17 @@ import { Tail } from "./lines.ts";
 import { startProcess } from "./process.ts";
 import { hasHandler, processesLedBy, signalAll, signalIfAlive } from "./process-table.ts";
 import { newSocketPath } from "./reaper.ts";
-import type { Abilities, FileWorld, ImportWorld, Network, SchedulerCommands } from "./world.ts";
+import type { Abilities, FileWorld, ImportWorld, MountRules, Network, SchedulerCommands } from "./world.ts";
 
 /** A system call that the program is being held before. */
 export interface HeldCall {
   kind: "create" | "write" | "rename" | "link" | "delete" | "output" | "batch";
   /** Inside the traced folder. */
   path: string;
-  /** Set for output: the thread that prints it. */
-  thread?: number;
+  /** The one that makes it. */
+  process?: number;
+  /** It would fail on a full disk. */
+  needsRoom?: boolean;
   /** Made by another thread than a process's first. */
   background: boolean;
   /** It changes no byte that a file holds already, as an append or a rename does not. */
@@ -71,6 +73,9 @@ export interface RunRequest extends FileWorld {
   scheduler: SchedulerCommands;
   /** The program prints to a terminal, which is copied to `output`. */
   terminal?: boolean;
+  /** The command is process 1, as in a container. */
+  isFirstProcess?: boolean;
+  bucketMount?: MountRules & { uploads: string };
   trace?: TraceSettings;
 }
 
@@ -106,10 +111,16 @@ export interface RunEnd extends Pick<HeldCall, "skipped"> {
   uncopied?: [path: string, size: number][];
   /** Some process hid its calls' arguments. */
   wasDenied?: boolean;
+  /** Whether one that `isFirstProcess` really had the id 1. That takes namespaces. */
+  hasOwnProcessIds?: boolean;
+  /** The last calls that a `bucketMount` refused, in order. */
+  refusedByMount?: { call: string; path: string; error: string }[];
 }
 
 export interface RunControl {
   supervisor: number;
+  /** The process that the supervisor started. */
+  first: number;
   processes(): number[];
   /** How often it has been kept from the network so far. */
   refusals(): number;
@@ -123,7 +134,7 @@ export interface RunControl {
 
 export interface RunHooks {
   onStart(control: RunControl): void;
-  /** Answers how many more calls of that sort need not be held, unless something is printed first. */
+  /** Answers how many more calls of that sort need not be held, unless something is printed first. Minus an error's number fails the call. */
   onCall(call: HeldCall): Promise<number>;
   /** The program is held just before it opens a file with `.env` in its name. */
   onDotenv(path: string): void;
@@ -234,6 +245,7 @@ async function follow(socket: Socket, hooks: RunHooks): Promise<RunEnd> {
       supervisor = message.supervisor;
       hooks.onStart({
         supervisor: message.supervisor,
+        first: message.pid,
         refusals: () => refusals,
         processes: () => program().map(({ pid }) => pid),
         signal: (signal) => supervisor && signalIfAlive(message.pid, signal),

@@ -3,6 +3,8 @@ import { networkInterfaces } from "node:os";
 
 /** What this system lets a supervisor do. */
 export interface Abilities {
+  /** Its own interpreter, with no shim of pyenv's before it. */
+  python: string;
   traces: boolean;
   /** Calls could be held, but the system lets no process read another's memory. */
   isMemoryHidden: boolean;
@@ -60,6 +62,14 @@ export interface Network {
 export interface SchedulerCommands {
   commands: string[];
   standIns: string[];
+}
+
+/** How a mounted bucket differs from a disk. python/supervisor/bucket_mount.py names each call. */
+export interface MountRules {
+  /** The name of each call's error. One with `null` seems to succeed, and does nothing. */
+  errors: Record<string, string | null>;
+  /** A sync uploads the file, as closing it does. */
+  publishesOnSync: boolean;
 }
 
 /** For the interpreter that imports a program's libraries, which has no supervisor. */

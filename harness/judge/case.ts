@@ -66,6 +66,11 @@ export interface Case {
   second?: Trace;
   /** An undisturbed run with as many ranks as the restarts have, if the reference has another number. */
   resized?: Trace;
+  /**
+   * Set where the restarts run a changed command: an undisturbed run of the one that was killed, whose steps the kills
+   * are given in. The reference is then a run of the changed one.
+   */
+  beforeChange?: Trace;
   restarts: Restart[];
   /** Further runs that began from one state, and so show the noise. */
   repeats?: Trace[][];

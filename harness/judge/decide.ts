@@ -98,6 +98,7 @@ function namesIn(problem: Problem): string[] {
   if (problem.kind === "lost-log") return [patternOf(problem.file)];
   if (problem.kind !== "diverged") return [];
   if (problem.subject === "metric") return [problem.series.name, ...(problem.isAsUntrained ? [AS_UNTRAINED] : [])];
+  if (problem.subject === "settings") return problem.keys;
   return ["path" in problem ? patternOf(problem.path) : problem.subject];
 }
 

@@ -2,6 +2,7 @@ import { patternOf } from "../base/names.ts";
 import { BARS } from "../history/reader/reading.ts";
 import { hasSteps, pointsOf, type Trace } from "../history/trace.ts";
 import type { Case } from "./case.ts";
+import { type Change, changeOf } from "./changed/change.ts";
 import { type Invariants, invariantsOf } from "./resized/invariants.ts";
 import { samplesOf } from "./series/samples.ts";
 import { type Observed, type Trait, traitsOf } from "./series/traits.ts";
@@ -25,10 +26,11 @@ export interface Expectation extends Omit<Case, "restarts"> {
   read: Set<string>;
   scale: Scale;
   invariants?: Invariants;
+  change?: Change;
 }
 
 export function expectationOf({ restarts, ...given }: Case): Expectation {
-  const { reference, second, origin, resized, comparison, dialect } = given;
+  const { reference, second, origin, resized, beforeChange, comparison, dialect } = given;
   const hasEnded = (run: Trace) => run.code === 0 && !run.cutOff;
   const startsOver = (run: Trace) => pointsOf(run)[0]?.position === pointsOf(reference)[0]?.position;
   const isWhole = (run: Trace) => run.wasKilled || pointsOf(run).length >= Math.max(1, pointsOf(reference).length);
@@ -39,7 +41,8 @@ export function expectationOf({ restarts, ...given }: Case): Expectation {
     .map((runs): Repeat => ({ runs, startsOver: runs.slice(0, 1).every((run) => startsOver(run) && isWhole(run)) }));
   const ownTraits = traitsOf(observationsOf(reference, second, repeats), comparison);
   const invariants = resized && invariantsOf(reference, resized, ownTraits);
-  const traits = invariants?.traits ?? ownTraits;
+  const change = beforeChange && changeOf(beforeChange, reference, ownTraits, restarts);
+  const traits = invariants?.traits ?? change?.traits ?? ownTraits;
 
   // Of a run that was killed, only the values can be set beside another's.
   const alike = [
@@ -67,6 +70,7 @@ export function expectationOf({ restarts, ...given }: Case): Expectation {
     read: new Set((stepping.length > 0 ? stepping : runs).flatMap(({ read = [] }) => read.map(patternOf))),
     scale: { ...stateNoiseOf(repeats, reference, second), comparison },
     invariants,
+    change,
   };
 }
 

@@ -48,7 +48,9 @@ export function inspect(run: Trace, restart: Restart, expectation: Expectation, 
   const isKnown = primary && !hasFailed && !primary.curve.hasCarriedRows && (!run.wasKilled || hasSteps(run));
   const pickUp = isKnown ? (answers.find((answer) => answer.pickUp)?.pickUp ?? primary.alignment.pickUp) : undefined;
   const isMidRun = steps > 1 ? pickUp !== undefined && pickUp > 0 && pickUp < steps : didLessWork(run, expectation);
-  const isPlacedBySeam = answers.some((answer) => answer.source === "seam" && answer.is === "same" && answer.isLearned);
+  const isPlacedBySeam = answers.some(
+    (answer) => ["seam", "changed"].includes(answer.source) && answer.is === "same" && answer.isLearned,
+  );
 
   const differences = answers.filter((answer) => answer.is === "different");
   const [main] = differences.filter(toldAs).sort((a, b) => (toldAs(a) ?? 0) - (toldAs(b) ?? 0));
@@ -70,10 +72,12 @@ export function inspect(run: Trace, restart: Restart, expectation: Expectation, 
 }
 
 function resumeOf(run: Trace, { kill, origin: later }: Restart, expectation: Expectation, mayBeOver: boolean): Resume {
-  const { reference, origin = later, isOriginAlike, invariants, scale } = expectation;
+  const { reference, origin = later, isOriginAlike, invariants, change, scale } = expectation;
   const pairings = pairingsOf(run, expectation);
   const pickUp = pairings[0]?.alignment.pickUp ?? 0;
   const goesOn = pointsOf(reference).length > 1 ? pickUp !== 0 : didLessWork(run, expectation);
+  if (goesOn && change && pickUp > change.alikeUntil)
+    return { run, kill, expectation, pairings, overlaps: [], mayBeOver, apart: "changed" };
   const isOwn = goesOn && !kill.isOtherRun;
   const isAlike = isOriginAlike && !kill.isOtherRun && !(later && hasDrifted(later, reference));
   const cutFrom = goesOn ? (isAlike ? reference : (later ?? origin)) : undefined;

@@ -27,7 +27,8 @@ export type Unknown = Answered & { is: "unknown" };
 
 /** Why no restart has shown that the program resumes. */
 export type Unproven =
-  { lacks: "steps" | "a second step" | "a pick-up" | "a learned value" } | { lacks: "a quiet value"; series: Series[] };
+  | { lacks: "steps" | "a second step" | "a pick-up" | "a learned value" | "a shared save" }
+  | { lacks: "a quiet value"; series: Series[] };
 
 /** Something that was not compared, and had to be. */
 export type Uncompared = { lacks: "an answer"; unknown: Unknown[] } | { lacks: "an artifact"; path: string };
@@ -43,7 +44,10 @@ export interface Judgement {
 
 /** The one judge of resumes. Sweeps, replays, `toResumeLike` and `up --check` all come here, and then to `decide`. */
 export function judge(given: Case, expectation = expectationOf(given)): Judgement {
-  const { restarts } = given;
+  const { change } = expectation;
+  const restarts = change
+    ? given.restarts.map((each) => ({ ...each, kill: change.killOf(each.kill) }))
+    : given.restarts;
   const steps = pointsOf(given.reference).length;
   const inspectAt = (index: number, mayBeOver: boolean) => {
     const restart = restarts[index];
@@ -92,7 +96,9 @@ function proofOf(sound: Inspection[], { traits }: Expectation): Proof {
   const learned = same.filter(({ isLearned }) => isLearned);
   const pathsOf = (source: string) => learned.flatMap((answer) => (answer.source === source && answer.path) || []);
   const stepsByKey = [...groupBy(learned, ({ key }) => key)].filter(([key]) => key);
-  const probed = same.filter(({ source }) => source === "seam" || source === "live" || source === "resized");
+  const probed = same.filter(
+    ({ source }) => source === "seam" || source === "live" || source === "resized" || source === "changed",
+  );
   return {
     restarts: new Set(proven.map(({ run }) => run)).size,
     series: [...traits].flatMap(([key, { series }]) => (stepsByKey.some(([own]) => own === key) ? series : [])),
@@ -107,6 +113,9 @@ function whyUnproven(sound: Inspection[], { traits, reference }: Expectation): U
   const steps = pointsOf(reference).length;
   if (steps === 0 && reference.artifacts.size === 0) return { lacks: "steps" };
   if (!sound.some(({ resumed }) => resumed)) return { lacks: steps === 1 ? "a second step" : "a pick-up" };
+  const isUnlike = ({ answers }: Inspection) =>
+    answers.some((each) => each.is === "unknown" && each.reason === "changed");
+  if (sound.some(isUnlike)) return { lacks: "a shared save" };
   const noisy = [...traits.values()].filter(
     ({ noise, moves, leftOut }) => moves && (leftOut ? leftOut === "unsteady" : noise),
   );

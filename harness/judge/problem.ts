@@ -1,3 +1,4 @@
+import type { EventOf } from "../history/events.ts";
 import type { Axis } from "../history/reader/axis.ts";
 import type { Series } from "../history/reader/curve.ts";
 import type { Case, FloorReason } from "./case.ts";
@@ -102,7 +103,9 @@ export interface LostWork {
 /** What is wrong with one restart. `report/` puts it into words. */
 export type Problem =
   | { kind: "restart-failed"; code: number; exception?: string; lastLine?: string }
-  | { kind: "hang" }
+  /** `afterDeathOf` is the rank whose death the others did not end on. */
+  | { kind: "hang"; afterDeathOf?: number }
+  | ({ kind: "missed-warning" } & Required<Pick<EventOf<"warned">, "signal" | "missed" | "program">>)
   | { kind: "ranks-disagree"; pickUps: { rank?: number; host?: string; at: Place }[] }
   | WrongSteps
   | LostWork
@@ -113,5 +116,7 @@ export type Problem =
   | KeptDiffers
   /** The restart did not begin with the state that was saved. Its lost parts say how. */
   | Diverged<"state">
+  /** The changed command sets these, and the restart goes on with those of the save. */
+  | (Diverged<"settings"> & { keys: string[] })
   | LostLog
   | SamplesDiffer;

@@ -1,6 +1,7 @@
 // The one table that ranks the sources of evidence. docs/judging.md explains it.
 import type { Answered, Resume, Source, SourceName } from "./evidence/answer.ts";
 import { compareArtifacts } from "./evidence/artifacts.ts";
+import { compareChanged } from "./evidence/changed.ts";
 import { compareFiles } from "./evidence/files.ts";
 import { compareKept } from "./evidence/kept.ts";
 import { compareLive } from "./evidence/live.ts";
@@ -27,6 +28,7 @@ const SOURCES: Record<SourceName, Row> = {
   steps: { compare: compareSteps, question: CAME_BACK, told: 1 },
   seam: { compare: compareSeam, question: CAME_BACK, told: 6 },
   resized: { compare: compareResized, question: CAME_BACK, told: 2 },
+  changed: { compare: compareChanged, question: CAME_BACK, told: 2 },
   live: { compare: compareLive, question: TRAINS_ALIKE, told: 4 },
   printed: { compare: comparePrinted, question: PRINTS_THE_SAME, told: 2 },
   artifacts: { compare: compareArtifacts, question: TRAINS_ALIKE, told: 3 },

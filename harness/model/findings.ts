@@ -2,6 +2,7 @@ import { WARNING_SIGNALS } from "./signals.ts";
 
 /** Of several ways in which one fault shows, an earlier one here is the others' reason, or says more. */
 export const FINDING_KINDS = [
+  "missed-warning",
   "ranks-disagree",
   "restart-failed",
   "hang",
@@ -19,6 +20,9 @@ export const CIRCUMSTANCES = [
   "a second kill",
   ...WARNING_SIGNALS,
   "a lagging sync",
+  "a full disk",
+  "a damaged save",
+  "a rank's death",
 ] as const;
 
 /** What it takes to get to a crash point. */
@@ -44,6 +48,8 @@ export interface SourceLine {
     | "delete"
     | "search"
     | "handler"
+    | "launch"
+    | "directive"
     | "error";
   /** Set for a line of a library: its path from the top of its package. */
   inLibrary?: string;

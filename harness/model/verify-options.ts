@@ -12,6 +12,8 @@ export interface VerifyOptions {
   command: string[];
   /** Used instead when there is a checkpoint. `{latest_checkpoint}` is the newest entry, and `{latest:GLOB}` the newest match. */
   resume?: string[];
+  /** Restart with this changed command, as for a longer run. It takes the placeholders of `resume`. */
+  resumeAs?: string[];
   /** For a program that always saves to one folder. Each run finds it empty, or holding only a recorded state. */
   checkpointDir?: string;
   /** The working folder. By default, this process's. */
@@ -26,6 +28,13 @@ export interface VerifyOptions {
   unprotected?: boolean;
   /** Run it under SageMaker's container contract, with `s3Lag` and no SIGTERM. */
   sagemaker?: boolean;
+  /**
+   * `kubernetes` runs the command as a pod's process 1. `slurm` sweeps the job that the command submits, and need not be given
+   * if the command is `sbatch` itself.
+   */
+  scheduler?: "slurm" | "kubernetes";
+  /** Make the checkpoint folder behave as a bucket that is mounted with Mountpoint for Amazon S3, or with Cloud Storage FUSE. */
+  storage?: "mountpoint" | "gcsfuse";
   /** Under `sagemaker`: each input channel's name, and its file or folder. */
   channels?: Record<string, string>;
   /** Under `sagemaker`: `false` keeps the `.sagemaker-uploaded` files out of the checkpoint folder. */
@@ -43,8 +52,8 @@ export interface VerifyOptions {
   /** `false` keeps the probe out of a PyTorch or JAX program. */
   probe?: boolean;
   /**
-   * What to try beside a `kill` between saves: `kill-in-save`, `second-kill`, `signal` or `all`. By default, those three.
-   * One text may hold several, with commas or spaces between them.
+   * What to try beside a `kill` between saves: `kill-in-save`, `second-kill`, `signal`, `disk-full`, `damaged-save`,
+   * `rank-dies` or `all`. By default, the first three. One text may hold several, with commas or spaces between them.
    */
   faults?: string | string[];
   /** Also try the states that a lagging file-by-file sync leaves. */
@@ -137,6 +146,13 @@ export const VERIFY_OPTIONS = {
     "--resume <command>",
     "how to resume, with {latest_checkpoint} or {latest:GLOB} for the newest checkpoint",
   ),
+  resumeAs: option(
+    words.optional(),
+    "command",
+    JUDGED,
+    "--resume-as <command>",
+    "restart with this changed command, such as a longer run; it takes the placeholders of --resume",
+  ),
   checkpointDir: option(
     text.optional(),
     "text",
@@ -165,6 +181,20 @@ export const VERIFY_OPTIONS = {
     PROGRAM,
     "--sagemaker",
     "run it under SageMaker's container contract, with --s3-lag and no SIGTERM",
+  ),
+  scheduler: option(
+    z.enum(["slurm", "kubernetes"]).optional(),
+    "text",
+    PROGRAM,
+    "--scheduler <name>",
+    "kubernetes runs it as a pod's process 1; slurm sweeps the job that it submits",
+  ),
+  storage: option(
+    z.enum(["mountpoint", "gcsfuse"]).optional(),
+    "text",
+    PROGRAM,
+    "--storage <mount>",
+    "mountpoint or gcsfuse: the checkpoint folder behaves as that mounted bucket",
   ),
   channels: option(
     z.record(channelName, text).default({}),
@@ -215,7 +245,7 @@ export const VERIFY_OPTIONS = {
     "list",
     JUDGED,
     "--faults <list>",
-    "what to try: kill, which always is, kill-in-save, second-kill, signal or all (default: those four)",
+    "what to try beside a kill: kill-in-save, second-kill, signal, disk-full, damaged-save, rank-dies or all (default: the first three)",
   ),
   s3Lag: option(off, "switch", JUDGED, "--s3-lag", "also try the states that a lagging file-by-file sync leaves"),
   signal: option(
@@ -223,7 +253,7 @@ export const VERIFY_OPTIONS = {
     "text",
     JUDGED,
     "--signal <name>",
-    "the warning signal, such as USR1 under SLURM (default: TERM)",
+    "the warning signal, such as USR1; a batch script names its own (default: TERM)",
   ),
   ranks: option(count.optional(), "number", PROGRAM, "--ranks <count>", "what {ranks} in the command becomes"),
   resumeRanks: option(

@@ -17,7 +17,8 @@ import { describeBaseline } from "./words/baseline.ts";
 import { describeDiagnosis } from "./words/losses.ts";
 import { describeKilled, describePlace } from "./words/places.ts";
 import { describeProblem } from "./words/problems.ts";
-import { describeResizing } from "./words/resizing.ts";
+import { describeChange, describeResizing } from "./words/resizing.ts";
+import { describeSlurm } from "./words/slurm.ts";
 import {
   counted,
   describeAllowances,
@@ -55,10 +56,11 @@ function inWords(outcome: SweepOutcome): SweepReport {
   const judged = points.filter(({ isJudged }) => isJudged).length;
   const inferred = points.flatMap(({ inferredBy }) => inferredBy ?? []);
   const notes = [
-    ...outcome.notes.map(describeNote),
+    ...outcome.notes.flatMap((note) => (note.about === "SLURM" ? describeSlurm(note) : describeNote(note))),
     ...describeBaseline(outcome.faults, outcome.unused, "write it again with --write-baseline"),
     ...describeAllowances(judgement),
     ...describeResizing(judgement),
+    ...describeChange(judgement),
   ];
   const excused = inspections.filter((each) => each?.isExcused).length;
   if (excused > 0)

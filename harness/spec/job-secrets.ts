@@ -4,7 +4,10 @@ import type { JobFields } from "./schema.ts";
 
 /** The secrets that a job is given, or can load from its folder. */
 export function secretsOfJob(job: JobFields & { line: CommandLine; folder: string }, env: NodeJS.ProcessEnv): string[] {
-  const lines = job.verify?.resume ? [job.line, parseCommand(job.verify.resume)] : [job.line];
+  const lines = [
+    job.line,
+    ...[job.verify?.resume, job.verify?.resumeAs].flatMap((each) => (each ? parseCommand(each) : [])),
+  ];
   const commands = lines.map((line) => {
     if (line.words) return argvOf(line, env);
     // In `--token $VALUE` it is the flag that makes the variable a secret.

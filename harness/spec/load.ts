@@ -71,7 +71,7 @@ function checkJob(job: JobFields, presets: string[], complain: Complain): void {
     if (NUMBERS_OF_VERIFY.includes(name) && typeof value === "string")
       complain("expected a number, since this job has no matrix", "verify", name);
   try {
-    for (const command of [job.command, job.verify?.resume ?? ""]) parseCommand(command);
+    for (const command of [job.command, job.verify?.resume ?? "", job.verify?.resumeAs ?? ""]) parseCommand(command);
   } catch (error) {
     complain(messageOf(error), "command");
   }

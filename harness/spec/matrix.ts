@@ -94,6 +94,10 @@ function filledIn(template: JobFields, values: Combination, complain: Complain):
     ...parsed.data,
     env: { ...parsed.data.env, ...values },
     command: withVariables(command),
-    verify: verify?.resume ? { ...parsed.data.verify, resume: withVariables(verify.resume) } : parsed.data.verify,
+    verify: parsed.data.verify && {
+      ...parsed.data.verify,
+      ...(verify?.resume && { resume: withVariables(verify.resume) }),
+      ...(verify?.resumeAs && { resumeAs: withVariables(verify.resumeAs) }),
+    },
   };
 }

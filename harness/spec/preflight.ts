@@ -78,7 +78,8 @@ export async function preflight(given: NeedsInput): Promise<NodeJS.ProcessEnv> {
 async function problemsOf({ job, env, slurm }: ReadyJob): Promise<string[]> {
   const { folder: cwd, needs, line, sagemaker } = job;
   const exists = existsSync(`${cwd}/.`);
-  const used = [...new Set([...line.variables, ...parseCommand(job.verify?.resume ?? "").variables])];
+  const restarting = [job.verify?.resume, job.verify?.resumeAs].map((command) => parseCommand(command ?? ""));
+  const used = [...new Set([line, ...restarting].flatMap(({ variables }) => variables))];
   const isSetLater = (name: string) => name === "PWD" || (slurm && name.startsWith("SLURM_"));
   const missing = await checkNeeds(
     needs,

@@ -169,10 +169,11 @@ function sweepOf({ job, env }: ReadyJob): VerifyOptions {
   // With no folder named, all that the job writes under its own is its checkpoint.
   const namesFolder = job.checkpointDir || job.command.includes(FOLDER_PLACEHOLDER);
   const added = Object.entries(namesFolder ? values : env).filter(([name, value]) => value !== process.env[name]);
-  const resume = job.verify?.resume === undefined ? undefined : argvOf(parseCommand(job.verify.resume), values);
+  const wordsOf = (command?: string) => (command === undefined ? undefined : argvOf(parseCommand(command), values));
   return {
     ...job.verify,
-    resume,
+    resume: wordsOf(job.verify?.resume),
+    resumeAs: wordsOf(job.verify?.resumeAs),
     command: argvOf(job.line, values),
     cwd: job.folder,
     env: Object.fromEntries(added) as Record<string, string>,

@@ -71,8 +71,8 @@ const SPELLINGS = {
 /** The job's own fields give these. */
 type FromTheJob = "command" | "cwd" | "env" | "checkpointDir";
 
-/** The options of `verify` as a spec file has them, where the resume command is one text. */
-type VerifyFields = Omit<VerifyOptions, FromTheJob | "resume"> & { resume?: string };
+/** The options of `verify` as a spec file has them, where a command is one text. */
+type VerifyFields = Omit<VerifyOptions, FromTheJob | "resume" | "resumeAs"> & { resume?: string; resumeAs?: string };
 
 function verifyFields() {
   const own = declaredOptions.filter(([name, { flag }]) => flag && name !== "checkpointDir");

@@ -4,16 +4,18 @@ import { type Trace, traceOf } from "../history/trace.ts";
 import type { Settings } from "../model/settings.ts";
 import type { Exploration } from "./explore.ts";
 import { EMPTY_STATE, identityOf, type State } from "./media/state.ts";
-import { comparisonOf, isResized, shardOf } from "./options.ts";
+import { comparisonOf, isResized, restartsOtherwise, shardOf } from "./options.ts";
 import type { Observer, SweepDoubt } from "./outcome.ts";
 import { shareOf } from "./plan/order.ts";
 import { mayRunBesideTheRecording, type ReasonToRunAlone, reasonToRunAlone } from "./record/alone.ts";
+import { runChanged } from "./record/changed.ts";
 import { requireSuccess } from "./record/failure.ts";
 import { type RecordedProgram, record } from "./record/record.ts";
 import { localRestarter } from "./restart/restarter.ts";
 import type { References } from "./restart/trials.ts";
 import type { Rig } from "./run/rig.ts";
 import { mostRunsOf } from "./run/starters.ts";
+import { schedulerOf } from "./schedulers/schedulers.ts";
 
 export interface Beginning
   extends Pick<Exploration, "recording" | "references" | "restarter" | "localJobs" | "trials" | "lives" | "share"> {
@@ -32,18 +34,21 @@ export function restartingHere(rig: Rig, recording: RecordedProgram) {
 export async function begin(rig: Rig, settings: Settings, tell: Observer["tell"]): Promise<Beginning> {
   const { options } = rig;
   tell({ is: "recording" });
-  const recording = await record(rig, mayRunBesideTheRecording(rig));
+  const recorded = await record(rig, mayRunBesideTheRecording(rig));
+  // A warning that cannot be given is better known before the restarts.
+  schedulerOf(options).noticesFor(recorded.trace);
+  const { recording, changed } = options.resumeAs ? await runChanged(rig, recorded) : { recording: recorded };
   const here = restartingHere(rig, recording);
   const onSageMaker = options.on === "sagemaker" ? await import("./restart/on-sagemaker.ts") : undefined;
   const remote = await onSageMaker?.sagemakerRestarter({ ...rig, tell }, recording, settings);
   const second = traceOf(recording.second.history, recording.dialect);
-  const references = await referencesOf(rig, recording, second, remote?.run).catch(async (error) => {
+  const references = await referencesOf(rig, recording, { second, changed }, remote?.run).catch(async (error) => {
     await remote?.close();
     throw error;
   });
-  tell({ is: "recognised", dialect: references.dialect, reference: references.reference });
+  tell({ is: "recognised", dialect: references.dialect, reference: references.beforeChange ?? references.reference });
   // A second run that was traced as restarts are is the restart from the empty state.
-  const isRestart = second.footprint && !remote && !references.resized;
+  const isRestart = second.footprint && !remote && !restartsOtherwise(options) && !recording.launch.isRefusedNothing;
   const shard = shardOf(options);
   return {
     ...here,
@@ -59,12 +64,13 @@ export async function begin(rig: Rig, settings: Settings, tell: Observer["tell"]
 async function referencesOf(
   rig: Rig,
   { dialect, trace, launch }: RecordedProgram,
-  second: Trace,
+  { second, changed }: { second: Trace; changed?: [Trace, Trace] },
   runRemotely?: (state: State) => Promise<History>,
 ): Promise<References> {
   const { options, run } = rig;
   const comparison = comparisonOf(options);
   const local = { dialect, comparison, reference: trace, second };
+  if (changed) return { dialect, comparison, reference: changed[0], second: changed[1], beforeChange: trace };
   if (isResized(options)) {
     const order = { purpose: "resized", state: EMPTY_STATE, isReference: true };
     const resized = await run({ ...order, launch: { ...launch, ranks: options.resumeRanks } });

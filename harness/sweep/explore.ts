@@ -1,9 +1,11 @@
 import { eachSettled } from "../base/concurrency.ts";
+import type { Trace } from "../history/trace.ts";
 import type { Judgement } from "../judge/judge.ts";
 import type { Problem } from "../judge/problem.ts";
-import type { Fault, LaterLives, SoundStart } from "./faults/fault.ts";
+import type { Fault, Hindrance, LaterLives, SoundStart } from "./faults/fault.ts";
 import { restartAndRecord } from "./faults/later-life.ts";
 import type { State } from "./media/state.ts";
+import { restartLaunchOf, restartsOtherwise } from "./options.ts";
 import { killedAt, type Observer } from "./outcome.ts";
 import { hasLinesForEachStep } from "./plan/cadence.ts";
 import type { CrashPoint } from "./plan/crash-point.ts";
@@ -23,6 +25,7 @@ export interface Exploration extends Running, Restarting {
   faults: readonly Fault[];
   /** How many runs the faults may make at once on this machine. */
   localJobs: number;
+  isTraced: boolean;
   recording: RecordedProgram;
   tell: Observer["tell"];
   /** When `--max-seconds` is over, in epoch milliseconds. */
@@ -47,6 +50,10 @@ export interface Explored extends Progress {
   areSavesExact: boolean;
   /** How many sorts of crash point the budget left out. */
   untried: number;
+  /** The faults that were asked for, and that cannot strike this program. */
+  hindered: { fault: string; because: Hindrance }[];
+  /** The runs that were given a notice. */
+  warned: Trace[];
 }
 
 /** About how many crash points a fault's further runs bring. */
@@ -75,9 +82,8 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   const mayRunOut = Date.now() + (1000 * distinct(points).length * restarter.seconds) / restarter.jobs > deadline;
   const inOrder = budget.points < Infinity || mayRunOut ? inOrderOfWorth : inOrderOfInference;
   const shareIn = (some: CrashPoint[]) => inOrder(share.of(distinct(some)));
-  // What a run of another size saves has no reference.
   const owesLaterLives =
-    share.hasLaterLives && input.steps.positions.length > 1 && points.length > 1 && !references.resized;
+    share.hasLaterLives && input.steps.positions.length > 1 && points.length > 1 && !restartsOtherwise(options);
   const owed = () => (owesLaterLives ? faults.filter(({ record }) => record).length : 0);
   const settled = shareIn(points).filter(({ sort }) => sort === "settled");
   const resumesAgain = owesLaterLives && faults.some((fault) => fault.resumesFromFirstSave);
@@ -95,14 +101,15 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   };
 
   const judgeNow = () => judgeTrials(references, points, progress.trials);
-  const commandOn = (state: State) => String(commandFor(options, state, places.location, recording.launch.setUp));
+  const launch = restartLaunchOf(recording.launch, options);
+  const commandOn = (state: State) => String(commandFor(options, state, places.location, launch));
   const inferrerNow = () =>
     new Inferrer({ points, inspections: judgeNow().inspections, artifacts: options.artifacts, commandOn });
-  const restart = (point: CrashPoint) =>
-    point === toRecord
-      ? restartAndRecord(point, restarter, lives)
-      : // Only a restart from a finished save is asked which checkpoints it ends with.
-        restarter.restart(point.state, "usual", { mayJoin: point.circumstance !== "any kill" });
+  const restart = async (point: CrashPoint) => {
+    if (point === toRecord) return restartAndRecord(point, restarter, lives);
+    // Only a restart from a finished save is asked which checkpoints it ends with.
+    return point.firstRun ?? restarter.restart(point, "usual", { mayJoin: point.circumstance !== "any kill" });
+  };
   const restartAll = async (some: CrashPoint[], mayInfer: boolean) => {
     const { trials } = progress;
     const everySaveLoads = points.every(
@@ -131,7 +138,7 @@ export async function explore(exploration: Exploration): Promise<Explored> {
     faults = await eachSettled(faults, localJobs, async (fault) => {
       const recorded = fault.record ? await fault.record(given).catch(undefinedIfOutOfTime) : fault;
       unrecorded += Number(!recorded);
-      return recorded ?? { plan: fault.plan };
+      return { name: fault.name, ...(recorded ?? { plan: fault.plan }) };
     });
   };
 
@@ -155,13 +162,25 @@ export async function explore(exploration: Exploration): Promise<Explored> {
 
   const isJudged = (stateId: string) => progress.trials.has(stateId) || progress.inferences.has(stateId);
   const untried = untriedSorts(shareIn(points), points, isJudged).length + unrecorded;
-  return { ...progress, points, untried, areSavesExact: hasLinesForEachStep(input.steps) && input.steps.arePrinted };
+  const hindered = faults.flatMap(({ name = "", record, whyUntried }) => {
+    const because = record && restartsOtherwise(options) ? "another command" : whyUntried?.(points);
+    return because ? { fault: name, because } : [];
+  });
+  const warned = faults.flatMap((fault) => fault.warned ?? []);
+  return {
+    ...progress,
+    points,
+    untried,
+    hindered,
+    warned,
+    areSavesExact: hasLinesForEachStep(input.steps) && input.steps.arePrinted,
+  };
 }
 
 /** The points from which a restart went on soundly. One that --allow excuses goes its own way, and has no reference. */
 function soundStartsIn({ inspections }: Judgement, points: CrashPoint[]): SoundStart[] {
   return inspections.flatMap((inspection, index) => {
-    const isSound = inspection?.resumed && !inspection.problem && !inspection.isExcused;
+    const isSound = inspection?.resumed && !inspection.problem && !inspection.isExcused && !points[index]?.strike;
     return isSound ? [{ point: points[index] as CrashPoint, pickUp: inspection.pickUp ?? 0 }] : [];
   });
 }

@@ -5,7 +5,9 @@ import type { Comparison } from "../judge/case.ts";
 import { FOLDER_PLACEHOLDER, RANKS_PLACEHOLDER, URI_PLACEHOLDER } from "../model/placeholders.ts";
 import { type SweepOptions, type VerifyOptions, verifyOptionsSchema } from "../model/verify-options.ts";
 import type { Shard } from "./plan/order.ts";
+import type { LaunchOptions } from "./run/order.ts";
 import { schedulerOf } from "./schedulers/schedulers.ts";
+import { isSbatch } from "./schedulers/slurm.ts";
 
 export function readOptions(given: VerifyOptions): SweepOptions {
   const options = validate(verifyOptionsSchema, given, "these verify options");
@@ -24,9 +26,25 @@ function conflictIn(options: SweepOptions): string | undefined {
     return "--on sagemaker compares printed metrics only, and takes neither --artifact nor --checkpoint-dir.";
   if (on === "sagemaker" && (homeOf(options) !== "placeholder" || mentions(options, URI_PLACEHOLDER)))
     return `--on sagemaker restores ${FOLDER_PLACEHOLDER} only. Put that where the command takes its checkpoint folder.`;
-  const hasRanks = [...options.command, ...(options.resume ?? []), ...Object.values(options.env)].some((word) =>
-    word.includes(RANKS_PLACEHOLDER),
-  );
+  const elsewhere = Object.entries({
+    "--scheduler or sbatch": options.scheduler ?? isSbatch(options.command),
+    "--storage": options.storage,
+    "--resume-as": options.resumeAs,
+  }).find(([, isGiven]) => isGiven);
+  if (on === "sagemaker" && elsewhere)
+    return `--on sagemaker takes no ${elsewhere[0]}. Sweep on this machine with that.`;
+  if (options.storage && (options.sagemaker || options.s3Lag))
+    return "--storage is for a bucket that is mounted, and --sagemaker and --s3-lag for a folder that is synced. Give one of them.";
+  if (options.storage && mentions(options, URI_PLACEHOLDER))
+    return `--storage is for a folder, and ${URI_PLACEHOLDER} is none. Put ${FOLDER_PLACEHOLDER} in the command.`;
+  if (options.resumeAs && isResized(options))
+    return "--resume-as and --resume-ranks each change the restart in their own way. Sweep once with each.";
+  const hasRanks = [
+    ...options.command,
+    ...(options.resume ?? []),
+    ...(options.resumeAs ?? []),
+    ...Object.values(options.env),
+  ].some((word) => word.includes(RANKS_PLACEHOLDER));
   if (options.resumeRanks && !options.ranks)
     return "--resume-ranks needs --ranks, the number that the program starts with.";
   if (options.ranks && !hasRanks)
@@ -44,10 +62,23 @@ export const mentions = ({ command, env }: SweepOptions, placeholder: string): b
 export function homeOf(options: SweepOptions): "placeholder" | "fixed folder" | "working folder" {
   if (options.checkpointDir) return "fixed folder";
   const isNamed = mentions(options, FOLDER_PLACEHOLDER) || mentions(options, URI_PLACEHOLDER);
-  return isNamed || schedulerOf(options).root ? "placeholder" : "working folder";
+  const { root, losesWorkingFolder } = schedulerOf(options);
+  return isNamed || root || losesWorkingFolder ? "placeholder" : "working folder";
 }
 
 export const isResized = ({ ranks, resumeRanks = ranks }: SweepOptions): boolean => resumeRanks !== ranks;
+
+/** Whether restarts run another command than the recorded one, so that what they go on to save has no reference. */
+export const restartsOtherwise = (options: SweepOptions): boolean =>
+  isResized(options) || options.resumeAs !== undefined;
+
+/** How a program is restarted that was recorded with this launch. */
+export const restartLaunchOf = (launch: LaunchOptions, { resumeRanks, resumeAs }: SweepOptions): LaunchOptions => ({
+  ...launch,
+  ranks: resumeRanks,
+  isChanged: resumeAs && true,
+  isRefusedNothing: undefined,
+});
 
 export function shardOf({ shard }: Pick<SweepOptions, "shard">): Shard {
   const [index = 1, count = 1] = shard.split("/").map(Number);

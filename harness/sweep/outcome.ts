@@ -1,4 +1,5 @@
 import type { Dialect } from "../history/reader/dialect.ts";
+import type { SlurmDeed } from "../history/slurm-deeds.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import type { Case } from "../judge/case.ts";
@@ -9,6 +10,8 @@ import type { Accepted } from "../model/baseline.ts";
 import type { Circumstance, FindingKind } from "../model/findings.ts";
 import type { VerifyOptions } from "../model/verify-options.ts";
 import type { Diagnosis } from "./diagnose/diagnosis.ts";
+import type { Hindrance } from "./faults/fault.ts";
+import type { Storage } from "./media/bucket-mounts.ts";
 import type { Protection } from "./media/folders/folders.ts";
 import type { State } from "./media/state.ts";
 import type { NetworkNeed } from "./network.ts";
@@ -24,7 +27,8 @@ export interface Killed {
   resumed?: { after?: Place };
 }
 
-export function killedAt(point: CrashPoint, references: Pick<Case, "dialect" | "reference">): Killed {
+export function killedAt(point: CrashPoint, given: Pick<Case, "dialect" | "reference" | "beforeChange">): Killed {
+  const references = { ...given, reference: given.beforeChange ?? given.reference };
   const { moment, kill, signalledAt, resumedAfter } = point;
   const resumed = resumedAfter === undefined ? undefined : { after: placeOf(resumedAfter, references) };
   return { moment, after: placeOf(signalledAt ?? kill.reached, references), resumed };
@@ -64,6 +68,7 @@ export type SweepDoubt =
   | { lacks: "that artifact"; glob: string }
   | { lacks: "a fresh start" | "a file of its own"; path: string }
   | ({ lacks: "the network" } & NetworkNeed)
+  | { lacks: "tracing"; fault: string }
   | { lacks: "confirmation"; states: number }
   | { lacks: "budget"; sorts: number }
   | { lacks: "time"; to: "record" | "wait for a restart" | "test --allow" }
@@ -79,6 +84,10 @@ export type Note =
   | { about: "a hiding allowance"; names: string[] }
   | { about: "joining"; restarts: number }
   | { about: "faults left out"; faults: string[] }
+  | { about: "a fault that cannot strike"; fault: string; because: Hindrance }
+  | { about: "process ids" }
+  | SlurmNote
+  | { about: "refusals"; storage: Storage; refused: Trace["refusedByMount"] }
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }
   | ({ about: "the network" } & NetworkNeed)
@@ -86,6 +95,18 @@ export type Note =
   | { about: "an earlier checkpoint" | "upload markers"; path: string }
   | { about: "kept files"; kept: Kept }
   | { about: "evidence"; insteadOf: string };
+
+export interface SlurmNote {
+  about: "SLURM";
+  accepted: Extract<SlurmDeed, { did: "accepted" }>;
+  leftOut: { command: string; options: string[] }[];
+  modules: string[];
+  /** What the job did to come back, in any run. */
+  comesBack?: "requeued" | "submitted";
+  submitsOthers: boolean;
+  /** It saves on its warning, and is ended before it can at a preemption. */
+  missesPreemption: boolean;
+}
 
 export type PartialProtection = Exclude<Protection, { by: "layers" }>;
 

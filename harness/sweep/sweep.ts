@@ -24,6 +24,7 @@ import { earlierCheckpointOf, sharedFilesOf } from "./record/outside.ts";
 import type { RecordedProgram } from "./record/record.ts";
 import { saveReplay } from "./replay/save.ts";
 import type { Rig } from "./run/rig.ts";
+import { schedulerOf } from "./schedulers/schedulers.ts";
 import { deadlineOf, undefinedIfOutOfTime } from "./time-limit.ts";
 import { withRig } from "./with-rig.ts";
 
@@ -37,8 +38,7 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
   const { faults, leftOut } = faultsOf(options);
   const baseline = readBaseline(options.baseline && resolve(options.cwd, options.baseline));
   const { folder: evidence, insteadOf } = makeEvidenceFolder(settings, "verify");
-  const notes: Note[] = leftOut.length > 0 ? [{ about: "faults left out", faults: leftOut }] : [];
-  if (insteadOf) notes.push({ about: "evidence", insteadOf });
+  const notes: Note[] = insteadOf ? [{ about: "evidence", insteadOf }] : [];
 
   async function resultsOf(rig: Rig, beginning: Beginning, tell: Observer["tell"]): Promise<Results> {
     const known = { ...rig, ...beginning, faults, tell, baseline, evidence, deadline };
@@ -51,11 +51,12 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
     const judging = hidden?.length ? withoutAllowance(known) : known;
     const confirmation = await confirm(judging, explored);
     const unfinished: SweepDoubt | undefined = hidden ? undefined : { lacks: "time", to: "test --allow" };
+    const untraced = explored.hindered.find(({ because }) => because === "no tracing");
     const conclusion = await conclude({
       ...judging,
       explored,
       confirmation,
-      gap: beginning.gap ?? unfinished,
+      gap: beginning.gap ?? unfinished ?? (untraced && { lacks: "tracing", fault: untraced.fault }),
       diagnose: diagnoser({ ...known, firstSaver }, { ...explored, ...confirmation, ...confirmation.judgement }),
       saveReplay: (folder, finding) => saveReplay(judging, folder, finding),
     });
@@ -63,9 +64,16 @@ export async function sweep(given: VerifyOptions, settings: Settings, observer: 
     if (failure) notes.push({ about: "the diagnosis", failure });
     const joined = new Set([...explored.trials.values()].flat().filter(({ hasJoined }) => hasJoined)).size;
     if (joined > 0) notes.push({ about: "joining", restarts: joined });
+    // A failure is not mistaken for a sweep that tried everything.
+    if (conclusion.verdict !== "fail") {
+      if (leftOut.length > 0) notes.push({ about: "faults left out", faults: leftOut });
+      notes.push(...explored.hindered.map((each) => ({ about: "a fault that cannot strike", ...each }) as const));
+    }
+    const { recording, whyAlone } = beginning;
+    const ofScheduler = schedulerOf(options).notesOn?.({ ...recording.run, trace: recording.trace }, explored.warned);
     return {
       ...conclusion,
-      notes: notesOn(rig, beginning.recording, beginning.whyAlone, conclusion.faults.length > 0),
+      notes: [...(ofScheduler ?? []), ...notesOn(rig, recording, whyAlone, conclusion.faults.length > 0)],
     };
   }
 
@@ -106,12 +114,14 @@ function notesOn(rig: Rig, recording: RecordedProgram, whyAlone?: ReasonToRunAlo
   const { mapped = [], markers: [marker] = [] } = recording.run.end;
   const { unreadable, updates } = recording.trace.inside;
   const unreached = [...new Set([recording.second, recording.run].flatMap(({ end }) => end.unreached ?? []))];
+  const refused = recording.trace.refusedByMount;
   const shared = sharedFilesOf(recording.run, places);
   const earlier = earlierCheckpointOf(recording.run, recording.life, options);
   const notes: (Note | false | undefined)[] = [
     places.protection.by !== "layers" && { about: "protection", protection: places.protection },
     places.network === "real" && options.network === "none" && { about: "an open network" },
     unreached.length > 0 && { about: "the network", ...needOf(unreached, options) },
+    options.storage && refused.length > 0 && { about: "refusals", storage: options.storage, refused },
     shared.length > 0 && { about: "real files", paths: shared },
     earlier !== undefined && { about: "an earlier checkpoint", path: earlier },
     recording.launch.unprobed && { about: "the probe", failure: recording.probeFailure },

@@ -8,6 +8,7 @@ import { removeFolder } from "../hosts/remove-folder.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import type { SweepOptions } from "../model/verify-options.ts";
 import { openMedia } from "./media/media.ts";
+import { EMPTY_STATE } from "./media/state.ts";
 import type { Observer } from "./outcome.ts";
 import { NeedsRealFolder } from "./record/failure.ts";
 import { secretsOf } from "./run/command.ts";
@@ -62,11 +63,12 @@ export async function withRig<Result>(
     return { name, writer: new HistoryWriter(join(given.histories ?? scratch, `${name}.jsonl`), secrets) };
   };
   const shared = { options, secrets, signal, newHistory, gpusInUse: new Set<object>(), isReadByKey: new Map() };
-  const rig: Rig = { ...media, ...starters, ...shared, run: (order) => runOnce(rig, order) };
+  const rig: Rig = { ...media, ...starters, ...shared, start: EMPTY_STATE, run: (order) => runOnce(rig, order) };
   const { protection } = media.places;
   if (protection.by !== "layers") tell({ is: "unprotected", protection });
   let onKept = (kept: Kept) => tell({ is: "kept", kept });
   try {
+    rig.start = await media.prepare(rig);
     const result = await work(rig);
     onKept = given.onKept ?? onKept;
     return result;

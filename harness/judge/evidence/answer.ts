@@ -9,7 +9,8 @@ import type { Pairing } from "../series/align.ts";
 import type { Lost } from "../state/lost.ts";
 import type { Overlap } from "../state/overlap.ts";
 
-export type SourceName = "steps" | "seam" | "resized" | "live" | "printed" | "artifacts" | "saves" | "kept" | "files";
+export type SourceName =
+  "steps" | "seam" | "resized" | "changed" | "live" | "printed" | "artifacts" | "saves" | "kept" | "files";
 
 /** One restart, laid beside its reference. */
 export interface Resume {
@@ -22,8 +23,8 @@ export interface Resume {
   overlaps: Overlap[];
   /** Its state may be that of a run with no steps left. */
   mayBeOver: boolean;
-  /** Why it need not learn what the reference did. */
-  apart?: "started over" | "another run" | "allowed";
+  /** Why it need not learn what the reference did. `changed` is for a save that the two commands do not reach alike. */
+  apart?: "started over" | "another run" | "allowed" | "changed";
 }
 
 /** Why something could not be compared, or why its difference is no finding. */

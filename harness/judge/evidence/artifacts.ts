@@ -39,7 +39,8 @@ function answersOn(wanted: Artifact, resume: Resume, earlier: Answered[]): Answe
   if (reference.wasKilled) return [];
   if (got.digest === wanted.digest) return [{ is: "same", isLearned: got.written && (!isShipped || hasTensors) }];
 
-  const isSeeded = resume.apart !== "allowed" && second?.artifacts.get(path)?.digest === wanted.digest;
+  const isSeeded =
+    resume.apart !== "allowed" && resume.apart !== "changed" && second?.artifacts.get(path)?.digest === wanted.digest;
   const apart = isSeeded ? undefined : resume.apart;
   const isUnsteady = unsteadyArtifacts.has(path);
   if (!got.written && !apart && !isUnsteady) return wrong("stale");

@@ -71,6 +71,8 @@ function answerOn(compared: Compared): Answer | undefined {
   if (leftOut) return unknown(leftOut);
   // An unseeded program that starts over draws other numbers, through no fault.
   if (apart && (apart === "allowed" || !trait.isSeeded)) return unknown(apart);
+  // One that has slack differs between the two commands only by rounding.
+  if (apart === "changed" && trait.slack === undefined) return unknown(apart);
   if (reference.closing.has(key)) return compareClosing(compared);
 
   const all = stepsWith(compared);

@@ -9,13 +9,18 @@ import { differences, type Resume, type Source } from "./answer.ts";
 export const compareSteps: Source = (resume) => {
   const [primary] = resume.pairings;
   // Ranks that disagree also hang or fail while they wait for each other.
-  return differences(
-    (primary && ranksProblem(primary)) ?? endingProblem(resume.run) ?? (primary && stepsProblem(primary, resume)),
-  );
+  const { run, apart, expectation } = resume;
+  // The ranks of a run that was struck may have stood anywhere.
+  const disagreement = run.warned || run.killedRank !== undefined ? undefined : primary && ranksProblem(primary);
+  // Where a step is another amount of work, a restart may rightly go on counting from the old number.
+  const canCount = primary && (apart !== "changed" || expectation.change?.countsAlike);
+  return differences(disagreement ?? endingProblem(run) ?? (canCount && stepsProblem(primary, resume)));
 };
 
-export function endingProblem({ code, cutOff, exception, tail }: Trace): Problem | undefined {
-  if (cutOff === "hang") return { kind: "hang" };
+export function endingProblem({ code, cutOff, exception, tail, warned, killedRank }: Trace): Problem | undefined {
+  if (warned?.missed)
+    return { kind: "missed-warning", signal: warned.signal, missed: warned.missed, program: warned.program };
+  if (cutOff === "hang") return { kind: "hang", ...(killedRank !== undefined && { afterDeathOf: killedRank }) };
   if (cutOff === "runaway") return { kind: "wrong-steps", how: "runaway" };
   return code === 0 ? undefined : { kind: "restart-failed", code, exception, lastLine: tail.at(-1)?.trim() };
 }

@@ -49,7 +49,7 @@ export function invariantsOf(reference: Trace, resized: Trace, traits: Map<strin
 }
 
 /** A learned value that agrees while the weights do not does so by chance. */
-function slackOfSeries(reference: Trace, resized: Trace, traits: Map<string, Trait>, learnsAlike: boolean) {
+export function slackOfSeries(reference: Trace, resized: Trace, traits: Map<string, Trait>, learnsAlike: boolean) {
   const others = samplesOf(resized);
   const slack = new Map<string, number>();
   for (const [key, samples] of samplesOf(reference)) {

@@ -15,6 +15,8 @@ with contextlib.suppress(Exception):
         importlib.import_module("spotcheck_collector").install()
     if "SPOTCHECK_DIAGNOSIS" in os.environ:
         importlib.import_module("spotcheck_diagnosis").install()
+    if "SPOTCHECK_STACKS" in os.environ:
+        importlib.import_module("spotcheck_diagnosis").tell_stack_on_signal()
 if "SPOTCHECK_STEER_TO" in os.environ:
     importlib.import_module("spotcheck_steering").install()
 if "SPOTCHECK_PRIVATE_S3" in os.environ:

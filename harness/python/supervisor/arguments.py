@@ -10,7 +10,7 @@ import socket
 import struct
 from typing import Any, NamedTuple
 
-AT_FDCWD = -100
+AT_FDCWD, AT_REMOVEDIR = -100, 0x200
 AIO_WRITES = 1, 8
 MOST_AIO_REQUESTS = 64
 ADD_DESCRIPTOR, AT_THAT_NUMBER = 0x40182103, 1
@@ -29,6 +29,13 @@ class Call(NamedTuple):
     kind: str
     subject: Any
     arguments: list[int]
+
+    def process(self) -> int:
+        with open(f"/proc/{self.thread}/status") as status:
+            return int(status.read().partition("\nTgid:")[2].split(None, 1)[0])
+
+    def removes_folder(self) -> bool:
+        return self.name == "rmdir" or (self.name == "unlinkat" and bool(self.arguments[2] & AT_REMOVEDIR))
 
     def descriptor_link(self, index: int | None = 0) -> str:
         descriptor = AT_FDCWD if index is None else ctypes.c_int(self.arguments[index]).value
@@ -126,12 +133,16 @@ def paths_written_by_submit(call: Call) -> list[str]:
     return [os.readlink(f"/proc/{call.thread}/fd/{descriptor}") for descriptor in written]
 
 
-def writes_at_the_end(call: Call) -> bool:
-    if call.name not in ("write", "writev"):
-        return False
-    info = os.open(f"/proc/{call.thread}/fdinfo/{call.arguments[0]}", os.O_RDONLY)
+def position_of(call: Call) -> int:
+    """Where in its file a write begins."""
+    if call.name.startswith("pwrite") and ctypes.c_long(call.arguments[3]).value >= 0:
+        return call.arguments[3]
+    info = os.open(f"/proc/{call.thread}/fdinfo/{call.arguments[call.subject]}", os.O_RDONLY)
     try:
-        position = int(os.read(info, 64).split()[1])
+        return int(os.read(info, 64).split()[1])
     finally:
         os.close(info)
-    return position >= os.stat(call.descriptor_link()).st_size
+
+
+def writes_at_the_end(call: Call) -> bool:
+    return call.name in ("write", "writev") and position_of(call) >= os.stat(call.descriptor_link(call.subject)).st_size

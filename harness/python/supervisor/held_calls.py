@@ -8,13 +8,16 @@ import fcntl
 import os
 import select
 import struct
+from collections import deque
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from arguments import Call, text_at
+from bucket_mount import BucketMount
 from child_signal import ask_for_restarts
 from confinement import Confinement
 from own_output import reopened
-from tracer import Tracer
+from tracer import RefusedError, Tracer
 from trap import CHANGING_FLAGS, numbered_calls, watch_exit
 from warm import LIBRARY_FOLDERS
 
@@ -34,32 +37,62 @@ class Answer(NamedTuple):
 GO_ON = Answer(flags=CONTINUE)
 
 
-def serve(listener: int, pid: int, confinement: Confinement, tracer: Tracer, output: int) -> None:
-    calls = numbered_calls()
-    # From Linux 6.6, the caller and this process can take turns on one core, and neither waits for the scheduler.
-    with contextlib.suppress(OSError):
-        fcntl.ioctl(listener, SET_FLAGS, WAKE_UP_IN_TURN)
-    exited = watch_exit(pid)
-    poller = select.poll()
-    for descriptor in listener, exited:
-        poller.register(descriptor, select.POLLIN)
-    while exited not in (ready := dict(poller.poll())):
-        if not ready[listener] & select.POLLIN:
-            # The last process is on its way out, which takes long for a large one.
-            poller.unregister(listener)
-            continue
-        notice = bytearray(80)
-        try:
-            fcntl.ioctl(listener, RECEIVE, notice)
-        except OSError:
-            # The caller has been killed. That can happen at any point of what follows, too.
-            continue
-        identity, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
-        call = Call(listener, identity, thread, *calls[number], arguments)
-        is_import = _imports_a_library(call, confinement, tracer)
-        answer = GO_ON if is_import else _answer_to(call, confinement, tracer, output)
+class HeldCalls:
+    """The calls that wait for an answer."""
+
+    def __init__(self, listener: int) -> None:
+        self.listener = listener
+        self.numbered = numbered_calls()
+        self.taken_up: deque[Call] = deque()
+        # From Linux 6.6, the caller and this process can take turns on one core, and neither waits for the scheduler.
         with contextlib.suppress(OSError):
-            fcntl.ioctl(listener, SEND, struct.pack("QqiI", identity, *answer))
+            fcntl.ioctl(listener, SET_FLAGS, WAKE_UP_IN_TURN)
+
+    def until(self, descriptor: int) -> Iterator[Call]:
+        """Each call in turn, until there is something to read from the descriptor."""
+        for _ in self._take_up_until(descriptor):
+            while self.taken_up:
+                yield self.taken_up.popleft()
+
+    def wait_for(self, descriptor: int) -> None:
+        """Takes up the calls that come meanwhile, since a signal's handler would fail one that still waits for that."""
+        for _ in self._take_up_until(descriptor):
+            pass
+
+    def _take_up_until(self, descriptor: int) -> Iterator[None]:
+        poller = select.poll()
+        for each in self.listener, descriptor:
+            poller.register(each, select.POLLIN)
+        while descriptor not in (ready := dict(poller.poll())):
+            if not ready[self.listener] & select.POLLIN:
+                # The last process is on its way out, which takes long for a large one.
+                poller.unregister(self.listener)
+                continue
+            notice = bytearray(80)
+            try:
+                fcntl.ioctl(self.listener, RECEIVE, notice)
+            except OSError:
+                # The caller has been killed. That can happen at any point of what follows, too.
+                continue
+            identity, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
+            self.taken_up.append(Call(self.listener, identity, thread, *self.numbered[number], arguments))
+            yield
+
+
+class Deciders(NamedTuple):
+    """Those that have a say in each call, in order."""
+
+    confinement: Confinement
+    mount: BucketMount | None
+    tracer: Tracer
+
+
+def serve(calls: HeldCalls, pid: int, deciders: Deciders, output: int) -> None:
+    for call in calls.until(watch_exit(pid)):
+        is_import = _imports_a_library(call, deciders.confinement, deciders.tracer)
+        answer = GO_ON if is_import else _answer_to(call, deciders, output)
+        with contextlib.suppress(OSError):
+            fcntl.ioctl(call.listener, SEND, struct.pack("QqiI", call.identity, *answer))
 
 
 def _imports_a_library(call: Call, confinement: Confinement, tracer: Tracer) -> bool:
@@ -74,7 +107,8 @@ def _imports_a_library(call: Call, confinement: Confinement, tracer: Tracer) -> 
     return is_module and confinement.is_ready_to_read(path) and tracer.is_apart(path)
 
 
-def _answer_to(call: Call, confinement: Confinement, tracer: Tracer, output: int) -> Answer:
+def _answer_to(call: Call, deciders: Deciders, output: int) -> Answer:
+    confinement, mount, tracer = deciders
     if call.kind == "handle":
         with contextlib.suppress(*UNREADABLE):
             ask_for_restarts(call)
@@ -87,7 +121,13 @@ def _answer_to(call: Call, confinement: Confinement, tracer: Tracer, output: int
         is_confined = True
         if (descriptor := reopened(call, path, output)) is not None:
             return Answer(result=descriptor)
+        if mount and (refusal := mount.refusal_of(call, path)) is not None:
+            return Answer(error=-refusal)
         tracer.on_call(call, path)
+        if mount:
+            mount.before(call, path)
+    except RefusedError as refused:
+        return Answer(error=-refused.code)
     except UNREADABLE as error:
         if isinstance(error, OSError) and error.errno in LIMITS:
             raise

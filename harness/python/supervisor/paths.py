@@ -31,6 +31,13 @@ def nearest_folder(path: str) -> str:
     return path
 
 
+def is_empty_folder(path: str) -> bool:
+    try:
+        return not os.listdir(path)
+    except OSError:
+        return False
+
+
 def resolved(path: str, follows_last_link: bool) -> str:
     parent, name = os.path.split(path)
     if name in ("", ".", "..") or (follows_last_link and os.path.islink(path)):

@@ -37,6 +37,7 @@ def _probe_abilities() -> dict[str, Any]:
     traps = isolation.works_in_child(trap.probe)
     reads_memory = isolation.works_in_child(trap.probe_memory)
     return {
+        "python": sys.executable,
         "traces": traps and reads_memory,
         "isMemoryHidden": traps and not reads_memory,
         "isolates": isolation.works_in_child(isolation.probe),

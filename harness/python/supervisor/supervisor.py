@@ -15,8 +15,10 @@ import held_calls
 import isolation
 import landlock
 import network
+import pod
 import trap
 import warm
+from bucket_mount import BucketMount
 from confinement import Confinement
 from terminal import Terminal
 from tracer import Tracer
@@ -67,6 +69,8 @@ def start_program(request: dict[str, Any], output: int, report: socket.socket) -
     os.setsid()
     for source, target in (os.open(os.devnull, os.O_RDONLY), 0), (output, 1), (output, 2):
         os.dup2(source, target)
+    if request.get("isFirstProcess"):
+        pod.go_on_as_first_process(request["hasOwnProcessIds"], report)
     confine(request, report)
     try:
         os.chdir(request["cwd"])
@@ -113,6 +117,9 @@ class Supervisor:
             # In the run's view, that folder is private too.
             trace["keepsSavesIn"] = os.path.join(isolation.held(os.path.dirname(into)), os.path.basename(into))
         view = enter_world(request)
+        seen: dict[str, Any] = {}
+        if request.get("isFirstProcess"):
+            seen["hasOwnProcessIds"] = request["hasOwnProcessIds"] = view is not None and pod.prepare_process_ids()
         ours, theirs = socket.socketpair()
         pid = os.fork()
         if pid == 0:
@@ -132,12 +139,13 @@ class Supervisor:
         listener = descriptors.pop() if "trace" in request and descriptors else None
         for descriptor, port in zip(descriptors, request.get("network", {}).get("ports", [])):
             network.relay(descriptor, port)
-        seen = {}
         if listener is not None:
             self.confinement = Confinement(request, view, self.tell)
             tracer = Tracer({**trace, "terminal": terminal and terminal.path}, self.pause)
-            held_calls.serve(listener, pid, self.confinement, tracer, output)
-            seen = {**tracer.summary(), **self.confinement.summary()}
+            mount = BucketMount(request["bucketMount"], tracer.relative) if "bucketMount" in request else None
+            self.calls = held_calls.HeldCalls(listener)
+            held_calls.serve(self.calls, pid, held_calls.Deciders(self.confinement, mount, tracer), output)
+            seen |= {**tracer.summary(), **self.confinement.summary(), **(mount.summary() if mount else {})}
         return {"code": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), **seen}
 
     def tell(self, **message: Any) -> None:
@@ -147,6 +155,7 @@ class Supervisor:
             self.connection.sendall(json.dumps(message).encode() + b"\n")
 
     def pause(self, **call: Any) -> int:
-        """Returns how many more calls of that sort need not be held."""
+        """Returns how many more calls of that sort need not be held, or minus the error that this one is to get."""
         self.tell(type="call", **call)
+        self.calls.wait_for(self.connection.fileno())
         return int(self.connection.recv(32) or 0)

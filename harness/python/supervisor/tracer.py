@@ -12,12 +12,19 @@ from footprint import Footprint
 from keeper import TICK_SECONDS, Keeper
 from ledger import Ledger
 from markers import Markers
-from paths import down_from, innermost, inside, resolved
+from paths import down_from, innermost, inside, is_empty_folder, resolved
 from repeats import Repeats
 from sharing import make_private
 from trap import CHANGING_FLAGS, ORIGINALS, SOURCES
 
-PROT_WRITE, AT_REMOVEDIR = 2, 0x200
+PROT_WRITE = 2
+
+
+class RefusedError(Exception):
+    """The sweep has answered that a held call is to fail, as on a full disk."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
 
 
 class Tracer:
@@ -89,7 +96,7 @@ class Tracer:
             self.ledger.opened(path, flags)
             self.footprint.note_open(relative, flags)
         else:
-            removes_folder = name == "rmdir" or (name == "unlinkat" and call.arguments[2] & AT_REMOVEDIR)
+            removes_folder = call.removes_folder()
             self.note_footprint(name, kind, paths, is_unlink=kind == "delete" and not removes_folder)
             if removes_folder and relative and is_empty_folder(path):
                 self.footprint.note_folder_removed(relative)
@@ -150,12 +157,12 @@ class Tracer:
         return real
 
     def on_descriptor(self, call: Call, path: str) -> None:
-        if call.kind == "alter":
+        if call.kind in ("alter", "sync"):
             return
         if path in (self.settings["output"], self.settings["terminal"]):
             printed = os.fstat(self.settings["outputDescriptor"]).st_size
             if self.settings["pauses"] in ("output", "all") and printed >= self.settings["pausesFrom"]:
-                self.pause(kind="output", path="", background=False, thread=call.thread)
+                self.pause(kind="output", path="", background=False, process=call.process())
         elif not (relative := self.relative(path)):
             return
         elif call.kind != "map":
@@ -171,15 +178,23 @@ class Tracer:
         path, keeps_bytes = within[0], keeps_bytes and not self.ledger.seen["mapped"]
         if self.repeats.skips(kind, path, keeps_bytes):
             return
-        with open(f"/proc/{call.thread}/status") as status:
-            is_background = f"Tgid:\t{call.thread}\n" not in status.read()
-        skipped = self.repeats.take_skipped()
-        count = self.pause(kind=kind, path=path, background=is_background, keepsBytes=keeps_bytes, skipped=skipped)
+        process = call.process()
+        count = self.pause(
+            kind=kind,
+            path=path,
+            process=process,
+            background=process != call.thread,
+            keepsBytes=keeps_bytes,
+            needsRoom=needs_room(call, kind, paths[0]),
+            skipped=self.repeats.take_skipped(),
+        )
+        if count < 0:
+            raise RefusedError(-count)
         self.repeats.allow(kind, path, count)
 
 
-def is_empty_folder(path: str) -> bool:
-    try:
-        return not os.listdir(path)
-    except OSError:
-        return False
+def needs_room(call: Call, kind: str, path: str) -> bool:
+    """A full disk still lets a file be emptied, renamed or deleted."""
+    if kind == "write":
+        return "truncate" not in call.name
+    return kind in ("create", "link") and not os.path.lexists(path)

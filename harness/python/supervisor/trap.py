@@ -32,6 +32,8 @@ CALLS: dict[str, tuple[int, int | None, str, Any]] = {
     "ftruncate": (77, 46, "write", 0),
     "fallocate": (285, 47, "write", 0),
     "truncate": (76, 45, "write", (None, 0)),
+    "fsync": (74, 82, "sync", 0),
+    "fdatasync": (75, 83, "sync", 0),
     "rename": (82, None, "rename", (None, 1)),
     "renameat": (264, 38, "rename", (2, 3)),
     "renameat2": (316, 276, "rename", (2, 3)),
@@ -127,8 +129,10 @@ def is_wanted(name: str, request: dict[str, Any]) -> bool:
         return network is not None and not network["isPrivate"]
     if name in ("socket", "sendto"):
         return network is not None
+    if kind == "sync":
+        return "bucketMount" in request
     uses_descriptor = kind == "submit" or (kind == "write" and isinstance(subject, int))
-    return bool(trace["pauses"]) or not uses_descriptor
+    return bool(trace["pauses"]) or "bucketMount" in request or not uses_descriptor
 
 
 def _argument(index: int) -> Step:

@@ -1,4 +1,5 @@
 // What to do about each cause that lies in how files are written, found and deleted.
+import { listed } from "../../base/wording.ts";
 import type { Cause } from "../../sweep/diagnose/cause.ts";
 import { loopsAtJoin } from "../../sweep/diagnose/loops.ts";
 import { statementOf } from "../../sweep/diagnose/notes.ts";
@@ -15,6 +16,7 @@ import { describeLine } from "../words/losses.ts";
 import { addBefore, change, type Edit, moduleIn, say } from "./edits.ts";
 import { pathSpelledAt, ranksOfAccelerate, renameFolderIntoPlace, renameIntoPlace } from "./publish.ts";
 import { moveBefore, trustingEdits } from "./save-and-load.ts";
+import { fixOfNewFolder, fixOfWarning } from "./warning.ts";
 
 const SET_A_FLAG = "Have the handler only set a flag, and save after the next update.";
 
@@ -104,6 +106,35 @@ export function fixOfCause(cause: Cause, scene: Scene): Edit[] {
         trustingEdits(statementOf(scene.restarts.find(({ exception }) => exception)?.exception)) ??
         say("Save only tensors and plain values, or load with weights_only=False if you trust the checkpoint.")
       );
+    case "lost warning":
+      return fixOfWarning(cause);
+    case "new folder":
+      return fixOfNewFolder(cause);
+    case "goes on after a failed write":
+      return say(
+        "Let a failed write end the save. Rename a file into place, and delete older saves, only once it has been written and closed without an error.",
+      );
+    case "no fall-back":
+      return say(
+        cause.does === "trains on"
+          ? "Check that a save is whole before using it, as by a digest of each file. If it is not, try the next older one."
+          : "Try the saves from the newest to the oldest, and go on from the first that loads in full. Start over only if there are none at all.",
+      );
+    case "a save without a rank":
+      return say(
+        "Have the ranks meet at a barrier once each has written its part, and mark the save as finished only after that. Resume from the newest that has the mark.",
+      );
+    case "waits for a dead rank":
+      return say(
+        "Give that wait a time limit, or have the launcher end the job when one rank fails, as torchrun and srun --kill-on-bad-exit do.",
+      );
+    case "started anew without resuming":
+      return say("Have the program resume from its newest save whenever there is one, with no flag.");
+    case "overridden by the save":
+      return say(
+        `After loading, set ${listed(cause.keys, 4)} again from the command's own arguments, or leave ${cause.keys.length > 1 ? "them" : "it"} out of what is loaded.`,
+      );
+    case "refused by the mount":
     case "second resume":
     case "begins again":
       return [];

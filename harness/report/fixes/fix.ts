@@ -12,6 +12,7 @@ import { keras } from "./libraries/keras.ts";
 import { lightning } from "./libraries/lightning.ts";
 import type { Recipes } from "./libraries/recipes.ts";
 import { trainer } from "./libraries/trainer.ts";
+import { fixOnMount } from "./mounts.ts";
 import { COPY_FIRST, fixOfLoss } from "./state.ts";
 
 /** Trainer saves through Accelerate, so it comes first. */
@@ -33,7 +34,7 @@ export function fixOf(fault: FoundFault): string | undefined {
       .toSorted((a, b) => Number(b.part === "data") - Number(a.part === "data"))
       .flatMap((loss) => library?.recipes.forLoss?.(loss, library.at) ?? fixOfLoss(loss, scene)),
     ...(cause && !(cause.is === "numbered again" && losses.some(({ part }) => part === "other"))
-      ? (library?.recipes.forCause?.(cause, library.at) ?? fixOfCause(cause, scene))
+      ? (fixOnMount(cause, scene.storage) ?? library?.recipes.forCause?.(cause, library.at) ?? fixOfCause(cause, scene))
       : []),
   ];
   if (edits.length === 0) edits.push(...(library?.recipes.otherwise?.(fault, library.at) ?? fixOfEvidence(fault)));

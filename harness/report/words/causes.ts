@@ -1,6 +1,8 @@
 import { listed } from "../../base/wording.ts";
 import type { Cause } from "../../sweep/diagnose/cause.ts";
-import { describeSeries } from "./places.ts";
+import type { LostWarning } from "../../sweep/diagnose/warning.ts";
+import { BUCKET_MOUNTS } from "../../sweep/media/bucket-mounts.ts";
+import { describeCommand, describeSeries } from "./places.ts";
 
 /** A cause that the files show. `report/fixes` says what to do about it. */
 export function describeCause(cause: Cause): string {
@@ -57,5 +59,48 @@ export function describeCause(cause: Cause): string {
       return `${describeSeries(cause.series)} repeats the values that the run began with, so what it follows from is not restored.`;
     case "full count again":
       return "The restart runs as many steps as a whole run, so the limit is counted again from the restart.";
+    case "lost warning":
+      return describeLostWarning(cause);
+    case "new folder":
+      return `The restart saves to ${cause.fresh}, and never looks in ${cause.old}${cause.from ? `: the folder's name has ${cause.from} in it` : ""}.`;
+    case "refused by the mount":
+      return `${BUCKET_MOUNTS[cause.storage].name} does not allow ${cause.call}, which the program tries with ${cause.path}.`;
+    case "goes on after a failed write": {
+      const { next, path } = cause;
+      return `The write to ${path} failed, and the program still ${next.did === "renaming" ? `renames ${next.from} to` : "deletes"} ${next.path}.`;
+    }
+    case "no fall-back":
+      return `With ${cause.path} ${cause.how}, the restart ${cause.does === "trains on" ? "trains on from what is left of that save" : cause.does}, though an older save is there.`;
+    case "a save without a rank":
+      return `A save that lacks ${cause.missing} passes for a finished one: the other ranks completed it without rank ${cause.rank}.`;
+    case "waits for a dead rank":
+      return `The other ranks wait for rank ${cause.rank} with no time limit, and their launcher does not end them.`;
+    case "started anew without resuming":
+      return "The launcher starts the ranks anew with their first command, and only that of --resume goes on from a save.";
+    case "overridden by the save":
+      return `The save puts back the old ${listed(cause.keys, 4)}, so what the new command sets has no effect.`;
+  }
+}
+
+function describeLostWarning({ how, signal, wanted, culprit, hasEnded, job }: LostWarning): string {
+  switch (how) {
+    case "no step":
+      return `Without B:, SLURM sends ${signal} only to what srun has started, and the script starts the program without srun.`;
+    case "no trap":
+      return hasEnded
+        ? `The shell has no trap for ${signal}, so it ends at once, and ${job ? "SLURM then ends all that it had started" : "the program ends with it"}.`
+        : `The shell is process 1, and has no trap for ${signal}. The kernel drops a signal for which process 1 has no handler.`;
+    case "in the foreground":
+      return `A shell runs its trap for ${signal} only once the command in the foreground has ended.`;
+    case "not passed on":
+      return `The script's trap does not pass ${signal} on to the program.`;
+    case "no wait":
+      return "The trap passes the signal on. But it also ends the script's `wait`, so the job is over while the program still saves.";
+    case "by srun":
+      return "The trap sends TERM to srun, which then kills its tasks at once.";
+    case "by a launcher":
+      return `${describeCommand(culprit?.command ?? [])} starts the program, and ${hasEnded ? `ends on ${signal}` : `does not pass ${signal} on`}.`;
+    case "another signal":
+      return `The job asks for ${signal}, which kills the program: it has a handler only for ${wanted}.`;
   }
 }

@@ -25,6 +25,7 @@ const TITLES: Record<Reason, string | undefined> = {
   "unlike its saves": undefined,
   unread: undefined,
   allowed: undefined,
+  changed: undefined,
   size: undefined,
   "started over": undefined,
 };

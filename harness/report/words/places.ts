@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import { formatBytes, listed } from "../../base/wording.ts";
 import { epochOf, stepOf } from "../../history/reader/axis.ts";
 import type { Series } from "../../history/reader/curve.ts";
@@ -28,6 +29,14 @@ export function describeSeries(series: Series): string {
   return `${nameOf(series)}${rank === undefined ? "" : ` on rank ${rank}`}${file}`;
 }
 
+/** A process, by its program and the script or module that it runs. */
+export const describeCommand = (words: string[]): string =>
+  words
+    .filter((word) => !word.startsWith("-"))
+    .slice(0, 2)
+    .map((word) => basename(word))
+    .join(" ");
+
 export function describeKilled({ moment, after, resumed }: Killed): string {
   const when = after ? ` (after ${describePlace(after)})` : "";
   const resumedAt = resumed?.after ? ` after ${describePlace(resumed.after)}` : "";
@@ -53,9 +62,19 @@ function describeMoment(moment: Moment): string {
       return `while writing ${moment.path}, ${formatBytes(moment.bytes)} of ${formatBytes(moment.whole)}`;
     case "synced":
       return `with ${moment.which === "deletions" ? "only the deletion of" : moment.which} ${listed(moment.paths, 2)} synced`;
+    case "disk full":
+      return `after the disk filled while ${moment.did} ${moment.path}`;
+    case "damaged":
+      return `after a save, with ${moment.path} then ${moment.how}`;
+    case "rank killed": {
+      const sequel = moment.sequel === "started anew" ? ", and the launcher started all anew" : "";
+      return `when rank ${moment.rank} alone died ${moment.at ? `before its change to ${moment.at}` : "in a step"}${sequel}`;
+    }
     case "signalled": {
       const signal = `${moment.signal}${moment.during ? ` during ${moment.during}` : ""}`;
+      const reason = moment.by ? `, sent ${moment.by === "its warning" ? "as" : "at"} ${moment.by}` : "";
       if (moment.killed) return `${describeMoment(moment.killed)}, following ${signal}`;
+      if (reason) return `after ${signal}${reason}`;
       return `after ${signal}${moment.isWithheld ? ", which the toolkit withholds," : ""} and its grace period`;
     }
   }

@@ -1,7 +1,7 @@
 import { listed } from "../../base/wording.ts";
 import type { FloorReason } from "../../judge/case.ts";
 import type { ArtifactDiffers, LostWork, MetricDiffers, Problem, WrongSteps } from "../../judge/problem.ts";
-import { describePlace, describeSeries } from "./places.ts";
+import { describeCommand, describePlace, describeSeries } from "./places.ts";
 import { describeKeptFiles, describeSave, describeWeights } from "./state.ts";
 
 /** `subject` is what was restarted, such as "Attempt 2". */
@@ -14,7 +14,17 @@ export function describeProblem(problem: Problem, subject = "The restart"): stri
       return `${subject} ${ending}${error ? `: ${error.slice(0, 300)}` : ""}`;
     }
     case "hang":
+      if (problem.afterDeathOf !== undefined)
+        return `With rank ${problem.afterDeathOf} dead, the job neither made a step nor ended`;
       return `${subject} stopped printing steps and saving, and did not exit`;
+    case "missed-warning": {
+      const endings = {
+        "never came": `${problem.signal} never reached it`,
+        "job ended": `after ${problem.signal} the job ended before it could`,
+        "no handler": `${problem.signal} killed it`,
+      };
+      return `${describeCommand(problem.program.command)} saves when it is signalled itself, but ${endings[problem.missed]}`;
+    }
     case "ranks-disagree": {
       const each = problem.pickUps.map(({ rank, host, at }) => {
         const who = [host, rank !== undefined && `rank ${rank}`].filter(Boolean).join(" ") || "one";
@@ -50,6 +60,8 @@ function describeDifference(problem: Problem & { kind: "diverged" }): string {
       return describeKeptFiles(problem);
     case "state":
       return "Just before its first update, the restart does not hold what the killed run held at that moment";
+    case "settings":
+      return `The changed command sets ${listed(problem.keys, 4)}, and the restart goes on with the old ${problem.keys.length > 1 ? "values" : "value"}`;
     case "samples":
       return `Of the first ${problem.among} samples, ${problem.count} were skipped, and as many others were had in their place`;
   }

@@ -7,6 +7,8 @@ import type { Expectation } from "../../judge/expectation.ts";
 import type { Judgement, Proof } from "../../judge/judge.ts";
 import type { Trait } from "../../judge/series/traits.ts";
 import { MARKERS_EXPLAINED } from "../../storage/upload-markers.ts";
+import type { Hindrance } from "../../sweep/faults/fault.ts";
+import { BUCKET_MOUNTS } from "../../sweep/media/bucket-mounts.ts";
 import { isObject } from "../../sweep/media/state.ts";
 import { adviceOn } from "../../sweep/network.ts";
 import type { Note, SweepDoubt } from "../../sweep/outcome.ts";
@@ -81,6 +83,10 @@ export function describeDoubt(doubt: SweepDoubt): string {
       return "No restart went on from a checkpoint with steps left to compare. Print a line for each step, and give --resume if the program needs a flag.";
     case "a learned value":
       return "Nothing that depends on what was learned was compared: constants, counters and the learning rate do not. Print the loss at each step.";
+    case "a shared save":
+      return "The two commands of --resume-as have learned different things by the first save, so no restart has a run to match, and only the probe could check what it loaded. Make the change one that takes effect after a save, as a longer run does.";
+    case "tracing":
+      return `--faults ${doubt.fault} holds the program at its system calls, which are not traced here. Sweep on Linux, and without --sample.`;
     case "a quiet value":
       return `Two runs from one state differ too much in ${listed(namesOf(doubt.series))} for a fault to show. Seed the program, and save its random state.`;
     case "an answer":
@@ -128,8 +134,24 @@ function describeUnfinished(doubt: SweepDoubt & { lacks: "time" }): string {
   return moments[doubt.to];
 }
 
-export function describeNote(note: Note): string {
+const HINDRANCES: Record<Hindrance, string> = {
+  "no handler": "the program has no handler for the signal, which is then a kill like any other",
+  withheld: "SageMaker's toolkit withholds the signal",
+  "no save": "the program saves no file to strike",
+  "no older save": "the program keeps no older save to fall back on",
+  "one process": "the program has only one rank",
+  "no tracing": "system calls were not traced",
+  "another command": "restarts run another command than the first run",
+};
+
+export function describeNote(note: Exclude<Note, { about: "SLURM" }>): string {
   switch (note.about) {
+    case "a fault that cannot strike":
+      return `Not tried, since ${HINDRANCES[note.because]}: ${note.fault}.`;
+    case "process ids":
+      return "This system gives a run no process ids of its own, so the command's id was not 1. It got its signals as process 1 would.";
+    case "refusals":
+      return `${BUCKET_MOUNTS[note.storage].name} refused these, and the program went on: ${listed([...new Map(note.refused.map(({ call, path }) => [call, `${call} (${path})`])).values()])}.`;
     case "cold starts":
       return "A run that was forked warm differed from a cold one, so every restart starts cold.";
     case "upload markers":

@@ -36,9 +36,9 @@ export async function confirm(sweep: Restarting & Pick<Observer, "tell">, explor
     if (!open || !suspect || restarter.left() < 1) return { trials, judgement, standIns, groups };
 
     tell({ is: "confirming", kind: open.kind, circumstance: open.circumstance });
-    const { stateId, state } = suspect.point;
+    const { stateId } = suspect.point;
     const failsToRun = suspect.problem.kind === "restart-failed" || suspect.problem.kind === "hang";
-    const run = await restarter.restart(state, failsToRun ? "bare" : "cold").catch(undefinedIfOutOfTime);
+    const run = await restarter.restart(suspect.point, failsToRun ? "bare" : "cold").catch(undefinedIfOutOfTime);
     if (!run) return { trials, judgement, standIns, groups, ranOutOfTime: true };
     shownBefore.set(
       run,

@@ -55,6 +55,13 @@ export function groupsOf(points: CrashPoint[], judgement: Judgement, areSavesExa
     unexplained.get("a lagging sync")?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [],
     unexplained.get("a second kill") ?? [],
     bySignal.filter((suspect) => !isTornAlike(suspect)),
+    unexplained.get("a full disk")?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [],
+    unexplained.get("a damaged save") ?? [],
+    // Ranks that wait for ever, or are started anew in a wrong way, are another fault than what a death leaves.
+    ...groupBy(
+      unexplained.get("a rank's death")?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [],
+      ({ point: { moment } }) => moment.is === "rank killed" && moment.sequel,
+    ).values(),
   ];
   return [...causes, ...rarer].filter(({ length }) => length > 0).map((own) => groupOf(own, heirs.get(own) ?? []));
 }
@@ -88,6 +95,8 @@ function causeOfSettled({ problem, inspection }: Suspect, all: Suspect[]): strin
 function isSameFault(rare: Suspect, settled: Suspect, judgement: Judgement, areSavesExact: boolean): boolean {
   const { problem, point } = rare;
   const other = settled.problem;
+  // The others wait for a dead rank whatever a restart does.
+  if (point.strike && problem.kind === "hang") return false;
   if (isAboutKept(problem) || isAboutKept(other)) return isAboutKept(problem) && isAboutKept(other);
   // Steps that were skipped are then missing from what it learns.
   if (problem.kind === "diverged" && other.kind === "wrong-steps")

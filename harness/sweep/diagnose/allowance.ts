@@ -1,6 +1,6 @@
 // Other batches or random numbers may be the effect of a loss that the user never meant to accept, as of a replay buffer.
 import type { Explored } from "../explore.ts";
-import { isResized } from "../options.ts";
+import { restartsOtherwise } from "../options.ts";
 import { judgeTrials, type References } from "../restart/trials.ts";
 import { subjectOf } from "./diagnose.ts";
 import { type Diagnosing, findLostState } from "./lost-state.ts";
@@ -11,7 +11,7 @@ type Sweep = Omit<Diagnosing, "expectation"> & { references: References };
 /** The names of what a restart needs and lacks, beyond the parts that `--allow` excused it for. */
 export async function lossesHiddenByAllowance(sweep: Sweep, { points, trials }: Explored): Promise<string[]> {
   const { options, references } = sweep;
-  if (options.allow.length === 0 || isResized(options)) return [];
+  if (options.allow.length === 0 || restartsOtherwise(options)) return [];
   const judgement = judgeTrials(references, points, trials);
   const excused = points.flatMap((point, index) => {
     const inspection = judgement.inspections[index];

@@ -1,13 +1,20 @@
+import { constants } from "node:os";
 import { basename, dirname } from "node:path";
 import { patternOf } from "../../base/names.ts";
 import type { Series } from "../../history/reader/curve.ts";
-import type { Trace } from "../../history/trace.ts";
+import { pointsOf, type Trace } from "../../history/trace.ts";
+import { savedSettingsKeptBy } from "../../judge/changed/settings.ts";
+import type { Expectation } from "../../judge/expectation.ts";
 import type { Inspection } from "../../judge/inspect.ts";
 import { isAboutKept } from "../../judge/problem.ts";
+import type { SweepOptions } from "../../model/verify-options.ts";
 import type { Suspect } from "../confirm/groups.ts";
+import type { Storage } from "../media/bucket-mounts.ts";
 import { changedPaths, holds, sizeOf } from "../media/state.ts";
-import { type CrashPoint, isSignal } from "../plan/crash-point.ts";
+import { type Action, type CrashPoint, isSignal } from "../plan/crash-point.ts";
 import type { Trials } from "../restart/trials.ts";
+import { type NewFolder, newFolderOf } from "./new-folder.ts";
+import { type LostWarning, lostWarningOf } from "./warning.ts";
 
 /** Why a restart went wrong, as far as its files show. Each is given only where the evidence shows it. */
 export type Cause =
@@ -27,7 +34,22 @@ export type Cause =
   | { is: "old save forgotten" | "newest save deleted" | "half deleted" | "numbered again"; path: string }
   | { is: "older save read"; read: string; unread: string }
   | { is: "begins again"; series: Series }
-  | { is: "full count again" };
+  | { is: "full count again" }
+  | LostWarning
+  | NewFolder
+  | { is: "refused by the mount"; storage: Storage; call: string; path: string }
+  /** `next` is what the program did to its files, although the write to `path` had failed. */
+  | { is: "goes on after a failed write"; path: string; next: Action }
+  | {
+      is: "no fall-back";
+      path: string;
+      how: "cut short" | "emptied" | "missing";
+      does: "fails" | "starts over" | "trains on";
+    }
+  | { is: "a save without a rank"; rank: number; missing?: string }
+  | { is: "waits for a dead rank"; rank: number }
+  | { is: "started anew without resuming" }
+  | { is: "overridden by the save"; keys: string[] };
 
 export interface SweepResults {
   points: readonly CrashPoint[];
@@ -36,6 +58,8 @@ export interface SweepResults {
   /** The kinds of file that the recorded run wrote outside its checkpoint, and whether it did so again and again. */
   outside: Readonly<Record<string, boolean>>;
   workingFolder: string;
+  expectation: Expectation;
+  options: Pick<SweepOptions, "cwd" | "storage" | "resume">;
   /** How many steps the undisturbed run has. */
   steps: number;
 }
@@ -48,6 +72,9 @@ export function causeOf(suspect: Suspect, results: SweepResults): Cause | undefi
   // The first run was traced, even if the one that confirmed it was not.
   const [{ read } = inspection.run] = results.trials.get(point.stateId) ?? [];
   const evidence = { ...suspect, ...results, read };
+  if (suspect.problem.kind === "missed-warning") return lostWarningOf(inspection.run, results.options.cwd);
+  const ofAnyMoment = refusalIn(evidence) ?? overriddenIn(evidence);
+  if (ofAnyMoment) return ofAnyMoment;
   if (isSignal(point.circumstance)) return causeAfterSignal(evidence);
   switch (point.circumstance) {
     case "a kill during a save":
@@ -56,6 +83,12 @@ export function causeOf(suspect: Suspect, results: SweepResults): Cause | undefi
       return areNeighboursSound(evidence) ? { is: "partly synced" } : undefined;
     case "a second kill":
       return olderSaveOf(evidence) ?? { is: "second resume" };
+    case "a full disk":
+      return causeOnFullDisk(evidence);
+    case "a damaged save":
+      return causeOfDamage(evidence);
+    case "a rank's death":
+      return causeAfterDeath(evidence);
     case "any kill":
       return missingFileOf(evidence) ?? causeAfterSave(evidence);
   }
@@ -64,6 +97,7 @@ export function causeOf(suspect: Suspect, results: SweepResults): Cause | undefi
 function causeAfterSignal(evidence: Evidence): Cause | undefined {
   const { point, problem, inspection, points, inspections } = evidence;
   const { moment, circumstance } = point;
+  if (point.comeback && problem.kind === "lost-work" && problem.startedOver) return causeAfterSave(evidence);
   if (moment.is !== "signalled") return problem.kind === "lost-work" ? { is: "pointer of the handler" } : undefined;
   if (moment.killed) return moment.killed.is === "while writing" ? { is: "unfinished save" } : undefined;
   if (problem.kind === "ranks-disagree") return { is: "ranks stop apart" };
@@ -107,6 +141,8 @@ function causeAfterSave(evidence: Evidence): Cause | undefined {
   if (problem.kind !== "lost-work" || !read) return undefined;
   const sizeAt = (path: string) => sizeOf(point.state.get(path));
   const largestFirst = (paths: string[]) => paths.filter(sizeAt).sort((a, b) => sizeAt(b) - sizeAt(a));
+  const newFolder = problem.startedOver && newFolderOf(point.state, { ...inspection.run, read });
+  if (newFolder) return newFolder;
   if (read.length === 0) return { is: "reads nothing", written: largestFirst([...point.state.keys()]) };
   const [largest] = largestFirst(read);
   const isFromStart = problem.startedOver && largest;
@@ -187,4 +223,69 @@ function areNeighboursSound({ point, problem, inspections }: Evidence): boolean 
   const isSound = (index: number) =>
     index === 0 || (inspections[index] && inspections[index].problem?.kind !== problem.kind);
   return point.between?.every(isSound) ?? false;
+}
+
+/** A program may get over a refusal, so the restart's error must be that one, or name its file. */
+function refusalIn({ problem, inspection: { run }, options: { storage } }: Evidence): Cause | undefined {
+  const output = [run.exception, ...run.tail.slice(-10)].join("\n");
+  const numberOf = (error: string) => constants.errno[error as keyof typeof constants.errno];
+  const isError = (error: string) =>
+    new RegExp(`\\b((errno|os error) ${numberOf(error)}|${error})\\b`, "i").test(output);
+  const refusal = run.refusedByMount.findLast(({ error, path }) => isError(error) || output.includes(basename(path)));
+  if (problem.kind !== "restart-failed" || !storage || !refusal) return undefined;
+  return { is: "refused by the mount", storage, call: refusal.call, path: refusal.path };
+}
+
+/** A run that ends where the old command did may have taken its limit from the save. */
+function overriddenIn({
+  problem,
+  inspection: { run },
+  expectation: { change, reference },
+}: Evidence): Cause | undefined {
+  if (problem.kind === "diverged" && problem.subject === "settings")
+    return { is: "overridden by the save", keys: problem.keys };
+  const endsAsBefore =
+    change &&
+    problem.kind === "wrong-steps" &&
+    pointsOf(run).at(-1)?.position === pointsOf(change.before).at(-1)?.position;
+  const keys = endsAsBefore ? savedSettingsKeptBy(run, change.before, reference) : [];
+  return keys.length > 0 ? { is: "overridden by the save", keys } : undefined;
+}
+
+function causeOnFullDisk(evidence: Evidence): Cause | undefined {
+  const { point, points, problem, read = [] } = evidence;
+  const { moment, between: [before] = [] } = point;
+  if (moment.is !== "disk full") return undefined;
+  // Clearing away the file that failed is right. Putting it in place is not, nor is deleting an older one.
+  const isAtFault = (action: Action) =>
+    action.did === "renaming"
+      ? problem.kind === "lost-work" || read.some((path) => path.startsWith(action.path))
+      : action.did === "deleting" && problem.kind === "lost-work" && points[before ?? -1]?.state.has(action.path);
+  const next = moment.afterwards.find(isAtFault);
+  return next ? { is: "goes on after a failed write", path: moment.path, next } : causeInSave(evidence);
+}
+
+function causeOfDamage({ point: { moment }, problem }: Evidence): Cause | undefined {
+  if (moment.is !== "damaged") return undefined;
+  const does =
+    problem.kind === "restart-failed"
+      ? "fails"
+      : problem.kind === "diverged"
+        ? "trains on"
+        : problem.kind === "lost-work" && problem.startedOver && "starts over";
+  return does ? { is: "no fall-back", path: moment.path, how: moment.how, does } : undefined;
+}
+
+function causeAfterDeath(evidence: Evidence): Cause | undefined {
+  const { point, problem, points, options } = evidence;
+  const { moment, between } = point;
+  if (moment.is !== "rank killed") return undefined;
+  if (moment.sequel === "went on waiting") return { is: "waits for a dead rank", rank: moment.rank };
+  if (moment.sequel)
+    return problem.kind === "lost-work" && options.resume ? { is: "started anew without resuming" } : undefined;
+  const seen = causeInSave(evidence);
+  if (seen?.is !== "unfinished save" && seen?.is !== "pointer first" && seen?.is !== "two saves") return seen;
+  const whole = points[between?.[1] ?? -1]?.state ?? point.state;
+  const missing = [...whole.keys()].find((path) => sizeOf(whole.get(path)) > 0 && !point.state.has(path));
+  return missing && seen.is !== "two saves" ? { is: "a save without a rank", rank: moment.rank, missing } : seen;
 }

@@ -9,7 +9,8 @@ import type { Lost } from "../../judge/state/lost.ts";
 import { PARTS, type Part } from "../../model/parts.ts";
 import type { Group, Suspect } from "../confirm/groups.ts";
 import { isUnder } from "../media/listing.ts";
-import { isResized } from "../options.ts";
+import { EMPTY_STATE } from "../media/state.ts";
+import { restartsOtherwise } from "../options.ts";
 import type { Observer } from "../outcome.ts";
 import { type Cause, causeOf, type SweepResults } from "./cause.ts";
 import type { Diagnosis } from "./diagnosis.ts";
@@ -18,6 +19,7 @@ import { type Diagnosing, findLostState, type LostState, type Subject } from "./
 import { runRestart, type Stepped, type Stepping, wholePathOf } from "./runs.ts";
 import { overwrittenSaveIn, type Scene } from "./scene.ts";
 import { sourcesOf } from "./sources.ts";
+import { whereRanksWait } from "./waiting.ts";
 
 export type Diagnose = (group: Group) => Promise<Diagnosis>;
 
@@ -34,6 +36,12 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
     isUnder(file, places.workingFolder) ? join(options.cwd, relative(places.workingFolder, file)) : file;
   const nameOf = (file: string) => (isUnder(onDisk(file), options.cwd) ? relative(options.cwd, onDisk(file)) : file);
   const allowed: Part[] = options.allow;
+  const emptyScene: Scene = {
+    ...{ savers: [], restarts: [], state: EMPTY_STATE, read: [], joins: [] },
+    storage: options.storage,
+    wholePathOf: (path) => wholePathOf(path, places),
+    nameOf,
+  };
   /** Any run that saves shows which lines write which files. */
   let anySaver: Stepped | undefined;
 
@@ -44,11 +52,33 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
       ...results,
       outside: recording.launch.outside ?? {},
       workingFolder: places.workingFolder,
+      options,
       steps,
     });
+    const { strike, state: start } = witness.point;
+    // The lines of a script are read from it, and no restart shows where a run that was struck went wrong.
+    if (strike) {
+      const waits = mayStep && strike.is === "a rank's death" && seen?.is === "waits for a dead rank";
+      const waiting = waits ? await whereRanksWait(sweep, start, strike) : undefined;
+      const scene = {
+        ...emptyScene,
+        savers: seen?.is === "started anew without resuming" && mayStep ? (await sweep.firstSaver()).notes : [],
+        waiting,
+      };
+      return {
+        losses: [],
+        lost: unexplained(witness, undefined, seen),
+        isComplete: false,
+        cause: seen,
+        sources: sourcesOf(scene, [], seen, onDisk),
+        scene,
+      };
+    }
     if (mayStep) sweep.tell({ is: "diagnosing", kind: group.kind, circumstance: group.circumstance });
     const subject =
-      mayStep && !isResized(options) && mayBeOfState(witness, seen) ? subjectOf(group.members, results) : undefined;
+      mayStep && !restartsOtherwise(options) && mayBeOfState(witness, seen)
+        ? subjectOf(group.members, results)
+        : undefined;
     const found = subject && (await findLostState(diagnosing, subject));
     if (mayStep && !subject?.earlier) anySaver ??= found?.saver;
     if (mayStep && !found?.losses) anySaver ??= await sweep.firstSaver();
@@ -57,14 +87,13 @@ export function diagnoser(sweep: Sweep, results: Results): Diagnose {
     const needsRestart = mayStep && anySaver?.notes.length && !found?.losses && witness.problem.kind !== "hang";
     const restart = needsRestart ? await runRestart(sweep, state, {}) : found?.restart;
     const scene: Scene = {
+      ...emptyScene,
       savers: (found?.losses ? found.saver : anySaver)?.notes ?? [],
       restarts: restart?.notes ?? [],
       state,
       read: restart?.trace.read ?? [],
       saved: found?.checkpoint?.saved,
       joins: found?.checkpoint?.joins ?? [],
-      wholePathOf: (path) => wholePathOf(path, places),
-      nameOf,
     };
     const isAllowed = ({ part, why }: Loss) => allowed.includes(part) && why?.is !== "another rank";
     const losses = (found?.losses ?? []).filter((loss) => !isAllowed(loss));

@@ -4,6 +4,7 @@ import { join, resolve } from "node:path";
 import { type Trace, traceOf } from "../../history/trace.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { EMPTY_STATE, isObject, type State } from "../media/state.ts";
+import { restartLaunchOf } from "../options.ts";
 import type { Change } from "../plan/life.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import { Recorder } from "../record/recorder.ts";
@@ -75,7 +76,7 @@ async function step(sweep: Stepping, order: Omit<RunOrder, "launch">, asked: obj
   const watchers = [...(order.watchers ?? []), watchdog(dialect, options, coldSeconds + SECONDS_OF_STEPPING)];
   const { history } = await sweep.run({
     ...order,
-    launch: { ...launch, warm: launch.warm && !isCold },
+    launch: { ...(order.isReference ? launch : restartLaunchOf(launch, options)), warm: launch.warm && !isCold },
     watchers,
     diagnosis,
   });

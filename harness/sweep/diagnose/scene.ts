@@ -1,6 +1,7 @@
 // Which of a program's lines write, read, rename and delete each file of its checkpoint.
 import { basename } from "node:path";
 import { patternOf } from "../../base/names.ts";
+import type { Storage } from "../media/bucket-mounts.ts";
 import { type State, sizeOf } from "../media/state.ts";
 import type { Saved } from "./in-saves.ts";
 import type { Joined } from "./join.ts";
@@ -17,6 +18,9 @@ export interface Scene {
   saved?: Saved;
   /** The two runs beside each other, for each rank. */
   joins: Joined[];
+  storage?: Storage;
+  /** Where the other ranks wait for one that has died. */
+  waiting?: { file: string; line: number };
   /** A path of the state, as the program sees it. */
   wholePathOf(path: string): string;
   /** A source file, as the user would name it. */

@@ -1,12 +1,23 @@
 // The lines that a finding points at: the user's own first, and then the library's.
-import { readFileSync } from "node:fs";
+import { patternOf } from "../../base/names.ts";
 import type { SourceLine } from "../../model/findings.ts";
 import type { Cause } from "./cause.ts";
 import { loopsAtJoin } from "./loops.ts";
 import type { Loss } from "./losses.ts";
 import { type FileUse, type Frame, type Site, siteOf, statementOf } from "./notes.ts";
 import { payloadOf } from "./payload.ts";
-import { deleterOf, firstReadIn, firstWriteIn, listerOf, mainFileOf, readerOf, type Scene, writerOf } from "./scene.ts";
+import {
+  deleterOf,
+  firstReadIn,
+  firstWriteIn,
+  listerOf,
+  mainFileOf,
+  readerOf,
+  renamerOf,
+  type Scene,
+  writerOf,
+} from "./scene.ts";
+import { sourceTextOf } from "./shell-script.ts";
 
 type Role = SourceLine["role"];
 type Pointer = [role: Role, site: Site | undefined];
@@ -51,8 +62,28 @@ export function sourcesOf(
         ]
       : [];
   });
-  const all = [...users, ...libraries];
+  const elsewhere = linesOutsidePython(cause, scene).flatMap(([role, file, line]): SourceLine[] =>
+    file && line ? [{ file: scene.nameOf(file), line, role, excerpt: excerptOf(onDisk(file), line) }] : [],
+  );
+  const all = [...elsewhere, ...users, ...libraries];
   return all.filter((each) => all.find(({ file, line }) => file === each.file && line === each.line) === each);
+}
+
+/** The lines that no stepped run shows: those of a shell script, and the one at which ranks wait. */
+function linesOutsidePython(
+  cause: Cause | undefined,
+  { waiting }: Scene,
+): [Role, string | undefined, number | undefined][] {
+  if (cause?.is === "new folder") return [["make", cause.spot?.file, cause.spot?.line]];
+  if (cause?.is !== "lost warning") return [["loop", waiting?.file, waiting?.line]];
+  const { how, script: { file, launch, trap, isInline } = {}, job } = cause;
+  const inTrap = isInline ? undefined : (how === "no wait" || how === "by srun" ? trap?.kill : trap?.body)?.line;
+  const lines: ReturnType<typeof linesOutsidePython> = [
+    ["launch", file, launch?.line],
+    ["handler", file, inTrap],
+  ];
+  const isInTrap = how === "no wait" || how === "not passed on" || how === "by srun";
+  return [...(isInTrap ? lines.toReversed() : lines), ["directive", job?.script, job?.warning?.line]];
 }
 
 /** `with open(path)` only opens the file. What loads or saves stands inside it, and says more unless the opening tore it. */
@@ -82,16 +113,12 @@ function libraryFrameOf({ library }: Site) {
 }
 
 function excerptOf(file: string, line: number): SourceLine["excerpt"] {
-  try {
-    const first = Math.max(1, line - LINES_AROUND);
-    const lines = readFileSync(file, "utf8")
-      .split(/\r\n|\r|\n/)
-      .slice(first - 1, line + LINES_AROUND);
-    // A line that is cut could keep the first half of a secret, which would then not be known for one.
-    return { first, lines: lines.map((each) => (each.length > LONGEST_LINE ? "…" : each.replace(/^\uFEFF/, ""))) };
-  } catch {
-    return undefined;
-  }
+  const first = Math.max(1, line - LINES_AROUND);
+  const lines = sourceTextOf(file)
+    ?.split("\n")
+    .slice(first - 1, line + LINES_AROUND);
+  // A line that is cut could keep the first half of a secret, which would then not be known for one.
+  return lines && { first, lines: lines.map((each) => (each.length > LONGEST_LINE ? "…" : each)) };
 }
 
 function usualPointers(scene: Scene, path = mainFileOf(scene) ?? ""): Pointer[] {
@@ -198,7 +225,42 @@ function pointersOfCause(cause: Cause, scene: Scene): Pointer[] {
         ["handler", scene.savers.flatMap(({ handlers }) => [...handlers.values()])[0]],
         at("save", firstWriteIn(scene)),
       ];
+    case "refused by the mount":
+      return [["write", failed[1] ?? writerOf(scene, cause.path)?.site]];
+    case "goes on after a failed write": {
+      const { did, path } = cause.next;
+      const next = did === "renaming" ? at("write", renamerOf(scene, path)) : at("delete", deleterOf(scene, path));
+      return [next, at("write", writerOf(scene, cause.path))];
+    }
+    case "no fall-back":
+      return [failed, at("read", readerOf(scene, cause.path)), at("search", listerOf(scene))];
+    case "a save without a rank":
+      return [at("write", lastWriteAfter(scene, cause.missing ?? "")), failed, at("search", listerOf(scene))];
+    case "overridden by the save":
+      return [["load", loaderOf(cause.keys, scene)]];
     default:
       return [];
   }
+}
+
+/** What marks a save as finished: the last write of a rank that follows that of this file. */
+function lastWriteAfter(scene: Scene, path: string): FileUse | undefined {
+  const own = writerOf(scene, path);
+  const writes = scene.savers.flatMap(({ files }) => files.filter(({ does }) => does === "write"));
+  const isAnother = ({ path: other }: FileUse) => patternOf(other) !== patternOf(own?.path ?? "");
+  const [next] = writes.filter((use) => isAnother(use) && use.site.frames.length > 0).sort((a, b) => b.at - a.at);
+  return next ?? own;
+}
+
+/** The line that only a restart runs, and that loads one of these values or the object that has it. */
+function loaderOf(keys: string[], { savers, restarts }: Scene): Site | undefined {
+  const usual = new Set(savers.flatMap(({ statements }) => statements.map(({ file, line }) => `${file} ${line}`)));
+  const own = restarts
+    .flatMap(({ statements }) => statements)
+    .filter(({ file, line }) => !usual.has(`${file} ${line}`));
+  const names = keys.flatMap((key) => key.split(".").toReversed());
+  const [loader] = names.flatMap((name) =>
+    own.filter(({ reads }) => reads.some((read) => read.split(/[.:]/).at(-1) === name)),
+  );
+  return loader && siteOf(loader);
 }

@@ -1,3 +1,4 @@
+import type { Trace } from "../../history/trace.ts";
 import type { Expectation } from "../../judge/expectation.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { Planner } from "../plan/plan.ts";
@@ -6,6 +7,8 @@ import type { Running } from "../run/order.ts";
 
 /** One way of breaking a run: the states to restart from, and the runs that it takes to know them. */
 export interface Fault {
+  /** As `--faults` has it. */
+  name?: string;
   plan?: Planner;
   /**
    * Makes further runs, and gives the fault as it then stands. It is first called once some finished saves have been
@@ -14,10 +17,20 @@ export interface Fault {
   record?(input: FaultInput): Promise<Fault>;
   /** It goes on from the first finished save, so the restart from there is to be recorded as it runs. */
   resumesFromFirstSave?: boolean;
+  /** Why it could not be tried on this program, given all the points. */
+  whyUntried?(points: readonly CrashPoint[]): Hindrance | undefined;
+  /** The runs that it gave a scheduler's notice. */
+  warned?: Trace[];
 }
+
+export type Hindrance =
+  "no handler" | "withheld" | "no save" | "no older save" | "one process" | "no tracing" | "another command";
+
+export const untried = (hindrance: Hindrance): Fault => ({ whyUntried: () => hindrance });
 
 export interface FaultInput extends Running {
   recording: RecordedProgram;
+  isTraced: boolean;
   expectation: Expectation;
   /** The points from which a restart has gone on soundly. */
   sound: SoundStart[];

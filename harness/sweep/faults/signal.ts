@@ -1,114 +1,55 @@
-// The warning signal: the runs that are sent it, and the crash points that those lead to.
-import { eachSettled } from "../../base/concurrency.ts";
 import { groupBy } from "../../base/group-by.ts";
-import { pointsOf } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
-import { joined } from "../../judge/job/attempts.ts";
-import { EMPTY_STATE } from "../media/state.ts";
-import { type CrashPoint, type Delivery, identified } from "../plan/crash-point.ts";
-import { type Life, placed } from "../plan/life.ts";
+import { type CrashPoint, identified } from "../plan/crash-point.ts";
+import type { Life } from "../plan/life.ts";
 import { momentsOf, sorter } from "../plan/moments.ts";
 import type { PlannedSoFar, Planner } from "../plan/plan.ts";
-import { type FilesRead, type Save, savesOf, tellsLate } from "../plan/saves.ts";
-import { type Cue, cuesOf } from "../record/cues.ts";
-import { Terminator } from "../record/terminator.ts";
+import { savesOf, tellsLate } from "../plan/saves.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
-import { undefinedIfOutOfTime } from "../time-limit.ts";
-import type { Fault, FaultInput, SoundStart } from "./fault.ts";
-import { isNewTo, killsAfterResume, once, recordResumed, runFrom, stepsOf } from "./later-life.ts";
+import { type Fault, type FaultInput, type SoundStart, untried } from "./fault.ts";
+import { isNewTo, killsAfterResume, recordResumed } from "./later-life.ts";
 
-/** A run that was sent the warning signal. Steps are indexes into the reference. */
-export interface Signalled {
-  readonly delivery: Delivery;
-  /** From the signal on. */
-  readonly life: Life;
-  readonly signalledAt: number;
-  readonly reached: number;
-  readonly mustSave: boolean;
-  readonly isOtherRun: boolean;
-  readonly wasKilled?: boolean;
-}
+import { recordSignals, type Signalled, savesAfter } from "./signalled-runs.ts";
 
-/** Each run of a program that does not stop on the signal takes the whole grace period. */
-const MOST_RUNS_TO_A_KILL = 4;
 const KILLS_AFTER_SIGNAL = 2;
 
 export const signal: Fault = {
   async record(first) {
     const runs = await recordSignals(first);
     const plan: Planner = (planned) => [...planned.known, ...signalPointsOf(runs, planned)];
+    const recorded = { plan, warned: runs.flatMap(({ life }) => life.trace ?? []) };
     const isSavedOnSignal = ({ point: { moment } }: SoundStart) =>
       moment.is === "signalled" && moment.hasSaved && !moment.killed;
     const record = async (input: FaultInput): Promise<Fault> => {
       const origin = input.sound.find(isSavedOnSignal)?.point;
-      if (!origin) return { plan };
+      if (!origin) return recorded;
       const life = await recordResumed(origin, input);
-      return { plan: (planned) => withKillsAfterSignal(life, origin, { ...planned, known: plan(planned) }) };
+      return {
+        ...recorded,
+        plan: (planned) => withKillsAfterSignal(life, origin, { ...planned, known: plan(planned) }),
+      };
     };
-    return runs.length > 0 ? { plan, record } : {};
+    if (runs.length > 0) return { ...recorded, record };
+    const [{ graceSeconds }] = schedulerOf(first.options).noticesFor(first.recording.trace);
+    return untried(graceSeconds === undefined ? "withheld" : "no handler");
   },
 };
 
-/** Sends the signal once, and if the program saves on it, at every other distinct moment too. */
-async function recordSignals(input: FaultInput): Promise<Signalled[]> {
-  const { options, recording, expectation, jobs } = input;
-  const { withholdsSignal: isWithheld = false } = schedulerOf(options);
-  // To a program with no handler, the signal is a kill like any other.
-  if (!options.requireLastSave && (isWithheld || !recording.handlesSignal)) return [];
-  // A new run of an unseeded program could not be compared with the reference. One that resumes from it can.
-  const isSeeded = [...expectation.traits.values()].every((trait) => trait.isSeeded || !trait.isLearned);
-  const from = isSeeded ? undefined : input.sound.find(({ point }) => point.circumstance === "any kill");
-  const signalAt = (cue: Cue) =>
-    once(input, `signalled ${JSON.stringify([cue, from?.point.stateId])}`, () =>
-      recordSignal(input, cue, !isSeeded && !from, from),
-    );
-
-  const [firstCue, ...others] = cuesOf(recording, from?.pickUp ?? 0);
-  const first = firstCue && (await signalAt(firstCue));
-  if (!first) return [];
-  if (isWithheld || savesAfter(first, new Set()).length === 0) return [first];
-  const cues = first.wasKilled ? others.slice(0, MOST_RUNS_TO_A_KILL) : others;
-  const further = await eachSettled(cues, jobs, (cue) => signalAt(cue).catch(undefinedIfOutOfTime));
-  return [first, ...further].filter((each) => each !== undefined);
-}
-
-async function recordSignal(input: FaultInput, cue: Cue, isOtherRun: boolean, from?: SoundStart) {
-  const { withholdsSignal: isWithheld = false } = schedulerOf(input.options);
-  const { requireLastSave: mustSave, metrics, signal } = input.options;
-  const { dialect, trace: reference, run: recorded } = input.recording;
-  const first = from?.pickUp ?? 0;
-  const points = pointsOf(reference);
-  const printed = recorded.marks.findLast(({ at }) => at < (points[cue.step]?.at ?? 0))?.bytes ?? 0;
-  // Holding a write costs about a millisecond. The margin is for a run that prints less than the recorded one.
-  const pausesFrom = from ? 0 : 0.9 * printed - 2 ** 16;
-  const graceSeconds = isWithheld ? undefined : input.options.graceSeconds;
-  const plan = { dialect, metrics, signal, cue, afterSteps: cue.step - first + 1, graceSeconds, pausesFrom };
-  const state = from?.point.state ?? EMPTY_STATE;
-  const order = { state, purpose: "signalled", isSignalled: true };
-  const { trace, watcher } = await runFrom(order, () => new Terminator(plan), input);
-  const [steps, { metricFiles }] = [stepsOf(trace, input), trace.inside];
-  const { sent, wasKilled } = watcher;
-  // An exception that the handler raised inside the probe never reached the program.
-  if (!sent || trace.inside.probeFailure) return undefined;
-
-  const signalledAt = Math.min(points.length, first + sent.afterSteps) - 1;
-  const changes = placed(sent.recorder.changes, steps, signalledAt);
-  const life = { start: sent.state, changes, metricFiles, trace: joined([{ ...trace, wasKilled: true }]) };
-  const reached = [...steps.keys()].at(-1) ?? signalledAt;
-  const delivery = { signal, isWithheld, during: cue.during };
-  return { delivery, life, signalledAt, reached, mustSave, isOtherRun, wasKilled };
-}
-
-const savesAfter = ({ life }: Signalled, read: FilesRead): Save[] =>
-  savesOf(life, read).filter(({ files }) => files.length > 0);
-
 /** What each signalled run left, and one kill of each sort inside one save that a signal caused. */
 export function signalPointsOf(runs: readonly Signalled[], planned: PlannedSoFar): CrashPoint[] {
+  const missed = runs.find(({ wasMissed }) => wasMissed);
+  if (missed?.again) return [missedPointOf(missed, missed.again)];
   const ends = runs.flatMap((run) => endsOf(run, planned));
   const isNew = (point: CrashPoint) => point.kill.floor || isNewTo(planned.known)(point);
   // A signal may fall where the program would have saved anyway.
   const inSave = runs.map((run) => killsInSave(run, planned).filter(isNew)).find(({ length }) => length > 0) ?? [];
   return [...ends.filter(isNew), ...inSave];
+}
+
+function missedPointOf({ delivery, signalledAt, isOtherRun }: Signalled, again: NonNullable<Signalled["again"]>) {
+  const moment = { is: "signalled", ...delivery, hasSaved: false } as const;
+  const kill = { reached: signalledAt, at: 0, isOtherRun };
+  return identified({ ...again, circumstance: delivery.signal, moment, kill, signalledAt, sort: "missed warning" });
 }
 
 function endsOf(run: Signalled, planned: PlannedSoFar): CrashPoint[] {
@@ -118,7 +59,13 @@ function endsOf(run: Signalled, planned: PlannedSoFar): CrashPoint[] {
   const shared = { circumstance: delivery.signal, signalledAt, origin: life.trace, sort: "signal" };
   const floor = mustSave ? ({ step: signalledAt, by: "signal" } as const) : undefined;
   const state = life.changes.at(-1)?.state ?? life.start;
-  const end = identified({ ...shared, moment, state, kill: { ...killAt(reached, run, planned), floor } });
+  const end = identified({
+    ...shared,
+    moment,
+    state,
+    comeback: life.comeback,
+    kill: { ...killAt(reached, run, planned), floor },
+  });
 
   // A program that trains on after the signal covers that save with later ones.
   const covered = saves.length > 1 ? saves[0]?.changes.at(-1) : undefined;

@@ -1,20 +1,23 @@
 import { dirname, join } from "node:path";
+import type { EventBody } from "../../history/events.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import type { RunEnd, Runner, RunRequest } from "../../hosts/runner.ts";
 import { machineAddresses } from "../../hosts/world.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
+import type { Running } from "../run/order.ts";
 import type { Plugin, RunToAttach } from "../run/plugin.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
+import { bucketMounts } from "./bucket-mounts.ts";
 import type { FolderSlot, Protection, Restoring } from "./folders/folders.ts";
 import { cannotProtect, openFolders } from "./folders/open.ts";
 import { filesIn, type Listing, stampOfAll } from "./listing.ts";
 import { objects } from "./objects.ts";
 import { rootIn, shortLinkTo } from "./root.ts";
-import { type Entry, isObject, type State } from "./state.ts";
+import { EMPTY_STATE, type Entry, isObject, type State } from "./state.ts";
 import { type Since, StateStore } from "./state-store.ts";
 
 /** The kinds of storage that a run has beside its folders, or laid over them. */
-const MEDIA: Plugin[] = [objects];
+const MEDIA: Plugin[] = [objects, bucketMounts];
 
 /** Where a sweep's runs take place. Every run sees the same paths, since checkpoints often hold them. */
 export interface Places {
@@ -39,6 +42,9 @@ export interface Slot extends Pick<FolderSlot, "world" | "shares" | "isSaved" | 
   /** What was looked at when the state was last taken. */
   lastListing(): Listing;
   listShipped(): Listing;
+  /** No state of it has a file that is half written. */
+  readonly keepsWholeFiles: boolean;
+  account(): EventBody[];
   /** The state as it is now. */
   record(since?: Since): State;
   /** The same with all that the run left elsewhere, where that could be part of its checkpoint. */
@@ -64,7 +70,8 @@ export async function openMedia(
   const { scratch, exchange } = given;
   const scheduler = schedulerOf(options);
   const store = new StateStore(scratchFolder("chunks", scratch));
-  const plugins = await Promise.all([...MEDIA, ...scheduler.plugins].map((open) => open({ options, store, scratch })));
+  const sweep = { options, store, scratch, exchange, runner: starting };
+  const plugins = await Promise.all([...MEDIA, ...scheduler.plugins].map((open) => open(sweep)));
   const runner = await starting;
   const root = given.root ?? ((runner.isolates && scheduler.root) || rootIn(scratch));
   const layout = { options, store, scratch, exchange, root, schedulersRoot: scheduler.root };
@@ -98,6 +105,7 @@ export async function openMedia(
       }
       return listing;
     };
+    const { published } = attached.find((each) => each.published) ?? {};
     const reach = { isPrivate: network === "private", ports: all(({ ports }) => ports), addresses: machineAddresses() };
     const env = { PWD: workingFolder, ...local.env, ...(local.hasTemporary && { TMPDIR: temporary }) };
     return {
@@ -110,7 +118,12 @@ export async function openMedia(
       list,
       lastListing: () => listing,
       listShipped: () => new Map(all((each) => each.listShipped?.())),
+      keepsWholeFiles: Boolean(published),
+      account: () => all((each) => each.account?.()),
       record(since) {
+        // A file may have been written anew since it was last in a state.
+        if (published)
+          return store.take(() => published(listAndNoteFolders()), since && { ...since, keptBytes: false });
         const touched = since && store.takeTouched(since, realFolders);
         listing = touched?.listing ?? listing;
         return touched?.state ?? store.take(listAndNoteFolders, since);
@@ -141,5 +154,7 @@ export async function openMedia(
     for (const plugin of plugins) plugin.close?.();
     return (await folders.close?.()) ?? [];
   }
-  return { places, store, restore, close, forImports: () => folders.forImports() };
+  const prepare = async (running: Running) =>
+    (await plugins.find((plugin) => plugin.prepare)?.prepare?.(running)) ?? EMPTY_STATE;
+  return { places, store, restore, close, prepare, forImports: () => folders.forImports() };
 }

@@ -2,6 +2,7 @@ import type { Point } from "../../history/reader/curve.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { State } from "../media/state.ts";
+import type { Comeback } from "../run/order.ts";
 
 /** One change to the checkpoint, and the state that it left. */
 export interface Change {
@@ -9,6 +10,8 @@ export interface Change {
   readonly paths: readonly string[];
   /** Set for a change to an object. */
   readonly verb?: ObjectVerb;
+  /** Its files appeared all at once, as on a mounted bucket. */
+  readonly isWhole?: boolean;
   readonly at: number;
   /** How many bytes had been printed. */
   readonly printed: number;
@@ -30,6 +33,7 @@ export interface Life {
   readonly metricFiles: ReadonlySet<string>;
   /** Given for any life but the first. */
   readonly trace?: Trace;
+  readonly comeback?: Comeback;
 }
 
 /** Sets changes among a run's steps, which are given under their index in the reference. */

@@ -12,7 +12,7 @@ export function momentsOf({ changes }: Save): { moment: Moment; state: State; ch
     const { state, before, action, paths } = change;
     const { path } = action;
     // An object appears whole or not at all.
-    if (isObject(path)) return [{ change, state, moment: { is: "after", ...action } as Moment }];
+    if (isObject(path) || change.isWhole) return [{ change, state, moment: { is: "after", ...action } as Moment }];
     const entry = state.get(path);
     const size = sizeOf(entry);
     const whole = Math.max(size, entry ? (wholeSizes.get(path) ?? 0) : 0);

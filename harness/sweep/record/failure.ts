@@ -41,7 +41,7 @@ export function requireSuccess({ history, end }: { history: History; end?: RunEn
 }
 
 const refusedProgram = (path: string) =>
-  `It tried to start ${path}, which was refused, since no run may reach a scheduler. Sweep the training command itself, and call scontrol, sbatch and scancel by their names alone, which have stand-ins.`;
+  `It tried to start ${path}, which was refused, since no run may reach a scheduler. To sweep a batch script, make the command: sbatch SCRIPT. Call SLURM's commands by their names alone, which have stand-ins.`;
 
 function refusedFile(refused: string[], output: string, protection: Protection): string {
   const path = refused.findLast((each) => output.includes(basename(each))) ?? refused.at(-1);

@@ -18,6 +18,7 @@ import { warmStartOf } from "../run/warm-start.ts";
 import type { Warmer } from "../run/warmer.ts";
 import { deadline } from "../run/watchdog.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
+import { schedulerOf } from "../schedulers/schedulers.ts";
 import { EarlyRun } from "./early-run.ts";
 import { keepLeftovers, savedFoldersOf } from "./elsewhere.ts";
 import { requireSuccess } from "./failure.ts";
@@ -79,7 +80,7 @@ export async function record(input: Running & Warming, mayOverlap = false): Prom
   });
   const { run: cold, dialect, launch } = recorded;
   patience = 10 * cold.seconds + 30;
-  if (launch.unprobed || launch.elsewhere || launch.terminal) await early.cancel();
+  if (launch.unprobed || launch.elsewhere || launch.terminal || launch.isRefusedNothing) await early.cancel();
   const agree = (one: Run, other: Run) => doAgree(dialect, one, other, input.options);
   const forked = (await early.result()) ?? (!launch.terminal && (await warmer.warmUp()) && (await fork(launch)));
   if (forked && forked.end.code === 0) {
@@ -104,16 +105,17 @@ export async function recordCold(input: Running, warmer?: Warming["warmer"]): Pr
   // What a shell or a launcher starts shows only as it runs.
   const warmsUp: Watcher = { tickMs: 200, onTick: () => void warmer?.warmUp().catch(() => {}) };
   const first = await recordFirst(input, [leftovers, warmsUp]);
-  const { unprobed } = first.launch;
+  const { unprobed, isRefusedNothing } = first.launch;
+  const learned = { unprobed, isRefusedNothing };
   const opened = first.run.end.writesElsewhere;
   const gpus = await gpuTurnsOf(opened && Object.keys(opened), environmentOf(input.options));
   const { left } = leftovers;
   const elsewhere =
-    left && (await savedFoldersOf(input, first.run, left, { unprobed, warm: !gpus && (await warmer?.warmUp()) }));
-  let recorded = elsewhere ? await recordOnce(input, { unprobed, elsewhere }) : first;
+    left && (await savedFoldersOf(input, first.run, left, { ...learned, warm: !gpus && (await warmer?.warmUp()) }));
+  let recorded = elsewhere ? await recordOnce(input, { ...learned, elsewhere }) : first;
   requireSuccess(recorded.run, input);
   if (mayHoldOutputBack(input.options, recorded)) {
-    const onTerminal = await recordOnce(input, { terminal: true, unprobed, elsewhere });
+    const onTerminal = await recordOnce(input, { ...learned, terminal: true, elsewhere });
     const moments = ({ life }: Recorded) => new Set(life.changes.map(({ reached }) => reached)).size;
     if (onTerminal.run.end.code === 0 && moments(onTerminal) > moments(recorded)) recorded = onTerminal;
   }
@@ -126,12 +128,16 @@ async function recordFirst(input: Running, watchers: Watcher[]): Promise<Recorde
   const mayBeTheProbe = ({ run, trace }: Recorded) =>
     trace.inside.probeFailure || (run.end.code !== 0 && eventsOf(run.history, "probe").length > 0);
   let recorded = await attempt({});
+  // What the mount refuses is a finding, which its restarts will show. They need saves to begin from.
+  if (recorded.run.end.code !== 0 && recorded.trace.refusedByMount.length > 0)
+    recorded = await attempt({ isRefusedNothing: true });
+  const { isRefusedNothing } = recorded.launch;
   const mayBeMarkers = recorded.run.end.code !== 0 && recorded.run.end.markers?.length;
   if (!recorded.trace.cutOff && (mayBeTheProbe(recorded) || mayBeMarkers)) {
-    requireSuccess(await runUndisturbed(input, { unprobed: true }, new NetworkWait()), input);
-    recorded = await attempt({});
+    requireSuccess(await runUndisturbed(input, { unprobed: true, isRefusedNothing }, new NetworkWait()), input);
+    recorded = await attempt({ isRefusedNothing });
     const { probeFailure } = recorded.trace.inside;
-    if (mayBeTheProbe(recorded)) recorded = { ...(await attempt({ unprobed: true })), probeFailure };
+    if (mayBeTheProbe(recorded)) recorded = { ...(await attempt({ unprobed: true, isRefusedNothing })), probeFailure };
   }
   requireSuccess(recorded.run, input);
   return recorded;
@@ -168,7 +174,8 @@ async function recordOnce(input: Running, given: LaunchOptions, others: Watcher[
   };
   const { metricFiles } = trace.inside;
   const life = { start: EMPTY_STATE, changes: placed(recorder.changes, points.entries(), -1), metricFiles };
-  const launch = { ...given, outside: kindsWrittenOutside(run, input.places), setUp: setUpFilesOf(life) };
+  const comeback = schedulerOf(input.options).comebackAfter?.(trace);
+  const launch = { ...given, outside: kindsWrittenOutside(run, input.places), setUp: setUpFilesOf(life), comeback };
   return { run, launch, dialect, trace, steps, life, thinned: recorder.thinned, handlesSignal };
 }
 

@@ -112,6 +112,7 @@ export class Recorder implements Watcher {
       state,
       paths,
       verb: this.#previous?.verb,
+      isWhole: slot.keepsWholeFiles,
       at,
       printed: this.#previous?.printed ?? log.catchUp(),
       background: this.#previous?.background ?? false,

@@ -10,6 +10,7 @@ import { readOptions } from "../options.ts";
 import type { Killed } from "../outcome.ts";
 import type { LaunchOptions } from "../run/order.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
+import type { Strike } from "../strikes/strike.ts";
 import { inJson, reveal, type SecretSlots } from "./secret-slots.ts";
 import type { StateNotes } from "./stored-state.ts";
 
@@ -41,7 +42,8 @@ export interface ReplayVersion2 extends ReplayBase {
   killed: Killed;
   kill: Kill;
   /** How the program is launched. */
-  manner: Pick<LaunchOptions, "terminal" | "elsewhere" | "setUp" | "unprobed" | "ranks">;
+  manner: Pick<LaunchOptions, "terminal" | "elsewhere" | "setUp" | "unprobed" | "ranks" | "isChanged" | "comeback">;
+  strike?: Strike;
   /** The program goes to its fixed folder by the real path. */
   needsRealFolder: boolean;
   state: StateNotes;
@@ -50,6 +52,7 @@ export interface ReplayVersion2 extends ReplayBase {
   origin?: { history: string; wasKilled?: boolean };
   second?: string;
   resized?: string;
+  beforeChange?: string;
   /** Runs that began from one state, which give the noise. */
   repeats: string[][];
 }
@@ -60,7 +63,7 @@ export type ReplayFile = ReplayVersion1 | ReplayVersion2;
 export async function writeReplayFile(folder: string, file: ReplayVersion2, slots: SecretSlots): Promise<void> {
   const concealed = (value: object) => JSON.parse(slots.conceal(JSON.stringify(value), inJson));
   const [options, state] = [concealed({ ...file.options, on: "local" }), concealed(file.state)];
-  await writeFile(join(folder, "replay.json"), encodeJson({ ...file, options, state }));
+  await writeFile(join(folder, "replay.json"), encodeJson({ ...file, options, state, manner: concealed(file.manner) }));
 }
 
 export async function readReplayFile(folder: string): Promise<ReplayFile> {
@@ -82,5 +85,7 @@ export async function readReplayFile(folder: string): Promise<ReplayFile> {
   // The root is removed afterwards, so it must be one of ours.
   if (file.root !== schedulerOf(options).root && !/\/spotcheck-[0-9a-f]{12}\/sweep-\w+\/work$/.test(file.root))
     throw new InputError(`${path} was edited: its root is not a sweep's folder.`);
-  return file.version === 1 ? { ...file, options } : { ...file, options, state: revealed(file.state) };
+  return file.version === 1
+    ? { ...file, options }
+    : { ...file, options, state: revealed(file.state), manner: revealed(file.manner) };
 }

@@ -12,6 +12,8 @@ import type { Problem } from "../../judge/problem.ts";
 import { comparisonOf, readOptions } from "../options.ts";
 import type { Killed, Observer, Openings } from "../outcome.ts";
 import { watchdog } from "../run/watchdog.ts";
+import { judgedPartOf } from "../strikes/judged-part.ts";
+import { strikerOf } from "../strikes/strike.ts";
 import { withRigAt } from "../with-rig.ts";
 import { type ReplayFile, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
 import { asBytes, reveal } from "./secret-slots.ts";
@@ -51,13 +53,14 @@ async function replayVersion2(folder: string, file: ReplayVersion2, observer: Ob
   const load = async (path: string) => traceOf(await readHistory(join(folder, path)), dialect);
   const repeats = await Promise.all(file.repeats.map((paths) => Promise.all(paths.map(load))));
   const origin = file.origin && joined([{ ...(await load(file.origin.history)), wasKilled: file.origin.wasKilled }]);
-  const run = traceOf(await restart(folder, file, dialect, observer), dialect);
+  const run = (file.strike ? judgedPartOf : traceOf)(await restart(folder, file, dialect, observer), dialect);
   return {
     dialect,
     comparison: comparisonOf(file.options),
     reference: withoutOlderProbe(traceOf(undisturbed, dialect), file.options),
     second: file.second ? await load(file.second) : undefined,
     resized: file.resized ? await load(file.resized) : undefined,
+    beforeChange: file.beforeChange ? await load(file.beforeChange) : undefined,
     restarts: [{ kill: file.kill, runs: [run], origin }],
     repeats,
   };
@@ -66,10 +69,11 @@ async function replayVersion2(folder: string, file: ReplayVersion2, observer: Ob
 async function restart(folder: string, file: ReplayFile, dialect: Dialect, observer: Observer): Promise<History> {
   const { options, root, referenceSeconds } = file;
   // Version 1 always gave a program its real folder.
-  const { manner: launch = {}, state: notes = {}, needsRealFolder = true } = file.version === 2 ? file : {};
+  const { manner: launch = {}, state: notes = {}, needsRealFolder = true, strike } = file.version === 2 ? file : {};
   return withRigAt(options, { root, needsRealFolder }, observer, async ({ store, places, run }) => {
     const state = await loadState(folder, notes, store, places.scratch, (bytes) => reveal(bytes, asBytes));
-    const watchers = [watchdog(dialect, options, referenceSeconds)];
-    return (await run({ purpose: "replay", state, launch, watchers })).history;
+    const striker = strike ? [strikerOf(strike, { dialect, metrics: options.metrics })] : [];
+    const watchers = [watchdog(dialect, options, referenceSeconds), ...striker];
+    return (await run({ purpose: "replay", state, launch, watchers, isSignalled: Boolean(strike) })).history;
   });
 }

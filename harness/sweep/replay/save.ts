@@ -5,6 +5,7 @@ import type { Trace } from "../../history/trace.ts";
 import type { Kill } from "../../judge/case.ts";
 import type { Expectation } from "../../judge/expectation.ts";
 import type { Suspect } from "../confirm/groups.ts";
+import { restartLaunchOf } from "../options.ts";
 import type { Killed } from "../outcome.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import { repeatsIn, type Trials } from "../restart/trials.ts";
@@ -24,7 +25,10 @@ export interface Replayable {
 export async function saveReplay(sweep: Rig & { recording: RecordedProgram }, folder: string, finding: Replayable) {
   const { options, places, secrets, store, recording } = sweep;
   const { witness, killed, trials, expectation } = finding;
-  const { terminal, elsewhere, setUp, unprobed } = recording.launch;
+  const { terminal, elsewhere, setUp, unprobed, ranks, isChanged, comeback } = restartLaunchOf(
+    recording.launch,
+    options,
+  );
   const slots = new SecretSlots(secrets);
   // First, so that the command's secrets have the first numbers.
   slots.conceal(JSON.stringify(options), inJson);
@@ -45,7 +49,8 @@ export async function saveReplay(sweep: Rig & { recording: RecordedProgram }, fo
     options,
     root: places.root,
     referenceSeconds: recording.coldSeconds,
-    manner: { terminal, elsewhere, setUp, unprobed, ranks: options.resumeRanks },
+    manner: { terminal, elsewhere, setUp, unprobed, ranks, isChanged, comeback: witness.point.comeback ?? comeback },
+    strike: witness.point.strike,
     needsRealFolder: places.protection.by === "a copy" && places.protection.setAside !== undefined,
     state,
     killed: maskDeep(killed, secrets),
@@ -54,6 +59,7 @@ export async function saveReplay(sweep: Rig & { recording: RecordedProgram }, fo
     origin: origin && { history: await keep(origin), wasKilled: origin.wasKilled },
     second: second && (await keep(second)),
     resized: expectation.resized && (await keep(expectation.resized)),
+    beforeChange: expectation.beforeChange && (await keep(expectation.beforeChange)),
     repeats: await Promise.all(repeatsIn(trials).map((runs) => Promise.all(runs.map(keep)))),
   };
   await writeReplayFile(folder, file, slots);

@@ -50,6 +50,8 @@ export class Inferrer {
   }
 
   infer(point: CrashPoint, trials: Trials, known: Inferences): Inference | undefined {
+    // Those are started in another way than their neighbours.
+    if (point.comeback || point.strike) return undefined;
     if (point.circumstance === "any kill") return this.#fromLikeSettled(point, trials);
     if (point.save === undefined) return this.#fromView(point, this.#settled, trials, known);
     const before = this.input.points[point.between?.[0] ?? -1];

@@ -25,7 +25,7 @@ export async function measureNoise({ references, restarter }: Restarting, points
     const point = pointToRepeat(points, judgement, trials, restarter.canSlow);
     if (!point) break;
     const [first] = trials.get(point.stateId) as [Trace];
-    const again = (style: RestartStyle) => restarter.restart(point.state, style).catch(undefinedIfOutOfTime);
+    const again = (style: RestartStyle) => restarter.restart(point, style).catch(undefinedIfOutOfTime);
     const second = await again(restarter.canSlow ? "slowed" : "usual");
     if (!second) break;
     // Forks of one process share its hash seed and its choice of kernels, so they differ less than real restarts do.
@@ -52,7 +52,9 @@ function pointToRepeat(points: CrashPoint[], judgement: Judgement, trials: Trial
     );
   const usable = judgement.inspections.flatMap((inspection, index) => {
     const point = points[index] as CrashPoint;
-    return inspection?.run.code === 0 && trials.get(point.stateId)?.length === 1 ? [{ point, inspection }] : [];
+    return inspection?.run.code === 0 && !point.strike && trials.get(point.stateId)?.length === 1
+      ? [{ point, inspection }]
+      : [];
   });
   const worthOf = ({ point, inspection }: (typeof usable)[number]) =>
     2e9 * Number(inspection.resumed) +

@@ -19,9 +19,11 @@ import { packCode } from "../../storage/pack-code.ts";
 import { HANDOVER_VARIABLE } from "../../worker/handover.ts";
 import type { State } from "../media/state.ts";
 import type { Observer } from "../outcome.ts";
+import type { Start } from "../plan/crash-point.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import { commandFor, sourcesOf } from "../run/command.ts";
 import { ON_HOST } from "../run/live-history.ts";
+import type { LaunchOptions } from "../run/order.ts";
 import type { Rig } from "../run/rig.ts";
 import { commandVariables, FOLDER_VARIABLE, RUN_COMMAND } from "./remote-command.ts";
 import { LOAD_PROBE, probeEventsOf, probeFiles } from "./remote-probe.ts";
@@ -78,7 +80,7 @@ export async function sagemakerRestarter(sweep: Rig & Observer, recording: Recor
     const folder = join(scratch, name);
     await store.restore(state, folder);
     await uploadFolder(folder, storage.at(name)).finally(() => removeFolder(folder));
-    const { open, secret } = environmentFor(sweep, state, settings, launch.setUp);
+    const { open, secret } = environmentFor(sweep, state, settings, launch);
     const handover = storage.at(`handover/${name}`);
     const job = session.estimator({
       entryPoint: ENTRY_POINT,
@@ -103,18 +105,18 @@ export async function sagemakerRestarter(sweep: Rig & Observer, recording: Recor
     canSlow: false,
     left: () => left,
     run,
-    restart: async (state: State) => traceOf(await run(state), dialect),
+    restart: async ({ state }: Start) => traceOf(await run(state), dialect),
     close: () => session.close().finally(() => removeFolder(scratch)),
   };
 }
 
-function environmentFor({ options, secrets }: Rig, state: State, { target }: Settings, setUp?: readonly string[]) {
+function environmentFor({ options, secrets }: Rig, state: State, { target }: Settings, launch: LaunchOptions) {
   // This machine's PATH means nothing there.
   const { PATH: _, ...own } = options.env;
   const fillIn = (value: string) => value.replaceAll(FOLDER_PLACEHOLDER, CHECKPOINT_PATH);
   const filledIn = Object.entries(own).map(([name, value]) => [name, fillIn(value)]);
   const env = { WANDB_MODE: "offline", PYTHONUNBUFFERED: "1", ...Object.fromEntries(filledIn) };
-  const words = commandFor(options, state, CHECKPOINT_PATH, setUp);
+  const words = commandFor(options, state, CHECKPOINT_PATH, launch);
   const pieces = commandVariables(words, CHECKPOINT_PATH);
   // The sweep's own local cloud shows its jobs to no one, and their Python may lack the boto3 that a handover needs.
   if (target === "local") return { open: { ...env, ...pieces }, secret: undefined };

@@ -71,7 +71,7 @@ export async function restartFrom(points: readonly CrashPoint[], before: Progres
 
   await eachSettled([...untried, undefined], restarter.jobs, async (point) => {
     if (!point) return isConfirming && round.meanwhile?.();
-    const { stateId, state } = point;
+    const { stateId } = point;
     const inference = begun < budget.points ? inferrer?.infer(point, trials, inferences) : undefined;
     if (inference) {
       begun++;
@@ -98,7 +98,7 @@ export async function restartFrom(points: readonly CrashPoint[], before: Progres
     // The first to begin is confirmed, not the first to end, so that each sweep reports the same crash point.
     if ((await Promise.all(crashes.slice(0, place))).includes(true)) return;
     [mayConfirm, isConfirming] = [false, true];
-    const cold = await restarter.restart(state, "bare").catch(undefinedIfOutOfTime);
+    const cold = await restarter.restart(point, "bare").catch(undefinedIfOutOfTime);
     isConfirming = false;
     if (!cold || cold.exception !== run.exception || cold.code !== run.code) return;
     trials.set(stateId, [run, cold]);

@@ -1,10 +1,13 @@
 import { type Trace, traceOf } from "../../history/trace.ts";
-import type { State } from "../media/state.ts";
+import { restartLaunchOf } from "../options.ts";
+import type { Start } from "../plan/crash-point.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import { commandFor } from "../run/command.ts";
 import type { Running, RunOrder } from "../run/order.ts";
 import { watchdog } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
+import { judgedPartOf } from "../strikes/judged-part.ts";
+import { strikerOf } from "../strikes/strike.ts";
 import { brake } from "./brake.ts";
 import { Joiner, type Leader } from "./joining.ts";
 
@@ -19,7 +22,7 @@ export interface Restarter {
   readonly canSlow: boolean;
   /** How many more it may start. */
   left(): number;
-  restart(state: State, style: RestartStyle, extras?: RestartExtras): Promise<Trace>;
+  restart(start: Start, style: RestartStyle, extras?: RestartExtras): Promise<Trace>;
 }
 
 /** Only a restart on this machine heeds these. */
@@ -36,7 +39,7 @@ const SLOWDOWN = 5;
 export function localRestarter(running: Running, recording: RecordedProgram, mostAtOnce: number): Restarter {
   const { run, options, places } = running;
   const { dialect, coldSeconds } = recording;
-  const launch = { ...recording.launch, ranks: options.resumeRanks };
+  const launch = restartLaunchOf(recording.launch, options);
   const cold = { ...launch, warm: false };
   const seconds = Math.min(recording.run.seconds, recording.second.seconds);
   // Patience is ten times this: for the training, and for two slow starts.
@@ -54,11 +57,23 @@ export function localRestarter(running: Running, recording: RecordedProgram, mos
   };
   const leaders = new Set<Leader>();
 
-  async function restart(state: State, style: RestartStyle, extras: RestartExtras = {}): Promise<Trace> {
+  /** It is held at its calls whatever the style, since those are its cues. */
+  async function strikeAgain({ state, comeback }: Start, strike: NonNullable<Start["strike"]>): Promise<Trace> {
+    const watchers = [
+      watchdog(dialect, options, coldSeconds),
+      strikerOf(strike, { dialect, metrics: options.metrics }),
+    ];
+    const { history } = await run({ purpose: "confirm", state, comeback, launch: cold, watchers, isSignalled: true });
+    return judgedPartOf(history, dialect);
+  }
+
+  async function restart(start: Start, style: RestartStyle, extras: RestartExtras = {}): Promise<Trace> {
+    const { state, comeback, strike } = start;
+    if (strike) return strikeAgain(start, strike);
     const { mayJoin = false, recorder, teaches } = extras;
     const { patience, ...order } = styles[style];
     const isImpatient = () => hasHung && style === "usual";
-    const command = String(commandFor(options, state, places.location, launch.setUp));
+    const command = JSON.stringify([commandFor(options, state, places.location, launch), comeback]);
     const joiner =
       style === "usual" &&
       !options.exhaustive &&
@@ -66,10 +81,18 @@ export function localRestarter(running: Running, recording: RecordedProgram, mos
     const slowed = style === "slowed" || undefined;
     const others = [joiner, recorder, slowed && brake(recording)].filter((each) => typeof each === "object");
     const watchers = [watchdog(dialect, options, patience, isImpatient), ...others];
-    const { history, end } = await run({ ...order, state, watchers, slowed, teaches, isOnlyJudged: !recorder });
+    const { history, end } = await run({
+      ...order,
+      state,
+      comeback,
+      watchers,
+      slowed,
+      teaches,
+      isOnlyJudged: !recorder,
+    });
     const own = traceOf(history, dialect);
     hasHung ||= own.cutOff === "hang" && !options.exhaustive;
-    return (joiner ? joiner.conclude(own, end) : own) ?? restart(state, style);
+    return (joiner ? joiner.conclude(own, end) : own) ?? restart(start, style);
   }
 
   const jobs = Math.min(options.jobs, mostAtOnce, launch.gpus?.length ?? Infinity);

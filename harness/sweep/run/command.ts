@@ -6,17 +6,18 @@ import type { SweepOptions } from "../../model/verify-options.ts";
 import { CHECKPOINT_URI } from "../media/objects.ts";
 import { holds, partOf, type State } from "../media/state.ts";
 import { holdsAFile, latestIn } from "./latest.ts";
+import type { LaunchOptions } from "./order.ts";
 
-const SHELL = /^(ba|da|z|k|a)?sh$/;
 const LATEST = /\{latest(?:_checkpoint|:([^}]+))\}/g;
 const PATHS = new RegExp(`${LATEST.source}|\\${FOLDER_PLACEHOLDER}`, "g");
 
 export const fillIn = (word: string, folder: string): string =>
   word.replaceAll(FOLDER_PLACEHOLDER, () => folder).replaceAll(URI_PLACEHOLDER, CHECKPOINT_URI);
 
-/** The command that starts the program on this state. `setUp` are files that hold nothing to resume from. */
-export function commandFor(options: SweepOptions, whole: State, folder: string, setUp: readonly string[] = []) {
-  const { command, resume } = options;
+/** The command that starts the program on this state. */
+export function commandFor(options: SweepOptions, whole: State, folder: string, launch: LaunchOptions) {
+  const { setUp = [], isChanged } = launch;
+  const { command, resume } = isChanged ? { command: changedStartOf(options), resume: options.resumeAs } : options;
   const state = partOf(whole, (path) => holds(whole, path) && !setUp.includes(path));
   const latest = (glob?: string) => latestIn(state, options, folder, glob);
   const words =
@@ -32,9 +33,25 @@ export function commandFor(options: SweepOptions, whole: State, folder: string, 
   });
 }
 
+/** The command of `--resume-as`, for a run with no checkpoint: without the words that only resume. */
+export function changedStartOf({ command, resume = [], resumeAs = command }: SweepOptions): string[] {
+  const pointsAtSave = (word = "") =>
+    !command.includes(word) && (word.search(LATEST) >= 0 || /\{checkpoint_(dir|uri)\}\/./.test(word));
+  const onlyResumes = (word: string, index: number) =>
+    (word.startsWith("-") && !command.includes(word) && (resume.includes(word) || pointsAtSave(resumeAs[index + 1]))) ||
+    (resume.includes(word) && !command.includes(word) && !command.includes(resumeAs[index - 1] ?? "")) ||
+    pointsAtSave(word);
+  return resumeAs.flatMap((word, index) => {
+    if (isShellScript(resumeAs, index)) return word.replace(new RegExp(`( -\\S+)? \\S*${LATEST.source}\\S*`, "g"), "");
+    return onlyResumes(word, index) ? [] : word;
+  });
+}
+
+export const isShell = (program = ""): boolean => /^(ba|da|z|k|a)?sh$/.test(basename(program));
+
 /** Whether the word at this index is what follows `sh -c`. */
-function isShellScript(words: readonly string[], index: number): boolean {
-  const followsShell = words.slice(0, index).some((word) => SHELL.test(basename(word)));
+export function isShellScript(words: readonly string[], index: number): boolean {
+  const followsShell = words.slice(0, index).some((word) => isShell(word));
   return followsShell && /^-[a-z]*c[a-z]*$/.test(words[index - 1] ?? "");
 }
 
@@ -60,8 +77,8 @@ function holdsNamedFiles(resume: string[], command: string[], state: State): boo
 }
 
 /** The secrets that the program is given, or may load from the working folder. */
-export function secretsOf({ command, resume = [], env, cwd }: SweepOptions): string[] {
-  const inCommands = [...secretsOfCommand(command), ...secretsOfCommand(resume)];
+export function secretsOf({ command, resume = [], resumeAs = [], env, cwd }: SweepOptions): string[] {
+  const inCommands = [command, resume, resumeAs].flatMap((each) => secretsOfCommand(each));
   return [...new Set([...inCommands, ...secretsIn([env, process.env]), ...secretsOfDotenv(cwd)])].filter(isLongEnough);
 }
 

@@ -27,14 +27,29 @@ export interface LaunchOptions {
   setUp?: readonly string[];
   /** What `{ranks}` becomes, if not the number that the program starts with. */
   ranks?: number;
+  /** It is the command of `--resume-as`. */
+  isChanged?: boolean;
+  /** The mounted bucket refuses nothing, since the program would then never get to save. */
+  isRefusedNothing?: boolean;
+  /** How the job comes back, if an undisturbed run has seen to that itself. */
+  comeback?: Comeback;
   /** Set if it uses GPUs: the variables for each of the runs that can go side by side. */
   gpus?: Record<string, string>[];
+}
+
+/** How a scheduler brings a job back, where that is not its first requeue. */
+export interface Comeback {
+  /** How often it has then come back. */
+  restarts: number;
+  /** It submitted itself again, with these words after `sbatch`. */
+  submitted?: { words: string[]; cwd: string; env: Record<string, string> };
 }
 
 export interface RunOrder {
   /** Names its history. */
   purpose: string;
   state: State;
+  comeback?: Comeback;
   launch: LaunchOptions;
   watchers?: Watcher[];
   slowed?: boolean;
@@ -42,6 +57,7 @@ export interface RunOrder {
   isUndisturbed?: boolean;
   /** Learn from it what there is to warm: the Pythons that it starts, and the libraries that they import. */
   teaches?: boolean;
+  /** Which process a signal reaches matters, so each must be the one that its parent started. */
   isSignalled?: boolean;
   /** No other run is compared with it. */
   isOnlyJudged?: boolean;
@@ -49,6 +65,8 @@ export interface RunOrder {
   isReference?: boolean;
   /** Trace all that it could learn of its state, so that it can stand for states that differ elsewhere. */
   keepsFootprint?: boolean;
+  /** Each Python of it writes its stack into this folder when it gets SIGVTALRM. */
+  stacksIn?: string;
   /** Set for a run that is stepped through: its folder of notes, and what makes its restarts alike. */
   diagnosis?: { folder: string; hashSeed?: string };
 }

@@ -1,19 +1,33 @@
 // How a medium or a scheduler takes part in a run. No other part of the sweep knows which there are.
-import type { RunRequest } from "../../hosts/runner.ts";
+import type { EventBody } from "../../history/events.ts";
+import type { Runner, RunRequest } from "../../hosts/runner.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { S3LayerOptions } from "../../storage/s3-layer/layer.ts";
 import type { Listing } from "../media/listing.ts";
 import type { State } from "../media/state.ts";
 import type { StateStore } from "../media/state-store.ts";
+import type { Running, RunOrder } from "./order.ts";
 
 /** Opened once for a sweep, and attached to each of its runs. */
-export type Plugin = (sweep: { options: SweepOptions; store: StateStore; scratch: string }) => Promise<{
+export type Plugin = (sweep: SweepToJoin) => Promise<{
+  /** Makes the runs that must come before any other, and gives the files that a new job then begins with. */
+  prepare?(running: Running): Promise<State>;
   attach(run: RunToAttach): Promise<Attachment>;
   close?(): void;
 }>;
 
-export interface RunToAttach {
-  state: State;
+export interface SweepToJoin {
+  options: SweepOptions;
+  store: StateStore;
+  scratch: string;
+  /** The part of that which runs can write to. */
+  exchange: string;
+  runner: Promise<Runner>;
+}
+
+export interface RunToAttach extends Pick<RunOrder, "state" | "comeback" | "launch"> {
+  /** It begins from what an earlier run left. */
+  isRestart: boolean;
   /** The run's own folder: where this process finds it, and where the program does. */
   root: { real: string; seen: string };
   hooks: Pick<S3LayerOptions, "processes" | "onChange">;
@@ -28,8 +42,12 @@ export interface Attachment {
   ports?: number[];
   /** Changes how the program is started, or what the tracer lets it do. */
   amend?(request: RunRequest): RunRequest;
-  /** What would survive a kill now, given what the folders and the earlier plugins say would. */
+  /** What the checkpoint holds now, given what the folders and the earlier plugins say that it does. */
   list?(earlier: Listing): Listing;
+  /** Set where only whole files outlive the machine: what would be left of that listing. */
+  published?(listing: Listing): Listing;
+  /** Once the run is over: what to add to its history. */
+  account?(): EventBody[];
   /** What the job hands over as its model, by the paths that the program sees. */
   listShipped?(): Listing;
   /** What it has read so far: of the state, and of the user's own. */

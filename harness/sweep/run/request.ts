@@ -30,7 +30,7 @@ export function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
   const { state, launch } = order;
   const ranks = String(launch.ranks ?? options.ranks ?? RANKS_PLACEHOLDER);
   const withRanks = (word: string) => word.replaceAll(RANKS_PLACEHOLDER, ranks);
-  const chosen = commandFor(options, state, location, launch.setUp).map(withRanks);
+  const chosen = commandFor(options, state, location, launch).map(withRanks);
   const [program = "", ...rest] = chosen;
   const command = [program, ...rest.map((word) => intoCopy(word, rig))];
   const inherited = environmentOfRuns(options);
@@ -68,6 +68,7 @@ export function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
       PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
       ...(options.probe && !launch.unprobed && probeVariables(probe)),
       ...(sparesCollector && { SPOTCHECK_SPARES_COLLECTOR: "1" }),
+      ...(order.stacksIn && { SPOTCHECK_STACKS: order.stacksIn }),
       ...(order.diagnosis && {
         SPOTCHECK_DIAGNOSIS: order.diagnosis.folder,
         PYTHONHASHSEED: env.PYTHONHASHSEED ?? order.diagnosis.hashSeed,

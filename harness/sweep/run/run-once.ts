@@ -21,7 +21,9 @@ const MOST_SKIPPED_CALLS = 4096;
 /** Runs the program on one state, lets its watchers follow it until it ends, and returns its history. */
 export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   const { options, isTraced, secrets, signal, timeUp, gpusInUse } = rig;
-  const { state, launch, slowed, isUndisturbed } = order;
+  const { comeback, launch, slowed, isUndisturbed } = order;
+  const isRestart = order.state.size > 0;
+  const state = isRestart ? order.state : rig.start;
   signal?.throwIfAborted();
   timeUp.throwIfAborted();
   const { scratch, exchange } = rig.places;
@@ -53,7 +55,7 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
       },
     };
     const how = { mayShare: isTraced && !launch.untraced, elsewhere: launch.elsewhere };
-    const slot = await rig.restore({ state, hooks, isUndisturbed }, how);
+    const slot = await rig.restore({ state, comeback, launch, isRestart, hooks, isUndisturbed }, how);
     held = slot;
     log.record({ type: "run-started", name, faults: [], metrics: options.metrics });
     const restoredFiles = [...state.values()].filter(({ type }) => type === "file").length;
@@ -99,6 +101,8 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     const unmatchedGlobs = order.isReference ? await unmatchedGlobsOf(options, slot) : [];
     accounted = end;
     if (end.unreached?.length) log.record({ type: "unreached", attempt: 1, hosts: end.unreached });
+    for (const refused of end.refusedByMount ?? []) log.record({ type: "mount-refused", attempt: 1, ...refused });
+    for (const event of slot.account()) log.record(event);
     log.record({ type: "host-exited", ...ON_HOST, code: end.code });
     log.record({ type: "run-ended", status: wasStopped ? "Stopped" : end.code === 0 ? "Completed" : "Failed" });
     const history = await log.close();

@@ -77,8 +77,9 @@ export class Warmer {
     const listing = order.teaches ? this.#listing : undefined;
     const runner = order.launch.warm ? await this.#servers.at(-1)?.runner : undefined;
     if (this.#starts) {
-      // Which process a signal reaches is what such a run is there to show.
-      if (runner && !order.isSignalled) return [runner, { ...request, forkServer: { listing } }];
+      // A changed command may lead its Python to other libraries.
+      if (runner && !order.isSignalled && !order.launch.isChanged)
+        return [runner, { ...request, forkServer: { listing } }];
       return [this.cold, order.teaches ? { ...request, env: this.#starts.noting(request.env) } : request];
     }
     const [own, start] = [written, request.command].map((each) => this.#startOf(each));

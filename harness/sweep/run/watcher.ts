@@ -25,7 +25,10 @@ export interface Watcher {
   pausesFrom?: number;
   tickMs?: number;
   onStart?(run: LiveRun): void;
-  /** It may answer how many more calls of that sort it need not hear of, unless something is printed first. */
+  /**
+   * It may answer how many more calls of that sort it need not hear of, unless something is printed first.
+   * Minus the number of an error fails the call with that.
+   */
   onCall?(call: HeldCall, run: LiveRun): Promise<number | undefined> | number | undefined;
   /** Called once an object has changed, and before the program hears so. */
   onObject?(uri: string, verb: ObjectVerb, run: LiveRun): void;

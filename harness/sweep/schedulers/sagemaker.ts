@@ -9,15 +9,17 @@ import { HOMOGENEOUS_GROUP, treeAt, writeTree } from "../../sagemaker/contract/t
 import { isUploadMarker } from "../../storage/upload-markers.ts";
 import { listFolder } from "../media/listing.ts";
 import type { Plugin } from "../run/plugin.ts";
-import { PLAIN_MACHINE, type Scheduler } from "./scheduler.ts";
+import { plainMachine, type Scheduler } from "./scheduler.ts";
 
-export function sagemaker({ sagemaker: isChosen, checkpointDir, channels }: SweepOptions): Scheduler | undefined {
+export function sagemaker(options: SweepOptions): Scheduler | undefined {
+  const { sagemaker: isChosen, checkpointDir, channels, signal } = options;
   if (!isChosen && Object.keys(channels).length > 0) throw new InputError("--channel needs --sagemaker.");
   if (!isChosen) return undefined;
   if (checkpointDir)
     throw new InputError("Under --sagemaker the folder is /opt/ml/checkpoints. Leave out --checkpoint-dir.");
-  const plugins = [...PLAIN_MACHINE.plugins, containerContract];
-  return { root: ML_ROOT, syncsLate: true, withholdsSignal: true, startsCold: true, plugins };
+  const plugins = [...plainMachine(options).plugins, containerContract];
+  // The toolkit withholds the signal.
+  return { root: ML_ROOT, syncsLate: true, startsCold: true, plugins, noticesFor: () => [{ signal }] };
 }
 
 const containerContract: Plugin = async ({ options }) => {

@@ -205,7 +205,7 @@ async function withRecording<Result>(
 /** On other hardware or libraries every restart would differ from the recording, through no fault of the program's. */
 async function requireLikeMachine({ warmer }: Rig, beginning: Beginning, sample?: CrashPoint): Promise<void> {
   const { restarter, references, recording, trials } = beginning;
-  const run = await restarter.restart(sample?.state ?? EMPTY_STATE, "usual", { teaches: true });
+  const run = await restarter.restart(sample ?? { state: EMPTY_STATE }, "usual", { teaches: true });
   if (recording.launch.warm && (await warmer.warmUp())) await warmer.warmFurther();
   if (!sample) return;
   const kill = { ...sample.kill, previous: undefined };

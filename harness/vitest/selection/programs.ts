@@ -65,7 +65,7 @@ export async function sourcesOf({ modules, packages }: TestCode): Promise<Source
 
   const programs = objects.flatMap((object) => {
     const scripts = [...field(object, "entryPoint"), ...field(object, "loop")];
-    const words = [...field(object, "command"), ...field(object, "resume")];
+    const words = ["command", "resume", "resumeAs"].flatMap((name) => field(object, name));
     return [
       ...field(object, "sourceDir").flatMap(packedFolder),
       ...scripts.flatMap((script) => packedScript(script, foldersFor(object, "sourceDir"))),
@@ -146,7 +146,8 @@ async function specFile(file: string): Promise<Source[]> {
   const ofJobs = jobs?.flatMap(({ line, env, folder, verify }) => {
     const values = { ...process.env, ...env };
     const script = line.script.replace(/"?\$\{(\w+)\}"?/g, (whole, name) => values[name] ?? whole);
-    const words = [...(line.words ? argvOf(line, values) : [script]), verify?.resume ?? "", verify?.baseline ?? ""];
+    const { resume = "", resumeAs = "", baseline = "" } = verify ?? {};
+    const words = [...(line.words ? argvOf(line, values) : [script]), resume, resumeAs, baseline];
     return command(words, folder);
   });
   return ofJobs ? [...own(file), ...ofJobs] : unknown;

@@ -5,8 +5,10 @@ It is loaded only into the runs that explain a finding or check an allowance, an
 
 from __future__ import annotations
 
+import faulthandler
 import importlib
 import os
+import signal
 import sys
 
 
@@ -19,3 +21,9 @@ def install() -> None:
         finally:
             sys.dont_write_bytecode = wrote_none
         stepper.Stepper(folder).start()
+
+
+def tell_stack_on_signal() -> None:
+    """It does so even while it waits in native code, as in a collective."""
+    file = os.open(os.path.join(os.environ["SPOTCHECK_STACKS"], str(os.getpid())), os.O_WRONLY | os.O_CREAT)
+    faulthandler.register(signal.SIGVTALRM, file, all_threads=False)

@@ -1,7 +1,8 @@
 // The moments at which a warning signal is sent.
 import { groupBy } from "../../base/group-by.ts";
 import { pointsOf } from "../../history/trace.ts";
-import type { Recorded } from "./record.ts";
+import { savesOf } from "../plan/saves.ts";
+import type { Recorded } from "../record/record.ts";
 
 /** Each is counted from the step with this index in the reference. */
 export type Cue = { step: number } & (
@@ -49,6 +50,14 @@ export function cuesOf({ life, trace }: Recorded, first: number): Cue[] {
   // One of each sort before a second of any, since the list may be cut short.
   const inTurns = sorts.flatMap((cues) => [...cues.entries()]).sort(([a], [b]) => a - b);
   return [{ step }, ...inTurns.map(([, cue]) => cue)];
+}
+
+/** The step just after the first usual save, so that a save which follows is the signal's and no other. */
+export function quietCueOf({ life, trace }: Recorded, first: number): Cue | undefined {
+  const saves = savesOf(life, new Set()).filter(({ files }) => files.length > 0);
+  const ends = saves.map(({ changes }) => changes.at(-1)?.reached ?? -1);
+  const end = ends.find((each) => each >= first && each + 3 < pointsOf(trace).length);
+  return end === undefined ? undefined : { step: end + 1 };
 }
 
 function furthestFromASave(saves: Set<number>, steps: number[]): number | undefined {

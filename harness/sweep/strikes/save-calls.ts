@@ -1,0 +1,77 @@
+// The calls that make one save, so that a run can be struck at each.
+import type { HeldCall } from "../../hosts/runner.ts";
+import type { LiveRun, Watcher } from "../run/watcher.ts";
+import { Family } from "./family.ts";
+import { Following, type Reading } from "./following.ts";
+
+/** A save's calls come once a run has told of `from` steps, and before it has told of more than `to`. */
+export interface SaveWindow {
+  from: number;
+  to: number;
+}
+
+export interface SaveCall extends Pick<HeldCall, "kind" | "path" | "needsRoom"> {
+  /** Where it has several, the place among the ranks of the process that made it, or that started that process. */
+  rank?: number;
+}
+
+/** A log or a large file may have thousands of writes. */
+const MOST_CALLS = 20_000;
+
+export const changesCheckpoint = ({ kind }: HeldCall): boolean => kind !== "output" && kind !== "batch";
+
+/** Tells which rank each process belongs to. They are looked for when that is first asked. */
+export class Ranks {
+  #found?: number[];
+  readonly #ofProcess = new Map<number, number>();
+
+  constructor(
+    private readonly run: LiveRun,
+    private readonly following: Following,
+  ) {}
+
+  get all(): number[] {
+    if (!this.#found?.length) this.#found = new Family(this.run).ranksAmong(this.following.callers);
+    return this.#found;
+  }
+
+  of({ process = 0 }: HeldCall): number | undefined {
+    if (!this.#ofProcess.has(process)) {
+      const line = [...new Family(this.run).ancestorsOf(process), process];
+      this.#ofProcess.set(process, this.all.indexOf(line.findLast((pid) => this.all.includes(pid)) ?? 0));
+    }
+    const rank = this.#ofProcess.get(process) as number;
+    return rank < 0 ? undefined : rank;
+  }
+}
+
+/** Lists the calls in a window, and then stops the run. */
+export class SaveCalls implements Watcher {
+  readonly pauses = "all";
+  readonly calls: SaveCall[] = [];
+  ranks = 0;
+  #following!: Following;
+  #ranks!: Ranks;
+  #isOver = false;
+
+  constructor(
+    private readonly window: SaveWindow,
+    private readonly reading: Reading,
+  ) {}
+
+  onStart(run: LiveRun): void {
+    this.#following = new Following(run, this.reading);
+    this.#ranks = new Ranks(run, this.#following);
+  }
+
+  async onCall(call: HeldCall, run: LiveRun): Promise<undefined> {
+    const steps = this.#following.stepsAt(call);
+    if (steps < this.window.from || this.#isOver) return;
+    this.#isOver = steps > this.window.to || this.calls.length >= MOST_CALLS;
+    if (this.#isOver) return void (await run.stop("The calls of its save have been listed."));
+    if (!changesCheckpoint(call)) return;
+    const { kind, path, needsRoom } = call;
+    this.calls.push({ kind, path, needsRoom, rank: this.#ranks.of(call) });
+    if (this.calls.length === 1 || this.calls.at(-1)?.rank !== undefined) this.ranks = this.#ranks.all.length;
+  }
+}
