@@ -10,6 +10,7 @@ import { isAboutKept } from "../../judge/problem.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { Suspect } from "../confirm/groups.ts";
 import type { Storage } from "../media/bucket-mounts.ts";
+import { isUnder } from "../media/listing.ts";
 import { changedPaths, holds, sizeOf } from "../media/state.ts";
 import { type Action, type CrashPoint, isSignal } from "../plan/crash-point.ts";
 import type { Trials } from "../restart/trials.ts";
@@ -253,13 +254,13 @@ function overriddenIn({
 }
 
 function causeOnFullDisk(evidence: Evidence): Cause | undefined {
-  const { point, points, problem, read = [] } = evidence;
+  const { point, points, problem } = evidence;
   const { moment, between: [before] = [] } = point;
   if (moment.is !== "disk full") return undefined;
   // Clearing away the file that failed is right. Putting it in place is not, nor is deleting an older one.
   const isAtFault = (action: Action) =>
     action.did === "renaming"
-      ? problem.kind === "lost-work" || read.some((path) => path.startsWith(action.path))
+      ? isUnder(moment.path, action.from)
       : action.did === "deleting" && problem.kind === "lost-work" && points[before ?? -1]?.state.has(action.path);
   const next = moment.afterwards.find(isAtFault);
   return next ? { is: "goes on after a failed write", path: moment.path, next } : causeInSave(evidence);

@@ -15,7 +15,7 @@ import { callsOf, pointsAround, savesToStrike, sortOfCall, spanOf } from "./stru
 /** Of each save. Past this, as where every file has a random name, they are spread over it. */
 const MOST_MOMENTS = 48;
 /** As many of the program's later changes are kept, to say what it did with a save that had failed. */
-const MOST_ACTIONS = 8;
+const MOST_ACTIONS = 64;
 
 /** Writes fail from some moment of a save on. The program lives on, and does with its files what it will. */
 export const diskFull: Fault = {

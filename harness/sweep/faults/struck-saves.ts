@@ -17,7 +17,7 @@ export const spanOf = ({ changes }: Save) => ({
   ended: changes.at(-1)?.reached ?? -1,
 });
 
-/** One save of each kind, the usual kind first. A late one in mid-run says most: it has older ones to lose, and to delete. */
+/** One save of each kind, the usual kind first. The second has an older one to lose, and the most later ones to do so in. */
 export function savesToStrike({ recording: { life, steps } }: FaultInput, { firstStep }: Beginning): Save[] {
   const saves = savesOf(life, new Set(), hasLinesForEachStep(steps));
   const usable = saves.filter((save) => save.files.length > 0 && spanOf(save).begun >= firstStep);
@@ -25,7 +25,7 @@ export function savesToStrike({ recording: { life, steps } }: FaultInput, { firs
     (a, b) => b.length - a.length,
   );
   const isMidRun = (save: Save) => spanOf(save).ended < steps.positions.length - 1;
-  return kinds.slice(0, MOST_KINDS_OF_SAVE).map((alike) => alike.findLast(isMidRun) ?? (alike[0] as Save));
+  return kinds.slice(0, MOST_KINDS_OF_SAVE).map((alike) => alike.slice(0, 2).findLast(isMidRun) ?? (alike[0] as Save));
 }
 
 /** The calls that a run makes from the step after which this save begins, or from `stepsEarlier`. */
