@@ -5,7 +5,7 @@ import type { Comparison } from "../judge/case.ts";
 import { FOLDER_PLACEHOLDER, RANKS_PLACEHOLDER, URI_PLACEHOLDER } from "../model/placeholders.ts";
 import { type SweepOptions, type VerifyOptions, verifyOptionsSchema } from "../model/verify-options.ts";
 import type { Shard } from "./plan/order.ts";
-import type { LaunchOptions } from "./run/order.ts";
+import type { LaunchOptions } from "./run/launch-options.ts";
 import { schedulerOf } from "./schedulers/schedulers.ts";
 import { isSbatch } from "./schedulers/slurm.ts";
 

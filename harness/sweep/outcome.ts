@@ -1,5 +1,4 @@
 import type { Dialect } from "../history/reader/dialect.ts";
-import type { SlurmDeed } from "../history/slurm-deeds.ts";
 import type { Trace } from "../history/trace.ts";
 import type { Kept } from "../hosts/set-aside.ts";
 import type { Case } from "../judge/case.ts";
@@ -18,6 +17,7 @@ import type { NetworkNeed } from "./network.ts";
 import type { CrashPoint, Moment } from "./plan/crash-point.ts";
 import type { ReasonToRunAlone } from "./record/alone.ts";
 import type { Inference } from "./restart/inference.ts";
+import type { SchedulerNote } from "./schedulers/scheduler.ts";
 
 /** Where a kill landed. */
 export interface Killed {
@@ -85,8 +85,7 @@ export type Note =
   | { about: "joining"; restarts: number }
   | { about: "faults left out"; faults: string[] }
   | { about: "a fault that cannot strike"; fault: string; because: Hindrance }
-  | { about: "process ids" }
-  | SlurmNote
+  | SchedulerNote
   | { about: "refusals"; storage: Storage; refused: Trace["refusedByMount"] }
   | { about: "running alone"; reason: ReasonToRunAlone }
   | { about: "memory maps" | "real files"; paths: string[] }
@@ -95,18 +94,6 @@ export type Note =
   | { about: "an earlier checkpoint" | "upload markers"; path: string }
   | { about: "kept files"; kept: Kept }
   | { about: "evidence"; insteadOf: string };
-
-export interface SlurmNote {
-  about: "SLURM";
-  accepted: Extract<SlurmDeed, { did: "accepted" }>;
-  leftOut: { command: string; options: string[] }[];
-  modules: string[];
-  /** What the job did to come back, in any run. */
-  comesBack?: "requeued" | "submitted";
-  submitsOthers: boolean;
-  /** It saves on its warning, and is ended before it can at a preemption. */
-  missesPreemption: boolean;
-}
 
 export type PartialProtection = Exclude<Protection, { by: "layers" }>;
 

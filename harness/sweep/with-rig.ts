@@ -16,6 +16,7 @@ import type { Rig } from "./run/rig.ts";
 import { runOnce } from "./run/run-once.ts";
 import { startCold } from "./run/starters.ts";
 import { Warmer } from "./run/warmer.ts";
+import type { Watcher } from "./run/watcher.ts";
 import { schedulerOf } from "./schedulers/schedulers.ts";
 import { timeLimit } from "./time-limit.ts";
 
@@ -68,7 +69,13 @@ export async function withRig<Result>(
   if (protection.by !== "layers") tell({ is: "unprotected", protection });
   let onKept = (kept: Kept) => tell({ is: "kept", kept });
   try {
-    rig.start = await media.prepare(rig);
+    if (media.afterLauncher) {
+      // The job begins with the files that its launcher wrote.
+      const keepsFiles: Watcher = { onEnd: ({ slot }) => (rig.start = slot.record()) };
+      media.afterLauncher(
+        await rig.run({ purpose: "launcher", state: EMPTY_STATE, launch: {}, watchers: [keepsFiles] }),
+      );
+    }
     const result = await work(rig);
     onKept = given.onKept ?? onKept;
     return result;

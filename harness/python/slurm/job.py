@@ -11,7 +11,18 @@ from typing import Any
 from allocation import OF_THE_JOB, exported_by, job_variables, tasks_on_nodes
 from batch_script import Submission, interpreter_of, read_submission
 from cluster import FOLDER, note, read_record, step_keepers, write_record
-from processes import as_shell_code, batch_shell, become, has_children, in_batch_step, in_steps, reap, send, signal_named, start
+from processes import (
+    as_shell_code,
+    batch_shell,
+    become,
+    has_children,
+    in_batch_step,
+    in_steps,
+    reap,
+    send,
+    signal_named,
+    start,
+)
 from slurm_options import UsageError, seconds_in
 
 # What the sweep, scontrol and scancel send this process, to have it act.
@@ -63,7 +74,11 @@ def _record_of(submission: Submission, order: dict[str, Any]) -> dict[str, Any]:
     return {
         "job-name": os.path.basename(submission.path or "sbatch"),
         "partition": "main",
-        **{name: values[name].split(",")[0] if name == "partition" else values[name] for name in OF_THE_JOB if name in values},
+        **{
+            name: values[name].split(",")[0] if name == "partition" else values[name]
+            for name in OF_THE_JOB
+            if name in values
+        },
         "id": FIRST_ID + (order["restarts"] if is_new else 0),
         "restarts": 0 if is_new else order["restarts"],
         "mayRequeue": may_requeue,
@@ -137,7 +152,7 @@ def _follow(shell: int, warning: dict[str, Any] | None, kill_wait: float) -> int
                 send(signal.SIGTERM, in_steps())
             for each in signal.SIGCONT, signal.SIGTERM:
                 send(each, in_steps() + ([] if has_ended else in_batch_step()))
-        # With cgroups, nothing that the script started outlives it. Its steps are apart, and have until KillWait is over.
+        # With cgroups, nothing that the script started outlives it. Its steps have until KillWait is over.
         if code is not None:
             send(signal.SIGKILL, in_batch_step())
         if kill_at is not None and time.monotonic() >= kill_at:

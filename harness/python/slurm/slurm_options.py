@@ -8,13 +8,13 @@ from typing import NamedTuple
 # `name=` takes a value, `name?` may be given one after `=`, and a letter follows `/`.
 SHARED = """account=/A acctg-freq= bb= bbf= begin=/b chdir=/D cluster-constraint= clusters=/M comment= constraint=/C
 container= contiguous core-spec=/S cores-per-socket= cpu-freq= cpus-per-gpu= cpus-per-task=/c deadline= delay-boot=
-dependency=/d distribution=/m error=/e exclude=/x exclusive? export= extra-node-info=/B gid= gpu-bind= gpu-freq= gpus=/G
-gpus-per-node= gpus-per-socket= gpus-per-task= gres= gres-flags= hint= hold/H input=/i job-name=/J licenses=/L mail-type=
-mail-user= mcs-label= mem= mem-bind= mem-per-cpu= mem-per-gpu= mincpus= network= nice? no-kill?/k nodefile=/F
-nodelist=/w nodes=/N ntasks=/n ntasks-per-core= ntasks-per-gpu= ntasks-per-node= ntasks-per-socket= open-mode= output=/o
-overcommit/O oversubscribe/s partition=/p power= prefer= priority= profile= propagate? qos=/q quiet/Q reboot reservation=
-signal= sockets-per-node= spread-job switches= tasks-per-node= thread-spec= threads-per-core= time=/t time-min= tmp= uid=
-use-min-nodes verbose/v wckey="""
+dependency=/d distribution=/m error=/e exclude=/x exclusive? export= extra-node-info=/B gid= gpu-bind= gpu-freq=
+gpus=/G gpus-per-node= gpus-per-socket= gpus-per-task= gres= gres-flags= hint= hold/H input=/i job-name=/J licenses=/L
+mail-type= mail-user= mcs-label= mem= mem-bind= mem-per-cpu= mem-per-gpu= mincpus= network= nice? no-kill?/k
+nodefile=/F nodelist=/w nodes=/N ntasks=/n ntasks-per-core= ntasks-per-gpu= ntasks-per-node= ntasks-per-socket=
+open-mode= output=/o overcommit/O oversubscribe/s partition=/p power= prefer= priority= profile= propagate? qos=/q
+quiet/Q reboot reservation= signal= sockets-per-node= spread-job switches= tasks-per-node= thread-spec=
+threads-per-core= time=/t time-min= tmp= uid= use-min-nodes verbose/v wckey="""
 OWN = {
     "sbatch": """array=/a export-file= get-user-env? ignore-pbs kill-on-invalid-dep= no-requeue parsable requeue
 wait/W wait-all-nodes= wrap=""",

@@ -1,4 +1,4 @@
-"""Stands in for srun. As under SLURM, the tasks are no children of its own: a keeper starts them, and may outlive it."""
+"""Stands in for srun. As under SLURM, the tasks are not its children: a keeper starts them, and may outlive it."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ def _relay(descriptor: int) -> threading.Thread | None:
 
 
 def _keep(command: list[str], envs: list[dict[str, str]], values: dict[str, str]) -> NoReturn:
-    """Runs the tasks, and exits with the worst of their codes. One that fails ends the others only if that was asked."""
+    """Runs the tasks, and exits with the worst of their codes. One that fails ends the others only on request."""
     os.setsid()
     become("slurmstepd")
     write_record(f"step-{os.getpid()}", True)

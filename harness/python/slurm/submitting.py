@@ -22,11 +22,18 @@ def sbatch(words: list[str]) -> int:
     whole = [*submission.flags, *filter(None, [submission.path]), *submission.arguments]
     if not job and is_first:
         # The sweep runs this one as the job.
-        write_record("submitted", {"words": whole, "text": submission.text, "cwd": os.getcwd(), "env": dict(os.environ)})
+        write_record(
+            "submitted", {"words": whole, "text": submission.text, "cwd": os.getcwd(), "env": dict(os.environ)}
+        )
     elif job and job["script"] and submission.text == job["text"]:
         changed = {name: value for name, value in os.environ.items() if job["env"].get(name) != value}
         env = {name: value for name, value in changed.items() if name not in OF_THE_SHELL and "SLURM" not in name}
-        note("submitted itself", words=[*submission.flags, job["script"], *submission.arguments], cwd=os.getcwd(), env=env)
+        note(
+            "submitted itself",
+            words=[*submission.flags, job["script"], *submission.arguments],
+            cwd=os.getcwd(),
+            env=env,
+        )
     else:
         note("submitted another", script=submission.path)
     number = job["id"] + 1 if job else FIRST_ID + (not is_first)

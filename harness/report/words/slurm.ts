@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { listed } from "../../base/wording.ts";
-import type { SlurmNote } from "../../sweep/outcome.ts";
+import type { SlurmNote } from "../../sweep/schedulers/scheduler.ts";
 
 const FLAWS: Record<string, string> = {
   encoding: "it begins with a byte order mark or is not UTF-8",

@@ -233,7 +233,11 @@ function pointersOfCause(cause: Cause, scene: Scene): Pointer[] {
       return [next, at("write", writerOf(scene, cause.path))];
     }
     case "no fall-back":
-      return [failed, at("read", cause.how === "missing" ? firstReadIn(scene) : readerOf(scene, cause.path)), at("search", listerOf(scene))];
+      return [
+        failed,
+        at("read", cause.how === "missing" ? firstReadIn(scene) : readerOf(scene, cause.path)),
+        at("search", listerOf(scene)),
+      ];
     case "a save without a rank":
       return [at("write", lastWriteAfter(scene, cause.missing ?? "")), failed, at("search", listerOf(scene))];
     case "overridden by the save":

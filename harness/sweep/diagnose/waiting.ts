@@ -8,7 +8,8 @@ import { isUnder } from "../media/listing.ts";
 import type { State } from "../media/state.ts";
 import { watchdog } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
-import { type RankDeath, RankKiller } from "../strikes/rank-killer.ts";
+import { RankKiller } from "../strikes/rank-killer.ts";
+import type { RankDeath } from "../strikes/strike.ts";
 import type { Stepping } from "./runs.ts";
 
 /** Enough for the others to get to where they wait, beside the steps that they may still make. */

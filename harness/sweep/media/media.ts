@@ -4,7 +4,6 @@ import { scratchFolder } from "../../hosts/reaper.ts";
 import type { RunEnd, Runner, RunRequest } from "../../hosts/runner.ts";
 import { machineAddresses } from "../../hosts/world.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
-import type { Running } from "../run/order.ts";
 import type { Plugin, RunToAttach } from "../run/plugin.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
 import { bucketMounts } from "./bucket-mounts.ts";
@@ -13,7 +12,7 @@ import { cannotProtect, openFolders } from "./folders/open.ts";
 import { filesIn, type Listing, stampOfAll } from "./listing.ts";
 import { objects } from "./objects.ts";
 import { rootIn, shortLinkTo } from "./root.ts";
-import { EMPTY_STATE, type Entry, isObject, type State } from "./state.ts";
+import { type Entry, isObject, type State } from "./state.ts";
 import { type Since, StateStore } from "./state-store.ts";
 
 /** The kinds of storage that a run has beside its folders, or laid over them. */
@@ -154,7 +153,6 @@ export async function openMedia(
     for (const plugin of plugins) plugin.close?.();
     return (await folders.close?.()) ?? [];
   }
-  const prepare = async (running: Running) =>
-    (await plugins.find((plugin) => plugin.prepare)?.prepare?.(running)) ?? EMPTY_STATE;
-  return { places, store, restore, close, prepare, forImports: () => folders.forImports() };
+  const { afterLauncher } = plugins.find((plugin) => plugin.afterLauncher) ?? {};
+  return { places, store, restore, close, afterLauncher, forImports: () => folders.forImports() };
 }

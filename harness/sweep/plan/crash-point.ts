@@ -4,7 +4,7 @@ import type { Circumstance } from "../../model/findings.ts";
 import { WARNING_SIGNALS, type WarningSignal } from "../../model/signals.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import { digestOf, identityOf, type State } from "../media/state.ts";
-import type { Comeback } from "../run/order.ts";
+import type { Comeback } from "../run/launch-options.ts";
 import type { Notice } from "../schedulers/scheduler.ts";
 import type { Strike } from "../strikes/strike.ts";
 

@@ -2,7 +2,7 @@ import type { Point } from "../../history/reader/curve.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { ObjectVerb } from "../../storage/s3-layer/layer.ts";
 import type { State } from "../media/state.ts";
-import type { Comeback } from "../run/order.ts";
+import type { Comeback } from "../run/launch-options.ts";
 
 /** One change to the checkpoint, and the state that it left. */
 export interface Change {

@@ -13,7 +13,8 @@ import { type SavedFolders, TEMPORARY_FOLDER } from "../media/folders/folders.ts
 import { isUnder } from "../media/listing.ts";
 import type { Places, Slot } from "../media/media.ts";
 import { changedPaths, EMPTY_STATE, isElsewhere, partOf, type State, sizeOf } from "../media/state.ts";
-import type { LaunchOptions, Run, Running } from "../run/order.ts";
+import type { LaunchOptions } from "../run/launch-options.ts";
+import type { Run, Running } from "../run/order.ts";
 import { deadline } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
 import { filesWrittenBy, kindsOf } from "./outside.ts";

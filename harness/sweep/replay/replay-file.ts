@@ -8,7 +8,7 @@ import type { Kill } from "../../judge/case.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import { readOptions } from "../options.ts";
 import type { Killed } from "../outcome.ts";
-import type { LaunchOptions } from "../run/order.ts";
+import type { LaunchOptions } from "../run/launch-options.ts";
 import { schedulerOf } from "../schedulers/schedulers.ts";
 import type { Strike } from "../strikes/strike.ts";
 import { inJson, reveal, type SecretSlots } from "./secret-slots.ts";

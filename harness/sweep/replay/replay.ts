@@ -13,7 +13,7 @@ import { comparisonOf, readOptions } from "../options.ts";
 import type { Killed, Observer, Openings } from "../outcome.ts";
 import { watchdog } from "../run/watchdog.ts";
 import { judgedPartOf } from "../strikes/judged-part.ts";
-import { strikerOf } from "../strikes/strike.ts";
+import { strikerOf } from "../strikes/striker.ts";
 import { withRigAt } from "../with-rig.ts";
 import { type ReplayFile, type ReplayVersion2, readReplayFile } from "./replay-file.ts";
 import { asBytes, reveal } from "./secret-slots.ts";

@@ -7,7 +7,7 @@ import type { Running, RunOrder } from "../run/order.ts";
 import { watchdog } from "../run/watchdog.ts";
 import type { Watcher } from "../run/watcher.ts";
 import { judgedPartOf } from "../strikes/judged-part.ts";
-import { strikerOf } from "../strikes/strike.ts";
+import { strikerOf } from "../strikes/striker.ts";
 import { brake } from "./brake.ts";
 import { Joiner, type Leader } from "./joining.ts";
 

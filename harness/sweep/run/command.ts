@@ -6,7 +6,7 @@ import type { SweepOptions } from "../../model/verify-options.ts";
 import { CHECKPOINT_URI } from "../media/objects.ts";
 import { holds, partOf, type State } from "../media/state.ts";
 import { holdsAFile, latestIn } from "./latest.ts";
-import type { LaunchOptions } from "./order.ts";
+import type { LaunchOptions } from "./launch-options.ts";
 
 const LATEST = /\{latest(?:_checkpoint|:([^}]+))\}/g;
 const PATHS = new RegExp(`${LATEST.source}|\\${FOLDER_PLACEHOLDER}`, "g");

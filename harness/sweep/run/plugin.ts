@@ -1,17 +1,17 @@
 // How a medium or a scheduler takes part in a run. No other part of the sweep knows which there are.
-import type { EventBody } from "../../history/events.ts";
-import type { Runner, RunRequest } from "../../hosts/runner.ts";
+import type { EventBody, History } from "../../history/events.ts";
+import type { RunEnd, Runner, RunRequest } from "../../hosts/runner.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { S3LayerOptions } from "../../storage/s3-layer/layer.ts";
 import type { Listing } from "../media/listing.ts";
 import type { State } from "../media/state.ts";
 import type { StateStore } from "../media/state-store.ts";
-import type { Running, RunOrder } from "./order.ts";
+import type { Comeback, LaunchOptions } from "./launch-options.ts";
 
 /** Opened once for a sweep, and attached to each of its runs. */
 export type Plugin = (sweep: SweepToJoin) => Promise<{
-  /** Makes the runs that must come before any other, and gives the files that a new job then begins with. */
-  prepare?(running: Running): Promise<State>;
+  /** Set where the command only submits the job. It is run once, before any other run, and this hears how that went. */
+  afterLauncher?(run: { history: History; end: RunEnd }): void;
   attach(run: RunToAttach): Promise<Attachment>;
   close?(): void;
 }>;
@@ -25,7 +25,10 @@ export interface SweepToJoin {
   runner: Promise<Runner>;
 }
 
-export interface RunToAttach extends Pick<RunOrder, "state" | "comeback" | "launch"> {
+export interface RunToAttach {
+  state: State;
+  comeback?: Comeback;
+  launch: LaunchOptions;
   /** It begins from what an earlier run left. */
   isRestart: boolean;
   /** The run's own folder: where this process finds it, and where the program does. */

@@ -7,7 +7,7 @@ import type { Running } from "./order.ts";
 import type { Warmer } from "./warmer.ts";
 
 /** The parts that every run of one sweep is made with. A stage that can do with `Running` takes only that. */
-export interface Rig extends Running, Omit<Media, "close" | "prepare"> {
+export interface Rig extends Running, Omit<Media, "close" | "afterLauncher"> {
   /** The supervisor of cold runs. */
   cold: Runner;
   warmer: Warmer;

@@ -1,8 +1,9 @@
+import type { SlurmDeed } from "../../history/slurm-deeds.ts";
 import type { Trace } from "../../history/trace.ts";
+import type { RunEnd } from "../../hosts/runner.ts";
 import type { WarningSignal } from "../../model/signals.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
-import type { Note } from "../outcome.ts";
-import type { Comeback, Run } from "../run/order.ts";
+import type { Comeback } from "../run/launch-options.ts";
 import type { Plugin } from "../run/plugin.ts";
 import { keepFromSlurm } from "./slurm-stand-ins.ts";
 
@@ -18,6 +19,20 @@ export interface Notice {
   graceSeconds?: number;
   next?: Notice;
 }
+
+export interface SlurmNote {
+  about: "SLURM";
+  accepted: Extract<SlurmDeed, { did: "accepted" }>;
+  leftOut: { command: string; options: string[] }[];
+  modules: string[];
+  /** What the job did to come back, in any run. */
+  comesBack?: "requeued" | "submitted";
+  submitsOthers: boolean;
+  /** It saves on its warning, and is ended before it can at a preemption. */
+  missesPreemption: boolean;
+}
+
+export type SchedulerNote = SlurmNote | { about: "process ids" };
 
 /** The rules of the place that a job will run in. */
 export interface Scheduler {
@@ -35,7 +50,7 @@ export interface Scheduler {
   /** How the job comes back after this run, if not as it does the first time. */
   comebackAfter?(run: Trace): Comeback | undefined;
   /** What the user should know of how it ran the job, and of the runs that it warned. */
-  notesOn?(undisturbed: Run & { trace: Trace }, warned: Trace[]): Note[];
+  notesOn?(undisturbed: { trace: Trace; end: RunEnd }, warned: Trace[]): SchedulerNote[];
 }
 
 export const plainMachine = ({ signal, graceSeconds }: SweepOptions): Scheduler => ({

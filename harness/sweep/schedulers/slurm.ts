@@ -1,24 +1,23 @@
 // A batch script under SLURM's rules. python/slurm carries them out inside each run.
+
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { join as joinWords } from "shlex";
 import { InputError, ProgramFailedError, SetupError } from "../../base/errors.ts";
 import { groupBy } from "../../base/group-by.ts";
 import { shippedFile } from "../../base/package-files.ts";
+import type { History } from "../../history/events.ts";
 import { deedsOf, type SlurmDeed } from "../../history/slurm-deeds.ts";
 import { type Trace, traceOf } from "../../history/trace.ts";
 import { findProgram } from "../../hosts/find-program.ts";
 import { scratchFolder } from "../../hosts/reaper.ts";
 import { removeFolder } from "../../hosts/remove-folder.ts";
-import type { RunRequest } from "../../hosts/runner.ts";
+import type { RunEnd, RunRequest } from "../../hosts/runner.ts";
 import { WARNING_SIGNALS } from "../../model/signals.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
-import { EMPTY_STATE } from "../media/state.ts";
-import type { Note } from "../outcome.ts";
-import type { Comeback, Running } from "../run/order.ts";
+import type { Comeback } from "../run/launch-options.ts";
 import type { Plugin } from "../run/plugin.ts";
-import type { Watcher } from "../run/watcher.ts";
-import type { Notice, Scheduler } from "./scheduler.ts";
+import type { Notice, Scheduler, SchedulerNote } from "./scheduler.ts";
 import { standIn } from "./slurm-stand-ins.ts";
 
 const COMMANDS = ["sbatch", "srun", "scontrol", "scancel", "squeue", "sacct", "module", "ml", "date"];
@@ -61,7 +60,7 @@ function comebackAfter({ slurm }: Trace): Comeback | undefined {
   return submitted || restarts > 0 ? { restarts: restarts + 1, submitted } : undefined;
 }
 
-function notesOn({ trace }: { trace: Trace }, warned: Trace[]): Note[] {
+function notesOn({ trace }: { trace: Trace }, warned: Trace[]): SchedulerNote[] {
   const all = [trace, ...warned].flatMap(({ slurm }) => slurm);
   const [accepted] = deedsOf(all, "accepted");
   if (!accepted) return [];
@@ -98,12 +97,8 @@ const asJob: Plugin = async (sweep) => {
   const isLauncher = !isSbatch(options.command);
   let launched: Submitted | undefined;
 
-  /** Runs a launcher once. The job that it submits is the one that is swept, and begins with the files that it wrote. */
-  async function prepare({ run }: Running) {
-    let start = EMPTY_STATE;
-    const keepsFiles: Watcher = { onEnd: ({ slot }) => (start = slot.record()) };
-    const { history, end } = await run({ purpose: "launcher", state: EMPTY_STATE, launch: {}, watchers: [keepsFiles] });
-    if (launched) return start;
+  function afterLauncher({ history, end }: { history: History; end: RunEnd }) {
+    if (launched) return;
     const ending = end.code === 0 ? "ended" : `failed with exit code ${end.code}`;
     throw new ProgramFailedError(
       `The command ${ending} and submitted no job. --scheduler slurm is for a command that calls sbatch. To sweep a batch script, give: sbatch SCRIPT\n${traceOf(history, []).tail.slice(-15).join("\n")}`,
@@ -111,7 +106,7 @@ const asJob: Plugin = async (sweep) => {
   }
 
   return {
-    prepare: isLauncher ? prepare : undefined,
+    afterLauncher: isLauncher ? afterLauncher : undefined,
     async attach({ isRestart, launch, comeback = isRestart ? (launch.comeback ?? { restarts: 1 }) : { restarts: 0 } }) {
       const folder = scratchFolder("job", exchange);
       const read = (name: string) => (existsSync(join(folder, name)) ? readFileSync(join(folder, name), "utf8") : "");

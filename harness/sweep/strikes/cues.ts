@@ -1,15 +1,10 @@
 // The moments at which a warning signal is sent.
+
 import { groupBy } from "../../base/group-by.ts";
 import { pointsOf } from "../../history/trace.ts";
 import { savesOf } from "../plan/saves.ts";
 import type { Recorded } from "../record/record.ts";
-
-/** Each is counted from the step with this index in the reference. */
-export type Cue = { step: number } & (
-  | { during?: undefined }
-  | { during: "a step"; afterMs: number }
-  | { during: "an accumulation window" | "a save"; call: number }
-);
+import type { Cue } from "./strike.ts";
 
 const MOST_STEPS = 8;
 const MOST_BATCHES = 2;

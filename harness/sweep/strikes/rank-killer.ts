@@ -5,13 +5,7 @@ import type { LiveRun, Watcher } from "../run/watcher.ts";
 import { Family } from "./family.ts";
 import { Following, type Reading } from "./following.ts";
 import { changesCheckpoint, Ranks } from "./save-calls.ts";
-
-export interface RankDeath {
-  rank: number;
-  afterSteps: number;
-  /** It dies before this one of its own changes to the checkpoint from then on. With none, it dies at once. */
-  call?: number;
-}
+import type { RankDeath } from "./strike.ts";
 
 /** Kills one rank, and leaves the others and their launcher to do what they will. */
 export class RankKiller implements Watcher {

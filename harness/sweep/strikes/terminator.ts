@@ -6,22 +6,10 @@ import type { State } from "../media/state.ts";
 import { Recorder } from "../record/recorder.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
 import type { Notice } from "../schedulers/scheduler.ts";
-import type { Cue } from "./cues.ts";
 import { Family } from "./family.ts";
 import { Following, type Reading } from "./following.ts";
 import { LongSave, programIn, savingSignalOf } from "./long-save.ts";
-
-export interface Termination {
-  notice: Notice;
-  cue: Cue;
-  /** The cue is counted from when the run has told of this many steps. */
-  afterSteps: number;
-  /** No step of interest is printed before this much output. */
-  pausesFrom: number;
-  /** By default the notice is simply given. The others show whether it gets to the program, and what that would do with it. */
-  way?: "during a long save" | "straight to the program";
-  endsOnArrival?: boolean;
-}
+import type { Termination } from "./strike.ts";
 
 /** How long the other ranks get to run ahead of the one that stands still. */
 const HEAD_START_MS = 50;
@@ -127,7 +115,10 @@ export class Terminator implements Watcher {
     run.log.catchUp();
     const state = run.slot.record();
     this.sent = { afterSteps: this.#following.steps, state, recorder: new Recorder(state) };
-    if (way !== "straight to the program") return this.#give(way ? { ...notice, next: undefined } : notice, run);
+    if (way !== "straight to the program") {
+      this.#give(way ? { ...notice, next: undefined } : notice, run);
+      return;
+    }
     const signal = first && savingSignalOf(handledBy(first, WARNING_SIGNALS), notice);
     if (first && signal) for (const pid of [first, ...peers]) signalIfAlive(pid, signal);
     this.#graceEnd = { at: Date.now() + (notice.graceSeconds ?? 0) * 1000, next: undefined };
