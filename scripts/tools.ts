@@ -13,6 +13,7 @@ const PACKAGES = {
   sdk3: ["sagemaker-train"],
   "ckpt-chaos": ["ckpt-chaos"],
   wandb: ["wandb"],
+  submitit: ["submitit"],
   jax: ["jax", "flax", "optax", "orbax-checkpoint", "keras", "h5py", "scipy"],
   linters: ["ruff", "mypy"],
   pytest: ["pytest", "boto3"],

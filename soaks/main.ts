@@ -12,6 +12,8 @@ const SOAKS = [
   "places",
   "scale",
   "limits",
+  "slurm",
+  "mounts",
 ];
 
 const [name = ""] = process.argv.slice(2);

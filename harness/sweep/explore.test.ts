@@ -94,27 +94,34 @@ describe("restarts", () => {
 
   test("a budget counts as untried only what the chosen faults owe", async () => {
     const untriedOf = async (faults: string) => (await explored({}, { faults, maxPoints: 2 })).untried;
-    expect(await Promise.all(["kill", "kill,signal", "kill-in-save", "all"].map(untriedOf))).toEqual([0, 1, 2, 4]);
+    expect(await Promise.all(["kill", "kill,signal", "kill-in-save", "", "all"].map(untriedOf))).toEqual([
+      0, 1, 2, 4, 6,
+    ]);
   });
 });
 
 describe("--faults", () => {
   const leftOutBy = (given: Partial<VerifyOptions>) => faultsOf(readOptions({ command: ["train"], ...given })).leftOut;
 
+  const ON_REQUEST = ["disk-full", "damaged-save", "rank-dies"];
+
   test.for<[VerifyOptions["faults"], string[]]>([
-    [undefined, []],
-    [[], []],
+    [undefined, ON_REQUEST],
+    [[], ON_REQUEST],
     ["ALL", []],
-    ["kill", ["kill-in-save", "second-kill", "signal"]],
-    ["signal, kill-in-save", ["second-kill"]],
-    [["signal kill", "second-kill"], ["kill-in-save"]],
+    ["kill", ["kill-in-save", "second-kill", "signal", ...ON_REQUEST]],
+    ["signal, kill-in-save", ["second-kill", ...ON_REQUEST]],
+    [
+      ["signal kill", "second-kill"],
+      ["kill-in-save", ...ON_REQUEST],
+    ],
   ])("%j leaves out %j", ([faults, expected]) => {
     expect(leftOutBy({ faults })).toEqual(expected);
   });
 
   test("an unknown name gets the good ones, and a required last save needs the signal", () => {
     expect(() => leftOutBy({ faults: "kill,flood" })).toThrow(
-      '--faults has no fault called "flood". It takes kill, kill-in-save, second-kill, signal or all.',
+      '--faults has no fault called "flood". It takes kill, kill-in-save, second-kill, signal, disk-full, damaged-save, rank-dies or all.',
     );
     expect(() => leftOutBy({ faults: "kill", requireLastSave: true })).toThrow(/Add signal to that list/);
   });

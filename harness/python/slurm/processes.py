@@ -101,19 +101,24 @@ def batch_shell() -> list[Process]:
 
 def send(number: int, processes: list[Process]) -> None:
     """The sweep stops a program to stand for a long save, and is the one to let it go on."""
-    running = [process.pid for process in processes if not process.is_stopped]
-    for pid in running if number == signal.SIGCONT else [process.pid for process in processes]:
+    # Children come first, so that each has its signal before its parent's death can end it.
+    for pid, is_stopped in reversed(processes):
         with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
+            if not (is_stopped and number == signal.SIGCONT):
+                os.kill(pid, number)
+    wait_for_delivery(processes)
+
+
+def wait_for_delivery(processes: list[Process]) -> None:
     deadline = time.monotonic() + LONGEST_DELIVERY_SECONDS
-    while any(_has_pending(pid, number) for pid in running) and time.monotonic() < deadline:
+    while any(_has_pending_signal(process.pid) for process in processes) and time.monotonic() < deadline:
         time.sleep(0.002)
 
 
-def _has_pending(pid: int, number: int) -> bool:
+def _has_pending_signal(pid: int) -> bool:
     status = _status_of(pid)
     waiting = int(status.get("ShdPnd", "0"), 16) & ~int(status.get("SigBlk", "0"), 16)
-    return status.get("State", "Z")[0] not in "ZT" and bool(waiting >> (number - 1) & 1)
+    return status.get("State", "Z")[0] not in "ZT" and waiting != 0
 
 
 def _status_of(pid: int) -> dict[str, str]:

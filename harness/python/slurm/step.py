@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from allocation import exported_by, task_variables, tasks_on_nodes
 from cluster import FOLDER, node_name, note, read_record, write_record
-from processes import as_shell_code, become, below, has_children, reap, send, start
+from processes import as_shell_code, become, below, has_children, reap, send, start, wait_for_delivery
 from slurm_options import UsageError, read_options
 
 PASSED_ON = {signal.SIGUSR1, signal.SIGUSR2}
@@ -124,6 +124,7 @@ def _keep(command: list[str], envs: list[dict[str, str]], values: dict[str, str]
             send(signal.SIGKILL, below(os.getpid()))
     # What a task left running ends with the step.
     if has_children():
+        wait_for_delivery(below(os.getpid()))
         send(signal.SIGKILL, below(os.getpid()))
     os.closerange(1, 3)
     for relay in relays:

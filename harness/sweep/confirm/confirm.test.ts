@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import type { Habits } from "../../../fixtures/unit/fake-program.ts";
 import { fakeSweep } from "../../../fixtures/unit/fake-sweep.ts";
-import { causeOf } from "../diagnose/cause.ts";
+import { causeOf } from "../diagnose/cause-of.ts";
 import { explore } from "../explore.ts";
 import type { RunOrder } from "../run/order.ts";
 import { confirm } from "./confirm.ts";
@@ -13,7 +13,16 @@ async function confirmed(habitsOf: (order: RunOrder) => Habits, jobsLeft = Infin
   const explored = await explore(sweep);
   const confirmation = await confirm({ ...sweep, restarter: { ...sweep.restarter, left: () => jobsLeft } }, explored);
   const { groups, judgement, trials } = confirmation;
-  const results = { ...explored, ...judgement, trials, outside: {}, workingFolder: "/project", steps: 12 };
+  const { options } = sweep;
+  const results = {
+    ...explored,
+    ...judgement,
+    options,
+    trials,
+    outside: {},
+    workingFolder: "/project",
+    steps: 12,
+  };
   return {
     groups,
     told: sweep.told,

@@ -12,7 +12,7 @@ async function furtherRuns(habitsOf: (order: RunOrder, turn: number) => Habits, 
   const { recording, references, restarter, faults, orders } = await fakeSweep(habitsOf, { faults: "kill" });
   const points = planOf({ steps: recording.steps, first: recording.life, read: new Set() }, faults);
   const trials = new Map<string, Trace[]>();
-  for (const { stateId, state } of points) trials.set(stateId, [await restarter.restart(state, "usual")]);
+  for (const point of points) trials.set(point.stateId, [await restarter.restart(point, "usual")]);
   const before = orders.length;
   await measureNoise({ references, restarter: { ...restarter, ...limits } }, points, trials);
   const savedStepOf = ({ state }: RunOrder) => (points.find((each) => each.state === state)?.kill.reached ?? 0) + 1;

@@ -69,6 +69,8 @@ export class Terminator implements Watcher {
     if (now >= this.#sendAt) return stopsOne ? this.#send(run) : run.frozen(async () => this.#send(run));
     // Only a printed step of a traced run is held. Any other is looked for every few milliseconds.
     if ((run.isTraced && this.#following.printsSteps) || this.#sendAt < Infinity) return;
+    // Freezing it again and again would make the imports before its first step take three times as long.
+    if (run.isTraced && this.#following.stepsAt() === 0) return;
     await run.frozen(async () => {
       // Where no call is held, the nearest to a cue inside a save or a step is the step itself.
       if (this.sent || !this.#isCue(run.isTraced ? "output" : "any")) return;
