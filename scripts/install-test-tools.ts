@@ -12,7 +12,9 @@ await prepareMachine(readSettings({ python: pythonPackages }), toolCache);
 await Promise.all([
   installMoto(toolCache),
   findStrace(),
-  ...(["real-toolkit", "sdk2", "sdk3", "wandb", "pytest", "s3-clients", "ray", "jax", "submitit"] as const).map(toolPython),
+  ...(["real-toolkit", "sdk2", "sdk3", "wandb", "pytest", "s3-clients", "ray", "jax", "submitit"] as const).map(
+    toolPython,
+  ),
 ]);
 const imageBase = await installFromConda("image-base", ["python=3.12", "pip"], toolCache, [
   "sagemaker-training==5.1.*",

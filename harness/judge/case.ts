@@ -30,6 +30,8 @@ export interface Kill {
   previous?: number;
   /** Set if the state is the one that this save left. */
   save?: FinishedSave;
+  /** The size of the largest file of that save, or of the one that a signal caused. */
+  savedBytes?: number;
   /** The step beyond which a restart has skipped some. It is not known if the program tells of its steps late. */
   furthest?: number;
   /** Whether the newest save fell between two lines, if that is known. */

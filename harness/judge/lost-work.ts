@@ -9,6 +9,10 @@ import { type LostWork, type Problem, placeOf } from "./problem.ts";
 type Tried = { kill: Kill } & Partial<Inspection>;
 type Floor = NonNullable<Kill["floor"]>;
 
+/** Two saves of one state differ in size by less than this share, unless they are too small to hold one. */
+const LEEWAY = 0.15;
+const LARGEST_MARK = 1024;
+
 const isAboutValues = ({ kind }: Problem) => kind === "diverged" || kind === "lost-log";
 
 /** For each restart, the work that it lost. This shows only when restarts are set beside each other. */
@@ -18,10 +22,13 @@ export function lostWorkOf(restarts: Tried[], expectation: Expectation): (LostWo
   const isCheckpoint = checkpointTest(restarts, bySaves);
   const resuming = restarts.filter(({ pickUp, resumed }) => pickUp || resumed);
   const usesNoSave = resuming.every(({ kill }) => !kill.save);
-  // A program may resume only from what its signal handler saved or marked. Its other saves count if they are of that sort.
+  // A program may resume only from what its signal handler saved or marked. Its other saves count if they are of that
+  // sort: named as that one is, or as large. An export of the weights alone is neither.
   const read = new Set(resuming.flatMap(({ run }) => run?.read?.map(patternOf) ?? []));
-  const isUnused = ({ files }: FinishedSave) =>
-    usesNoSave && files.some((file) => resuming.length === 0 || read.has(file));
+  const isAsLarge = (bytes = 0) =>
+    bytes > LARGEST_MARK && resuming.some(({ kill }) => Math.abs((kill.savedBytes ?? 0) - bytes) <= LEEWAY * bytes);
+  const isUnused = ({ files }: FinishedSave, { savedBytes }: Kill) =>
+    usesNoSave && (files.some((file) => resuming.length === 0 || read.has(file)) || isAsLarge(savedBytes));
   const steps = pointsOf(expectation.reference);
 
   return restarts.map(({ kill, pickUp, problem }, index) => {
@@ -30,7 +37,7 @@ export function lostWorkOf(restarts: Tried[], expectation: Expectation): (LostWo
     const { save, reached } = kill;
     // The line that was printed as a save landed says nothing of its step. It must only lead further than the one before.
     const ignoresSave = save && isCheckpoint(save) && pickUp <= (bySaves[index] ?? 0);
-    const ignoresAll = save && isUnused(save) && (save.begun ?? reached) < steps.length - 1;
+    const ignoresAll = save && isUnused(save, kill) && (save.begun ?? reached) < steps.length - 1;
     const floors: (Floor | false | undefined)[] = [
       kill.floor,
       earlier !== undefined && { step: earlier, by: "earlier-restart" },

@@ -27,7 +27,7 @@ export function describeEvent(event: Exclude<SweepEvent, { is: "progress" }>): s
       return [`Recognised ${describeSteps(event.dialect, event.reference)}`];
     case "planned": {
       const { states, restarts, jobs, seconds, isLong } = event;
-      const plan = `${states} crash points. Restarting from about ${restarts}, ${jobs} at a time, will take about ${formatSeconds(seconds)}`;
+      const plan = `${states} crash ${states === 1 ? "point" : "points"}. Restarting from about ${restarts}, ${jobs} at a time, will take about ${formatSeconds(seconds)}`;
       const advice = "To shorten it: run fewer steps or a smaller model, or use --max-seconds, --max-points or --shard";
       return isLong ? [plan, advice] : [plan];
     }

@@ -19,6 +19,7 @@ import { countOf, isSpent, type Progress, type Round, restartFrom } from "./rest
 import { filesReadIn, judgeTrials, type References, type Trials } from "./restart/trials.ts";
 import { commandFor } from "./run/command.ts";
 import type { Running } from "./run/order.ts";
+import { schedulerOf } from "./schedulers/schedulers.ts";
 import { undefinedIfOutOfTime } from "./time-limit.ts";
 
 export interface Exploration extends Running, Restarting {
@@ -52,7 +53,7 @@ export interface Explored extends Progress {
   untried: number;
   /** The faults that were asked for, and that cannot strike this program. */
   hindered: { fault: string; because: Hindrance }[];
-  /** The runs that were given a notice. */
+  /** The runs that were given a notice, but for one whose missing it is a finding. */
   warned: Trace[];
 }
 
@@ -82,8 +83,11 @@ export async function explore(exploration: Exploration): Promise<Explored> {
   const mayRunOut = Date.now() + (1000 * distinct(points).length * restarter.seconds) / restarter.jobs > deadline;
   const inOrder = budget.points < Infinity || mayRunOut ? inOrderOfWorth : inOrderOfInference;
   const shareIn = (some: CrashPoint[]) => inOrder(share.of(distinct(some)));
+  // A program that has saved nothing may still do so when it is warned.
+  const maySave =
+    points.length > 1 || recording.handlesSignal || schedulerOf(options).noticesFor(recording.trace)[0].by;
   const owesLaterLives =
-    share.hasLaterLives && input.steps.positions.length > 1 && points.length > 1 && !restartsOtherwise(options);
+    share.hasLaterLives && input.steps.positions.length > 1 && Boolean(maySave) && !restartsOtherwise(options);
   const owed = () => (owesLaterLives ? faults.filter(({ record }) => record).length : 0);
   const settled = shareIn(points).filter(({ sort }) => sort === "settled");
   const resumesAgain = owesLaterLives && faults.some((fault) => fault.resumesFromFirstSave);

@@ -27,13 +27,15 @@ export interface Pairing {
   alignment: Alignment;
 }
 
-export function pairingsOf(run: Trace, expectation: Expectation): Pairing[] {
+/** A run that `isFromStart` had no save to begin from, so its steps are where it says, however early it ended. */
+export function pairingsOf(run: Trace, expectation: Expectation, isFromStart = false): Pairing[] {
   return expectation.dialect.map((dialect, source) => {
     const curve = run.curves[source] as Curve;
     const reference = expectation.reference.curves[source] as Curve;
     // The probe counts updates from the start of each process, and knows them by their weights.
     const known = dialect.source === UPDATES ? updatesBefore(run, expectation.reference) : undefined;
-    const shiftOf = known ? () => known : shiftsOf(curve.points, reference.points, dialect, expectation);
+    const shiftOf =
+      known || isFromStart ? () => known ?? 0 : shiftsOf(curve.points, reference.points, dialect, expectation);
     return { dialect, curve, reference, alignment: align(curve.points, reference.points, shiftOf) };
   });
 }

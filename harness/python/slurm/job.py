@@ -43,7 +43,9 @@ def job(words: list[str]) -> int:
     submission = read_submission(words, order.get("text"))
     values = submission.values()
     record = _record_of(submission, order)
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("SLURM_", "SLURMD_"))}
+    # A sweep that itself runs in a job must not pass that job's variables on. Any others are the user's or the site's.
+    of_outer_job = ("SLURM_", "SLURMD_") if "SLURM_JOB_ID" in os.environ else ()
+    env = {name: value for name, value in os.environ.items() if not name.startswith(of_outer_job)}
     env |= {**exported_by(values), **job_variables(values, record)}
     try:
         os.chdir(values.get("chdir", "."))

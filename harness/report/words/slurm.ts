@@ -18,13 +18,15 @@ export function describeSlurm({
   leftOut,
   modules,
   comesBack,
+  wasWarned,
+  missesHandler,
   submitsOthers,
   missesPreemption,
 }: SlurmNote): string[] {
   const { script, flaws, unreadLines, mayRequeue, appendsOutput, warning } = accepted;
   const name = script ? basename(script) : "the script";
   const isRequeued = mayRequeue && comesBack !== "submitted";
-  const requeue = `Restarts were requeues, which keep SLURM_JOB_ID.${comesBack ? "" : " The job never asks for one, as it must after its time limit. To test it as a new job, give sbatch --no-requeue."}`;
+  const requeue = `Restarts were requeues, which keep SLURM_JOB_ID.${comesBack || !wasWarned ? "" : " The job never asks for one, as it must after its time limit. To test it as a new job, give sbatch --no-requeue."}`;
   const notes = [
     flaws.length > 0 &&
       `SLURM itself will refuse ${name}: ${flaws.map((flaw) => FLAWS[flaw]).join(", and ")}. It was swept as if that were mended.`,
@@ -41,6 +43,8 @@ export function describeSlurm({
     comesBack === "requeued" &&
       !appendsOutput &&
       "A requeue empties the job's output file. --open-mode=append keeps it.",
+    missesHandler &&
+      "The program's signal handler is not reached, or is cut short. It saves nothing, so that loses no work.",
     missesPreemption &&
       `A preemption sends TERM and no ${warning?.signal ?? "warning"}, and the job then ends before the program can save. It goes on from its last usual save.`,
   ];

@@ -32,6 +32,7 @@ export function newFolderOf(state: State, { inside, slurm, read = [] }: Trace): 
   );
   if (!job || !old || !fresh) return undefined;
 
+  const script = (job.script && sourceTextOf(job.script)) || "";
   const keepsId = job.id === FIRST_ID;
   const date = deedsOf(slurm, "read the date").find(({ printed }) =>
     printed.split(/[/ ]/).some((part) => part && basename(fresh).includes(part)),
@@ -42,7 +43,8 @@ export function newFolderOf(state: State, { inside, slurm, read = [] }: Trace): 
     ? "the date"
     : !keepsId && hasChanged(FIRST_ID, job.id)
       ? "the job's id"
-      : hasChanged(job.restarts - 1, job.restarts)
+      : // A logger's next free number also goes from 0 to 1.
+        hasChanged(job.restarts - 1, job.restarts) && script.includes("SLURM_RESTART_COUNT")
         ? "the count of restarts"
         : undefined;
   const patterns = {
@@ -50,7 +52,7 @@ export function newFolderOf(state: State, { inside, slurm, read = [] }: Trace): 
     "the job's id": /\$\{SLURM_(ARRAY_)?JOB_?ID[^}]*\}|\$SLURM_(ARRAY_)?JOB_?ID/g,
     "the count of restarts": /\$\{SLURM_RESTART_COUNT[^}]*\}|\$SLURM_RESTART_COUNT/g,
   };
-  const commands = commandsIn((job.script && sourceTextOf(job.script)) || "");
+  const commands = commandsIn(script);
   const words = commands.flatMap(({ meaning: [name = ""], words }) => (PRINTS_OR_ASKS.includes(name) ? [] : words));
   const spots = words.flatMap(({ line, text: word }) => {
     const [text] = [...(from ? (word.match(patterns[from]) ?? []) : [])].filter((each) =>

@@ -54,7 +54,7 @@ function distinctMoments(calls: SaveCall[]): number[] {
 async function fill(
   { begun, ...filling }: Filling & { begun: number },
   input: FaultInput,
-  { state, isOtherRun }: Beginning,
+  { state, firstStep, isOtherRun }: Beginning,
 ) {
   const { trace, watcher } = await runFrom(
     { state, purpose: "disk-full" },
@@ -63,7 +63,7 @@ async function fill(
   );
   if (!watcher.filled) return undefined;
   const { by, state: start, recorder } = watcher.filled;
-  const steps = stepsOf(trace, input);
+  const steps = stepsOf(trace, input, firstStep);
   const life = { start, changes: placed(recorder.changes, steps, begun), metricFiles: trace.inside.metricFiles };
   const actions = savesOf(life, "all").flatMap(({ changes }) => changes.map(({ action }) => action));
   const moment = {

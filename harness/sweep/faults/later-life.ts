@@ -53,8 +53,8 @@ export const readingOf = ({ recording, options }: FaultInput): Reading => ({
 export const comebackAfter = (run: Trace, { options }: FaultInput) => schedulerOf(options).comebackAfter?.(run);
 
 /** A run's steps, under their index in the reference. */
-export const stepsOf = (trace: Trace, { expectation }: FaultInput): Map<number, Point> =>
-  pairingsOf(trace, expectation)[0]?.alignment.points ?? new Map();
+export const stepsOf = (trace: Trace, { expectation }: FaultInput, firstStep?: number): Map<number, Point> =>
+  pairingsOf(trace, expectation, firstStep === 0)[0]?.alignment.points ?? new Map();
 
 /** Makes the run only if it was not made before, here or on the machine that recorded. */
 export async function once<Seen>({ lives }: FaultInput, key: string, make: () => Promise<Seen>): Promise<Seen> {

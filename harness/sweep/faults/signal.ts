@@ -17,7 +17,7 @@ export const signal: Fault = {
   async record(first) {
     const runs = await recordSignals(first);
     const plan: Planner = (planned) => [...planned.known, ...signalPointsOf(runs, planned)];
-    const recorded = { plan, warned: runs.flatMap(({ life }) => life.trace ?? []) };
+    const recorded = { plan, warned: runs.flatMap(({ life, wasMissed }) => (!wasMissed && life.trace) || []) };
     const isSavedOnSignal = ({ point: { moment } }: SoundStart) =>
       moment.is === "signalled" && moment.hasSaved && !moment.killed;
     const record = async (input: FaultInput): Promise<Fault> => {
@@ -64,7 +64,7 @@ function endsOf(run: Signalled, planned: PlannedSoFar): CrashPoint[] {
     moment,
     state,
     comeback: life.comeback,
-    kill: { ...killAt(reached, run, planned), floor },
+    kill: { ...killAt(reached, run, planned), floor, savedBytes: saves.at(-1)?.bytes },
   });
 
   // A program that trains on after the signal covers that save with later ones.

@@ -88,7 +88,7 @@ async function recordSignal(
   // A fork has the command line of the interpreter that it came from, and a finding must name its own.
   const order = { state, purpose: "signalled", isSignalled: true, isCold: way !== undefined };
   const { trace, history, watcher } = await runFrom(order, () => new Terminator(termination, readingOf(input)), input);
-  const [steps, { metricFiles }] = [stepsOf(trace, input), trace.inside];
+  const [steps, { metricFiles }] = [stepsOf(trace, input, firstStep), trace.inside];
   const { sent, wasKilled } = watcher;
   // An exception that the handler raised inside the probe never reached the program.
   if (!sent || trace.inside.probeFailure) return undefined;

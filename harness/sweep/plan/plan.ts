@@ -55,6 +55,7 @@ function momentsIn(saves: Save[], steps: Steps): PlannedSoFar["moments"] {
         reached,
         at,
         save: isSettled ? { files: save.files, begun: save.changes[0]?.reached } : undefined,
+        savedBytes: isSettled ? save.bytes : undefined,
         furthest: isPlaced ? reached + 2 : undefined,
         betweenLines: cadences.size === 1 ? [...cadences][0] : undefined,
         mayBeOver: !isPlaced && index >= lastCheckpoint ? true : undefined,

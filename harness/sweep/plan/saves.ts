@@ -14,6 +14,8 @@ export interface Save {
   readonly changes: readonly Step[];
   /** The kinds of file that it left written. Logs and metric files are not among them. */
   readonly files: string[];
+  /** The size of the largest of those. */
+  readonly bytes: number;
 }
 
 /** The kinds of file that restarts were seen to read, or "all" where that cannot be seen. */
@@ -36,8 +38,9 @@ export function savesOf(life: Life, read: FilesRead, hasLinesForEachStep = true)
     const { state } = changes.at(-1) as Step;
     const written = changes.flatMap(({ paths }) => paths).filter((path) => sizeOf(state.get(path)) > 0);
     const isOnlyALog = (path: string) => logs.has(path) && (read === "all" || !isRead(path));
-    const files = written.filter((path) => !isOnlyALog(path) && !life.metricFiles.has(path)).map(patternOf);
-    return { changes, files: [...new Set(files)] };
+    const files = written.filter((path) => !isOnlyALog(path) && !life.metricFiles.has(path));
+    const bytes = files.reduce((largest, path) => Math.max(largest, sizeOf(state.get(path))), 0);
+    return { changes, files: [...new Set(files.map(patternOf))], bytes };
   });
 }
 

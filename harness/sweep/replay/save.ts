@@ -68,7 +68,7 @@ export async function saveReplay(sweep: Rig & { recording: RecordedProgram }, fo
 
 /** A replay has no other restarts to stand beside, so what those showed is written into its kill. */
 function killOf({ point, problem }: Suspect): Kill {
-  const { previous: _previous, save, ...kill } = point.kill;
+  const { previous: _previous, savedBytes: _savedBytes, save, ...kill } = point.kill;
   if (problem.kind === "diverged" && problem.subject === "kept") return { ...kill, save };
   if (problem.kind === "lost-work") return { ...kill, floor: { step: problem.floor.step, by: problem.floor.by } };
   return problem.kind === "wrong-steps" && problem.how === "none" ? { ...kill, mayBeOver: false } : kill;

@@ -27,6 +27,9 @@ export interface SlurmNote {
   modules: string[];
   /** What the job did to come back, in any run. */
   comesBack?: "requeued" | "submitted";
+  wasWarned: boolean;
+  /** The program has a handler that its warning does not reach in time, and would not have saved in it. */
+  missesHandler: boolean;
   submitsOthers: boolean;
   /** It saves on its warning, and is ended before it can at a preemption. */
   missesPreemption: boolean;

@@ -76,6 +76,8 @@ function notesOn({ trace }: { trace: Trace }, warned: Trace[]): SchedulerNote[] 
       leftOut,
       modules: [...new Set(deedsOf(all, "loaded").flatMap(({ modules }) => modules))],
       comesBack: asks("submitted itself") ? "submitted" : asks("asked for a requeue") ? "requeued" : undefined,
+      wasWarned: warned.length > 0,
+      missesHandler: Boolean(warned[0]?.warned?.missed),
       submitsOthers: asks("submitted another"),
       missesPreemption: warned.slice(1).some((run) => run.warned?.missed),
     },
