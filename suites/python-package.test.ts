@@ -26,6 +26,12 @@ test("verify returns a typed report, and the assertion prints the finding", asyn
         assert not report and (finding.kind, finding.accepted) == ("diverged", False)
         spotcheck.assert_survives(report)
 
+    def test_on_a_cluster(spotcheck_verify):
+        report = spotcheck_verify(
+            train("sound"), resume_as=train("sound"), scheduler="kubernetes", storage="gcsfuse", faults=["kill"]
+        )
+        assert report and "disk-full" in report.text
+
     def test_bad_input():
         with pytest.raises(spotcheck.InputError, match='"max_second". Did you mean "max_seconds"'):
             spotcheck.verify(train("sound"), max_second=1)
@@ -41,7 +47,7 @@ test("verify returns a typed report, and the assertion prints the finding", asyn
         assert set(spotcheck.worker.__all__) <= set(spotcheck.__all__)`;
   const { all } = await python(await folder({ "train.py": programOf({}), "test_it.py": tests }), PYTEST);
   expect(all).toMatch(
-    /AssertionError: diverged after any kill: .* not restored\n.*loss differs at step.*Report: .*1 failed, 3 passed/s,
+    /AssertionError: diverged after any kill: .* not restored\n.*loss differs at step.*Report: .*1 failed, 4 passed/s,
   );
 });
 

@@ -102,5 +102,6 @@ function inlineFix({ signal, wanted, script }: LostWarning): Edit[] {
 export function fixOfNewFolder({ spot, keepsId, from }: NewFolder): Edit[] {
   const lasting = keepsId ? "SLURM_JOB_ID" : "SLURM_JOB_NAME";
   if (spot && from !== "the count of restarts") return [replace(spot.file, spot, `\${${lasting}}`)];
-  return say(`Give the folder a name that is the same each time the job starts, such as $${lasting}.`);
+  const resuming = from ? "" : ", and have the program resume from the newest save in it";
+  return say(`Give the folder a name that is the same each time the job starts, such as $${lasting}${resuming}.`);
 }

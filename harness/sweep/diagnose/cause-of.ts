@@ -3,7 +3,7 @@ import { patternOf } from "../../base/names.ts";
 import { isAboutKept } from "../../judge/problem.ts";
 import type { Suspect } from "../confirm/groups.ts";
 import { sizeOf } from "../media/state.ts";
-import { isSignal } from "../plan/crash-point.ts";
+import { type CrashPoint, isSignal } from "../plan/crash-point.ts";
 import type { Cause, Evidence, SweepResults } from "./cause.ts";
 import { areNeighboursSound, causeInSave, deletedSaveOf, olderSaveOf } from "./causes-in-saves.ts";
 import { causeAfterDeath, causeOfDamage, causeOnFullDisk, overriddenIn, refusalIn } from "./causes-on-clusters.ts";
@@ -41,14 +41,13 @@ function causeAfterSignal(evidence: Evidence): Cause | undefined {
   const { point, problem, inspection, points, inspections } = evidence;
   const { moment, circumstance } = point;
   if (point.comeback && problem.kind === "lost-work" && problem.startedOver) return causeAfterSave(evidence);
-  if (moment.is === "after" && moment.did === "deleting" && problem.kind !== "lost-work") {
-    const putBack = points.findIndex(
-      (later, index) => index > evidence.index && later.circumstance === circumstance && later.state.has(moment.path),
-    );
-    const isMissed = inspections[putBack] && !inspections[putBack].problem;
-    return isMissed ? { is: "old save gone", path: moment.path, isDeleted: true } : undefined;
-  }
   if (moment.is !== "signalled") return problem.kind === "lost-work" ? { is: "pointer of the handler" } : undefined;
+  if (moment.killed?.is === "after" && moment.killed.did === "deleting") {
+    const { path } = moment.killed;
+    const isPutBack = ({ origin, state }: CrashPoint, index: number) =>
+      origin === point.origin && state.has(path) && inspections[index] && !inspections[index].problem;
+    return points.some(isPutBack) ? { is: "old save gone", path, isDeleted: true } : undefined;
+  }
   if (moment.killed) return moment.killed.is === "while writing" ? { is: "unfinished save" } : undefined;
   if (problem.kind === "ranks-disagree") return { is: "ranks stop apart" };
   if (!moment.hasSaved) {
