@@ -5,6 +5,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect } from "spotcheck/vitest";
+import { globSync } from "tinyglobby";
 import { applyFixes } from "../../fixtures/apply-fix.ts";
 import { linesIn } from "../../fixtures/causes/rounds.ts";
 import { SPOTCHECK } from "../../fixtures/checkout.ts";
@@ -59,12 +60,21 @@ describe("a batch script", () => {
     );
   });
 
-  test("keeps its secret out of the finding that quotes it", async ({ open }) => {
-    const secret = "hf_0123456789abcdefghijklmnopqrstuvwxyz";
-    const { sweep } = await open(job("--signal=USR1@90", `HF_TOKEN=${secret} python warned.py out USR1`));
+  test("keeps the secrets that it exports and passes on out of all the evidence", async ({ open }) => {
+    const { cwd, sweep } = await open(
+      job(
+        "--signal=B:USR1@90",
+        "export WANDB_API_KEY=$(cat one)",
+        `trap 'sbatch "$0"; kill -USR1 $!' USR1`,
+        "HF_TOKEN=hf_0123456789abcdefghijklmnopqrstuvwxyz python warned.py out USR1 --api-key $(cat other) &",
+        "wait",
+      ),
+    );
+    for (const name of ["one", "other"]) writeFileSync(join(cwd, name), `0123456789${name}0a1b2c3d4e5f6a7b`);
     const report = await sweep();
     expect(idsIn(report)).toEqual(["missed-warning after SIGUSR1"]);
-    expect(JSON.stringify(report) + readFileSync(join(report.evidence, "report.html"), "utf8")).not.toContain(secret);
+    const files = globSync("**", { cwd: report.evidence, absolute: true }).map((path) => readFileSync(path, "utf8"));
+    expect([JSON.stringify(report), ...files].join()).not.toMatch(/0123456789(one|other|abc)/);
   });
 
   test("gives the same finding and line with a byte order mark and Windows line ends", async ({ open }) => {

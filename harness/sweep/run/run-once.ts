@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { isDotenv, secretsOfDotenvFile } from "../../base/secrets.ts";
+import { isDotenv, secretsIn, secretsOfDotenvFile } from "../../base/secrets.ts";
 import { freePort } from "../../hosts/ports.ts";
 import { ProbeLines } from "../../hosts/probe.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
@@ -21,6 +21,8 @@ const MOST_SKIPPED_CALLS = 4096;
 /** Runs the program on one state, lets its watchers follow it until it ends, and returns its history. */
 export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
   const { options, isTraced, secrets, signal, timeUp, gpusInUse } = rig;
+  const keepSecret = (found: string[]) =>
+    void secrets.push(...new Set(found.filter((secret) => isLongEnough(secret) && !secrets.includes(secret))));
   const { comeback, launch, slowed, isUndisturbed } = order;
   const isRestart = order.state.size > 0;
   const state = isRestart ? order.state : rig.start;
@@ -73,13 +75,12 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
           log.record({ type: "status", status: "Stopped", message });
           return control.kill();
         };
-        live = { ...control, slot, log, isTraced, stop, readMetricFiles: files.readMetricFiles };
+        live = { ...control, slot, log, isTraced, stop, keepSecret, readMetricFiles: files.readMetricFiles };
         for (const watcher of watchers) watcher.onStart?.(live);
         stopTicking = startTicking(live, watchers);
       },
       onDotenv(path) {
-        const found = isDotenv(basename(path)) ? secretsOfDotenvFile(path) : [];
-        secrets.push(...found.filter((secret) => isLongEnough(secret) && !secrets.includes(secret)));
+        if (isDotenv(basename(path))) keepSecret(secretsOfDotenvFile(path));
       },
       async onCall(call) {
         const answers = [];
@@ -102,7 +103,9 @@ export async function runOnce(rig: Rig, order: RunOrder): Promise<Run> {
     accounted = end;
     if (end.unreached?.length) log.record({ type: "unreached", attempt: 1, hosts: end.unreached });
     for (const refused of end.refusedByMount ?? []) log.record({ type: "mount-refused", attempt: 1, ...refused });
-    for (const event of slot.account()) log.record(event);
+    const account = slot.account();
+    keepSecret(secretsIn(account));
+    for (const event of account) log.record(event);
     log.record({ type: "host-exited", ...ON_HOST, code: end.code });
     log.record({ type: "run-ended", status: wasStopped ? "Stopped" : end.code === 0 ? "Completed" : "Failed" });
     const history = await log.close();

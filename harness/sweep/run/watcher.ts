@@ -7,6 +7,8 @@ import type { LiveHistory } from "./live-history.ts";
 
 /** A run in progress, as its watchers see it. */
 export interface LiveRun extends RunControl {
+  /** From now on, no history or report shows these. */
+  keepSecret(secrets: string[]): void;
   slot: Slot;
   log: LiveHistory;
   /** If not, no call is held, and it can only be sampled. */

@@ -1,4 +1,5 @@
 // A test's save is over in a moment, and a real one takes minutes. So the program is stopped while a warning goes round.
+import { secretsIn } from "../../base/secrets.ts";
 import type { EventOf } from "../../history/events.ts";
 import { commandOf, handledBy, nameOf, pendingFor, restOf, signalIfAlive } from "../../hosts/process-table.ts";
 import { WARNING_SIGNALS } from "../../model/signals.ts";
@@ -46,6 +47,7 @@ export class LongSave {
     // The first process is the scheduler's own.
     this.#wrappers = new Family(run).ancestorsOf(program[0]).slice(1);
     this.#facts = { program: describe(program[0]), through: this.#wrappers.map(describe) };
+    run.keepSecret(secretsIn(this.#facts));
     for (const pid of program) signalIfAlive(pid, "SIGSTOP");
   }
 
