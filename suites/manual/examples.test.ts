@@ -1,7 +1,7 @@
 // @module-tag examples
 // Runs the manual's code blocks as they are printed. Only the reader's own files are supplied.
 
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect } from "spotcheck/vitest";
@@ -110,6 +110,19 @@ withPython("the tutorial's fixes make its test pass", async ({ python, folder, m
   expect((await python(await folder({ "train.py": fixed, "test_train.py": tests }), ["-m", "pytest"])).all).toContain(
     "1 passed",
   );
+});
+
+const [warnedProgram, batchScript] = [example("# train.py, which saves when"), example("#SBATCH --time=4")];
+const [submitIt = "", ...missedWarning] = example("verify -- sbatch job.sh").split("\n");
+const mendedEnd = example('child=$!\nwait "$child"');
+test("the SLURM page's script misses its warning, and passes once it is mended", async ({ project, shell }) => {
+  const root = await project({ "train.py": warnedProgram, "job.sh": batchScript });
+  const printed = await shell(root, submitIt.slice(2));
+  for (const line of missedWarning) expect(printed).toContain(line.split("…")[0]);
+  expect(printed).toMatch(/FAIL 1 finding.*exit 1$/s);
+
+  writeFileSync(join(root, "job.sh"), batchScript.slice(0, batchScript.indexOf("trap")) + mendedEnd);
+  expect(await shell(root, submitIt.slice(2))).toMatch(/PASS.*exit 0$/s);
 });
 
 const inImage = example("// in-image.test.ts");
