@@ -53,6 +53,8 @@ describe("no false alarms", () => {
     );
     expect(report).toSurviveEveryCrash();
     expect(report.notes).toEqual([
+      "Not tried, since --faults leaves them out: disk-full, damaged-save, rank-dies.",
+      "Not tried, since the program has no handler for the signal, which is then a kill like any other: signal.",
       "Left out, because two runs from one state differ: noise.",
       "Left out, because they follow the clock or the process: step_time.",
       expect.stringMatching(/^Tried \d+ crash points, and inferred/),
