@@ -45,7 +45,9 @@ test("a restart has another hash seed than the run that it was cut from, unless 
   expect((await sweep(savesInASetsOrder)).verdict).toBe("fail");
   const report = await sweep(savesInASetsOrder, { env: { PYTHONHASHSEED: "7" } });
   expect(report.verdict).toBe("pass");
-  expect(report.notes).toContain("Not tried, since --faults leaves them out: kill-in-save, second-kill, signal.");
+  expect(report.notes).toContain(
+    "Not tried, since --faults leaves them out: kill-in-save, second-kill, signal, disk-full, damaged-save, rank-dies.",
+  );
 });
 
 test.for([

@@ -61,7 +61,7 @@ def test_writes_are_told_from_reads_and_appends_from_overwrites(tmp_path):
         submit = call("io_submit", 0, 2, address_of(struct.pack("2Q", *requests)))
         assert paths_written_by_submit(submit) == [file.name]
         file.write(b"ab")
-        assert writes_at_the_end(call("write", file.fileno()))
+        assert writes_at_the_end(call("write", file.fileno(), subject=0))
         assert not writes_at_the_end(call("pwrite64", file.fileno()))
         file.seek(1)
-        assert not writes_at_the_end(call("write", file.fileno()))
+        assert not writes_at_the_end(call("write", file.fileno(), subject=0))
