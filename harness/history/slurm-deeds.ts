@@ -45,5 +45,7 @@ export const slurmDeedSchema = z.discriminatedUnion("did", [
 
 export type SlurmDeed = z.output<typeof slurmDeedSchema>;
 
+export type AcceptedJob = Extract<SlurmDeed, { did: "accepted" }>;
+
 export const deedsOf = <Did extends SlurmDeed["did"]>(deeds: readonly SlurmDeed[], did: Did) =>
   deeds.filter((each): each is Extract<SlurmDeed, { did: Did }> => each.did === did);

@@ -14,10 +14,11 @@ import { gridOf } from "./grid.ts";
 import { shortReplay } from "./short-command.ts";
 import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
 import { describeBaseline } from "./words/baseline.ts";
+import { describeChange } from "./words/changed.ts";
 import { describeDiagnosis } from "./words/losses.ts";
 import { describeKilled, describePlace } from "./words/places.ts";
 import { describeProblem } from "./words/problems.ts";
-import { describeChange, describeResizing } from "./words/resizing.ts";
+import { describeResizing } from "./words/resizing.ts";
 import { describeSlurm } from "./words/slurm.ts";
 import {
   counted,

@@ -46,20 +46,22 @@ export function groupsOf(points: CrashPoint[], judgement: Judgement, areSavesExa
   const unexplained = groupBy(heirs.get(undefined) ?? [], ({ point }) => point.circumstance);
   const inSaves = unexplained.get("a kill during a save") ?? [];
   const statesInSaves = new Set(inSaves.map(({ point }) => point.stateId));
+  const notSeenInSaves = (circumstance: Circumstance) =>
+    unexplained.get(circumstance)?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [];
   const bySignal = (heirs.get(undefined) ?? []).filter(({ point }) => isSignal(point.circumstance));
   // A save that tears when it is killed does so whatever caused it.
   const isTornAlike = ({ point: { moment }, problem }: Suspect) =>
     moment.is === "signalled" && moment.killed && inSaves.some((other) => other.problem.kind === problem.kind);
   const rarer = [
     ...stretchesOf(inSaves, points, standIns),
-    unexplained.get("a lagging sync")?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [],
+    notSeenInSaves("a lagging sync"),
     unexplained.get("a second kill") ?? [],
     bySignal.filter((suspect) => !isTornAlike(suspect)),
-    unexplained.get("a full disk")?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [],
+    notSeenInSaves("a full disk"),
     unexplained.get("a damaged save") ?? [],
     // Ranks that wait for ever, or are started anew in a wrong way, are another fault than what a death leaves.
     ...groupBy(
-      unexplained.get("a rank's death")?.filter(({ point }) => !statesInSaves.has(point.stateId)) ?? [],
+      notSeenInSaves("a rank's death"),
       ({ point: { moment } }) => moment.is === "rank killed" && moment.sequel,
     ).values(),
   ];

@@ -2,13 +2,12 @@
 import { constants } from "node:os";
 import { resolve } from "node:path";
 import type { EventOf } from "../../history/events.ts";
-import { deedsOf, type SlurmDeed } from "../../history/slurm-deeds.ts";
+import { type AcceptedJob, deedsOf } from "../../history/slurm-deeds.ts";
 import type { Trace } from "../../history/trace.ts";
 import { isShell, isShellScript } from "../run/command.ts";
 import { commandsIn, commandThatStarted, type ShellCommand, type Spot, sourceTextOf } from "./shell-script.ts";
 
 type Process = EventOf<"warned">["program"];
-type Accepted = Extract<SlurmDeed, { did: "accepted" }>;
 
 export interface LostWarning {
   is: "lost warning";
@@ -28,7 +27,7 @@ export interface LostWarning {
   culprit?: Process;
   hasEnded: boolean;
   /** Set under SLURM. */
-  job?: Accepted;
+  job?: AcceptedJob;
   /** The script in which the program is started. With `isInline`, that is done inside the text of a `sh -c` there. */
   script?: { file?: string; isInline: boolean; launch?: ShellCommand; trap?: Trap; inner?: ShellCommand };
 }
@@ -78,7 +77,7 @@ export function lostWarningOf({ warned, slurm }: Trace, cwd: string): LostWarnin
 function scriptIn(
   wrapper: Process | undefined,
   line: Process[],
-  given: { job?: Accepted; cwd: string; signal: string },
+  given: { job?: AcceptedJob; cwd: string; signal: string },
 ): LostWarning["script"] {
   const { job, cwd, signal } = given;
   const { command = [] } = wrapper ?? {};

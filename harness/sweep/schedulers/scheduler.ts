@@ -1,4 +1,4 @@
-import type { SlurmDeed } from "../../history/slurm-deeds.ts";
+import type { AcceptedJob } from "../../history/slurm-deeds.ts";
 import type { Trace } from "../../history/trace.ts";
 import type { RunEnd } from "../../hosts/runner.ts";
 import type { WarningSignal } from "../../model/signals.ts";
@@ -22,7 +22,7 @@ export interface Notice {
 
 export interface SlurmNote {
   about: "SLURM";
-  accepted: Extract<SlurmDeed, { did: "accepted" }>;
+  accepted: AcceptedJob;
   leftOut: { command: string; options: string[] }[];
   modules: string[];
   /** What the job did to come back, in any run. */

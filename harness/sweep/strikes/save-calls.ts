@@ -38,7 +38,8 @@ export class Ranks {
   of({ process = 0 }: HeldCall): number | undefined {
     if (!this.#ofProcess.has(process)) {
       const line = [...new Family(this.run).ancestorsOf(process), process];
-      this.#ofProcess.set(process, this.all.indexOf(line.findLast((pid) => this.all.includes(pid)) ?? 0));
+      const ranks = this.all;
+      this.#ofProcess.set(process, ranks.indexOf(line.findLast((pid) => ranks.includes(pid)) ?? 0));
     }
     const rank = this.#ofProcess.get(process) as number;
     return rank < 0 ? undefined : rank;
