@@ -24,7 +24,7 @@ const test = base.extend<{ run: Run }>({
         HOME: cwd,
         AWS_EC2_METADATA_DISABLED: "true",
         ...env,
-        PATH: [join(cwd, "bin"), env.PATH, process.env.PATH].filter(Boolean).join(":"),
+        PATH: [join(cwd, "bin"), env.PATH ?? process.env.PATH].filter(Boolean).join(":"),
       };
       const { all, exitCode } = await execa(process.execPath, [SPOTCHECK, "run", ...args], {
         cwd,
@@ -168,7 +168,9 @@ test("under --slurm the cluster's variables are left for the node", async ({ run
     exitCode: 0,
     all: expect.stringMatching(/^node7 *$/m),
   });
-  expect((await run(POPRUN, ["--slurm"])).all).toMatch(/POPLAR_SDK_ENABLED is not set.*sbatch is not on PATH/s);
+  // The machine may have SLURM's commands installed.
+  const unprepared = await run(POPRUN, ["--slurm"], { PATH: "" });
+  expect(unprepared.all).toMatch(/POPLAR_SDK_ENABLED is not set.*sbatch is not on PATH/s);
 });
 
 test("checkpoints go to a bucket that was checked first, and to Weights & Biases", async ({ run, session, stored }) => {
@@ -182,7 +184,7 @@ test("checkpoints go to a bucket that was checked first, and to Weights & Biases
   );
 
   const wandb = {
-    PATH: join(await toolPython("wandb"), ".."),
+    PATH: `${join(await toolPython("wandb"), "..")}:${process.env.PATH}`,
     WANDB_MODE: "offline",
     WANDB_API_KEY: "0".repeat(40),
     WANDB_ERROR_REPORTING: "false",
