@@ -6,6 +6,9 @@ import { type EventBody, eventSchema } from "../history/events.ts";
 
 export const PROBE_FOLDER = shippedFile("python/site");
 
+/** Python then imports a large library in about half the time. It takes `PROBE_FOLDER` on `PYTHONPATH`. */
+export const SPARING_COLLECTOR = { SPOTCHECK_SPARES_COLLECTOR: "1" };
+
 /** A restart shows what it lacks at once, so past these only its weights, rates and batches are followed. */
 const UPDATES_IN_FULL = 12;
 

@@ -10,6 +10,7 @@ import atexit
 import contextlib
 import fcntl
 import gc
+import operator
 import os
 import stat
 import sys
@@ -22,24 +23,36 @@ LEAST_MODULES = 300
 # Python 3.12 keeps a few hundred of its own objects frozen.
 FROZEN_BY_PYTHON = 1000
 LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+# A callback that runs no Python code. Taking one out of the list would make the collector skip the next.
+IDLE: Any = operator.is_
 
 
 def install() -> None:
     postponer = _Postponer()
-    gc.callbacks.append(postponer)
+    gc.callbacks.append(IDLE)
+    sys.meta_path.insert(0, postponer)
     # It is the first to be registered, and so the last to run.
-    atexit.register(_leave_objects_to_the_system, postponer)
+    atexit.register(_leave_objects_to_the_system)
 
 
 class _Postponer:
-    """Hides all objects from a collection that begins inside a library's import. A later one finds them."""
+    """Hides all objects from a collection that begins inside a library's import. A later one finds them.
+
+    What a signal's handler raises inside a callback of the collector is lost. So this is one only from the start of an
+    import until the first collection after it.
+    """
 
     is_hiding = has_given_up = False
+
+    def find_spec(self, *_: Any) -> None:
+        _replace_callback(IDLE, self)
 
     def __call__(self, phase: str, _: Any) -> None:
         if phase == "stop":
             if self.is_hiding:
                 gc.unfreeze()
+            else:
+                _replace_callback(self, IDLE)
             self.is_hiding = False
         elif not self.has_given_up and _is_importing_a_library():
             # Objects that the program has frozen itself must stay so.
@@ -47,6 +60,11 @@ class _Postponer:
             self.is_hiding = not self.has_given_up
             if self.is_hiding:
                 gc.freeze()
+
+
+def _replace_callback(old: Any, new: Any) -> None:
+    with contextlib.suppress(ValueError):
+        gc.callbacks[gc.callbacks.index(old)] = new
 
 
 def _is_importing_a_library() -> bool:
@@ -60,10 +78,9 @@ def _is_library(file: str) -> bool:
     return file.startswith(LIBRARY_FOLDERS)
 
 
-def _leave_objects_to_the_system(postponer: _Postponer) -> None:
+def _leave_objects_to_the_system() -> None:
     """Unless taking them apart could still write something: a file is open, or the program has a finalizer."""
     with contextlib.suppress(Exception):
-        gc.callbacks.remove(postponer)
         if len(sys.modules) >= LEAST_MODULES and not _has_file_open_to_write() and not _has_own_finalizer():
             gc.freeze()
 

@@ -4,7 +4,7 @@ import { InputError, undefinedIfMissing } from "../../base/errors.ts";
 import type { EventBody } from "../../history/events.ts";
 import { ML_ROOT, type Mount } from "../../hosts/host.ts";
 import type { LineListener } from "../../hosts/lines.ts";
-import { PROBE_FOLDER, probeEventsIn, probeVariables } from "../../hosts/probe.ts";
+import { PROBE_FOLDER, probeEventsIn, probeVariables, SPARING_COLLECTOR } from "../../hosts/probe.ts";
 import type { Running } from "../../hosts/process.ts";
 import { CHECKPOINT_PATH, type ConfigFiles, type Tree, treeAt, writeTree } from "../contract/tree.ts";
 import { JOB_APP_ID } from "./call-log.ts";
@@ -121,7 +121,7 @@ export class Instance {
         ...(this.warmPool && { SAGEMAKER_MANAGED_WARMPOOL_CACHE_DIRECTORY: `${ML_ROOT}/${WARM_POOL_CACHE}` }),
         ...request.Environment,
       }),
-      ...(platform.settings.probe && probeVariables(probe)),
+      ...(platform.settings.probe && { ...probeVariables(probe), ...SPARING_COLLECTOR }),
       TRAINING_JOB_NAME: name,
       TRAINING_JOB_ARN: arn,
       SPOTCHECK_RENDEZVOUS_PORT: String(rendezvousPort),

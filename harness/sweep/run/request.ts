@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
 import { delimiter } from "node:path";
-import { PROBE_FOLDER, probeVariables } from "../../hosts/probe.ts";
+import { PROBE_FOLDER, probeVariables, SPARING_COLLECTOR } from "../../hosts/probe.ts";
 import type { RunRequest, TraceSettings } from "../../hosts/runner.ts";
 import { RANKS_PLACEHOLDER } from "../../model/placeholders.ts";
 import type { Slot } from "../media/media.ts";
@@ -57,8 +57,7 @@ export function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
     isOnlyJudged: order.isOnlyJudged,
     isForResizing: isResized(options),
   };
-  // What a signal's handler raises inside a hook of the collector is lost.
-  const sparesCollector = options.probe && (launch.sparesCollector ?? !launch.unprobed) && !order.isSignalled;
+  const sparesCollector = options.probe && (launch.sparesCollector ?? !launch.unprobed);
   const request: RunRequest = {
     command,
     cwd: workingFolder,
@@ -67,7 +66,7 @@ export function requestFor(rig: Rig, order: RunOrder, resources: RunResources) {
       // With no probe too, since that folder also leads Python's S3 clients to the private S3.
       PYTHONPATH: [PROBE_FOLDER, env.PYTHONPATH].filter(Boolean).join(delimiter),
       ...(options.probe && !launch.unprobed && probeVariables(probe)),
-      ...(sparesCollector && { SPOTCHECK_SPARES_COLLECTOR: "1" }),
+      ...(sparesCollector && SPARING_COLLECTOR),
       ...(order.stacksIn && { SPOTCHECK_STACKS: order.stacksIn }),
       ...(order.diagnosis && {
         SPOTCHECK_DIAGNOSIS: order.diagnosis.folder,
