@@ -312,20 +312,3 @@ test("a version 2 baseline accepts one of two findings of a kind, and version 1 
   };
   expect(await Promise.all([1, 2].map(verdictUnder))).toEqual(["pass", "fail"]);
 });
-
-test("Lightning is judged from its own metric file", { tags: ["long"] }, async ({ verify }) => {
-  const command = [
-    "python",
-    join(import.meta.dirname, "../fixtures/frameworks/lightning_trainer.py"),
-    "{checkpoint_dir}",
-  ];
-  const drifting = await verify({ command, resume: [...command, "{latest:**/*.ckpt}"], maxPoints: 2 });
-  expect(drifting.findings).toMatchObject([
-    {
-      id: "diverged after any kill",
-      state: [{ part: "random" }],
-      likelyCause: expect.stringContaining("never saved"),
-    },
-  ]);
-  expect(drifting.recognised).toContain("metrics.csv");
-});

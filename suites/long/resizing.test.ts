@@ -13,15 +13,16 @@ const resized = (ranks: number, resumeRanks: number, ...words: string[]): Verify
   resumeRanks,
 });
 
+// What a kill inside a save leaves does not depend on how many ranks come back, so each style tries that once.
 const SOUND = [
   { style: "fsdp", from: 2, to: 1 },
-  { style: "fsdp", from: 1, to: 2 },
+  { style: "fsdp", from: 1, to: 2, faults: "kill" },
   { style: "ddp", from: 1, to: 2 },
-  { style: "ddp", from: 2, to: 1 },
+  { style: "ddp", from: 2, to: 1, faults: "kill" },
 ];
 
-test.for(SOUND)("a sound $style loop goes from $from to $to ranks", async ({ style, from, to }, { verify }) => {
-  const report = await verify(resized(from, to, style, "none"));
+test.for(SOUND)("a sound $style loop goes from $from to $to ranks", async ({ style, from, to, faults }, { verify }) => {
+  const report = await verify({ ...resized(from, to, style, "none"), faults });
   expect(report).toSurviveEveryCrash();
   expect(report.summary).toContain("the live state, loss");
   expect(report.notes.join()).not.toMatch(/Not compared|not looked for/);
@@ -47,7 +48,7 @@ test.for([
 });
 
 test("where the global batch changes, the report says what could not be compared", async ({ verify }) => {
-  const report = await verify(resized(2, 1, "ddp", "none", "local-batch"));
+  const report = await verify({ ...resized(2, 1, "ddp", "none", "local-batch"), faults: "kill" });
   expect(report).toSurviveEveryCrash();
   expect(report.notes.join()).toMatch(/Not compared, .*: loss, the weights after the first update/);
 });
