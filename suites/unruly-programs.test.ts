@@ -46,6 +46,28 @@ exec "$@"`;
   expect(lines.slice(1, 8)).toEqual(["one", "two", "three", "four", "five", "SIX", expect.stringMatching(/^step=1 /)]);
 });
 
+const LINE_BY_LINE = 'while read -r line; do echo "$line"; done';
+const ON_A_TERMINAL = `
+import os, pty, subprocess, sys
+reader, writer = pty.openpty()
+program = subprocess.Popen(sys.argv[1:], stdout=writer)
+os.close(writer)
+try:
+    while True:
+        os.write(1, os.read(reader, 64))
+except OSError:
+    sys.exit(program.wait())`;
+
+test.for([
+  { relay: "two commands of a pipeline", words: ["sh", "-c", `"$@" | cat | ${LINE_BY_LINE}`, "sh"] },
+  { relay: "a launcher that gives it a terminal", words: ["python", "-c", ON_A_TERMINAL] },
+])("a save is placed after the lines that $relay had still to pass on", async ({ words }, { verify }) => {
+  const program = ["python", join(CHECKOUT, "fixtures/manual/stand_in.py"), "{checkpoint_dir}"];
+  const report = await verify({ command: [...words, ...program], faults: "kill" });
+  expect(report).toSurviveEveryCrash();
+  expect(report.points.map(({ after }) => after)).toEqual([undefined, "step 30", "step 110"]);
+});
+
 test("a shell's calls do not fail because its children end meanwhile", async ({ verify }) => {
   const script = 'for _ in $(seq 300); do true & cd . || exit 9; done; wait; exec "$@"';
   expect(await verify({ command: ["sh", "-c", script, "sh", ...command()], faults: "kill" })).toSurviveEveryCrash();

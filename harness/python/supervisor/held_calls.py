@@ -9,7 +9,7 @@ import os
 import select
 import struct
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from arguments import Call, text_at
@@ -59,6 +59,18 @@ class HeldCalls:
         for _ in self._take_up_until(descriptor):
             pass
 
+    def let_print(self, processes: Collection[int], is_output: Callable[[str], bool]) -> bool:
+        """Lets the writes of these processes to their output go on, out of turn. Says whether any was waiting."""
+        poller = select.poll()
+        poller.register(self.listener, select.POLLIN)
+        while any(events & select.POLLIN for _, events in poller.poll(0)):
+            self._take_up()
+        printing = [call for call in self.taken_up if _prints(call, processes, is_output)]
+        for call in printing:
+            self.taken_up.remove(call)
+            _send(call, GO_ON)
+        return bool(printing)
+
     def _take_up_until(self, descriptor: int) -> Iterator[None]:
         poller = select.poll()
         for each in self.listener, descriptor:
@@ -68,15 +80,27 @@ class HeldCalls:
                 # The last process is on its way out, which takes long for a large one.
                 poller.unregister(self.listener)
                 continue
-            notice = bytearray(80)
-            try:
-                fcntl.ioctl(self.listener, RECEIVE, notice)
-            except OSError:
-                # The caller has been killed. That can happen at any point of what follows, too.
-                continue
+            self._take_up()
+            yield
+
+    def _take_up(self) -> None:
+        notice = bytearray(80)
+        # The caller may have been killed. That can happen at any point of what follows, too.
+        with contextlib.suppress(OSError):
+            fcntl.ioctl(self.listener, RECEIVE, notice)
             identity, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
             self.taken_up.append(Call(self.listener, identity, thread, *self.numbered[number], arguments))
-            yield
+
+
+def _prints(call: Call, processes: Collection[int], is_output: Callable[[str], bool]) -> bool:
+    with contextlib.suppress(*UNREADABLE):
+        return call.name in ("write", "writev") and call.process() in processes and is_output(call.path(0))
+    return False
+
+
+def _send(call: Call, answer: Answer) -> None:
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(call.listener, SEND, struct.pack("QqiI", call.identity, *answer))
 
 
 class Deciders(NamedTuple):
@@ -90,9 +114,7 @@ class Deciders(NamedTuple):
 def serve(calls: HeldCalls, pid: int, deciders: Deciders, output: int) -> None:
     for call in calls.until(watch_exit(pid)):
         is_import = _imports_a_library(call, deciders.confinement, deciders.tracer)
-        answer = GO_ON if is_import else _answer_to(call, deciders, output)
-        with contextlib.suppress(OSError):
-            fcntl.ioctl(call.listener, SEND, struct.pack("QqiI", call.identity, *answer))
+        _send(call, GO_ON if is_import else _answer_to(call, deciders, output))
 
 
 def _imports_a_library(call: Call, confinement: Confinement, tracer: Tracer) -> bool:

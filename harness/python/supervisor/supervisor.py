@@ -20,6 +20,7 @@ import trap
 import warm
 from bucket_mount import BucketMount
 from confinement import Confinement
+from relays import Relays
 from terminal import Terminal
 from tracer import Tracer
 from view import View
@@ -92,6 +93,7 @@ class Supervisor:
     def __init__(self, connection: socket.socket, request: dict[str, Any]) -> None:
         self.connection, self.request = connection, request
         self.terminal: Terminal | None = None
+        self.relays: Relays | None = None
         self.confinement: Confinement | None = None
         self.telling = threading.Lock()
 
@@ -141,9 +143,13 @@ class Supervisor:
             network.relay(descriptor, port)
         if listener is not None:
             self.confinement = Confinement(request, view, self.tell)
-            tracer = Tracer({**trace, "terminal": terminal and terminal.path}, self.pause)
+            terminal_path = terminal.path if terminal else None
+            tracer = Tracer({**trace, "terminal": terminal_path}, self.pause)
             mount = BucketMount(request["bucketMount"], tracer.relative) if "bucketMount" in request else None
             self.calls = held_calls.HeldCalls(listener)
+            # Where lines are held too, each is a cue, and none may slip through.
+            if trace["pauses"] == "changes":
+                self.relays = Relays((trace["output"], terminal_path), self.calls)
             held_calls.serve(self.calls, pid, held_calls.Deciders(self.confinement, mount, tracer), output)
             seen |= {**tracer.summary(), **self.confinement.summary(), **(mount.summary() if mount else {})}
         return {"code": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), **seen}
@@ -156,6 +162,8 @@ class Supervisor:
 
     def pause(self, **call: Any) -> int:
         """Returns how many more calls of that sort need not be held, or minus the error that this one is to get."""
+        if self.relays and "process" in call:
+            self.relays.catch_up_with(call["process"])
         self.tell(type="call", **call)
         self.calls.wait_for(self.connection.fileno())
         return int(self.connection.recv(32) or 0)
