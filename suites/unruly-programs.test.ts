@@ -60,6 +60,7 @@ except OSError:
 
 test.for([
   { relay: "two commands of a pipeline", words: ["sh", "-c", `"$@" | cat | ${LINE_BY_LINE}`, "sh"] },
+  { relay: "a tee, with its log,", words: ["sh", "-c", `"$@" | ${LINE_BY_LINE} | tee "$TMPDIR/log"`, "sh"] },
   { relay: "a launcher that gives it a terminal", words: ["python", "-c", ON_A_TERMINAL] },
 ])("a save is placed after the lines that $relay had still to pass on", async ({ words }, { verify }) => {
   const program = ["python", join(CHECKOUT, "fixtures/manual/stand_in.py"), "{checkpoint_dir}"];

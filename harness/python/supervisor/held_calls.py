@@ -9,7 +9,7 @@ import os
 import select
 import struct
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from arguments import Call, text_at
@@ -59,17 +59,18 @@ class HeldCalls:
         for _ in self._take_up_until(descriptor):
             pass
 
-    def let_print(self, processes: Collection[int], is_output: Callable[[str], bool]) -> bool:
-        """Lets the writes of these processes to their output go on, out of turn. Says whether any was waiting."""
+    def next_write_of(self, processes: Collection[int], to: str | None = None) -> Call | None:
+        """It is taken out of turn, and the caller must answer it."""
         poller = select.poll()
         poller.register(self.listener, select.POLLIN)
         while any(events & select.POLLIN for _, events in poller.poll(0)):
             self._take_up()
-        printing = [call for call in self.taken_up if _prints(call, processes, is_output)]
-        for call in printing:
-            self.taken_up.remove(call)
-            _send(call, GO_ON)
-        return bool(printing)
+        for call in self.taken_up:
+            with contextlib.suppress(*UNREADABLE):
+                if call.name in ("write", "writev") and call.process() in processes and to in (None, call.path(0)):
+                    self.taken_up.remove(call)
+                    return call
+        return None
 
     def _take_up_until(self, descriptor: int) -> Iterator[None]:
         poller = select.poll()
@@ -92,17 +93,6 @@ class HeldCalls:
             self.taken_up.append(Call(self.listener, identity, thread, *self.numbered[number], arguments))
 
 
-def _prints(call: Call, processes: Collection[int], is_output: Callable[[str], bool]) -> bool:
-    with contextlib.suppress(*UNREADABLE):
-        return call.name in ("write", "writev") and call.process() in processes and is_output(call.path(0))
-    return False
-
-
-def _send(call: Call, answer: Answer) -> None:
-    with contextlib.suppress(OSError):
-        fcntl.ioctl(call.listener, SEND, struct.pack("QqiI", call.identity, *answer))
-
-
 class Deciders(NamedTuple):
     """Those that have a say in each call, in order."""
 
@@ -113,8 +103,14 @@ class Deciders(NamedTuple):
 
 def serve(calls: HeldCalls, pid: int, deciders: Deciders, output: int) -> None:
     for call in calls.until(watch_exit(pid)):
-        is_import = _imports_a_library(call, deciders.confinement, deciders.tracer)
-        _send(call, GO_ON if is_import else _answer_to(call, deciders, output))
+        answer(deciders, output, call)
+
+
+def answer(deciders: Deciders, output: int, call: Call) -> None:
+    is_import = _imports_a_library(call, deciders.confinement, deciders.tracer)
+    given = GO_ON if is_import else _answer_to(call, deciders, output)
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(call.listener, SEND, struct.pack("QqiI", call.identity, *given))
 
 
 def _imports_a_library(call: Call, confinement: Confinement, tracer: Tracer) -> bool:

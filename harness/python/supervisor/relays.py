@@ -4,42 +4,52 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import math
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
+from arguments import Call
 from held_calls import HeldCalls
 
-# A relay that is never idle has other work too, and is not waited for again.
-LONGEST_WAIT_SECONDS = 5.0
+SECONDS_FOR_A_RELAY, SECONDS_FOR_A_PEER = 5.0, 0.5
+# Python writes the end of a line by itself.
+WRITES_OF_A_LINE = 2
 # The kernel takes a moment to hand a terminal's output to its reader.
 IDLE_LOOKS, SECONDS_BETWEEN_LOOKS = 3, 0.0003
 CHANNELS = ("pipe:", "socket:", "/dev/pts/")
 
 
 class Relays:
-    def __init__(self, own_outputs: Collection[str | None], calls: HeldCalls) -> None:
-        self.own_outputs, self.calls = own_outputs, calls
-        self.of_process: dict[int, set[int]] = {}
+    def __init__(self, own_outputs: Collection[str | None], calls: HeldCalls, answer: Callable[[Call], None]) -> None:
+        self.own_outputs, self.calls, self.answer = own_outputs, calls, answer
+        self.relays: dict[int, set[int]] = {}
+        self.peers: dict[int, set[int]] = {}
 
     def catch_up_with(self, process: int) -> None:
-        if process not in self.of_process:
-            self.of_process[process] = self._relays_of(process, 1, set()) | self._relays_of(process, 2, set())
-        relays, idle, deadline = self.of_process[process], 0, time.monotonic() + LONGEST_WAIT_SECONDS
-        while relays and idle < IDLE_LOOKS:
-            # In this order, since a relay stops running when its write is held.
-            is_running = any(map(_is_running, relays))
-            if self.calls.let_print(relays, self._is_output):
-                idle = 0
+        """Another rank, which prints into the same pipe, may be just about to tell of the step that this one saves."""
+        if process not in self.relays:
+            self.relays[process] = self._relays_of(process, 1, set()) | self._relays_of(process, 2, set())
+            self.peers[process] = _sharing(process, 1) - {process} if self.relays[process] else set()
+        if self.peers[process]:
+            self._until_idle(self.peers[process], SECONDS_FOR_A_PEER, WRITES_OF_A_LINE, to=_target_of(process, 1))
+        self._until_idle(self.relays[process], SECONDS_FOR_A_RELAY, math.inf)
+
+    def _until_idle(self, processes: set[int], seconds: float, writes: float, to: str | None = None) -> None:
+        """Processes that do not fall idle in that time have other work, and are not waited for again."""
+        idle, deadline = 0, time.monotonic() + seconds
+        while processes and writes and idle < IDLE_LOOKS:
+            # In this order, since a process stops running when its write is held.
+            is_running = any(map(_is_running, processes))
+            if write := self.calls.next_write_of(processes, to):
+                # It is checked and recorded like any other, since `tee` may keep its log in the checkpoint.
+                self.answer(write)
+                idle, writes = 0, writes - 1
             else:
                 idle = 0 if is_running else idle + 1
                 time.sleep(SECONDS_BETWEEN_LOOKS)
             if time.monotonic() > deadline:
-                relays.clear()
-
-    def _is_output(self, target: str) -> bool:
-        """A write to any other file waits its turn, to be checked and recorded."""
-        return target in self.own_outputs or target.startswith(CHANNELS)
+                processes.clear()
 
     def _relays_of(self, process: int, descriptor: int, known: set[int]) -> set[int]:
         """The next command of its pipeline, or else the launcher that gave it another output than its own."""
@@ -47,13 +57,20 @@ class Relays:
         if outlet in self.own_outputs or not outlet.startswith(CHANNELS):
             return known
         # A warm program is no child of its launcher, though the Python that it stands in for is.
-        processes = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        parents = {_parent_of(each) for each in processes if _target_of(each, descriptor) == outlet}
-        readers = {each for each in processes if outlet.startswith("pipe:") and _target_of(each, 0) == outlet}
+        parents = set(map(_parent_of, _sharing(process, descriptor)))
+        readers = _holding(outlet, 0) if outlet.startswith("pipe:") else set()
         launchers = {each for each in parents if _target_of(each, descriptor) != outlet} - {0, 1, os.getpid()}
         for relay in (readers or launchers) - known:
             known = self._relays_of(relay, 1, known | {relay})
         return known
+
+
+def _holding(target: str, descriptor: int) -> set[int]:
+    return {int(name) for name in os.listdir("/proc") if name.isdigit() and _target_of(int(name), descriptor) == target}
+
+
+def _sharing(process: int, descriptor: int) -> set[int]:
+    return _holding(target, descriptor) if (target := _target_of(process, descriptor)) else set()
 
 
 def _target_of(process: int, descriptor: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import signal
@@ -147,10 +148,12 @@ class Supervisor:
             tracer = Tracer({**trace, "terminal": terminal_path}, self.pause)
             mount = BucketMount(request["bucketMount"], tracer.relative) if "bucketMount" in request else None
             self.calls = held_calls.HeldCalls(listener)
-            # Where lines are held too, each is a cue, and none may slip through.
+            deciders = held_calls.Deciders(self.confinement, mount, tracer)
+            # Where lines are held too, each is a cue, and they must come in their turn.
             if trace["pauses"] == "changes":
-                self.relays = Relays((trace["output"], terminal_path), self.calls)
-            held_calls.serve(self.calls, pid, held_calls.Deciders(self.confinement, mount, tracer), output)
+                answer_call = functools.partial(held_calls.answer, deciders, output)
+                self.relays = Relays((trace["output"], terminal_path), self.calls, answer_call)
+            held_calls.serve(self.calls, pid, deciders, output)
             seen |= {**tracer.summary(), **self.confinement.summary(), **(mount.summary() if mount else {})}
         return {"code": os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), **seen}
 
