@@ -15,13 +15,6 @@ import { toolPython } from "../../scripts/tools.ts";
 
 const idsIn = ({ findings }: { findings: { id: string }[] }) => findings.map(({ id }) => id);
 
-/** A scheduler's finding, a full disk's and a dead rank's are each made anew in another way. */
-const REPLAYED = [
-  "slurm: no srun",
-  "disk-full: an error that is hidden",
-  "rank-dies: a save that is finished without it",
-];
-
 test.for([...CLUSTER_TWINS, ...TORCH_TWINS])("$name", async (twins, { open, sweep }) => {
   const broken = await open(twins.broken);
   const { findings } = await broken.sweep();
@@ -29,14 +22,13 @@ test.for([...CLUSTER_TWINS, ...TORCH_TWINS])("$name", async (twins, { open, swee
   expect(linesIn(findings)[0]?.trim()).toBe(twins.line);
   const folder = findings[0]?.replay.split(" ").at(-1) ?? "";
   const replay = () => execa(process.execPath, [SPOTCHECK, "replay", folder], { reject: false, all: true });
-  const isReplayed = REPLAYED.includes(twins.name);
-  if (isReplayed)
+  if (twins.isReplayed)
     expect(await replay()).toMatchObject({ exitCode: 1, all: expect.stringContaining(twins.id.split(" ")[0] ?? "") });
   if (twins.advice) {
     expect(findings[0]?.fix).toContain(twins.advice);
   } else {
     expect(applyFixes(findings, broken.cwd)).toEqual([]);
-    if (isReplayed) expect((await replay()).exitCode).toBe(0);
+    if (twins.isReplayed) expect((await replay()).exitCode).toBe(0);
     expect(await broken.sweep()).toSurviveEveryCrash();
   }
   if (twins.sound) expect(await sweep(twins.sound)).toSurviveEveryCrash();
