@@ -18,7 +18,8 @@ const idsIn = ({ findings }: { findings: { id: string }[] }) => findings.map(({ 
 test.for([...CLUSTER_TWINS, ...TORCH_TWINS])("$name", async (twins, { open, sweep }) => {
   const broken = await open(twins.broken);
   const { findings } = await broken.sweep();
-  expect(findings).toMatchObject([{ id: twins.id, likelyCause: expect.stringContaining(twins.cause) }]);
+  expect(idsIn({ findings }), findings.map(({ likelyCause }) => likelyCause).join("\n")).toEqual([twins.id]);
+  expect(findings[0]?.likelyCause).toContain(twins.cause);
   expect(linesIn(findings)[0]?.trim()).toBe(twins.line);
   const folder = findings[0]?.replay.split(" ").at(-1) ?? "";
   const replay = () => execa(process.execPath, [SPOTCHECK, "replay", folder], { reject: false, all: true });
@@ -48,6 +49,11 @@ describe("a batch script", () => {
         expect.stringMatching(/^No module was loaded.*cuda\/12\.4/),
       ]),
     );
+  });
+
+  test("has one save, where a rank writes its shard before another has printed the step", async ({ sweep }) => {
+    const ranks = job("--ntasks=2", "srun python rank_files.py out 'logs slowly'");
+    expect(await sweep({ ...ranks, faults: "kill" })).toSurviveEveryCrash();
   });
 
   test("keeps the secrets that it exports and passes on out of all the evidence", async ({ open }) => {

@@ -17,6 +17,8 @@ export interface Change {
   readonly printed: number;
   /** Made by another thread than a process's first. */
   readonly background: boolean;
+  /** Where the program has several ranks, the one that made it. */
+  readonly rank?: number;
   /** The whole numbers in the names of its files, and in those that are short texts. One may be the step. */
   readonly numbers: readonly number[];
 }

@@ -47,6 +47,38 @@ test("each change is a point, with a half-written one for a large write", () => 
   expect(plan("2 write w; 2 write w x*4095")).toHaveLength(3);
 });
 
+test.for([
+  ["a shard comes before the step's line", "1@1 write b x; 2@0 write a x", [[1, 2]]],
+  ["a shard is written on both sides of it", "1@1 write b; 2@0 write a x; 2@1 append b x", [[1, 2]]],
+  ["a shard comes after the next line", "2@0 write a x; 3@1 write b x", [[2, 3]]],
+  [
+    "that happens at every other step",
+    "1@1 write b x; 2@0 write a x; 3@1 write b y; 4@0 write a y",
+    [
+      [1, 2],
+      [3, 4],
+    ],
+  ],
+  [
+    "all save at every step",
+    "1@0 write a x; 1@1 write b x; 2@1 write b y; 2@0 write a y",
+    [
+      [1, 1],
+      [2, 2],
+    ],
+  ],
+  [
+    "they save two steps apart",
+    "1@1 write b x; 3@0 write a x",
+    [
+      [1, 1],
+      [3, 3],
+    ],
+  ],
+] as const)("the saves of two ranks are told apart where %s", ([, script, spans]) => {
+  expect(saves(script).map(({ kill }) => [kill.save?.begun, kill.reached])).toEqual(spans);
+});
+
 test("adding to a log is no change, unless restarts read it", () => {
   const script = `0 write log; 0 append log a; 1 append log b; ${atomic(2)}; 3 append log c`;
   expect(saves(script).map(({ kill }) => [kill.reached, kill.save?.files])).toEqual([

@@ -31,7 +31,7 @@ export function savesOf(life: Life, read: FilesRead, hasLinesForEachStep = true)
   const isRead = (path: string) => read === "all" || read.has(patternOf(path));
   const matters = ({ paths, before }: Step) =>
     paths.some((path) => !logs.has(path) || sizeOf(before.get(path)) === 0 || isRead(path));
-  const bursts = burstsOf(steps.filter(matters));
+  const bursts = joinRanks(burstsOf(steps.filter(matters)));
   const groups = joinBackground(hasLinesForEachStep ? bursts : bursts.flatMap((burst) => splitRepeats(burst, steps)));
 
   return groups.map((changes) => {
@@ -75,6 +75,23 @@ const momentOf = ({ reached, printed }: Step) => (reached < 0 ? `${printed} byte
 function burstsOf(steps: Step[]): Step[][] {
   const hasSteps = steps.some(({ reached }) => reached >= 0);
   return [...groupBy(steps, (step) => (hasSteps ? step.reached : step.printed)).values()];
+}
+
+/**
+ * Only the rank that prints a step saves in order with that line. Another may write its shard just before it, or just
+ * after the next. So the changes on two sides of one line are one save, unless the same ranks made both.
+ */
+function joinRanks(bursts: Step[][]): Step[][] {
+  const ranksIn = (burst: Step[]) => String([...new Set(burst.flatMap(({ rank }) => rank ?? []))].sort());
+  const joined: Step[][] = [];
+  for (const burst of bursts) {
+    const earlier = joined.at(-1) ?? [];
+    const isNext = earlier[0]?.reached === (burst[0] as Step).reached - 1;
+    const [before, after] = [ranksIn(earlier), ranksIn(burst)];
+    if (isNext && before && after && before !== after) earlier.push(...burst);
+    else joined.push([...burst]);
+  }
+  return joined;
 }
 
 /** Where lines are few, several saves can lie between two of them. The next begins as the first did. */

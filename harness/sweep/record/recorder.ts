@@ -5,6 +5,7 @@ import { changedPaths, isObject, partOf, type State, sizeOf } from "../media/sta
 import type { Since } from "../media/state-store.ts";
 import type { Change } from "../plan/life.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
+import { Ranks } from "../strikes/family.ts";
 
 const SAMPLE_EVERY_MS = 2;
 // Past these, a copy is made each time the size or the count has doubled, or the work would grow with its square.
@@ -23,7 +24,9 @@ export class Recorder implements Watcher {
   /** Whether some changes were passed over. */
   thinned = false;
   #latest: State;
-  #previous?: HeldCall & { printed: number; at: number; verb?: ObjectVerb };
+  #previous?: HeldCall & { printed: number; at: number; verb?: ObjectVerb; rank?: number };
+  readonly #writers = new Set<number>();
+  #ranks?: Ranks;
   #stamp = "";
   /** How often each sort of call was made since the program last printed. */
   readonly #repeats = new Map<string, number>();
@@ -57,7 +60,7 @@ export class Recorder implements Watcher {
     }
     // These change a second path, or all that is in a folder.
     if (call.kind === "rename" || call.kind === "link") this.#onlyTouchedChanged = false;
-    this.#previous = { ...call, printed, at: run.log.now() };
+    this.#previous = { ...call, printed, at: run.log.now(), rank: this.#rankOf(call, run) };
     this.#since.touched.add(call.path);
     this.#since.keptBytes &&= call.keepsBytes ?? false;
     return repeatsToSkip ?? 0;
@@ -89,6 +92,12 @@ export class Recorder implements Watcher {
     this.#take(this.#since, run);
   }
 
+  #rankOf(call: HeldCall, run: LiveRun): number | undefined {
+    if (call.process) this.#writers.add(call.process);
+    this.#ranks ??= new Ranks(run, this.#writers);
+    return this.#ranks.of(call);
+  }
+
   #take(since: Since, run: LiveRun): void {
     const state = run.slot.record(since);
     // Rows that are read now were written after the last held call, and before the next.
@@ -116,6 +125,7 @@ export class Recorder implements Watcher {
       at,
       printed: this.#previous?.printed ?? log.catchUp(),
       background: this.#previous?.background ?? false,
+      rank: this.#previous?.rank,
       numbers: paths.flatMap((path) => this.#numbersIn(path, state, slot)),
     });
     log.record({ type: "state-changed", attempt: 1, paths: paths.slice(0, 100) }, at);

@@ -2,7 +2,7 @@
 import { groupBy } from "../../base/group-by.ts";
 import { patternOf } from "../../base/names.ts";
 import { commandOf, processesLedBy, variablesOf } from "../../hosts/process-table.ts";
-import type { RunControl } from "../../hosts/runner.ts";
+import type { HeldCall, RunControl } from "../../hosts/runner.ts";
 
 const RANK_VARIABLES = ["RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 
@@ -54,6 +54,32 @@ export class Family {
     const children = this.all.filter((each) => this.#parents.get(each) === pid);
     const ranks = children.filter((child) => rankOf(child) !== rankOf(pid));
     return ranks.some((child) => rankOf(child) === 0) ? [] : ranks;
+  }
+}
+
+/** Tells which rank each process belongs to. They are looked for when that is first asked. */
+export class Ranks {
+  #found?: number[];
+  readonly #ofProcess = new Map<number, number>();
+
+  constructor(
+    private readonly run: Pick<RunControl, "supervisor">,
+    private readonly callers: ReadonlySet<number>,
+  ) {}
+
+  get all(): number[] {
+    if (!this.#found?.length) this.#found = new Family(this.run).ranksAmong(this.callers);
+    return this.#found;
+  }
+
+  of({ process = 0 }: HeldCall): number | undefined {
+    if (!this.#ofProcess.has(process)) {
+      const line = [...new Family(this.run).ancestorsOf(process), process];
+      const ranks = this.all;
+      this.#ofProcess.set(process, ranks.indexOf(line.findLast((pid) => ranks.includes(pid)) ?? 0));
+    }
+    const rank = this.#ofProcess.get(process) as number;
+    return rank < 0 ? undefined : rank;
   }
 }
 

@@ -2,9 +2,9 @@ import { signalIfAlive } from "../../hosts/process-table.ts";
 import type { HeldCall } from "../../hosts/runner.ts";
 import type { State } from "../media/state.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
-import { Family } from "./family.ts";
+import { Family, Ranks } from "./family.ts";
 import { Following, type Reading } from "./following.ts";
-import { changesCheckpoint, Ranks } from "./save-calls.ts";
+import { changesCheckpoint } from "./save-calls.ts";
 import type { RankDeath } from "./strike.ts";
 
 /** Kills one rank, and leaves the others and their launcher to do what they will. */
@@ -33,7 +33,7 @@ export class RankKiller implements Watcher {
 
   onStart(run: LiveRun): void {
     this.#following = new Following(run, this.reading);
-    this.#ranks = new Ranks(run, this.#following);
+    this.#ranks = new Ranks(run, this.#following.callers);
   }
 
   onCall(call: HeldCall, run: LiveRun): undefined {

@@ -1,7 +1,7 @@
 // The calls that make one save, so that a run can be struck at each.
 import type { HeldCall } from "../../hosts/runner.ts";
 import type { LiveRun, Watcher } from "../run/watcher.ts";
-import { Family } from "./family.ts";
+import { Ranks } from "./family.ts";
 import { Following, type Reading } from "./following.ts";
 
 /** A save's calls come once a run has told of `from` steps, and before it has told of more than `to`. */
@@ -20,32 +20,6 @@ const MOST_CALLS = 20_000;
 
 export const changesCheckpoint = ({ kind }: HeldCall): boolean => kind !== "output" && kind !== "batch";
 
-/** Tells which rank each process belongs to. They are looked for when that is first asked. */
-export class Ranks {
-  #found?: number[];
-  readonly #ofProcess = new Map<number, number>();
-
-  constructor(
-    private readonly run: LiveRun,
-    private readonly following: Following,
-  ) {}
-
-  get all(): number[] {
-    if (!this.#found?.length) this.#found = new Family(this.run).ranksAmong(this.following.callers);
-    return this.#found;
-  }
-
-  of({ process = 0 }: HeldCall): number | undefined {
-    if (!this.#ofProcess.has(process)) {
-      const line = [...new Family(this.run).ancestorsOf(process), process];
-      const ranks = this.all;
-      this.#ofProcess.set(process, ranks.indexOf(line.findLast((pid) => ranks.includes(pid)) ?? 0));
-    }
-    const rank = this.#ofProcess.get(process) as number;
-    return rank < 0 ? undefined : rank;
-  }
-}
-
 /** Lists the calls in a window, and then stops the run. */
 export class SaveCalls implements Watcher {
   readonly pauses = "all";
@@ -62,7 +36,7 @@ export class SaveCalls implements Watcher {
 
   onStart(run: LiveRun): void {
     this.#following = new Following(run, this.reading);
-    this.#ranks = new Ranks(run, this.#following);
+    this.#ranks = new Ranks(run, this.#following.callers);
   }
 
   async onCall(call: HeldCall, run: LiveRun): Promise<undefined> {
