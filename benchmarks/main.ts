@@ -13,6 +13,7 @@ import { retries } from "./retries.ts";
 import { sweepOf } from "./sweep.ts";
 import { SWEEP_COSTS } from "./sweep-cost.ts";
 import { multipart, transfer } from "./transfer.ts";
+import { jaxWatchCost, watchCost } from "./watch.ts";
 
 const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   overhead: jobOverhead,
@@ -22,6 +23,8 @@ const BENCHMARKS: Record<string, (bench: Bench) => Promise<void>> = {
   start: processStart,
   probe: probeCost,
   "probe-jax": jaxProbeCost,
+  watch: watchCost,
+  "watch-jax": jaxWatchCost,
   image: imageCopy,
   ...SWEEP_COSTS,
   "sweep-torch": sweepOf("torch_loop.py", 6),

@@ -8,10 +8,10 @@ import { type Bench, median, peerFile } from "./measure.ts";
 const RUNS = 7;
 
 /** Left to itself, glibc returns freed tensors to the system in some runs and not in others, which alone costs up to 40%. */
-const STEADY = { MALLOC_TRIM_THRESHOLD_: String(2 ** 32), MALLOC_MMAP_THRESHOLD_: String(2 ** 25) };
+export const STEADY = { MALLOC_TRIM_THRESHOLD_: String(2 ** 32), MALLOC_MMAP_THRESHOLD_: String(2 ** 25) };
 
 /** Threads that wait for each other would count as processor time. */
-const ONE_THREAD = { OMP_NUM_THREADS: "1", XLA_FLAGS: "--xla_cpu_multi_thread_eigen=false" };
+export const ONE_THREAD = { OMP_NUM_THREADS: "1", XLA_FLAGS: "--xla_cpu_multi_thread_eigen=false" };
 
 export const probeCost = ({ python, scratch }: Bench) => compare(python, "large_model.py", scratch);
 

@@ -41,7 +41,11 @@ async function check(origin: string, findPackage: (python: string) => Promise<st
   // The cloud loads most of the npm packages that a sweep does not.
   const cloud = "import spotcheck; cloud = spotcheck.LocalCloud(); print(cloud.region); cloud.assert_jobs_resumed()";
   assert.equal((await execa(python, ["-c", cloud], { cwd })).stdout, "us-west-2");
-  console.log(`The Python package works, installed from ${origin}: init, verify, pytest and the local cloud`);
+
+  const withoutNode = execa({ cwd, all: true, reject: false, env: { PATH: bin } });
+  const watched = "import sys; sys.exit(7 * ('spotcheck_watch' in sys.modules))";
+  assert.equal((await withoutNode`spotcheck watch --records records -- python -c ${watched}`).exitCode, 7);
+  console.log(`The Python package works, installed from ${origin}: init, verify, pytest, the local cloud and watch`);
 }
 
 await Promise.all([

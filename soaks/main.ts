@@ -14,6 +14,7 @@ const SOAKS = [
   "limits",
   "slurm",
   "mounts",
+  "watch",
 ];
 
 const [name = ""] = process.argv.slice(2);

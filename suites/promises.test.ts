@@ -172,3 +172,18 @@ test.for(["findings-v1", "findings-v2"])(
     expect(accepted.exitCode, accepted.all).toBe(0);
   },
 );
+
+test("version 1 records of a watched job give their report, with every field", async ({ scratch }) => {
+  await cp(sample("watch-v1"), scratch, { recursive: true });
+  const { exitCode, all } = await spotcheck(scratch, "watch", "--records", "records", "--json", "now.json");
+  expect(exitCode, all).toBe(1);
+  const [then, now] = await Promise.all(
+    ["watch.json", "now.json"].map(async (name) => JSON.parse(await readFile(join(scratch, name), "utf8"))),
+  );
+  expect(fieldsOf(now)).toEqual(expect.arrayContaining(fieldsOf(then)));
+  expect(now).toMatchObject({
+    stepsLost: then.stepsLost,
+    resumes: [{ verdict: "pass" }, { verdict: "fail" }],
+    findings: [{ id: "diverged after any kill", state: [{ part: "optimizer" }, { part: "schedule" }] }],
+  });
+});

@@ -112,6 +112,29 @@ program
   });
 
 program
+  .command("watch")
+  .description("check each resume of a real job as it happens; with no command, report on all so far")
+  .usage("--records DIR [options] [-- COMMAND...]")
+  .argument("[command...]", "the job, which is run once as it is")
+  .requiredOption("--records <folder>", "a folder of this job's own, which all its nodes and restarts share")
+  .option("--stop", "end a restart that has lost state before its first update, with exit code 1")
+  .option("--allow <parts>", "random, data or both: accept a resume that draws other ones", repeated)
+  .option("--ignore <name>", "a value not to compare, such as scheduler.last_epoch", repeated)
+  .option("--baseline <file>", "accept the losses listed there")
+  .optionsGroup("With no command:")
+  .option("--write-baseline <file>", "list the losses so far there")
+  .option("--json <file>", "write the report as JSON")
+  .option("--html <file>", "write the page here, and not under .spotcheck")
+  .passThroughOptions()
+  .addHelpText(
+    "after",
+    "\nExamples:\n  spotcheck watch --records /shared/run7/spotcheck --stop -- torchrun --nproc-per-node 8 train.py\n  spotcheck watch --records /shared/run7/spotcheck\n\nExit codes: the job's own; with no command, 0 pass, 1 fail, 2 bad input, 3 inconclusive",
+  )
+  .action(async (command, flags) => {
+    process.exitCode = await (await import("./watch.ts")).watch(command, flags);
+  });
+
+program
   .command("clean")
   .description("remove what dead runs left on this machine and, with SPOTCHECK_TARGET=aws, stop their SageMaker jobs")
   .option("--run <id>", "also stop this run's jobs, however recently it was heard from")

@@ -10,11 +10,15 @@ import type { Problem } from "./problem.ts";
 import { toldAs } from "./ranking.ts";
 import { bearsOnSteps, type Lost } from "./state/lost.ts";
 
-/** One restart's problem. */
-export interface Occurrence {
+/** One restart's problem, with as much of its inspection as a verdict needs. */
+export interface Shown {
   problem: Problem;
-  inspection: Inspection;
+  inspection: Pick<Inspection, "lost" | "resumed" | "answers">;
   circumstance: Circumstance;
+}
+
+export interface Occurrence extends Shown {
+  inspection: Inspection;
 }
 
 /** What a baseline says of one finding. */
@@ -39,8 +43,8 @@ export interface Decision<Doubt> {
 
 export interface Results<Doubt> {
   /** Each confirmed finding, as the restarts that show it. */
-  findings: Occurrence[][];
-  judgements: Judgement[];
+  findings: Shown[][];
+  judgements: Pick<Judgement, "unproven" | "uncompared">[];
   /** What kept the runs from being a fair test, and then what was left untried. */
   spoiled?: Doubt;
   untried?: Doubt;
@@ -75,7 +79,7 @@ export function decide<Doubt>({ findings, judgements, spoiled, untried, baseline
 }
 
 /** What the restart lacked, if that is certain or can explain the problem. */
-export function lostBehind({ problem, inspection }: Pick<Occurrence, "problem" | "inspection">): Lost[] {
+export function lostBehind({ problem, inspection }: Pick<Shown, "problem" | "inspection">): Lost[] {
   const { lost } = inspection;
   const standsAlone = problem.kind === "lost-log" || (problem.kind === "diverged" && problem.subject === "kept");
   if (standsAlone) return [];
@@ -85,7 +89,7 @@ export function lostBehind({ problem, inspection }: Pick<Occurrence, "problem" |
 
 const AS_UNTRAINED = "a value as at the start of training";
 
-function lossOf(occurrence: Occurrence): Loss {
+function lossOf(occurrence: Shown): Loss {
   const { problem, circumstance } = occurrence;
   const lost = lostBehind(occurrence);
   const parts = [...new Set(lost.map(({ part }) => part))];
@@ -106,7 +110,7 @@ function namesIn(problem: Problem): string[] {
 const isListedAs = (id: string, entry: Accepted, { version }: Baseline) =>
   entry.id === id || (version === 1 && entry.id === id.replace(/ after .*/, " after any kill"));
 
-function acceptanceOf(occurrences: Occurrence[], baseline: Baseline): Acceptance {
+function acceptanceOf(occurrences: Shown[], baseline: Baseline): Acceptance {
   const losses = occurrences.map(lossOf);
   const entryFor = ({ id, parts, names }: Loss) =>
     baseline.accepted.find((entry) => {

@@ -1,9 +1,9 @@
 import { groupBy } from "../base/group-by.ts";
-import { markup } from "../base/markup.ts";
+import { type Markup, markup } from "../base/markup.ts";
 import { formatBytes, formatSeconds } from "../base/wording.ts";
 import type { SourceLine } from "../model/findings.ts";
 import { figure, page } from "./page.ts";
-import type { Finding, PointReport, SweepReport } from "./sweep-report.ts";
+import type { Finding, PointReport, SeenFinding, SweepReport } from "./sweep-report.ts";
 import { describeExtent, describeNeeds, placeOf, titleOf } from "./sweep-text.ts";
 
 const MARKS: Record<string, string> = { sound: "✓", "not run": "", "not confirmed": "?" };
@@ -28,17 +28,24 @@ ${report.chart && markup`<h2>A sound restart</h2>${figure(report.chart)}`}`;
 }
 
 function findingCard(finding: Finding) {
-  return markup`<article><h3 class="${finding.accepted ? "soft" : "fail"}">${titleOf(finding)}${finding.accepted && " (accepted)"}</h3>
+  return markup`<article>${headingOf(finding)}
 <dl><dt>Killed</dt><dd>${finding.crashPoint}<span class="soft">${describeExtent(finding)}</span></dd>
-${finding.lost && markup`<dt>State</dt><dd class="lines">${finding.lost.details}</dd>`}
+${termsOf(finding)}
+<dt>Replay</dt><dd><pre>${finding.shortReplay}</pre>${finding.replayNeeds && `Needs ${describeNeeds(finding)}.`}</dd></dl>
+${finding.grid && gridTable(finding.grid)}${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
+}
+
+export const headingOf = (finding: SeenFinding): Markup =>
+  markup`<h3 class="${finding.accepted ? "soft" : "fail"}">${titleOf(finding)}${finding.accepted && " (accepted)"}</h3>`;
+
+export function termsOf(finding: SeenFinding): Markup {
+  return markup`${finding.lost && markup`<dt>State</dt><dd class="lines">${finding.lost.details}</dd>`}
 <dt>Evidence</dt><dd>${finding.evidence}</dd>
 ${finding.lost?.effect && markup`<dt>Effect</dt><dd>${finding.lost.effect}</dd>`}
 ${finding.likelyCause && markup`<dt>Cause</dt><dd class="lines">${finding.likelyCause}</dd>`}
 ${finding.source.length > 0 && markup`<dt>Source</dt><dd>${finding.source.map(excerptOf)}</dd>`}
 ${finding.fix && markup`<dt>Fix</dt><dd><pre>${finding.fix}</pre></dd>`}
-${finding.lost?.offer && markup`<dt>Allow</dt><dd>${finding.lost.offer}</dd>`}
-<dt>Replay</dt><dd><pre>${finding.shortReplay}</pre>${finding.replayNeeds && `Needs ${describeNeeds(finding)}.`}</dd></dl>
-${finding.grid && gridTable(finding.grid)}${figure(finding.chart)}<details><summary>The end of the restart's output</summary><pre>${finding.output}</pre></details></article>`;
+${finding.lost?.offer && markup`<dt>Allow</dt><dd>${finding.lost.offer}</dd>`}`;
 }
 
 /** A library's lines are folded away, since the user's are the ones to change. */

@@ -48,6 +48,9 @@ export interface Finding {
   chart?: Chart;
 }
 
+/** What a watched job's finding has too. It was seen once, and has no crash point and no replay. */
+export type SeenFinding = Omit<Finding, "crashPoint" | "crashPoints" | "replay" | "shortReplay" | "output">;
+
 export interface PointReport {
   description: string;
   /** The last step before the kill, such as "step 8". */

@@ -1,11 +1,11 @@
 import { styleText } from "node:util";
 import { asText, formatSeconds } from "../base/wording.ts";
 import type { SourceLine } from "../model/findings.ts";
-import type { Finding, SweepReport } from "./sweep-report.ts";
+import type { Finding, SeenFinding, SweepReport } from "./sweep-report.ts";
 
 const COLOURS = { pass: "green", fail: "red", inconclusive: "yellow" } as const;
 
-export const titleOf = ({ id, lost }: Finding): string => (lost ? `${id}: ${lost.headline}` : id);
+export const titleOf = ({ id, lost }: SeenFinding): string => (lost ? `${id}: ${lost.headline}` : id);
 
 export function describeExtent({ crashPoints, alsoAs }: Finding): string {
   if (crashPoints < 2) return "";
@@ -24,7 +24,7 @@ const MOST_SOURCES = 4;
 export const placeOf = ({ file, line, inLibrary }: SourceLine): string => `${inLibrary ?? file}:${line}`;
 
 /** Of the library's lines, the first is enough here. The page has them all. */
-function describeSources({ source }: Finding): string[] {
+function describeSources({ source }: SeenFinding): string[] {
   const own = source.filter(({ inLibrary }) => !inLibrary).slice(0, MOST_SOURCES);
   const shown = [...own, ...source.filter(({ inLibrary }) => inLibrary).slice(0, 1)];
   const width = Math.max(...own.map((each) => placeOf(each).length));
@@ -34,10 +34,21 @@ function describeSources({ source }: Finding): string[] {
   });
 }
 
-export function describeFinding(finding: Finding): string {
-  const { crashPoint, evidence, likelyCause, shortReplay, lost, fix } = finding;
-  const rows: [string, string[] | string | undefined][] = [
-    ["killed", crashPoint + describeExtent(finding)],
+type Row = [title: string, text: string[] | string | undefined];
+
+export const describeFinding = (finding: Finding): string =>
+  describeBetween(
+    ["killed", finding.crashPoint + describeExtent(finding)],
+    finding,
+    ["replay", finding.shortReplay],
+    ["needs", describeNeeds(finding)],
+  );
+
+/** A finding's own rows, between those that say where it was seen and how to see it again. */
+export function describeBetween(where: Row, finding: SeenFinding, ...last: Row[]): string {
+  const { evidence, likelyCause, lost, fix } = finding;
+  const rows: Row[] = [
+    where,
     ["state", lost?.details.split("\n")],
     ["evidence", evidence],
     ["effect", lost?.effect],
@@ -45,8 +56,7 @@ export function describeFinding(finding: Finding): string {
     ["source", describeSources(finding)],
     ["fix", fix?.split("\n")],
     ["allow", lost?.offer],
-    ["replay", shortReplay],
-    ["needs", describeNeeds(finding)],
+    ...last,
   ];
   const lineOf = (title: string, text: string) => `  ${title.padEnd(9)} ${asText(text)}`.trimEnd();
   return rows

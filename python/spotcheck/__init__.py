@@ -1,12 +1,13 @@
 """Kill a real training job on purpose, restore it, and check that it came back right.
 
-`verify` is for tests. The rest is the worker client, for training programs.
+`verify` is for tests, and `watch` for a real job. The rest is the worker client, for training programs.
 """
 
 from ._errors import InputError, SetupError, SpotcheckError
 from ._local_cloud import LocalCloud
 from ._report import Finding, LostState, Report, SourceLine, assert_survives
 from ._verify import verify
+from ._watch import watch
 from .worker import (
     FailureBudgetError,
     InjectedFault,
@@ -45,4 +46,5 @@ __all__ = [
     "get_world_size",
     "report",
     "verify",
+    "watch",
 ]

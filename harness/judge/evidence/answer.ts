@@ -88,6 +88,12 @@ export type Answered = Answer & { source: SourceName };
 /** It is told what the sources before it in the ranking have answered. */
 export type Source = (resume: Resume, earlier: Answered[]) => Answer[];
 
+/** A source that goes by the probe's updates alone. It can judge a watched job too, which has no second run. */
+export type StateSource = (
+  resume: Pick<Resume, "overlaps" | "apart"> & { expectation: Pick<Expectation, "comparison" | "scale"> },
+  earlier: Answered[],
+) => Answer[];
+
 export function unknown(reason: Reason, more?: Partial<Answer & { is: "unknown" }>): Answer {
   return { ...more, is: "unknown", reason };
 }

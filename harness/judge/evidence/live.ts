@@ -2,9 +2,9 @@
 import { MOST_FROM_ROUNDING } from "../noise.ts";
 import { gapOf, pairsOf, shareOf } from "../state/gap.ts";
 import type { Overlap } from "../state/overlap.ts";
-import { type Source, STATE_DIFFERS, unknown } from "./answer.ts";
+import { STATE_DIFFERS, type StateSource, unknown } from "./answer.ts";
 
-export const compareLive: Source = ({ overlaps: all, apart, expectation: { comparison, scale } }, earlier) => {
+export const compareLive: StateSource = ({ overlaps: all, apart, expectation: { comparison, scale } }, earlier) => {
   const overlaps = all.filter(({ isPlaced }) => isPlaced);
   const [first] = overlaps;
   if (!first || apart === "allowed" || comparison.metrics) return [];

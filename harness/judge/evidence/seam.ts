@@ -2,9 +2,9 @@
 import { counterpartOf } from "../state/gap.ts";
 import { type Lost, lostIn } from "../state/lost.ts";
 import type { Overlap } from "../state/overlap.ts";
-import { type Answer, type Source, STATE_DIFFERS, unknown } from "./answer.ts";
+import { type Answer, STATE_DIFFERS, type StateSource, unknown } from "./answer.ts";
 
-export const compareSeam: Source = ({ overlaps, expectation: { comparison } }) => {
+export const compareSeam: StateSource = ({ overlaps, expectation: { comparison } }) => {
   if (overlaps.length === 0) return [];
   const shared = sharedGenerators(overlaps);
   const all = [...lostByWorkers(overlaps).filter(({ part }) => part !== "random" || shared.length === 0), ...shared];

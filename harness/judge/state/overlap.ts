@@ -110,7 +110,7 @@ export function isLearned(value: Fingerprint, reference: Update[]): boolean {
 
 type Seam = Pick<Overlap, "start" | "isPlaced"> & { wanted: Update[] };
 
-function overlapOf(updates: Update[], { wanted, start, isPlaced }: Seam, scale: Scale): Overlap {
+export function overlapOf(updates: Update[], { wanted, start, isPlaced }: Seam, scale: Scale): Overlap {
   // A job's later attempt went back to a save, and does not carry on where the one before it died.
   const reference = wanted.slice(0, wanted.findLastIndex(({ attempt }) => attempt === wanted[start]?.attempt) + 1);
   const run = updates.slice(0, isPlaced ? reference.length - start : 1);

@@ -1,4 +1,4 @@
-"""Loads the probe or the steering into an interpreter, and then whatever `sitecustomize` this one stands before."""
+"""Loads the probe, the watch or the steering into an interpreter, and then whatever `sitecustomize` this one stands before."""
 
 import contextlib
 import importlib
@@ -17,6 +17,9 @@ with contextlib.suppress(Exception):
         importlib.import_module("spotcheck_diagnosis").install()
     if "SPOTCHECK_STACKS" in os.environ:
         importlib.import_module("spotcheck_diagnosis").tell_stack_on_signal()
+if "SPOTCHECK_WATCH" in os.environ:
+    with contextlib.suppress(Exception):
+        importlib.import_module("spotcheck_watch").install()
 if "SPOTCHECK_STEER_TO" in os.environ:
     importlib.import_module("spotcheck_steering").install()
 if "SPOTCHECK_PRIVATE_S3" in os.environ:

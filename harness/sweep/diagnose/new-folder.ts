@@ -1,11 +1,12 @@
 // A batch script that names its folder anew each time it starts.
 import { basename } from "node:path";
 import { patternOf } from "../../base/names.ts";
+import { sourceTextOf } from "../../base/source-text.ts";
 import { deedsOf } from "../../history/slurm-deeds.ts";
 import type { Trace } from "../../history/trace.ts";
 import { isUnder } from "../media/listing.ts";
 import { type State, sizeOf } from "../media/state.ts";
-import { commandsIn, type Spot, sourceTextOf } from "./shell-script.ts";
+import { commandsIn, type Spot } from "./shell-script.ts";
 
 export interface NewFolder {
   is: "new folder";

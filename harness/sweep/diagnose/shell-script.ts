@@ -1,7 +1,5 @@
 // The commands of a shell script, and the lines that they stand on.
-import { readFileSync } from "node:fs";
 import { basename } from "node:path";
-import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { parse } from "unbash";
 
 /** Some of a script's text, which lies on one line. */
@@ -38,15 +36,6 @@ interface Syntax {
   suffix?: Syntax[];
   commands?: Syntax[];
   command?: Syntax;
-}
-
-/** Source text as editors save it. Nothing, for a file that is not there. */
-export function sourceTextOf(file: string): string | undefined {
-  try {
-    return legacyHookDecode(readFileSync(file)).replace(/\r\n?/g, "\n");
-  } catch {
-    return undefined;
-  }
 }
 
 export function commandsIn(script: string): ShellCommand[] {

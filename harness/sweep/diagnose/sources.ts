@@ -1,5 +1,6 @@
 // The lines that a finding points at: the user's own first, and then the library's.
 import { patternOf } from "../../base/names.ts";
+import { excerptOf } from "../../base/source-text.ts";
 import type { SourceLine } from "../../model/findings.ts";
 import type { Cause } from "./cause.ts";
 import { loopsAtJoin } from "./loops.ts";
@@ -17,13 +18,9 @@ import {
   type Scene,
   writerOf,
 } from "./scene.ts";
-import { sourceTextOf } from "./shell-script.ts";
 
 type Role = SourceLine["role"];
 type Pointer = [role: Role, site: Site | undefined];
-
-const LINES_AROUND = 3;
-const LONGEST_LINE = 300;
 
 export function sourcesOf(
   scene: Scene,
@@ -110,15 +107,6 @@ function libraryFrameOf({ library }: Site) {
   return installed.findLast(
     ({ module, function: name }) => module.split(".")[0] === top && !/^__(init|enter)__$|^_open_/.test(name),
   );
-}
-
-function excerptOf(file: string, line: number): SourceLine["excerpt"] {
-  const first = Math.max(1, line - LINES_AROUND);
-  const lines = sourceTextOf(file)
-    ?.split("\n")
-    .slice(first - 1, line + LINES_AROUND);
-  // A line that is cut could keep the first half of a secret, which would then not be known for one.
-  return lines && { first, lines: lines.map((each) => (each.length > LONGEST_LINE ? "…" : each)) };
 }
 
 function usualPointers(scene: Scene, path = mainFileOf(scene) ?? ""): Pointer[] {

@@ -1,11 +1,12 @@
 // Where on its way from the scheduler to the program a warning was lost.
 import { constants } from "node:os";
 import { resolve } from "node:path";
+import { sourceTextOf } from "../../base/source-text.ts";
 import type { EventOf } from "../../history/events.ts";
 import { type AcceptedJob, deedsOf } from "../../history/slurm-deeds.ts";
 import type { Trace } from "../../history/trace.ts";
 import { isShell, isShellScript } from "../run/command.ts";
-import { commandsIn, commandThatStarted, type ShellCommand, type Spot, sourceTextOf } from "./shell-script.ts";
+import { commandsIn, commandThatStarted, type ShellCommand, type Spot } from "./shell-script.ts";
 
 type Process = EventOf<"warned">["program"];
 

@@ -19,8 +19,8 @@ MOST_BATCHES = 256
 
 
 class Journal:
-    def __init__(self) -> None:
-        self.file = os.environ["SPOTCHECK_PROBE_FILE"]
+    def __init__(self, file: str) -> None:
+        self.file = file
         self.with_totals = "SPOTCHECK_PROBE_TOTALS" in os.environ
         # No restart is compared with this run, so its state need not be read whole after its saves.
         self.is_only_judged = "SPOTCHECK_PROBE_ONLY_JUDGED" in os.environ
@@ -40,7 +40,7 @@ class Journal:
         """After that, only the weights, the rates and the batches are followed."""
         return self.updates < self._updates_in_full
 
-    def guarded(self, work: Callable[[], None]) -> None:
+    def guarded(self, work: Callable[[], object]) -> None:
         """Whatever goes wrong here, the program goes on."""
         if self.has_failed:
             return
@@ -84,7 +84,7 @@ class Journal:
             os.close(os.open(self.file, os.O_RDONLY))
 
     def write(self, event: dict[str, Any]) -> None:
-        line = json.dumps({**event, "rank": self._rank()}).encode() + b"\n"
+        line = json.dumps({**event, "rank": self.rank}).encode() + b"\n"
         try:
             # One write to a file that is open to append, so that the ranks' lines do not mix.
             with open(self.file, "ab", buffering=0) as file:
@@ -92,7 +92,8 @@ class Journal:
         except OSError:
             self.has_failed = True
 
-    def _rank(self) -> int:
+    @property
+    def rank(self) -> int:
         ranks = (rank for find in self.rank_finders if (rank := find()) is not None)
         return int(next(ranks, os.environ.get("RANK", 0)))
 
@@ -100,4 +101,4 @@ class Journal:
 @functools.cache
 def shared() -> Journal:
     """A program that imports two frameworks still has one count of its updates."""
-    return Journal()
+    return Journal(os.environ["SPOTCHECK_PROBE_FILE"])

@@ -49,6 +49,8 @@ class Compiled:
     def __init__(self, function: Any, traceable: Any, static_numbers: Any, static_names: Any, axes: Any = None) -> None:
         self._function, self._traceable, self._axes = function, traceable, axes
         self._static_numbers, self._static_names = _listed(static_numbers), _listed(static_names)
+        # What its calls do, once one has been seen. With a static argument, some may train and others not.
+        self.kind: Kind | None = None
         self._idle_calls = 0
         self._idle: Plan | None = None
 
@@ -72,6 +74,7 @@ class Compiled:
             return None
         if (plan := _plans.get(jaxpr)) is None:
             plan = _plans[jaxpr] = self._plan(jaxpr.jaxpr, dynamic or self._dynamic(arguments, named))
+        self.kind = plan.kind if self.kind in (None, Kind.OTHER) else self.kind
         self._idle, self._idle_calls = (plan, self._idle_calls + 1) if plan.kind is Kind.OTHER else (None, 0)
         return Call(_name_of(self._function), plan, values)
 

@@ -59,22 +59,29 @@ class Follower:
         self._guarded(self._register)
 
     def _register(self) -> None:
-        from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
-
         compiler = getattr(self.torch, "compiler", None)
         self.is_compiling = getattr(compiler, "is_compiling", lambda: False)
         # A step inside a compiled function would have the probe compiled too. This form imports the compiler only when
         # it is first called, and by then the optimizer has.
-        uncompiled = getattr(self.torch, "_disable_dynamo", lambda function: function)
-        self.follow = uncompiled(lambda optimizer: self._guarded(lambda: self._note_step(optimizer)))
-        self.torch.nn.modules.module.register_module_forward_pre_hook(self._before_forward)
-        register_optimizer_step_pre_hook(self._before_step)
-        register_optimizer_step_post_hook(uncompiled(lambda optimizer, *_: self.steps.note_end(optimizer)))
+        self.uncompiled = getattr(self.torch, "_disable_dynamo", lambda function: function)
+        self.follow = self.uncompiled(lambda optimizer: self._guarded(lambda: self._note_step(optimizer)))
+        self.after_step = self.uncompiled(lambda optimizer, *_: self.steps.note_end(optimizer))
+        self._hook()
         saves.listeners.append(self._before_state_dict)
         saves.watch_state_dicts([self.torch.nn.Module, self.torch.optim.Optimizer])
         self._watch_scalers()
         warnings.filterwarnings("ignore", message=r"Using `torch\.compile\(module\)` when there are global hooks")
         self.journal.write({"type": "probe"})
+
+    def _hook(self) -> None:
+        from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+        self.torch.nn.modules.module.register_module_forward_pre_hook(self._before_forward)
+        register_optimizer_step_pre_hook(self._before_step)
+        register_optimizer_step_post_hook(self.after_step)
+
+    def _step_count(self) -> int:
+        return self.steps.count
 
     def _watch_scalers(self) -> None:
         """A step that a scaler skips is an update too: it uses up its batches, and changes the scale."""
@@ -85,9 +92,9 @@ class Follower:
         def step_or_skip(scaler: Any, optimizer: Any, *arguments: Any, **named: Any) -> Any:
             if self.is_compiling():
                 return step(scaler, optimizer, *arguments, **named)
-            before = self.steps.count
+            before = self._step_count()
             result = step(scaler, optimizer, *arguments, **named)
-            if self.steps.count == before and scaler.is_enabled():
+            if self._step_count() == before and scaler.is_enabled():
                 self._guarded(lambda: self._note_skipped_step(optimizer))
             return result
 
@@ -231,14 +238,17 @@ class Follower:
             saves.watch_state_dicts(self.found.classes)
         return self.found
 
-    def _note_saving(self) -> None:
+    def _learned_at_rest(self, is_whole: bool) -> list[dict[str, Any]]:
         """It leaves out what a program sets anew before each update: settings, and which parameters train."""
         assert self.found
-        is_whole = self.saves.is_worth_reading_whole() and not self.journal.is_only_judged
         learned = parts.Learned(self.found, self.prints, None, is_whole)
         values = [*learned.weights(), *learned.optimizer_state()]
         # After an evaluation FSDP's model holds other parameters than its optimizer, as it does at no update.
-        if _trained_in(values) != self.trained:
+        return values if _trained_in(values) == self.trained else []
+
+    def _note_saving(self) -> None:
+        is_whole = self.saves.is_worth_reading_whole() and not self.journal.is_only_judged
+        if not (values := self._learned_at_rest(is_whole)):
             return
         # An update gives the buffers as its last batch found them.
         entry = self.last_entry()

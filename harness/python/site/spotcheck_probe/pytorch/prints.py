@@ -46,7 +46,12 @@ class TensorPrints:
         signed = finite * self._signs(len(finite))
         return {
             **fingerprints.of_samples(part, name, bytes_of(values), len(tensors), float(finite.norm()), signed),
-            "marks": self._marks(tensors),
+            "marks": self.marks(tensors),
+            **self._extras(tensors, values, is_whole),
+        }
+
+    def _extras(self, tensors: list[Any], samples: Any, is_whole: bool) -> dict[str, Any]:
+        return {
             **({"totals": self._totals(tensors)} if self.with_totals else {}),
             **({"whole": self._whole(tensors)} if is_whole else {}),
         }
@@ -82,7 +87,7 @@ class TensorPrints:
                 digest = fingerprints.extended(digest, _memory_of(held))
         return fingerprints.written(digest)
 
-    def _marks(self, tensors: list[Any]) -> list[str]:
+    def marks(self, tensors: list[Any]) -> list[str]:
         flats = self._flats(tensors[:TENSORS_TO_MARK])
         return fingerprints.marks_of(self._joined([flat[:MARKED]]).tolist() for flat in flats)
 

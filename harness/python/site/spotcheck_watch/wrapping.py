@@ -1,0 +1,67 @@
+"""Stands in for the functions by which libraries write and read saves."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from spotcheck_imports import after_import
+from spotcheck_probe.program import is_a
+
+# It is told of a call's arguments, and what it returns is told of the result.
+Listener = Callable[[list[Any]], Any]
+DEEPEST = 12
+MOST_MEMBERS = 50_000
+
+# cloudpickle copies a function with all that it closes over, so a stand-in knows only its place here.
+_listeners: list[Listener] = []
+
+
+def listen_to(module: str, function: str, listener: Listener) -> None:
+    """Also where the function was imported to, since the watch may be turned on after the program's imports."""
+
+    def replace(library: Any) -> None:
+        if (original := vars(library).get(function)) is None:
+            return
+        stand_in = standing_in_for(original, listener)
+        stand_in.__module__ = module
+        for each in list(sys.modules.values()):
+            # A lazy module would load itself at any attribute that it is asked for.
+            members = object.__getattribute__(each, "__dict__") if is_a(each, type(sys)) else {}
+            if members.get(function) is original:
+                members[function] = stand_in
+
+    after_import(module, replace)
+
+
+def standing_in_for(original: Any, listener: Listener) -> Any:
+    place = len(_listeners)
+    _listeners.append(listener)
+
+    @functools.wraps(original)
+    def stand_in(*arguments: Any, **named: Any) -> Any:
+        after = _tell(place, [*arguments, *named.values()])
+        result = original(*arguments, **named)
+        if after:
+            after(result)
+        return result
+
+    return stand_in
+
+
+def _tell(place: int, arguments: list[Any]) -> Any:
+    return _listeners[place](arguments) if place < len(_listeners) else None
+
+
+def members_of(value: Any, inside: Callable[[Any], list[Any] | None] = lambda _: None) -> Iterator[Any]:
+    """Nested lists and dicts, and all that lies in them. `inside` opens other kinds of container."""
+    unseen, left = [(value, 0)], MOST_MEMBERS
+    while unseen and left:
+        value, depth = unseen.pop()
+        left -= 1
+        own = list(value.values()) if is_a(value, Mapping) else value if is_a(value, (list, tuple)) else inside(value)
+        yield value
+        if own and depth < DEEPEST and len(own) <= left:
+            unseen += ((member, depth + 1) for member in own)
