@@ -26,8 +26,9 @@ def watch(
     ignore: Sequence[str] = (),
     baseline: str | os.PathLike[str] | None = None,
 ) -> None:
-    """Checks each resume of this program, as `spotcheck watch` does. Call it before the program loads its checkpoint."""
-    os.environ.update(_variables_for(os.fspath(records), stop, allow, ignore, baseline and os.fspath(baseline)))
+    """Checks each resume of this program, as `spotcheck watch` does. Call it before the program loads its save."""
+    accepted = os.fspath(baseline) if baseline else None
+    os.environ.update(_variables_for(os.fspath(records), stop, allow, ignore, accepted))
     sys.path.append(str(SITE))
     importlib.import_module("spotcheck_watch").install()
 

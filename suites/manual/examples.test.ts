@@ -125,6 +125,23 @@ test("the SLURM page's script misses its warning, and passes once it is mended",
   expect(await shell(root, submitIt.slice(2))).toMatch(/PASS.*exit 0$/s);
 });
 
+const [watchIt, reportIt] = [example("--stop -- torchrun"), example("--html resumes.html")];
+const [stopped, inOneLine] = [example("spotcheck: FAIL diverged"), example("spotcheck.watch(")];
+withPython("the watch page's job is stopped, and reported on", async ({ folder, machine, packages }) => {
+  const job = fileOf("fixtures/watch/watched_loop.py").replace("range(done + 1, 5000)", "range(done + 1, done + 8)");
+  const inHere = (text: string) => text.replaceAll("/shared/run7/", "");
+  const cwd = await folder({ "train.py": job, "own.py": inHere(inOneLine) + job });
+  const shell = async (script: string) => {
+    const env = { PYTHONPATH: packages, PATH: `${dirname(machine.python)}:${process.env.PATH}` };
+    const spotcheck = `spotcheck() { node "${SPOTCHECK}" "$@"; }\n`;
+    return (await execa("sh", ["-c", spotcheck + inHere(script)], { cwd, env, all: true, reject: false })).all;
+  };
+  await shell("python own.py .");
+  const printed = await shell(watchIt.replace(/torchrun.*/, "python train.py . optimizer"));
+  for (const line of stopped.split("\n")) expect(printed).toContain(line.split("…")[0]);
+  expect(await shell(reportIt)).toMatch(/FAIL 1 restart: 1 resumed wrongly.*Report: resumes\.html/s);
+});
+
 const inImage = example("// in-image.test.ts");
 test("a script whose package is only in its image resumes there", { tags: ["containers"] }, async ({
   project,

@@ -1,4 +1,4 @@
-"""Loads the probe, the watch or the steering into an interpreter, and then whatever `sitecustomize` this one stands before."""
+"""Loads the probe, the watch or the steering, and then whatever `sitecustomize` this one stands before."""
 
 import contextlib
 import importlib

@@ -309,7 +309,8 @@ SHARDED = {
     "after_save": 'if step % 4 == 0: write(state(), checkpoint_id=f"step-{step:03}")',
     "read": "load(saved := state(), checkpoint_id=saves[-1])",
     "load_weights": "",
-    "load_optimizer": 'set_state_dict(model, optimizer, model_state_dict=saved["model"], optim_state_dict=saved["optimizer"])',
+    "load_optimizer": """
+        set_state_dict(model, optimizer, model_state_dict=saved["model"], optim_state_dict=saved["optimizer"])""",
 }
 
 

@@ -53,7 +53,7 @@ class EarlierStarts:
             return None
         began, ended = ({name.rank for name in names if name.kind == kind} for kind in ("save", "finished"))
         first = self.read(Name(*save, min(began, default=0), "save")) or record
-        facts = {key: record[key] for key in ("holds", "routes", "site", "isLast") if key in record}
+        facts: Record = {key: record[key] for key in ("holds", "routes", "site", "isLast") if key in record}
         is_finished = bool(ended) and (not record.get("isLast") or began <= ended)
         was_used = any(each["from"] == save._asdict() for each in self._verdicts.values())
         return {

@@ -183,7 +183,7 @@ class Watcher(Follower):
 
     def _parts_among(self, shapes: Counter[tuple[int, ...]]) -> set[str]:
         """By their shapes, which costs no reading. An optimizer's are those that are left beside the weights."""
-        holds = set()
+        holds: set[str] = set()
         for part in PARTS.values():
             wanted = Counter({shape: count for shape, count in self.shapes.get(part, {}).items() if shape})
             if not wanted - shapes and (wanted or holds):

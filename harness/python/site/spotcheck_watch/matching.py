@@ -59,10 +59,8 @@ def verdict_by_fingerprints(resume: Record, options: Options) -> Verdict:
             if value["name"] not in options.ignore:
                 lost.setdefault(value["part"], f"{value['part']}{where} ({value['name']})")
     if lost:
-        return _failing(
-            f"These do not match the save that was loaded: {', '.join(lost[part] for part in LOADED if part in lost)}. {report}",
-            options,
-        )
+        named = ", ".join(lost[part] for part in LOADED if part in lost)
+        return _failing(f"These do not match the save that was loaded: {named}. {report}", options)
     if any(value.get("role") == "trained" for each in paired for value in each["wanted"]):
         parts = [part for part in LOADED if any(value["part"] == part for value in paired[0]["wanted"])]
         return Verdict(f"spotcheck: These match the save that was loaded: {', '.join(parts)}.", stops=False)

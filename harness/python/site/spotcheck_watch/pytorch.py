@@ -266,13 +266,14 @@ class Watcher(Follower):
 
 
 def _with_subclasses(kind: type) -> list[Any]:
-    return list({kind, *(each for child in type.__subclasses__(kind) for each in _with_subclasses(child))})
+    children: list[type] = type.__subclasses__(kind)
+    return list({kind, *(each for child in children for each in _with_subclasses(child))})
 
 
 def _only_reads_settings() -> bool:
     """Many programs log `optimizer.state_dict()["param_groups"][0]["lr"]` at each step."""
     caller = next(frame for frame in sites.frames() if frame.f_code.co_name not in ("state_dict", "inner", "_fn"))
-    return _goes_on_with(caller.f_code, caller.f_lasti) == "param_groups"
+    return bool(_goes_on_with(caller.f_code, caller.f_lasti) == "param_groups")
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""Takes the place of the probe's journal in a real job. It is awake for a few updates at the start and one after a save."""
+"""Takes the place of the probe's journal in a real job. It follows only the first updates, and one after a save."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class Watch(Journal):
         return self.updates > 0 and not self.has_failed
 
     def _count_starts(self) -> None:
-        """No rank writes before its first update, by when all have been here. So they agree with no clock or message."""
+        """The ranks agree on it, since none writes before its first update, by when all have counted."""
         self.start = max(self.records.starts(), default=0) + 1
 
     def _after_fork(self) -> None:
@@ -132,7 +132,7 @@ class Watch(Journal):
             self._sleep(self.steps + 1)
 
     def check_before_saving(self, read: Callable[[], list[Fingerprint]]) -> None:
-        """The program is about to write, though it has not trained yet. It counts at a line that wrote a save before."""
+        """The program is about to write before it has trained. That matters at a line that has written a save."""
         if self.options.stop and self.rank == 0 and self.start > 1 and sites.site() in self._sites_of_saves:
             self._restart().check_before_saving(
                 {**self._moment(read(), []), "loads": self.loads, "objects": self.objects}
