@@ -15,6 +15,7 @@ from ._engine import HARNESS, command_for
 from ._errors import InputError, SetupError
 
 SITE = HARNESS / "harness" / "python" / "site"
+VARIABLE = "SPOTCHECK_WATCH"
 BAD_USAGE, CANNOT_RUN, NOT_FOUND = 2, 126, 127
 
 
@@ -28,7 +29,9 @@ def watch(
 ) -> None:
     """Checks each resume of this program, as `spotcheck watch` does. Call it before the program loads its save."""
     accepted = os.fspath(baseline) if baseline else None
-    os.environ.update(_variables_for(os.fspath(records), stop, allow, ignore, accepted))
+    # The command line's options stand, and so do those of the process that spawned this one.
+    if VARIABLE not in os.environ:
+        os.environ.update(_variables_for(os.fspath(records), stop, allow, ignore, accepted))
     sys.path.append(str(SITE))
     importlib.import_module("spotcheck_watch").install()
 
@@ -80,7 +83,7 @@ def _variables_for(
     with contextlib.suppress(SetupError, OSError):
         options["judge"] = command_for("cli/for-watch.js")
     paths = [str(SITE), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return {"SPOTCHECK_WATCH": json.dumps(options), "PYTHONPATH": os.pathsep.join(paths)}
+    return {VARIABLE: json.dumps(options), "PYTHONPATH": os.pathsep.join(paths)}
 
 
 def _listed(names: Sequence[str]) -> list[str]:

@@ -146,6 +146,16 @@ BROKEN = {
         "model is",
         "load(",
     ),
+    "an optimizer that is not loaded, beside data that is read as a save is": (
+        {
+            "load_optimizer": "",
+            "more": 'torch.save(torch.ones(6, 4), "rows")',
+            "draw": 'batch = torch.load("rows") * step',
+        },
+        "optimizer",
+        "optimizer is not loaded",
+        "torch.load(saves",
+    ),
     "an optimizer that is not loaded": ({"load_optimizer": ""}, "optimizer", "optimizer is not loaded", "torch.load("),
     "an optimizer that is never saved": (
         {"load_optimizer": "", "gather": ""},

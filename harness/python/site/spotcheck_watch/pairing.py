@@ -40,7 +40,9 @@ def resume_of(earlier: EarlierStarts, restarts: dict[int, Record], is_before_upd
         own: Record = {"rank": rank, "loads": restart["loads"], "objects": restart["objects"]}
         # A rank that holds nothing of any save is set beside the one that another rank has loaded.
         found = best.get(rank) or next(iter(best.values()), None)
-        beside = pairs_of(earlier, found[1], restarts, is_before_update).get(rank) if found and rank not in best else None
+        beside = (
+            pairs_of(earlier, found[1], restarts, is_before_update).get(rank) if found and rank not in best else None
+        )
         if found and (laid := found[2] if rank in best else beside):
             own |= {"from": found[1]._asdict(), **laid._asdict(), "origin": _origin_of(earlier, found[1], rank, laid)}
         else:

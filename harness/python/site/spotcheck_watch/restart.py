@@ -17,7 +17,7 @@ from spotcheck_probe.program import is_from_signal_handler
 
 from .earlier_starts import EarlierStarts
 from .matching import Verdict, verdict_by_fingerprints
-from .options import Options
+from .options import VARIABLE, Options
 from .pairing import resume_of
 from .records import Name, Record, Records
 
@@ -44,7 +44,7 @@ class Restart:
         with _signals_held() if self.options.stop else contextlib.nullcontext():
             if self.own.rank == 0:
                 self._lead(moment)
-            elif self.options.stop:
+            elif self.options.stop and moment["ranks"] > 1:
                 verdict = self._wait_for(self._of_rank_0("verdict"), time.monotonic() + SECONDS_FOR_RANK_0)
                 if verdict and verdict["stops"]:
                     _end_process()
@@ -83,7 +83,11 @@ class Restart:
             # A job may run in a container that lacks the Node of the machine that launched it.
             with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
                 output = subprocess.check_output(
-                    command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=SECONDS_FOR_THE_JUDGE
+                    command,
+                    env={**os.environ, VARIABLE: json.dumps(self.options._asdict())},
+                    stdin=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    timeout=SECONDS_FOR_THE_JUDGE,
                 )
                 return Verdict(**json.loads(output))
         return verdict_by_fingerprints(resume, self.options)

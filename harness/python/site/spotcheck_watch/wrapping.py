@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -13,7 +14,8 @@ from spotcheck_probe.program import is_a
 # It is told of a call's arguments, and what it returns is told of the result.
 Listener = Callable[[list[Any]], Any]
 DEEPEST = 12
-MOST_MEMBERS = 50_000
+MOST_MEMBERS = 20_000
+PLAIN = frozenset({int, float, bool, str, bytes, type(None)})
 
 # cloudpickle copies a function with all that it closes over, so a stand-in knows only its place here.
 _listeners: list[Listener] = []
@@ -55,13 +57,14 @@ def _tell(place: int, arguments: list[Any]) -> Any:
     return _listeners[place](arguments) if place < len(_listeners) else None
 
 
-def members_of(value: Any, inside: Callable[[Any], list[Any] | None] = lambda _: None) -> Iterator[Any]:
-    """Nested lists and dicts, and all that lies in them. `inside` opens other kinds of container."""
-    unseen, left = [(value, 0)], MOST_MEMBERS
-    while unseen and left:
-        value, depth = unseen.pop()
-        left -= 1
-        own = list(value.values()) if is_a(value, Mapping) else value if is_a(value, (list, tuple)) else inside(value)
+def members_of(
+    value: Any, inside: Callable[[Any], list[Any] | None] = lambda _: None, of_each: int = MOST_MEMBERS
+) -> Iterator[Any]:
+    """Nested lists and dicts, and the first members `of_each`. `inside` opens other kinds of container."""
+    unseen = [(value, 0)]
+    for value, depth in itertools.islice(unseen, MOST_MEMBERS):
         yield value
-        if own and depth < DEEPEST and len(own) <= left:
-            unseen += ((member, depth + 1) for member in own)
+        own = value.values() if is_a(value, Mapping) else value if is_a(value, (list, tuple)) else inside(value)
+        if own and depth < DEEPEST and len(unseen) < MOST_MEMBERS:
+            members = itertools.islice(own, of_each)
+            unseen += [(member, depth + 1) for member in members if type(member) not in PLAIN]

@@ -56,7 +56,7 @@ class Follower:
 
     def attach(self) -> None:
         self.journal.rank_finders.append(self._rank)
-        self._guarded(self._register)
+        self.guarded(self._register)
 
     def _register(self) -> None:
         compiler = getattr(self.torch, "compiler", None)
@@ -64,7 +64,7 @@ class Follower:
         # A step inside a compiled function would have the probe compiled too. This form imports the compiler only when
         # it is first called, and by then the optimizer has.
         self.uncompiled = getattr(self.torch, "_disable_dynamo", lambda function: function)
-        self.follow = self.uncompiled(lambda optimizer: self._guarded(lambda: self._note_step(optimizer)))
+        self.follow = self.uncompiled(lambda optimizer: self.guarded(lambda: self._note_step(optimizer)))
         self.after_step = self.uncompiled(lambda optimizer, *_: self.steps.note_end(optimizer))
         self._hook()
         saves.listeners.append(self._before_state_dict)
@@ -95,7 +95,7 @@ class Follower:
             before = self._step_count()
             result = step(scaler, optimizer, *arguments, **named)
             if self._step_count() == before and scaler.is_enabled():
-                self._guarded(lambda: self._note_skipped_step(optimizer))
+                self.guarded(lambda: self._note_skipped_step(optimizer))
             return result
 
         scalers.step = step_or_skip
@@ -111,9 +111,9 @@ class Follower:
         if entry is None or entry is module:
             if self.batches:
                 self.journal.tell_of_window()
-            self._guarded(lambda: self._note_batch(module, arguments))
+            self.guarded(lambda: self._note_batch(module, arguments))
         elif self.buffers and self._shares_buffers(entry) and entry.module is module:
-            self._guarded(lambda: self._note_buffers(entry))
+            self.guarded(lambda: self._note_buffers(entry))
 
     def _shares_buffers(self, model: Any) -> bool:
         """DDP gives every rank the first one's buffers before it calls its module, so a rank's own are no state."""
@@ -152,7 +152,7 @@ class Follower:
         is_at_rest = self.trainer == _this_thread() and not self.is_busy and not self.steps.is_unfinished
         if self.saves.admit(kind, self.journal.updates) and is_at_rest and self.saved_after != self.journal.updates:
             self.saved_after = self.journal.updates
-            self._guarded(self._note_saving)
+            self.guarded(self._note_saving)
 
     def _note_batch(self, module: Any, arguments: tuple[Any, ...]) -> None:
         """The first module that is given tensors after an update takes the batches. Those that it calls do not."""
@@ -263,7 +263,7 @@ class Follower:
             for member in value.values() if is_a(value, dict) else value:
                 yield from self._tensors_in(member)
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    def guarded(self, work: Callable[[], None]) -> None:
         self.is_busy = True
         try:
             self.journal.guarded(lambda: self._unless_capturing(work))
