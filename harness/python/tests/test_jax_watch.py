@@ -79,6 +79,16 @@ def test_an_optimizer_that_is_never_saved_is_named(job):
     assert_stopped(own.start(until=20), "optimizer is never saved", "pickle.dump")
 
 
+@pytest.mark.parametrize("load", ["params = saved[0]", "opt_state = saved[1]"])
+def test_a_restart_is_stopped_before_it_saves_over_a_good_save(job, tmp_path, load):
+    job().start(until=6)
+    good = (tmp_path / "step-004").read_bytes()
+    again = '\ndata = flax.serialization.to_bytes((params, opt_state))\nopen("step-004", "wb")'
+    assert_stopped(job(load=f"import flax; {load}{again}").start(until=10), "about to save weights or optimizer state")
+    assert (tmp_path / "step-004").read_bytes() == good
+    assert_passes(job(load=f"import flax; {DEFAULTS['load']}{again}").start(until=10))
+
+
 def test_it_changes_no_number(job, tmp_path):
     own = job(seed="numpy.random.seed(0)")
     watched = own.start(until=10).printed

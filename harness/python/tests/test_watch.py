@@ -4,7 +4,7 @@ import re
 import pytest
 import torch._dynamo
 import torch.distributed.checkpoint
-import torch.distributed.fsdp  # noqa: F401
+import torch.distributed.fsdp
 from watched import KILLED, Job, assert_passes, assert_stopped
 
 TEMPLATE = """
@@ -274,13 +274,41 @@ def test_a_baseline_accepts_what_it_lists_and_nothing_else(job, tmp_path):
     assert job(load_optimizer="").start(until=10, baseline=known, node=False).codes == [KILLED]
 
 
-def test_a_restart_is_stopped_before_it_saves_over_a_good_save(job, tmp_path):
-    own = job(load_optimizer="", after_load="save()")
-    own.start(until=6)
+SAVES_AGAIN = 'torch.save({**saved, "optimizer": optimizer.state_dict()}, saves[-1])'
+
+
+@pytest.mark.parametrize(
+    ("edit", "named"),
+    [
+        ({"load_optimizer": "", "after_load": "save()"}, "optimizer is not loaded"),
+        ({"load_optimizer": "", "after_load": SAVES_AGAIN}, "optimizer is not loaded"),
+        ({"load_weights": "\n\n", "load_optimizer": "", "after_load": "save()"}, "FAIL"),
+    ],
+    ids=["at its line", "at a new line", "at a line that has moved"],
+)
+def test_a_restart_is_stopped_before_it_saves_over_a_good_save(job, tmp_path, edit, named):
+    job().start(until=6)
     good = (tmp_path / "step-004").read_bytes()
-    assert_stopped(own.start(until=10), "optimizer is not loaded")
+    assert_stopped(job(**edit).start(until=10), named)
     assert (tmp_path / "step-004").read_bytes() == good
-    assert_passes(job(after_load="save()").start(until=10))
+    assert_passes(job(after_load=edit["after_load"]).start(until=10))
+
+
+def test_a_stop_leaves_no_file_empty_that_the_program_has_opened(job, tmp_path):
+    job().start(until=6)
+    into_open_file = 'with open(saves[-1], "wb") as file: torch.save(state(), file)\nos.remove(saves[-1])'
+    assert_stopped(job(load_optimizer="", after_load=into_open_file).start(until=10), "optimizer is not loaded")
+    assert torch.load(tmp_path / "step-004")["step"] == 4
+
+
+def test_another_rank_is_stopped_before_it_writes_a_file_of_its_own(job, tmp_path):
+    job().start(until=6, ranks=2)
+    own_file = 'if RANK: torch.save(optimizer.state_dict(), "own")'
+    only_rank_0 = f"if RANK == 0: {DEFAULTS['load_optimizer']}"
+    broken = job(load_optimizer=only_rank_0, after_load=f"{own_file}\nsys.exit(1)")
+    assert_stopped(broken.start(until=10, ranks=2), "optimizer on rank 1")
+    assert not (tmp_path / "own").exists()
+    assert_passes(job(after_load=own_file).start(until=10, ranks=2))
 
 
 def test_a_handler_may_save_in_the_middle_of_a_step(job):

@@ -22,7 +22,7 @@ from . import sites
 from .records import Record
 from .saves import Save
 from .watch import EARLY_UPDATES, Watch
-from .wrapping import listen_to, members_of, standing_in_for
+from .wrapping import holding_back, listen_to, members_of, standing_in_for
 
 PARTS = {Role.TRAINED: "weights", Role.OPTIMIZER: "optimizer"}
 SAMPLES_OF_AN_ARRAY = 128
@@ -149,6 +149,8 @@ class Watcher(Follower):
         return None if self.has_trained else lambda result: self._guarded(lambda: note(result))
 
     def before_write(self, arguments: list[Any], is_in_background: bool = False) -> Callable[[Any], None] | None:
+        if self.watch.may_stop_a_save:
+            return holding_back(arguments, lambda: self._guarded(lambda: self._check_before_saving(arguments)))
         if not (self.has_trained and self.watch.is_recording and self.watch.is_training_thread):
             return None
         found: list[Save | None] = []
@@ -166,6 +168,12 @@ class Watcher(Follower):
 
         return note_return
 
+    def _check_before_saving(self, arguments: list[Any]) -> None:
+        shapes = {
+            _digest_of(each): str(each.leaf.shape) if each.leaf.is_float else "" for each in _arrays_in(arguments)
+        }
+        self.watch.check_arrays_before_saving(shapes, self.read)
+
     def _begin_save(self, arguments: list[Any]) -> Save | None:
         arrays = _arrays_in(arguments)
         if self.written[0] != self.watch.steps:
@@ -177,7 +185,8 @@ class Watcher(Follower):
         digests.update(map(_digest_of, arrays))
         save.holds, save.site, save.routes = holds, sites.site(), save.routes | {sites.route()}
         moving = {name: sorted(places) for name, places in self.moving.items()}
-        self.watch.record_save(save, {"arrays": sorted(digests), "moving": moving})
+        trained = sorted({str(shape) for own in self.shapes.values() for shape in own if shape})
+        self.watch.record_save(save, {"arrays": sorted(digests), "moving": moving, "shapes": trained})
         self.watch.saves.record_facts(save)
         return save
 

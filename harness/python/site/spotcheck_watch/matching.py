@@ -71,6 +71,23 @@ def verdict_by_fingerprints(resume: Record, options: Options) -> Verdict:
     return Verdict("spotcheck: Started over. No save is known to have been finished.", stops=False)
 
 
+def verdict_by_arrays(
+    shapes_by_digest: dict[str, str], read: set[str], saves: list[Record], options: Options
+) -> Verdict:
+    """What has not trained yet can rightly save only what it has loaded, or all of a save with something new."""
+    saves = [save for save in saves if "arrays" in save]
+    known = read.union(*(save["arrays"] for save in saves))
+    trained_shapes = {shape for save in saves for shape in save["shapes"]}
+    strange = [shape for digest, shape in shapes_by_digest.items() if digest not in known and shape in trained_shapes]
+    if not strange or options.ignore or any(shapes_by_digest.keys() >= set(save["arrays"]) for save in saves):
+        return Verdict("", stops=False)
+    return _failing(
+        f"Before any update, this restart is about to save weights or optimizer state that it has not loaded and that"
+        f" no save held, such as an array of shape {strange[0]}. Run `spotcheck verify` on a small copy to see why.",
+        options,
+    )
+
+
 def _failing(text: str, options: Options) -> Verdict:
     if options.stop and options.baseline:
         text += " The job is not stopped, since it takes Node to read the baseline."

@@ -27,7 +27,7 @@ def resume_of(earlier: EarlierStarts, restarts: dict[int, Record], is_before_upd
     oldest: Pair | None = None
     for save in earlier.saves:
         pairs = pairs_of(earlier, save, restarts, is_before_update)
-        oldest = pairs.get(0, oldest)
+        oldest = pairs.get(min(restarts), oldest)
         for rank, pair in pairs.items():
             fit = _fit_of(pair, earlier.beginning_of(rank), restarts[rank])
             if any(fit) and (rank not in best or fit > best[rank][0]):
@@ -52,7 +52,7 @@ def resume_of(earlier: EarlierStarts, restarts: dict[int, Record], is_before_upd
         ranks.append(own)
     oldest_loaded = min((save for _, save, _ in best.values()), default=SaveId(0, 0))
     saves = [summary for save in earlier.saves if save >= oldest_loaded and (summary := earlier.summary_of(save))]
-    counts = {"rankCount": restarts[0]["ranks"], "ranksSeen": len(restarts)}
+    counts = {"rankCount": restarts[min(restarts)]["ranks"], "ranksSeen": len(restarts)}
     return {"ranks": _most_telling(ranks), **counts, "saves": saves, "reached": earlier.reached()}
 
 

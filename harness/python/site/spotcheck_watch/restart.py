@@ -16,7 +16,7 @@ from typing import Protocol
 from spotcheck_probe.program import is_from_signal_handler
 
 from .earlier_starts import EarlierStarts
-from .matching import Verdict, verdict_by_fingerprints
+from .matching import Verdict, verdict_by_arrays, verdict_by_fingerprints
 from .options import VARIABLE, Options
 from .pairing import resume_of
 from .records import Name, Record, Records
@@ -25,6 +25,7 @@ from .records import Name, Record, Records
 SECONDS_FOR_RANKS = 60
 SECONDS_FOR_THE_JUDGE = 60
 SECONDS_FOR_RANK_0 = 180
+SECONDS_FOR_A_LAST_WORD = 5
 STOPPED = 1
 
 
@@ -50,11 +51,28 @@ class Restart:
                     _end_process()
 
     def check_before_saving(self, moment: Record) -> None:
-        """The other ranks need not come here, so rank 0 goes by its own state."""
-        resume = resume_of(EarlierStarts(self.records, self.own.start), {0: moment}, is_before_update=False)
+        """The other ranks need not come here, so each goes by its own state. Only rank 0 has a record to be judged."""
+        earlier = EarlierStarts(self.records, self.own.start)
+        resume = resume_of(earlier, {self.own.rank: moment}, is_before_update=False)
+        if self.own.rank != 0:
+            return self._end_alone_if(verdict_by_fingerprints(resume, self.options))
         if (verdict := self._judge({**resume, "isBeforeSave": True})).stops:
             self._end_with(verdict, resume)
         self.records.remove(self._of_rank_0("resume"))
+
+    def check_arrays_before_saving(self, shapes_by_digest: dict[str, str], read: set[str]) -> None:
+        earlier = EarlierStarts(self.records, self.own.start)
+        saves = [record for save in earlier.saves if (record := earlier.of_ranks(save, "save").get(self.own.rank))]
+        self._end_alone_if(verdict_by_arrays(shapes_by_digest, read, saves, self.options))
+
+    def _end_alone_if(self, verdict: Verdict) -> None:
+        if verdict.stops:
+            # A launcher ends rank 0 as soon as this one is gone, and rank 0 may have more to tell.
+            deadline = time.monotonic() + (SECONDS_FOR_A_LAST_WORD if self.own.rank else 0)
+            with _signals_held():
+                if not (self._wait_for(self._of_rank_0("verdict"), deadline) or {}).get("stops"):
+                    self.voice.say(verdict.text)
+                _end_process()
 
     def _lead(self, moment: Record) -> None:
         verdict, resume = Verdict("", stops=False), None

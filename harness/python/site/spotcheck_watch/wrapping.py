@@ -53,6 +53,22 @@ def standing_in_for(original: Any, listener: Listener) -> Any:
     return stand_in
 
 
+def holding_back(arguments: list[Any], check: Callable[[], None]) -> Callable[[Any], None] | None:
+    """Runs a check that may end the process before a write. A file that is open already would be left empty by that.
+
+    So such a write is let through, and the check comes straight after it, before the file can be renamed into place.
+    """
+    if not (files := [each for each in arguments if hasattr(type(each), "flush")]):
+        return check()
+
+    def flush_and_check(_: Any) -> None:
+        for file in files:
+            file.flush()
+        check()
+
+    return flush_and_check
+
+
 def _tell(place: int, arguments: list[Any]) -> Any:
     return _listeners[place](arguments) if place < len(_listeners) else None
 

@@ -13,7 +13,7 @@ from spotcheck_probe.pytorch import saves
 
 from .. import sites
 from ..saves import Save
-from ..wrapping import listen_to, members_of
+from ..wrapping import holding_back, listen_to, members_of
 from .kinds import kinds_by_part, with_subclasses
 from .watcher import Watcher
 
@@ -29,6 +29,7 @@ class Saving:
         # The parts that were asked for their `state_dict`, and after which step.
         self.asked: set[str] = set()
         self.asked_after = 0
+        self.was_optimizer_asked = False
 
     def attach(self) -> None:
         saves.listeners.append(self._before_state_dict)
@@ -39,7 +40,11 @@ class Saving:
             listen_to("torch.distributed.checkpoint.state_dict_saver", function, self._before_distributed_write)
 
     def _before_state_dict(self, asked: Any) -> None:
-        if not self.watcher.is_compiling() and self.watch.is_recording:
+        if self.watcher.is_compiling():
+            return
+        if self.watch.updates == 0:
+            self.was_optimizer_asked |= is_a(asked, self.kinds["optimizer"])
+        elif self.watch.is_recording:
             if self.asked_after != self.watch.steps:
                 self.asked, self.asked_after = set(), self.watch.steps
             if is_a(asked, self.kinds["weights"]):
@@ -73,7 +78,9 @@ class Saving:
         return save
 
     def _before_write(self, arguments: list[Any]) -> Callable[[Any], None] | None:
-        if not self._is_past_the_restart():
+        if self.watch.may_stop_a_save:
+            return holding_back(arguments, self._check_before_saving)
+        if not self.watch.is_recording:
             return None
         note = self._note_written if self.watch.is_training_thread else self._note_written_by_a_thread
         return lambda _: self.watcher.guarded(lambda: note(arguments))
@@ -90,13 +97,14 @@ class Saving:
             if save.is_in_background:
                 future.add_done_callback(lambda _: setattr(save, "is_written", not future.exception()))
 
-        is_watched = self._is_past_the_restart() and self.watch.is_training_thread
+        if self.watch.may_stop_a_save:
+            self._check_before_saving()
+        is_watched = self.watch.is_recording and self.watch.is_training_thread
         return (lambda response: self.watcher.guarded(lambda: note(response))) if is_watched else None
 
-    def _is_past_the_restart(self) -> bool:
-        if self.watch.updates == 0:
-            self.watcher.guarded(lambda: self.watch.check_before_saving(self.watcher.state_before_training))
-        return self.watch.is_recording
+    def _check_before_saving(self) -> None:
+        is_of_a_resume = self.was_optimizer_asked and bool(self.watcher.loading.loaded or self.watch.loads)
+        self.watcher.guarded(lambda: self.watch.check_before_saving(self.watcher.state_before_training, is_of_a_resume))
 
     def _save_that_holds(self, objects: set[str]) -> Save | None:
         holds = objects | (self.asked if self.asked_after == self.watch.steps else set())
