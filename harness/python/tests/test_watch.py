@@ -294,6 +294,12 @@ def test_a_restart_is_stopped_before_it_saves_over_a_good_save(job, tmp_path, ed
     assert_passes(job(after_load=edit["after_load"]).start(until=10))
 
 
+def test_what_else_a_restart_writes_while_it_loads_is_no_save(job):
+    job().start(until=6)
+    writes = 'optimizer.state_dict(); pickle.dumps(saved); torch.save(torch.ones(3), "cache")'
+    assert_passes(job(load_weights=f"{DEFAULTS['load_weights']}; {writes}").start(until=10))
+
+
 def test_a_stop_leaves_no_file_empty_that_the_program_has_opened(job, tmp_path):
     job().start(until=6)
     into_open_file = 'with open(saves[-1], "wb") as file: torch.save(state(), file)\nos.remove(saves[-1])'

@@ -172,7 +172,8 @@ class Watcher(Follower):
         shapes = {
             _digest_of(each): str(each.leaf.shape) if each.leaf.is_float else "" for each in _arrays_in(arguments)
         }
-        self.watch.check_arrays_before_saving(shapes, self.read)
+        if shapes:
+            self.watch.check_arrays_before_saving(shapes, self.read)
 
     def _begin_save(self, arguments: list[Any]) -> Save | None:
         arrays = _arrays_in(arguments)

@@ -75,7 +75,6 @@ def verdict_by_arrays(
     shapes_by_digest: dict[str, str], read: set[str], saves: list[Record], options: Options
 ) -> Verdict:
     """What has not trained yet can rightly save only what it has loaded, or all of a save with something new."""
-    saves = [save for save in saves if "arrays" in save]
     known = read.union(*(save["arrays"] for save in saves))
     trained_shapes = {shape for save in saves for shape in save["shapes"]}
     strange = [shape for digest, shape in shapes_by_digest.items() if digest not in known and shape in trained_shapes]

@@ -60,10 +60,12 @@ class Restart:
             self._end_with(verdict, resume)
         self.records.remove(self._of_rank_0("resume"))
 
-    def check_arrays_before_saving(self, shapes_by_digest: dict[str, str], read: set[str]) -> None:
+    def check_arrays_before_saving(self, shapes_by_digest: dict[str, str], read: set[str], is_at_a_save: bool) -> None:
         earlier = EarlierStarts(self.records, self.own.start)
-        saves = [record for save in earlier.saves if (record := earlier.of_ranks(save, "save").get(self.own.rank))]
-        self._end_alone_if(verdict_by_arrays(shapes_by_digest, read, saves, self.options))
+        records = (earlier.of_ranks(save, "save").get(self.own.rank) for save in earlier.saves)
+        saves = [record for record in records if record and "arrays" in record]
+        if is_at_a_save or any(read.intersection(save["arrays"]) for save in saves):
+            self._end_alone_if(verdict_by_arrays(shapes_by_digest, read, saves, self.options))
 
     def _end_alone_if(self, verdict: Verdict) -> None:
         if verdict.stops:

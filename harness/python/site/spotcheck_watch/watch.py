@@ -129,29 +129,25 @@ class Watch(Journal):
         if self.updates >= EARLY_UPDATES:
             self._sleep(self.steps + 1)
 
-    def check_before_saving(self, read: Callable[[], list[Fingerprint]], is_of_a_resume: bool) -> None:
-        """The program is about to write before it has trained. It may be a cache, which is no reason for a check."""
-        if is_of_a_resume or self._is_at_a_line_that_saved():
-            self._restart().check_before_saving(
-                {**self._moment(read(), []), "loads": self.loads, "objects": self.objects}
-            )
+    def check_before_saving(self, values: list[Fingerprint]) -> None:
+        """The program is about to save before it has trained."""
+        self._restart().check_before_saving({**self._moment(values, []), "loads": self.loads, "objects": self.objects})
 
     def check_arrays_before_saving(self, shapes_by_digest: dict[str, str], read: set[str]) -> None:
         """Before its first update, nothing shows which of a JAX program's arrays is which part."""
-        if read or self._is_at_a_line_that_saved():
-            self._restart().check_arrays_before_saving(shapes_by_digest, read)
+        self._restart().check_arrays_before_saving(shapes_by_digest, read, self.is_at_a_line_like_a_save())
 
     @property
     def may_stop_a_save(self) -> bool:
         return self.options.stop and self.start > 1 and self.updates == 0 and not self.has_failed
 
-    def _is_at_a_line_that_saved(self) -> bool:
-        """By its text, since the edit that broke the resume has also moved the line."""
-        return (sites.site() or {}).get("digest") in self._lines_that_saved
+    def is_at_a_line_like_a_save(self) -> bool:
+        """Whether the calling line has the text of one that saved in an earlier start."""
+        return (sites.site() or {}).get("digest") in {site["digest"] for site in self.sites_of_saves}
 
     @functools.cached_property
-    def _lines_that_saved(self) -> set[str]:
-        return {site["digest"] for site in EarlierStarts(self.records, self.start).sites_of_saves() if site}
+    def sites_of_saves(self) -> list[sites.Site]:
+        return [site for site in EarlierStarts(self.records, self.start).sites_of_saves() if site]
 
     def _restart(self) -> Restart:
         return Restart(self.options, self.records, self.name_of(0, "start"), self)

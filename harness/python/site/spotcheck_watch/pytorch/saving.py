@@ -79,7 +79,7 @@ class Saving:
 
     def _before_write(self, arguments: list[Any]) -> Callable[[Any], None] | None:
         if self.watch.may_stop_a_save:
-            return holding_back(arguments, self._check_before_saving)
+            return holding_back(arguments, lambda: self.watcher.guarded(lambda: self._check_write(arguments)))
         if not self.watch.is_recording:
             return None
         note = self._note_written if self.watch.is_training_thread else self._note_written_by_a_thread
@@ -98,13 +98,31 @@ class Saving:
                 future.add_done_callback(lambda _: setattr(save, "is_written", not future.exception()))
 
         if self.watch.may_stop_a_save:
-            self._check_before_saving()
+            self.watcher.guarded(lambda: self._check_before_saving(has_optimizer=True))
         is_watched = self.watch.is_recording and self.watch.is_training_thread
         return (lambda response: self.watcher.guarded(lambda: note(response))) if is_watched else None
 
-    def _check_before_saving(self) -> None:
-        is_of_a_resume = self.was_optimizer_asked and bool(self.watcher.loading.loaded or self.watch.loads)
-        self.watcher.guarded(lambda: self.watch.check_before_saving(self.watcher.state_before_training, is_of_a_resume))
+    def _check_write(self, arguments: list[Any]) -> None:
+        """Sending a tensor to another rank calls `torch.save` too, but with the bare storage."""
+        objects, has_tensors = self._contents_of(arguments)
+        if objects or has_tensors:
+            self._check_before_saving(has_optimizer="optimizer" in objects and self.was_optimizer_asked)
+
+    def _check_before_saving(self, has_optimizer: bool) -> None:
+        """A cache that is written before the load is no reason for a check. An edit may have moved the save's line."""
+        watch, has_loaded = self.watch, bool(self.watcher.loading.loaded or self.watch.loads)
+        if sites.site() in watch.sites_of_saves or (has_optimizer and (has_loaded or watch.is_at_a_line_like_a_save())):
+            watch.check_before_saving(self.watcher.state_before_training())
+
+    def _contents_of(self, arguments: list[Any]) -> tuple[set[str], bool]:
+        """The parts that are surely among what is written, and whether there is any tensor."""
+        objects, has_tensors = set(), False
+        for member in members_of(arguments, of_each=MOST_KEYS):
+            has_tensors |= is_a(member, self.torch.Tensor)
+            objects |= {part for part, kind in self.kinds.items() if is_a(member, kind)}
+            if is_a(member, dict) and "param_groups" in member:
+                objects.add("optimizer")
+        return objects, has_tensors
 
     def _save_that_holds(self, objects: set[str]) -> Save | None:
         holds = objects | (self.asked if self.asked_after == self.watch.steps else set())
@@ -115,12 +133,7 @@ class Saving:
 
     def _note_written(self, arguments: list[Any]) -> None:
         """A program may write a small file itself, and leave its optimizer to a thread."""
-        objects, has_tensors = set(), False
-        for member in members_of(arguments, of_each=MOST_KEYS):
-            has_tensors |= is_a(member, self.torch.Tensor)
-            objects |= {part for part, kind in self.kinds.items() if is_a(member, kind)}
-            if is_a(member, dict) and "param_groups" in member:
-                objects.add("optimizer")
+        objects, has_tensors = self._contents_of(arguments)
         if (objects or has_tensors) and (save := self._save_that_holds(objects)) and not save.is_in_background:
             save.is_written |= "optimizer" in objects or "optimizer" not in save.holds
 
