@@ -73,6 +73,12 @@ def test_each_lost_part_is_named(job, killed_after):
         assert_stopped(job(load=load).start(until=20), named, "is not loaded", "pickle.load")
 
 
+def test_a_save_is_known_by_what_was_read_if_nothing_of_it_is_loaded(job):
+    plain = {"compile": "optimizer = optax.sgd(0.1); opt_state = optimizer.init(params); train = jax.jit(train)"}
+    job(**plain).start(until=10)
+    assert_stopped(job(**plain, load="").start(until=12), "weights: params", "its save at step 8")
+
+
 def test_an_optimizer_that_is_never_saved_is_named(job):
     own = job(save='pickle.dump(params, open(f"step-{step:03}", "wb", buffering=0))', load="params = saved")
     own.start(until=8)

@@ -274,6 +274,12 @@ def test_a_baseline_accepts_what_it_lists_and_nothing_else(job, tmp_path):
     assert job(load_optimizer="").start(until=10, baseline=known, node=False).codes == [KILLED]
 
 
+def test_a_save_is_known_by_what_was_read_if_nothing_of_it_is_loaded(job):
+    job(**NO_MOMENTS).start(until=10)
+    broken = job(**NO_MOMENTS, load_weights="", load_optimizer="", load_rest="")
+    assert_stopped(broken.start(until=12), "state     weights", "its save at step 8")
+
+
 SAVES_AGAIN = 'torch.save({**saved, "optimizer": optimizer.state_dict()}, saves[-1])'
 
 

@@ -145,6 +145,7 @@ class Watcher(Follower):
             if arrays := _arrays_in(result):
                 self.watch.note_load({})
                 self.read.update(map(_digest_of, arrays))
+                self.watch.note_marks_read(mark for each in arrays for mark in prints.marks_of([each]))
 
         return None if self.has_trained else lambda result: self._guarded(lambda: note(result))
 

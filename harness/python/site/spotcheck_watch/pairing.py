@@ -19,6 +19,7 @@ class Fit(NamedTuple):
 
     has_weights: bool
     of_optimizer: int
+    was_only_read: bool
     of_the_rest: int
 
 
@@ -81,8 +82,14 @@ def _fit_of(pair: Pair, beginning: Record | None, restart: Record) -> Fit:
     # A count of epochs, or a generator that is seldom drawn from, could as well be that of a save with no record.
     has_no_model_loaded = not _moments_in(pair.wanted) and "weights" in restart["objects"].values()
     has_no_model_loaded &= not any(load.get("part") == "weights" or load.get("isInPlace") for load in restart["loads"])
+    read, marks = set(restart["marksRead"]), _marks_of_weights(pair.wanted) - _marks_of_weights(first)
+    was_only_read = bool(marks & read) and not _marks_of_weights(restart["values"]) & read
     counts = has_weights or of_optimizer or has_no_model_loaded or _is_new(restart, pair, beginning)
-    return Fit(has_weights, of_optimizer, len(telling) if counts else 0)
+    return Fit(has_weights, of_optimizer, was_only_read, len(telling) if counts else 0)
+
+
+def _marks_of_weights(values: list[Fingerprint]) -> set[str]:
+    return {mark for value in values if value.get("role") == "trained" for mark in value.get("marks", [])}
 
 
 def _is_new(restart: Record, saved: Pair | None, beginning: Record | None) -> bool:

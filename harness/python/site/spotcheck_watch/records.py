@@ -18,7 +18,7 @@ VERSION = 1
 
 # Each kind of record, with the fields that it must have besides its version and time.
 FIELDS = {
-    "start": ("values", "batches", "ranks", "loads", "objects"),
+    "start": ("values", "batches", "ranks", "loads", "objects", "marksRead"),
     "save": ("values", "batches", "ranks", "unsettled"),
     "update": ("values", "batches", "ranks", "holds", "routes", "site"),
     "written": ("holds", "routes", "site"),

@@ -5,12 +5,13 @@ from __future__ import annotations
 import atexit
 import contextlib
 import functools
+import itertools
 import math
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from spotcheck_probe.fingerprints import Fingerprint
@@ -28,6 +29,8 @@ EARLY_UPDATES = 3
 # Noting how far the job has come takes at most this share of its time.
 SHARE_FOR_PROGRESS = 0.001
 MOST_LOADS = 32
+READS_TO_MARK = 8
+MARKS_OF_A_READ = 128
 
 
 class Watch(Journal):
@@ -46,6 +49,8 @@ class Watch(Journal):
         # What the restart has read and loaded, and the name and part of each object that it could load into.
         self.loads: list[Record] = []
         self.objects: dict[str, str] = {}
+        self._marks_read: list[str] = []
+        self._reads = 0
         self._trainer: tuple[int, int] | None = None
         self._has_warned = False
         self._early: list[list[Fingerprint]] = []
@@ -110,6 +115,12 @@ class Watch(Journal):
         if self.updates == 0 and (load := {"site": sites.site(), **load}) not in self.loads:
             self.loads = [*self.loads, load][-MOST_LOADS:]
 
+    def note_marks_read(self, marks: Iterator[str]) -> None:
+        """They tell which save was read, even if nothing of it is then loaded. Later reads are a dataset's."""
+        self._reads += 1
+        if self.start > 1 and self._reads <= READS_TO_MARK:
+            self._marks_read += itertools.islice(marks, MARKS_OF_A_READ)
+
     def write_update(self, values: list[Fingerprint], batches: list[str], *_: Any) -> None:
         began = time.monotonic()
         self.updates += 1
@@ -117,7 +128,7 @@ class Watch(Journal):
         if self.updates == 1:
             self.steps, self._trainer = 1, (os.getpid(), threading.get_ident())
             atexit.register(self.guarded, self._at_exit)
-            self._restart().check({**moment, "loads": self.loads, "objects": self.objects})
+            self._restart().check(self._with_loads(moment))
         elif self.updates <= EARLY_UPDATES:
             self._early.append([value for value in moment["values"] if value["part"] == "random"])
         if save := self._awaits_update:
@@ -131,7 +142,7 @@ class Watch(Journal):
 
     def check_before_saving(self, values: list[Fingerprint]) -> None:
         """The program is about to save before it has trained."""
-        self._restart().check_before_saving({**self._moment(values, []), "loads": self.loads, "objects": self.objects})
+        self._restart().check_before_saving(self._with_loads(self._moment(values, [])))
 
     def check_arrays_before_saving(self, shapes_by_digest: dict[str, str], read: set[str]) -> None:
         """Before its first update, nothing shows which of a JAX program's arrays is which part."""
@@ -148,6 +159,9 @@ class Watch(Journal):
     @functools.cached_property
     def sites_of_saves(self) -> list[sites.Site]:
         return [site for site in EarlierStarts(self.records, self.start).sites_of_saves() if site]
+
+    def _with_loads(self, moment: Record) -> Record:
+        return {**moment, "loads": self.loads, "objects": self.objects, "marksRead": self._marks_read}
 
     def _restart(self) -> Restart:
         return Restart(self.options, self.records, self.name_of(0, "start"), self)

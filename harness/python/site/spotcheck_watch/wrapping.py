@@ -15,6 +15,8 @@ from spotcheck_probe.program import is_a
 Listener = Callable[[list[Any]], Any]
 DEEPEST = 12
 MOST_MEMBERS = 20_000
+# A save has its parts under its first keys, and a long list of other things need not be gone through.
+MOST_KEYS = 32
 PLAIN = frozenset({int, float, bool, str, bytes, type(None)})
 
 # cloudpickle copies a function with all that it closes over, so a stand-in knows only its place here.

@@ -39,6 +39,10 @@ def samples_of(arrays: list[Held], of_each: int | None = None) -> Any:
     return numpy.concatenate([numpy.zeros(0), *(piece.astype(numpy.float64) for piece in pieces)])
 
 
+def marks_of(arrays: list[Held]) -> list[str]:
+    return fingerprints.marks_of(_head_of(piece) for piece in _pieces_of(arrays[:TENSORS_TO_MARK]))
+
+
 def digest_of(arrays: list[Held], samples_of_each: int | None = None) -> str:
     return fingerprints.digest_of(samples_of(arrays, samples_of_each))
 
@@ -48,11 +52,10 @@ def of_arrays(part: str, name: str, arrays: list[Held], is_whole: bool, with_tot
     finite = _finite(values)
     size = float(numpy.sqrt(numpy.square(finite).sum()))
     signed = finite * _signs(1 << len(finite).bit_length())[: len(finite)]
-    heads = (_head_of(piece) for piece in _pieces_of(arrays[:TENSORS_TO_MARK]))
     leaves = [each.leaf for each in arrays]
     return {
         **fingerprints.of_samples(part, name, values, len(arrays), size, signed),
-        "marks": fingerprints.marks_of(heads),
+        "marks": marks_of(arrays),
         "layout": fingerprints.layout_of(
             [_name_of(each.dtype) for each in leaves], [each.shape for each in leaves], []
         ),

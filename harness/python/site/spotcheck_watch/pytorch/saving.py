@@ -13,13 +13,11 @@ from spotcheck_probe.pytorch import saves
 
 from .. import sites
 from ..saves import Save
-from ..wrapping import holding_back, listen_to, members_of
+from ..wrapping import MOST_KEYS, holding_back, listen_to, members_of
 from .kinds import kinds_by_part, with_subclasses
 from .watcher import Watcher
 
 WRITERS = [("torch.serialization", "save"), ("safetensors.torch", "save_file"), ("pickle", "dump")]
-# A save has an optimizer under one of its first keys, and a long list of other things need not be gone through.
-MOST_KEYS = 32
 
 
 class Saving:

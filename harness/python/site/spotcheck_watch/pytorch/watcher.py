@@ -27,7 +27,7 @@ class Watcher(Follower):
     def __init__(self, torch: Any, watch: Watch) -> None:
         super().__init__(torch, watch)
         self.watch, self.prints, self.counters = watch, SharedPrints(torch), NoCounters()
-        self.loading = Loading(torch, watch)
+        self.loading = Loading(torch, watch, self.prints)
         self.hooks: list[Any] = []
         self.has_compiled = False
 
