@@ -61,7 +61,8 @@ def holding_back(arguments: list[Any], check: Callable[[], None]) -> Callable[[A
     So such a write is let through, and the check comes straight after it, before the file can be renamed into place.
     """
     if not (files := [each for each in arguments if hasattr(type(each), "flush")]):
-        return check()
+        check()
+        return None
 
     def flush_and_check(_: Any) -> None:
         for file in files:
