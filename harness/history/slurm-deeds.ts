@@ -3,6 +3,8 @@ import { z } from "zod";
 
 const text = z.string();
 const texts = z.array(text);
+/** The value of a `--signal`, and its line if it is a directive. */
+const signalOption = z.object({ spelling: text, line: z.number().optional() });
 const deed = <Did extends string, Facts extends z.ZodRawShape>(did: Did, facts: Facts) =>
   z.object({ did: z.literal(did), ...facts });
 
@@ -14,15 +16,9 @@ export const slurmDeedSchema = z.discriminatedUnion("did", [
     /** How often it has come back, under this id or another. */
     restarts: z.number(),
     tasks: z.number(),
-    /** What `--signal` asks for, and the line of its directive. */
-    warning: z
-      .object({
-        signal: text,
-        seconds: z.number(),
-        isForShell: z.boolean(),
-        spelling: text,
-        line: z.number().optional(),
-      })
+    /** What the last `--signal` asks for. It is for the shell if any has `B:`, and `withB` lists those. */
+    warning: signalOption
+      .extend({ signal: text, seconds: z.number(), isForShell: z.boolean(), withB: z.array(signalOption) })
       .optional(),
     mayRequeue: z.boolean(),
     appendsOutput: z.boolean(),

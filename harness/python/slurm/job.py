@@ -23,7 +23,7 @@ from processes import (
     signal_named,
     start,
 )
-from slurm_options import UsageError, seconds_in
+from slurm_options import Option, UsageError, seconds_in
 
 # What the sweep, scontrol and scancel send this process, to have it act.
 WARN, END_AT_TIME_LIMIT, END = signal.SIGUSR1, signal.SIGTERM, signal.SIGHUP
@@ -100,7 +100,7 @@ def _warning_of(submission: Submission) -> dict[str, Any] | None:
     given = [option for option in submission.options if option.name == "signal"]
     if not given:
         return None
-    _, value, line = given[-1]
+    value = given[-1].value
     match = re.fullmatch(r"(?:([RB]{1,2}):)?(\w+)(?:@(\d+))?", value.upper())
     try:
         name = signal_named(match[2] if match else "").name
@@ -108,8 +108,19 @@ def _warning_of(submission: Submission) -> dict[str, Any] | None:
         raise UsageError(f'--signal takes a warning such as USR1@90 or B:TERM@120, and not "{value}"') from None
     assert match
     seconds = int(match[3] or USUAL_WARNING_SECONDS)
-    place = {} if line is None else {"line": line}
-    return {"signal": name, "seconds": seconds, "isForShell": "B" in (match[1] or ""), "spelling": value, **place}
+    # A later --signal sets another signal and time, but cannot take back the B: of an earlier one.
+    for_shell = [_spelled(each) for each in given if re.match(r"R?BR?:", each.value.upper())]
+    return {
+        "signal": name,
+        "seconds": seconds,
+        **_spelled(given[-1]),
+        "isForShell": bool(for_shell),
+        "withB": for_shell,
+    }
+
+
+def _spelled(option: Option) -> dict[str, Any]:
+    return {"spelling": option.value, **({} if option.line is None else {"line": option.line})}
 
 
 def _note_accepted(submission: Submission, record: dict[str, Any], order: dict[str, Any]) -> None:

@@ -20,11 +20,11 @@ export function fixOfWarning(lost: LostWarning): Edit[] {
   switch (how) {
     case "another signal":
       return askFor(lost, (spelling) => spelling.replace(/(SIG)?\w+(?=@|$)/i, bare(wanted)));
-    case "by srun":
-      return [
-        ...askFor(lost, withoutShell),
-        ...say(`Leave out the trap: SLURM then sends ${bare(signal)} to the tasks itself.`),
-      ];
+    case "by srun": {
+      // The rest of the trap stays, since it may be what brings the job back.
+      const pastSrun = `scancel --signal=${bare(wanted)} "$SLURM_JOB_ID"; wait ${trap?.kill?.target}`;
+      return file && trap?.kill ? [replace(file, trap.kill, pastSrun)] : say(`In place of the kill, run: ${pastSrun}`);
+    }
     case "by a launcher":
       return say(
         culprit?.handles.includes("SIGTERM") && signal !== "SIGTERM"
@@ -38,7 +38,8 @@ export function fixOfWarning(lost: LostWarning): Edit[] {
         say("Start the program with srun.")
       );
     case "no trap":
-      if (launch?.meaning[0] === "srun" && !script?.isInline && job?.warning) return askFor(lost, withoutShell);
+      if (launch?.meaning[0] === "srun" && !script?.isInline && job?.warning)
+        return askFor(lost, withoutShell, job.warning.withB);
       if (script?.isInline) return inlineFix(lost);
       return (
         (launch?.isLast &&
@@ -55,12 +56,17 @@ export function fixOfWarning(lost: LostWarning): Edit[] {
 
 const withoutShell = (spelling: string) => spelling.replace(/^R?BR?:/i, "");
 
-/** Changes the `--signal` directive or flag. */
-function askFor({ job }: LostWarning, changed: (spelling: string) => string): Edit[] {
-  const { spelling = "", line } = job?.warning ?? {};
-  return line && job?.script
-    ? [replace(job.script, { line, text: spelling }, changed(spelling))]
-    : say(`Give sbatch --signal=${changed(spelling)}.`);
+/** Changes each of these `--signal` directives or flags. */
+function askFor(
+  { job }: LostWarning,
+  changed: (spelling: string) => string,
+  options: { spelling: string; line?: number }[] = job?.warning ? [job.warning] : [],
+): Edit[] {
+  return options.flatMap(({ spelling, line }) =>
+    line && job?.script
+      ? [replace(job.script, { line, text: spelling }, changed(spelling))]
+      : say(`Give sbatch --signal=${changed(spelling)}.`),
+  );
 }
 
 const forwarding = (wanted: string) => `kill -${bare(wanted)} "$child"; wait "$child"`;

@@ -82,11 +82,13 @@ export function describeCause(cause: Cause): string {
   }
 }
 
-function describeLostWarning({ how, signal, wanted, culprit, hasEnded, job }: LostWarning): string {
+function describeLostWarning({ how, signal, wanted, culprit, hasEnded, job, script }: LostWarning): string {
   switch (how) {
     case "no step":
       return `Without B:, SLURM sends ${signal} only to what srun has started, and the script starts the program without srun.`;
     case "no trap":
+      if (job?.warning && wanted === "SIGTERM" && script?.launch?.meaning[0] === "srun" && !script.isInline)
+        return `The shell has no trap for ${signal}, so it ends at once, and the job with it. The program gets TERM, and has only KillWait to save in, not the ${job.warning.seconds} s that the job asks for.`;
       return hasEnded
         ? `The shell has no trap for ${signal}, so it ends at once, and ${job ? "SLURM then ends all that it had started" : "the program ends with it"}.`
         : `The shell is process 1, and has no trap for ${signal}. The kernel drops a signal for which process 1 has no handler.`;

@@ -20,7 +20,7 @@ export function describeProblem(problem: Problem, subject = "The restart"): stri
     case "missed-warning": {
       const endings = {
         "never came": `${problem.signal} never reached it`,
-        "job ended": `after ${problem.signal} the job ended before it could`,
+        "job ended": `after ${problem.signal} the job did not wait for that`,
         "no handler": `${problem.signal} killed it`,
       };
       return `${describeCommand(problem.program.command)} saves when it is signalled itself, but ${endings[problem.missed]}`;

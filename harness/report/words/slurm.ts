@@ -32,6 +32,9 @@ export function describeSlurm({
       `SLURM itself will refuse ${name}: ${flaws.map((flaw) => FLAWS[flaw]).join(", and ")}. It was swept as if that were mended.`,
     unreadLines.length > 0 &&
       `SLURM reads no #SBATCH that is indented, in lower case or after the first command, and so not ${unreadLines.length > 1 ? "lines" : "line"} ${unreadLines.join(", ")} of ${name}.`,
+    warning?.isForShell === true &&
+      !warning.withB.some(({ spelling }) => spelling === warning.spelling) &&
+      `The warning goes to the script alone: --signal=${warning.spelling} cannot take back the B: of the earlier ${warning.withB[0]?.spelling}.`,
     ...leftOut.map(
       ({ command, options }) =>
         `Not modelled, of ${command}: ${options.map((option) => spelled(command, option)).join(", ")}.`,
@@ -44,7 +47,7 @@ export function describeSlurm({
       !appendsOutput &&
       "A requeue empties the job's output file. --open-mode=append keeps it.",
     missesHandler &&
-      "The program's signal handler is not reached, or is cut short. It saves nothing, so that loses no work.",
+      "The warning does not reach the program's signal handler, or the job does not wait for it. That handler saves nothing, so no work is lost.",
     missesPreemption &&
       `A preemption sends TERM and no ${warning?.signal ?? "warning"}, and the job then ends before the program can save. It goes on from its last usual save.`,
   ];

@@ -80,7 +80,8 @@ function linesOutsidePython(
     ["handler", file, inTrap],
   ];
   const isInTrap = how === "no wait" || how === "not passed on" || how === "by srun";
-  return [...(isInTrap ? lines.toReversed() : lines), ["directive", job?.script, job?.warning?.line]];
+  const directive = job?.warning?.line ?? job?.warning?.withB[0]?.line;
+  return [...(isInTrap ? lines.toReversed() : lines), ["directive", job?.script, directive]];
 }
 
 /** `with open(path)` only opens the file. What loads or saves stands inside it, and says more unless the opening tore it. */

@@ -70,8 +70,14 @@ export function lostWarningOf({ warned, slurm }: Trace, cwd: string): LostWarnin
   if (!hasTrap(culprit)) return { ...at, how: "no trap" };
   if (script?.launch?.isBackground === false) return { ...at, how: "in the foreground" };
   if (!script?.trap?.kill || missed === "never came") return { ...at, how: "not passed on" };
-  const forwardsTerm = !/-(s )?(SIG)?(USR|1[02])/.test(script.trap.kill.text);
-  return { ...at, how: step >= 0 && !isForSteps && forwardsTerm ? "by srun" : "no wait" };
+  return { ...at, how: step >= 0 && !isForSteps && sendsTermToChild(script.trap.kill, signal) ? "by srun" : "no wait" };
+}
+
+/** Whether it sends TERM to a child of the script. `scancel` and `pkill NAME` go to the tasks, past their srun. */
+function sendsTermToChild({ text }: Spot, trapped: string): boolean {
+  const [, named = "TERM"] = /\s(?:-[sn]\s+|--signal[=\s]+|-(?=[\dA-OQ-Z$"]))"?(?:SIG)?([\w$]+)/.exec(text) ?? [];
+  const isTerm = named.startsWith("$") ? trapped === "SIGTERM" : ["TERM", "15"].includes(named.toUpperCase());
+  return isTerm && /^(kill|pkill\b.* -P)\b/.test(text);
 }
 
 /** With no wrapper, it is the batch script, which the program has taken the place of. */
