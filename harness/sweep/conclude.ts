@@ -19,6 +19,7 @@ import { earlierCheckpointOf, isShared, namesWrittenBy } from "./record/outside.
 import type { RecordedProgram } from "./record/record.ts";
 import type { Replayable } from "./replay/save.ts";
 import type { Running } from "./run/order.ts";
+import { schedulerOf } from "./schedulers/schedulers.ts";
 
 export interface Finished extends Running {
   diagnose: Diagnose;
@@ -114,8 +115,11 @@ function whyNoRestartWentOn(finished: Finished): SweepDoubt | undefined {
   const { points } = explored;
   const { unproven, expectation, inspections } = confirmation.judgement;
   const written = namesWrittenBy(recording.run, places);
-  if (points.every(({ state }) => state.size === 0))
+  if (points.every(({ state }) => state.size === 0)) {
+    const mayBeWarned = recording.handlesSignal || schedulerOf(options).noticesFor(recording.trace)[0].by;
+    if (mayBeWarned && written.length === 0 && !recording.steps.arePrinted) return { lacks: "a step to warn at" };
     return { lacks: homeOf(options) === "working folder" ? "a write" : "a checkpoint", written };
+  }
   if (unproven?.lacks !== "a pick-up") return undefined;
   if (inspections.some((each) => each?.run.curves[0]?.hasCarriedRows)) return { lacks: "rows of its own" };
   const lastStep = pointsOf(expectation.reference).length - 1;

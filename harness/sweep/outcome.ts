@@ -64,6 +64,7 @@ export type SweepDoubt =
   | Uncompared
   /** `written` are the files that it wrote instead. */
   | { lacks: "a checkpoint" | "a write"; written: string[] }
+  | { lacks: "a step to warn at" }
   | { lacks: "a save in mid-run" | "rows of its own" }
   | { lacks: "that artifact"; glob: string }
   | { lacks: "a fresh start" | "a file of its own"; path: string }

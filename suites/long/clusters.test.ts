@@ -56,6 +56,11 @@ describe("a batch script", () => {
     expect(await sweep({ ...ranks, faults: "kill" })).toSurviveEveryCrash();
   });
 
+  test("whose program prints no steps, and saves only when it is warned, is told to print them", async ({ sweep }) => {
+    const report = await sweep(job("--signal=USR1@90", "srun python warned_only.py > /dev/null"));
+    expect(report).toMatchObject({ verdict: "inconclusive", summary: expect.stringContaining("print each step") });
+  });
+
   test("keeps the secrets that it exports and passes on out of all the evidence", async ({ open }) => {
     const { cwd, sweep } = await open(
       job(

@@ -97,6 +97,8 @@ export function describeDoubt(doubt: SweepDoubt): string {
       return doubt.written.length > 0
         ? `The program wrote nothing into the checkpoint folder. It wrote ${listed(doubt.written, 4)}. Have it save into that folder, or name its own with --checkpoint-dir.`
         : "The program wrote no checkpoint, and no other file. Have it save often enough for this short run.";
+    case "a step to warn at":
+      return "The program saved nothing and printed no steps. If it saves only on a signal, have it print each step, as in step=3, so that it can be warned in mid-run. Otherwise have it save during this short run.";
     case "a write":
       return `The program saved nothing, to a folder or to S3.${doubt.written.length > 0 ? ` It wrote only ${listed(doubt.written, 4)}, which a new machine would not have.` : ""} If it found a finished run's checkpoint, name that folder with --checkpoint-dir, which starts empty.`;
     case "the network":
