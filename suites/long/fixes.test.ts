@@ -30,6 +30,14 @@ describe("lost state", () => {
     expect(await program.sweep(KILLS)).toSurviveEveryCrash();
   });
 
+  test("a save that only a signal causes gets the new entry too", async ({ project }) => {
+    const program = await project(fixture("causes/two_saves.py"));
+    const { findings } = await program.sweep(KILLS);
+    expect(causesIn(findings)).toEqual(matching(/^speed is never saved/));
+    expect(program.apply(findings)).toEqual([]);
+    expect(await program.sweep({ faults: "kill,signal" })).toSurviveEveryCrash();
+  });
+
   test("a load that rounds, a mode, frozen parameters and an iterator are told apart", async ({ project }) => {
     const program = await project(fixture("causes/odd_loads.py"));
     const { findings } = await program.sweep(KILLS);

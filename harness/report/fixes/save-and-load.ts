@@ -2,7 +2,7 @@
 import type { Held } from "../../sweep/diagnose/in-saves.ts";
 import { loopsAtJoin } from "../../sweep/diagnose/loops.ts";
 import type { Loss } from "../../sweep/diagnose/losses.ts";
-import { type Site, type Statement, statementOf } from "../../sweep/diagnose/notes.ts";
+import { type Mapping, type Site, type Statement, statementOf } from "../../sweep/diagnose/notes.ts";
 import {
   type Payload,
   payloadOf,
@@ -12,7 +12,7 @@ import {
   unpackingsOf,
 } from "../../sweep/diagnose/payload.ts";
 import { librariesOf, mainFileOf, readerOf, type Scene, writerOf } from "../../sweep/diagnose/scene.ts";
-import { addAfter, addBefore, change, type Edit, indented, type Lines } from "./edits.ts";
+import { addAfter, addBefore, change, type Edit, indented, type Lines, say } from "./edits.ts";
 import { type Format, keyFor, type Spelling, spellingOf } from "./spelling.ts";
 
 export const formatOf = (path: string): Format =>
@@ -25,7 +25,7 @@ export function frameBeside({ file, scope }: Statement, site: Site | undefined):
 
 /** A class's constructor takes no further keyword, so the entry is then added to what is made of that. */
 export function entryIn(
-  { mapping, statement }: Payload,
+  { mapping, statement }: { mapping: Mapping; statement: Statement },
   key: string,
   value: string,
   write?: Statement,
@@ -46,6 +46,21 @@ export function entryIn(
   return write && call && change(write, from, `${call.function}({**${call.arguments[0]?.text}, "${key}": ${value}}`);
 }
 
+/** The load will need the key in every save, such as one that is made only on a signal. `value` holds in this function. */
+export function entriesInOtherSaves(payload: Payload, scene: Scene, key: string, value?: string): Edit[] {
+  const { mapping, statement } = payload;
+  const templates = scene.joins.flatMap((joined) => filesOf(scene).map((path) => templateOf(scene, joined, path)));
+  return mapping.alike
+    .filter(
+      ({ line }) => !templates.some((each) => each?.statement.file === statement.file && each.mapping.line === line),
+    )
+    .flatMap(
+      (other) =>
+        (value && other.scope === statement.scope && entryIn({ mapping: other, statement }, key, value)) ||
+        say(`Add "${key}" to the save at ${scene.nameOf(statement.file)}:${other.line} too.`),
+    );
+}
+
 /** The files that the restart read, the likeliest to hold more first. */
 const filesOf = (scene: Scene) => [...new Set([mainFileOf(scene) ?? "", ...scene.read])];
 
@@ -59,7 +74,9 @@ export function saveAndLoad(loss: Loss, scene: Scene, around?: Amend): Edit[] | 
     const saving = around?.save(payload, spelled.value, key) ?? savingOf(loss, payload, key, scene, formatOf(path));
     const loading = loadFrom(loss, scene, path, [key], around?.index);
     const entry = entryIn(payload, key, saving.value, statementOf(writerOf(scene, path)?.site));
-    if (entry && loading) return [...spelled.imports, ...saving.edits, ...entry, ...loading];
+    if (!entry || !loading) continue;
+    const others = entriesInOtherSaves(payload, scene, key, saving.edits.length === 0 ? saving.value : undefined);
+    return [...spelled.imports, ...saving.edits, ...entry, ...others, ...loading];
   }
   return undefined;
 }

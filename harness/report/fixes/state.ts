@@ -11,6 +11,7 @@ import { fixOfLoader, makeLater, setBack, shiftStart, skipAhead } from "./data.t
 import { addAfter, addBefore, change, type Edit, indented, moduleIn, say } from "./edits.ts";
 import {
   type Amend,
+  entriesInOtherSaves,
   entryIn,
   frameBeside,
   guardOf,
@@ -232,5 +233,5 @@ function byParameterName(loss: Loss, scene: Scene): Edit[] | undefined {
     for part, value in ${unpacking.holder}["${key}"].get(name, {}).items():
         ${again}.state[p][part] = value.to(p.device) if getattr(value, "ndim", 0) else value`;
   const entry = entryIn(payload, key, value);
-  return entry && [...entry, addAfter(unpacking.statement, code)];
+  return entry && [...entry, ...entriesInOtherSaves(payload, scene, key, value), addAfter(unpacking.statement, code)];
 }

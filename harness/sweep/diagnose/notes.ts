@@ -16,6 +16,14 @@ export interface Call {
   arguments: Argument[];
 }
 
+/** A dict, or a call with keywords. Further entries can go after `item`, which stands on that line. */
+export interface Mapping {
+  keys: string[];
+  function: string | null;
+  item: string;
+  line: number;
+}
+
 export interface Statement {
   file: string;
   line: number;
@@ -30,8 +38,8 @@ export interface Statement {
   reads: string[];
   writes: string[];
   calls: Call[];
-  /** Its dicts, and its calls with keywords. Further entries can go after `item`, which stands on that line. */
-  mappings: { keys: string[]; function: string | null; item: string; line: number }[];
+  /** `alike` are the file's others with the same keys and mostly the same values, whether they ran or not. */
+  mappings: (Mapping & { alike: (Mapping & { scope: string })[] })[];
   /** Those around it in its function, the innermost first. `test` is what an `if` found true. */
   blocks: { line: number; end: number; isLoop: boolean; test: string | null }[];
 }

@@ -36,7 +36,8 @@ class Source:
         self.described: dict[int, Statement] = {}
         # For each line, its statement and then those that enclose it.
         self.nested: dict[int, list[Any]] = {}
-        self._index(ast.parse(text), [])
+        self.tree = ast.parse(text)
+        self._index(self.tree, [])
 
     def _index(self, node: Any, around: list[Any]) -> None:
         for block in BLOCKS:
@@ -73,7 +74,7 @@ class Source:
             "reads": reads,
             "writes": writes,
             "calls": [self._call(each) for each in own if isinstance(each, ast.Call)],
-            "mappings": [each for each in map(self._mapping, own) if each],
+            "mappings": [{**found, "alike": self._alike(each)} for each in own if (found := self._mapping(each))],
             "blocks": [self._block(each, node) for each in blocks],
         }
 
@@ -106,11 +107,37 @@ class Source:
         function = self._text(node.func) if isinstance(node, ast.Call) else None
         return spelled and {"keys": [key for key, _ in items], "function": function, **spelled}
 
+    def _alike(self, node: Any) -> list[dict[str, Any]]:
+        """The file's other mappings with these keys and mostly these values, as when a handler makes its own save."""
+        entries = _entries_of(node)
+        found = []
+        for other in self._by_keys.get(frozenset(entries), []) if len(entries) > 1 else []:
+            shared = entries.items() & _entries_of(other).items()
+            if other is not node and 2 * len(shared) > len(entries) and (mapping := self._mapping(other)):
+                scopes = [each.name for each in self.nested.get(other.lineno, []) if isinstance(each, FUNCTIONS)]
+                found.append({**mapping, "scope": "".join(scopes[:1])})
+        return found
+
+    @functools.cached_property
+    def _by_keys(self) -> dict[frozenset[str], list[Any]]:
+        groups: dict[frozenset[str], list[Any]] = {}
+        for node in ast.walk(self.tree):
+            if entries := _entries_of(node):
+                groups.setdefault(frozenset(entries), []).append(node)
+        return groups
+
     def _text(self, node: Any) -> str:
         """Columns count bytes."""
         lines = [line.encode() for line in self.lines[node.lineno - 1 : node.end_lineno]]
         lines[-1] = lines[-1][: node.end_col_offset]
         return b"\n".join([lines[0][node.col_offset :], *lines[1:]]).decode()
+
+
+def _entries_of(node: Any) -> dict[str, str]:
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values)
+        return {str(key.value): ast.dump(value) for key, value in pairs if isinstance(key, ast.Constant)}
+    return {each.arg: ast.dump(each.value) for each in node.keywords if each.arg} if isinstance(node, ast.Call) else {}
 
 
 def _spanning(first: Any, last: Any) -> Any:

@@ -3,7 +3,7 @@ import { payloadOf, templateOf } from "../../../sweep/diagnose/payload.ts";
 import { mainFileOf } from "../../../sweep/diagnose/scene.ts";
 import { addAfter, addBefore, moduleIn, say } from "../edits.ts";
 import { renameIntoPlace } from "../publish.ts";
-import { entryIn } from "../save-and-load.ts";
+import { entriesInOtherSaves, entryIn } from "../save-and-load.ts";
 import { keyFor, nameAt } from "../spelling.ts";
 import { callOf, isUnfinished, type Recipes } from "./recipes.ts";
 
@@ -44,7 +44,11 @@ export const distributedCheckpoints: Recipes = {
     const asked = `get_optimizer_state_dict(${model}, ${optimizer})`;
     const imports =
       "from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, set_optimizer_state_dict";
-    const saving = [addBefore(payload.statement, imports), ...(entryIn(payload, key, asked) ?? [])];
+    const saving = [
+      addBefore(payload.statement, imports),
+      ...(entryIn(payload, key, asked) ?? []),
+      ...entriesInOtherSaves(payload, scene, key),
+    ];
     return [
       ...(why.is === "never saved" ? saving : []),
       addBefore(load.statement, `${imports}\n${holder}["${key}"] = ${asked}`),
