@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import runpy
 import socket
 import subprocess
@@ -51,7 +52,9 @@ class Job:
                 self._run(outputs, {"UNTIL": until, "RANK": rank})
             children.append(child)
         codes = [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
-        ended = Ended(codes, outputs[1].read_text(), outputs[0].read_text())
+        # PyTorch's ranks warn of their own on a machine with no name server.
+        said = re.sub(r"(?m)^.*\[c10d\].*\n", "", outputs[1].read_text())
+        ended = Ended(codes, said, outputs[0].read_text())
         assert 99 not in codes, ended.said
         return ended
 
