@@ -9,8 +9,9 @@ export const toolCache = { cacheDir: readSettings().cacheDir, progress: printPro
 
 const PACKAGES = {
   ray: ["ray[train]"],
-  sdk2: ["sagemaker>=2.257,<3", "awscli"],
-  sdk3: ["sagemaker-train"],
+  // These bring 16,000 modules, of which the tests import few. Python compiles those on first use.
+  sdk2: ["--no-compile", "sagemaker>=2.257,<3", "awscli"],
+  sdk3: ["--no-compile", "sagemaker-train"],
   "ckpt-chaos": ["ckpt-chaos"],
   wandb: ["wandb"],
   submitit: ["submitit"],
