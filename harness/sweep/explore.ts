@@ -1,5 +1,4 @@
 import { eachSettled } from "../base/concurrency.ts";
-import type { Trace } from "../history/trace.ts";
 import type { Judgement } from "../judge/judge.ts";
 import type { Problem } from "../judge/problem.ts";
 import type { Fault, Hindrance, LaterLives, SoundStart } from "./faults/fault.ts";
@@ -19,6 +18,7 @@ import { countOf, isSpent, type Progress, type Round, restartFrom } from "./rest
 import { filesReadIn, judgeTrials, type References, type Trials } from "./restart/trials.ts";
 import { commandFor } from "./run/command.ts";
 import type { Running } from "./run/order.ts";
+import type { WarnedRun } from "./schedulers/scheduler.ts";
 import { schedulerOf } from "./schedulers/schedulers.ts";
 import { undefinedIfOutOfTime } from "./time-limit.ts";
 
@@ -53,8 +53,8 @@ export interface Explored extends Progress {
   untried: number;
   /** The faults that were asked for, and that cannot strike this program. */
   hindered: { fault: string; because: Hindrance }[];
-  /** The runs that were given a notice, but for one whose missing it is a finding. */
-  warned: Trace[];
+  /** The runs that were given a notice. */
+  warned: WarnedRun[];
 }
 
 /** About how many crash points a fault's further runs bring. */

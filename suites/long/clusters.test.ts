@@ -61,6 +61,14 @@ describe("a batch script", () => {
     expect(report).toMatchObject({ verdict: "inconclusive", summary: expect.stringContaining("print each step") });
   });
 
+  test("that submits itself is said to, though it misses its warning", async ({ sweep }) => {
+    const trap = `trap 'kill -USR1 $!; sbatch "$0"' USR1`;
+    const report = await sweep(job("--signal=B:USR1@90", trap, "python warned.py out USR1 &", "wait"));
+    expect(idsIn(report)).toEqual(["missed-warning after SIGUSR1"]);
+    expect(report.notes).toContainEqual(expect.stringContaining("a new job where the script had submitted itself"));
+    expect(report.notes.join()).not.toContain("no work is lost");
+  });
+
   test("keeps the secrets that it exports and passes on out of all the evidence", async ({ open }) => {
     const { cwd, sweep } = await open(
       job(

@@ -25,8 +25,10 @@ export function describeSlurm({
 }: SlurmNote): string[] {
   const { script, flaws, unreadLines, mayRequeue, appendsOutput, warning } = accepted;
   const name = script ? basename(script) : "the script";
-  const isRequeued = mayRequeue && comesBack !== "submitted";
-  const requeue = `Restarts were requeues, which keep SLURM_JOB_ID.${comesBack || !wasWarned ? "" : " The job never asks for one, as it must after its time limit. To test it as a new job, give sbatch --no-requeue."}`;
+  const requeue =
+    comesBack === "submitted"
+      ? "A restart was a new job where the script had submitted itself, and otherwise a requeue, which keeps SLURM_JOB_ID."
+      : `Restarts were requeues, which keep SLURM_JOB_ID.${comesBack || !wasWarned ? "" : " The job never asks for one, as it must after its time limit. To test it as a new job, give sbatch --no-requeue."}`;
   const notes = [
     flaws.length > 0 &&
       `SLURM itself will refuse ${name}: ${flaws.map((flaw) => FLAWS[flaw]).join(", and ")}. It was swept as if that were mended.`,
@@ -42,7 +44,7 @@ export function describeSlurm({
     modules.length > 0 &&
       `No module was loaded, so the job ran with this machine's programs in place of: ${listed(modules, 12)}.`,
     submitsOthers && "The other jobs that it submits were not run.",
-    isRequeued ? requeue : "Restarts were new jobs, each with another SLURM_JOB_ID.",
+    mayRequeue ? requeue : "Restarts were new jobs, each with another SLURM_JOB_ID.",
     comesBack === "requeued" &&
       !appendsOutput &&
       "A requeue empties the job's output file. --open-mode=append keeps it.",

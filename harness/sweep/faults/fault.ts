@@ -1,9 +1,9 @@
-import type { Trace } from "../../history/trace.ts";
 import type { Expectation } from "../../judge/expectation.ts";
 import type { CrashPoint } from "../plan/crash-point.ts";
 import type { Planner } from "../plan/plan.ts";
 import type { RecordedProgram } from "../record/record.ts";
 import type { Running } from "../run/order.ts";
+import type { WarnedRun } from "../schedulers/scheduler.ts";
 
 /** One way of breaking a run: the states to restart from, and the runs that it takes to know them. */
 export interface Fault {
@@ -20,7 +20,7 @@ export interface Fault {
   /** Why it could not be tried on this program, given all the points. */
   whyUntried?(points: readonly CrashPoint[]): Hindrance | undefined;
   /** The runs that it gave a scheduler's notice. */
-  warned?: Trace[];
+  warned?: WarnedRun[];
 }
 
 export type Hindrance =

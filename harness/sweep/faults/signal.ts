@@ -17,7 +17,8 @@ export const signal: Fault = {
   async record(first) {
     const runs = await recordSignals(first);
     const plan: Planner = (planned) => [...planned.known, ...signalPointsOf(runs, planned)];
-    const recorded = { plan, warned: runs.flatMap(({ life, wasMissed }) => (!wasMissed && life.trace) || []) };
+    const warned = runs.flatMap(({ life: { trace }, wasMissed }) => (trace ? { trace, wasMissed } : []));
+    const recorded = { plan, warned };
     const isSavedOnSignal = ({ point: { moment } }: SoundStart) =>
       moment.is === "signalled" && moment.hasSaved && !moment.killed;
     const record = async (input: FaultInput): Promise<Fault> => {

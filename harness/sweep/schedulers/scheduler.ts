@@ -27,6 +27,7 @@ export interface SlurmNote {
   modules: string[];
   /** What the job did to come back, in any run. */
   comesBack?: "requeued" | "submitted";
+  /** It had the chance to ask to come back. */
   wasWarned: boolean;
   /** The program has a handler that its warning does not reach in time, and would not have saved in it. */
   missesHandler: boolean;
@@ -36,6 +37,12 @@ export interface SlurmNote {
 }
 
 export type SchedulerNote = SlurmNote | { about: "process ids" };
+
+/** A run that was given a notice. If the program would have saved on it but could not, that is a finding of its own. */
+export interface WarnedRun {
+  trace: Trace;
+  wasMissed?: boolean;
+}
 
 /** The rules of the place that a job will run in. */
 export interface Scheduler {
@@ -53,7 +60,7 @@ export interface Scheduler {
   /** How the job comes back after this run, if not as it does the first time. */
   comebackAfter?(run: Trace): Comeback | undefined;
   /** What the user should know of how it ran the job, and of the runs that it warned. */
-  notesOn?(undisturbed: { trace: Trace; end: RunEnd }, warned: Trace[]): SchedulerNote[];
+  notesOn?(undisturbed: { trace: Trace; end: RunEnd }, warned: WarnedRun[]): SchedulerNote[];
 }
 
 export const plainMachine = ({ signal, graceSeconds }: SweepOptions): Scheduler => ({

@@ -17,7 +17,7 @@ import { WARNING_SIGNALS } from "../../model/signals.ts";
 import type { SweepOptions } from "../../model/verify-options.ts";
 import type { Comeback } from "../run/launch-options.ts";
 import type { Plugin } from "../run/plugin.ts";
-import type { Notice, Scheduler, SchedulerNote } from "./scheduler.ts";
+import type { Notice, Scheduler, SchedulerNote, WarnedRun } from "./scheduler.ts";
 import { standIn } from "./slurm-stand-ins.ts";
 
 const COMMANDS = ["sbatch", "srun", "scontrol", "scancel", "squeue", "sacct", "module", "ml", "date"];
@@ -60,8 +60,9 @@ function comebackAfter({ slurm }: Trace): Comeback | undefined {
   return submitted || restarts > 0 ? { restarts: restarts + 1, submitted } : undefined;
 }
 
-function notesOn({ trace }: { trace: Trace }, warned: Trace[]): SchedulerNote[] {
-  const all = [trace, ...warned].flatMap(({ slurm }) => slurm);
+function notesOn({ trace }: { trace: Trace }, warned: WarnedRun[]): SchedulerNote[] {
+  const all = [trace, ...warned.map((run) => run.trace)].flatMap(({ slurm }) => slurm);
+  const [first, ...later] = warned;
   const [accepted] = deedsOf(all, "accepted");
   if (!accepted) return [];
   const leftOut = [...groupBy(deedsOf(all, "left out"), ({ command }) => command)].map(([command, own]) => ({
@@ -76,10 +77,10 @@ function notesOn({ trace }: { trace: Trace }, warned: Trace[]): SchedulerNote[] 
       leftOut,
       modules: [...new Set(deedsOf(all, "loaded").flatMap(({ modules }) => modules))],
       comesBack: asks("submitted itself") ? "submitted" : asks("asked for a requeue") ? "requeued" : undefined,
-      wasWarned: warned.length > 0,
-      missesHandler: Boolean(warned[0]?.warned?.missed),
+      wasWarned: warned.some(({ wasMissed }) => !wasMissed),
+      missesHandler: Boolean(first?.trace.warned?.missed && !first.wasMissed),
       submitsOthers: asks("submitted another"),
-      missesPreemption: warned.slice(1).some((run) => run.warned?.missed),
+      missesPreemption: later.some((run) => run.trace.warned?.missed),
     },
   ];
 }
