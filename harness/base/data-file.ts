@@ -1,12 +1,12 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
-import { type Document, isAlias, isCollection, isMap, isNode, isScalar, LineCounter } from "yaml";
+import type { Document } from "yaml";
 import type { z } from "zod";
 import { InputError, messageOf } from "./errors.ts";
 import { fieldsAt } from "./known-fields.ts";
 import { suggest } from "./nearest.ts";
 import { explain } from "./validate.ts";
-import { lookalikesIn, parseYaml } from "./yaml-document.ts";
+import { lookalikesIn, parseYaml, yaml } from "./yaml-document.ts";
 
 const LARGEST_FILE = 256 * 1024;
 const MOST_PROBLEMS = 50;
@@ -18,6 +18,7 @@ export function loadDataFile<Schema extends z.ZodType>(
   schema: Schema,
   adjust?: (document: Document) => void,
 ): z.output<Schema> {
+  const { LineCounter } = yaml();
   const lines = new LineCounter();
   const text = readText(path);
   const at = (offset = 0) => `${path}:${lines.linePos(offset).line}`;
@@ -82,6 +83,7 @@ function readText(path: string): string {
 
 /** Where a field is written, or else its nearest parent. */
 function offsetOf(document: Document, field: PropertyKey[]): number | undefined {
+  const { isAlias, isCollection, isMap, isNode, isScalar } = yaml();
   let node: unknown = document.contents;
   let offset: number | undefined;
   for (const part of field) {

@@ -1,25 +1,25 @@
-import {
-  CST,
-  type Document,
-  isCollection,
-  isScalar,
-  Lexer,
-  type LineCounter,
-  Parser,
-  parseDocument,
-  visit,
-} from "yaml";
+import { createRequire } from "node:module";
+import type * as Yaml from "yaml";
+import type { Document, LineCounter } from "yaml";
 import { InputError } from "./errors.ts";
 
 const DEEPEST_NESTING = 32;
 const MOST_SYNTAX_ERRORS = 10;
+
+/** The library is slow to load, and most sweeps read no such file. */
+export const yaml = (): typeof Yaml => createRequire(import.meta.url)("yaml");
 
 /** Parses YAML or JSON in time that grows only with its length. Throws its syntax errors, each with its line. */
 export function parseYaml(text: string, path: string, lines: LineCounter): Document {
   // Building the document recurses, so depth is bounded first.
   if (nestsTooDeep(text)) throw new InputError(`${path} nests deeper than ${DEEPEST_NESTING} levels.`);
   // The library's own check for doubled keys compares every pair.
-  const document = parseDocument(text, { lineCounter: lines, merge: true, prettyErrors: false, uniqueKeys: false });
+  const document = yaml().parseDocument(text, {
+    lineCounter: lines,
+    merge: true,
+    prettyErrors: false,
+    uniqueKeys: false,
+  });
   const errors = [...document.errors.map(({ pos, message }) => ({ offset: pos[0], message })), ...keyErrors(document)];
   if (errors.length === 0) return document;
   const described = errors
@@ -49,6 +49,7 @@ export function lookalikesIn(text: string, path: string): string[] {
 }
 
 function nestsTooDeep(text: string): boolean {
+  const { CST, Lexer, Parser } = yaml();
   const parser = new Parser();
   for (const lexeme of new Lexer().lex(text)) {
     Array.from(parser.next(lexeme));
@@ -58,6 +59,7 @@ function nestsTooDeep(text: string): boolean {
 }
 
 function keyErrors(document: Document): { offset: number; message: string }[] {
+  const { isCollection, isScalar, visit } = yaml();
   const errors: { offset: number; message: string }[] = [];
   visit(document, {
     Map(_, { items }) {
