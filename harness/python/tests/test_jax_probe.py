@@ -301,8 +301,13 @@ def test_a_sharded_array_has_the_fingerprint_of_its_values(in_main_memory):
         shardings = [jax.NamedSharding(mesh, jax.P(*axes)) for axes in [(), ("x",), (None, "x")]]
         placed = [values, jnp.asarray(values), *(jax.device_put(values, each) for each in shardings), values * 2]
         held = [prints.Held(leaves.leaf_of(("w",), each), each) for each in placed]
-        *same, other = [prints.of_arrays("weights", "w", [each], True, True) for each in held]
+        with jax.set_mesh(mesh):
+            *same, other = [prints.of_arrays("weights", "w", [each], True, True) for each in held]
         assert same == same[:1] * 5 and differing({"w": same[0]}, {"w": other}) == {"w digest", "w whole"}
+        if not in_main_memory:
+            # JAX keeps the copy that it makes of a whole array for the host.
+            split = jax.device_put(values, shardings[2])
+            assert prints.digest_of([held[0]._replace(value=split)]) == same[0]["digest"] and split._npy_value is None
 
     events_of(program)
 

@@ -345,7 +345,7 @@ def test_nothing_is_read_while_a_cuda_graph_is_captured():
         with (
             mock.patch.object(torch.cuda, "is_initialized", return_value=True),
             mock.patch.object(torch.cuda, "is_current_stream_capturing", return_value=True),
-            mock.patch.object(prints.TensorPrints, "_flats") as read,
+            mock.patch.object(prints.TensorPrints, "sample") as read,
         ):
             train(model, opt, [1, 2])
         assert not read.called
@@ -387,6 +387,17 @@ def test_any_kind_of_tensor_has_a_fingerprint_that_follows_its_numbers(convert):
     taker, values = prints.TensorPrints(torch, True), torch.arange(1.0, 25).reshape(1, 2, 3, 4)
     one, same, other = (taker.of("weights", "w", [convert(x)], True) for x in (values, values.clone(), values * 2))
     assert one == same and one["digest"] != other["digest"] and one["whole"] != other["whole"]
+
+
+def test_a_fingerprint_depends_on_neither_the_strides_nor_autocast():
+    taker, values = prints.TensorPrints(torch, False), torch.randn(3, 20, 30, 40).half()
+    inside_another = torch.cat([values, values])[3:]
+    forms = [values, values.contiguous(memory_format=torch.channels_last), inside_another, nn.Parameter(values)]
+    wanted = taker.of("weights", "w", [values.double(), values.double()])
+    with torch.autocast("cpu", torch.bfloat16):
+        assert [taker.of("weights", "w", [each, values]) for each in forms] == [wanted] * 4
+    (of_a_copy,) = taker.sample(forms[1:2])
+    assert of_a_copy.untyped_storage().nbytes() == 2 * len(of_a_copy) < values.numel()
 
 
 def test_tensors_that_hold_no_numbers_are_passed_over():

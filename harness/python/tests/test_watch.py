@@ -386,7 +386,8 @@ def test_it_changes_no_number(job, tmp_path):
 def test_it_reads_no_tensor_between_saves(job):
     more = """
         from spotcheck_probe.pytorch.prints import TensorPrints
-        flats, read = TensorPrints._flats, set()
+        sample, flats, read = TensorPrints.sample, TensorPrints._flats, set()
+        TensorPrints.sample = lambda *arguments: read.add(step) or sample(*arguments)
         TensorPrints._flats = lambda *arguments: read.add(step) or flats(*arguments)"""
     logging = 'optimizer.state_dict()["param_groups"][0]["lr"]; model.state_dict()'
     own = job(more=more, after_step=logging, end="print(sorted(read), file=sys.stderr); sys.exit(0)")

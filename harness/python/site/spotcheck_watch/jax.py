@@ -26,8 +26,6 @@ from .wrapping import holding_back, listen_to, members_of, standing_in_for
 
 PARTS = {Role.TRAINED: "weights", Role.OPTIMIZER: "optimizer"}
 SAMPLES_OF_AN_ARRAY = 128
-# Looking a member of an enum up takes as long as counting a step.
-STEP, UPDATE, GRADIENT = Kind.STEP, Kind.UPDATE, Kind.GRADIENT
 
 _watchers: list[Watcher] = []
 
@@ -36,6 +34,7 @@ def attach(_: Any, watch: Watch) -> None:
     _watchers.append(watcher := Watcher(watch))
     watch.rank_finders.append(watcher.rank)
     hooks.listeners.append(watcher)
+    hooks.step_counters.append(watch)
     hooks.watch_jax()
     listen_to("pickle", "dump", watcher.before_write)
     listen_to("flax.serialization", "to_bytes", watcher.before_write)
@@ -80,11 +79,12 @@ class Watcher(Follower):
         if (kind := compiled.kind) is None:
             watch.guarded(lambda: compiled.call_with(arguments, named))
             kind = compiled.kind
-        if kind is STEP or kind is UPDATE:
+        if kind in (Kind.STEP, Kind.UPDATE):
+            compiled.is_only_counted = True
             watch.steps += 1
             if watch.steps >= watch.due:
                 watch.guarded(watch.note_progress)
-        elif kind is GRADIENT:
+        elif kind is Kind.GRADIENT:
             self.has_gradient = True
         return None
 
@@ -224,7 +224,7 @@ def _inside(value: Any) -> list[Any] | None:
 
 def _digest_of(array: prints.Held) -> str:
     """With its type, since a save in a lower precision loads as the same numbers."""
-    kind = str(array.leaf.dtype) if array.leaf.shape else ""
+    kind = prints.name_of(array.leaf.dtype) if array.leaf.shape else ""
     return digest_of(f"{kind} {prints.digest_of([array], SAMPLES_OF_AN_ARRAY)}".encode())
 
 

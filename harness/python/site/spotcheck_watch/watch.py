@@ -58,6 +58,7 @@ class Watch(Journal):
         self._unsettled: set[str] = set()
         self._seconds_for_a_save = 0.0
         self._progress = (0, time.monotonic())
+        self._progress_due: float = 0
         self._count_starts()
         os.register_at_fork(after_in_child=self._after_fork)
 
@@ -138,7 +139,7 @@ class Watch(Journal):
             self.saves.finish_those_before_an_update()
             self._seconds_for_a_save += time.monotonic() - began
         if self.updates >= EARLY_UPDATES:
-            self._sleep(self.steps + 1)
+            self._sleep(self._progress_due)
 
     def check_before_saving(self, values: list[Fingerprint]) -> None:
         """The program is about to save before it has trained."""
@@ -190,14 +191,15 @@ class Watch(Journal):
 
     def note_progress(self) -> None:
         if self.rank != 0:
-            self.due = math.inf
+            self.due = self._progress_due = math.inf
             return
         began, (before, then) = time.monotonic(), self._progress
         if self.steps > before and self.records.write(self.name_of(self.steps, "progress"), {}):
             self.records.remove(self.name_of(before, "progress"))
         now = time.monotonic()
         steps_in_the_pause = (now - began) / SHARE_FOR_PROGRESS * (self.steps - before) / max(now - then, 1e-9)
-        self._progress, self.due = (self.steps, now), self.steps + min(max(1, steps_in_the_pause), self.steps)
+        self._progress = self.steps, now
+        self.due = self._progress_due = self.steps + min(max(1, steps_in_the_pause), self.steps)
 
     def _sleep(self, due: float) -> None:
         self.is_awake, self.due = False, due

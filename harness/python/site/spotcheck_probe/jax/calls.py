@@ -51,6 +51,8 @@ class Compiled:
         self._static_numbers, self._static_names = _listed(static_numbers), _listed(static_names)
         # What its calls do, once one has been seen. With a static argument, some may train and others not.
         self.kind: Kind | None = None
+        # Between a watched job's saves, each of its calls is taken for a step.
+        self.is_only_counted = False
         self._idle_calls = 0
         self._idle: Plan | None = None
 

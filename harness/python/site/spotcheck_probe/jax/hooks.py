@@ -27,9 +27,16 @@ class Listener(Protocol):
     def before_optimizer(self, gradients: Any, state: Any, parameters: Any) -> None: ...
 
 
+class StepCounter(Protocol):
+    steps: int
+    # The step at which the listener is next told of a call.
+    due: float
+
+
 # cloudpickle copies a function with all that it closes over, so the stand-ins reach this only through the three
 # functions that tell of a call, which are pickled by name.
 listeners: list[Listener] = []
+step_counters: list[StepCounter] = []
 _jit = jax.jit
 
 
@@ -62,7 +69,12 @@ class Jitted:
         self._spotcheck_compiled = Compiled(function, jitted, static_numbers, static_names)
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
-        return _call(self._spotcheck_compiled, self._spotcheck_jitted, arguments, named)
+        compiled = self._spotcheck_compiled
+        # Telling the listener of each step would cost a fast loop a tenth of its time.
+        if compiled.is_only_counted and (counter := step_counters[0]).steps + 1 < counter.due:
+            counter.steps += 1
+            return self._spotcheck_jitted(*arguments, **named)
+        return _call(compiled, self._spotcheck_jitted, arguments, named)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_spotcheck_jitted"), name)

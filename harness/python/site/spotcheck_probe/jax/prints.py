@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -56,9 +57,7 @@ def of_arrays(part: str, name: str, arrays: list[Held], is_whole: bool, with_tot
     return {
         **fingerprints.of_samples(part, name, values, len(arrays), size, signed),
         "marks": marks_of(arrays),
-        "layout": fingerprints.layout_of(
-            [_name_of(each.dtype) for each in leaves], [each.shape for each in leaves], []
-        ),
+        "layout": fingerprints.layout_of([name_of(each.dtype) for each in leaves], [each.shape for each in leaves], []),
         **({"totals": _totals(arrays)} if with_totals else {}),
         **({"whole": _whole(arrays)} if is_whole else {}),
     }
@@ -117,14 +116,31 @@ def _is_on_accelerator(value: Any) -> bool:
 
 
 def _every(stride: int, piece: Any, end: int | None = None) -> Any:
-    # Slicing across devices would need them all to agree on a sharding for the result.
-    if _is_on_accelerator(piece) and len(piece.sharding.device_set) == 1:
-        return numpy.asarray(_slice_on_device(piece, end, stride))
-    return numpy.asarray(piece).reshape(-1)[:end:stride]
+    if not isinstance(piece, jax.Array):
+        return piece.reshape(-1)[:end:stride]
+    # Under the program's mesh, JAX refuses to work on one device alone.
+    with getattr(jax, "set_mesh", contextlib.nullcontext)(None):
+        if len(piece.sharding.device_set) == 1:
+            return numpy.asarray(_slice_on_device(piece, end, stride))
+        return _gathered(piece, numpy.arange(0, min(end or piece.size, piece.size), stride))
+
+
+def _gathered(array: Any, places: Any) -> Any:
+    """Each device picks from its own shard. Slicing the whole would first copy all of it to one place."""
+    indexes = numpy.array(numpy.unravel_index(places, array.shape))
+    samples = numpy.empty(len(places), array.dtype)
+    for shard in (each for each in array.addressable_shards if each.replica_id == 0):
+        own = indexes - numpy.array(_start_of(shard))[:, None]
+        is_here = ((own >= 0) & (own < numpy.array(shard.data.shape)[:, None])).all(axis=0)
+        if is_here.any():
+            picked = _pick_on_device(shard.data, tuple(own[:, is_here].astype(numpy.int32)))
+            samples[is_here] = numpy.asarray(picked)
+    return samples
 
 
 # This module is imported before `jax.jit` is replaced, so the probe does not follow itself.
 _slice_on_device = jax.jit(lambda array, end, stride: array.reshape(-1)[:end:stride], static_argnums=(1, 2))
+_pick_on_device = jax.jit(lambda array, indexes: array[indexes])
 
 
 def _head_of(piece: Any) -> list[float]:
@@ -164,6 +180,6 @@ def _signs(length: int) -> Any:
 
 
 @functools.cache
-def _name_of(dtype: Any) -> str:
+def name_of(dtype: Any) -> str:
     """NumPy takes some microseconds over this, and a model has thousands of arrays."""
     return str(dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,10 +30,27 @@ class TensorPrints:
         self.torch = torch
         self.with_totals = with_totals
         self.signs: Any = None
+        self._plain_classes = torch.Tensor, torch.nn.Parameter
+        self._usual_types = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
 
     def sample(self, tensors: list[Any]) -> list[Any]:
         share = fingerprints.share_of_samples(len(tensors))
-        return [flat[:: fingerprints.stride_for(flat.numel(), share)] for flat in self._flats(tensors) if flat.numel()]
+        samples = []
+        for tensor in tensors:
+            if self._is_plain(tensor):
+                stride = fingerprints.stride_for(length := tensor.numel(), share)
+                samples.append(tensor.as_strided((len(range(0, length, stride)),), (stride,)))
+                continue
+            for flat in filter(len, self._flats([tensor])):
+                # The flat form may be a whole copy, as under `channels_last`, and a view would keep it in memory.
+                samples.append(flat[:: fingerprints.stride_for(len(flat), share)].clone())
+        return samples
+
+    def _is_plain(self, tensor: Any) -> bool:
+        """Nearly all are, and one view of its memory then gives a tensor's samples."""
+        is_usual = type(tensor) in self._plain_classes and tensor.dtype in self._usual_types
+        is_dense = is_usual and tensor.layout is self.torch.strided and not (tensor.is_meta or tensor.is_nested)
+        return bool(is_dense and tensor.is_contiguous() and tensor.untyped_storage().nbytes())
 
     def digest(self, tensors: list[Any]) -> str:
         return digest_of(bytes_of(self._joined(self.sample(tensors))))
@@ -42,13 +60,16 @@ class TensorPrints:
 
     def of(self, part: str, name: str, tensors: list[Any], is_whole: bool = False) -> dict[str, Any]:
         values = self._joined(self.sample(tensors))
-        finite = values.nan_to_num(0.0, 0.0, 0.0)
-        signed = finite * self._signs(len(finite))
         return {
-            **fingerprints.of_samples(part, name, bytes_of(values), len(tensors), float(finite.norm()), signed),
+            **self._of_samples(part, name, values, len(tensors)),
             "marks": self.marks(tensors),
             **self._extras(tensors, values, is_whole),
         }
+
+    def _of_samples(self, part: str, name: str, values: Any, count: int) -> dict[str, Any]:
+        finite = values.nan_to_num(0.0, 0.0, 0.0)
+        signed = finite * self._signs(len(finite))
+        return fingerprints.of_samples(part, name, bytes_of(values), count, float(finite.norm()), signed)
 
     def _extras(self, tensors: list[Any], samples: Any, is_whole: bool) -> dict[str, Any]:
         return {
@@ -89,7 +110,7 @@ class TensorPrints:
 
     def marks(self, tensors: list[Any]) -> list[str]:
         flats = self._flats(tensors[:TENSORS_TO_MARK])
-        return fingerprints.marks_of(self._joined([flat[:MARKED]]).tolist() for flat in flats)
+        return fingerprints.marks_of(flat[:MARKED].cpu().double().tolist() for flat in flats if len(flat) > 1)
 
     def _flats(self, tensors: list[Any]) -> Iterator[Any]:
         """The real numbers that each tensor holds here, in the order of their indexes, whatever its strides."""
@@ -116,9 +137,17 @@ class TensorPrints:
                 yield (tensor.view(torch.uint8) if is_packed else tensor).reshape(-1)
 
     def _joined(self, samples: list[Any]) -> Any:
+        """Each copy from a GPU makes it wait, so samples are joined where they are, and copied together."""
         torch = self.torch
-        empty = torch.zeros(0, dtype=torch.float64, device="cpu")
-        return torch.cat([empty, *(each.cpu().to(torch.float64) for each in samples)])
+        pieces = [torch.zeros(0, dtype=torch.float64, device="cpu")]
+        with torch.no_grad():
+            for (kind, dtype, _), run in itertools.groupby(samples, lambda each: (type(each), each.dtype, each.device)):
+                alike = list(run)
+                if len(alike) > 1 and kind is torch.Tensor and dtype in self._usual_types:
+                    # With `out`, autocast leaves the call alone.
+                    alike = [torch.cat(alike, out=alike[0].new_empty(0))]
+                pieces += [each.cpu().double() for each in alike]
+            return torch.cat(pieces)
 
     def _signs(self, length: int) -> Any:
         if self.signs is None or len(self.signs) < length:

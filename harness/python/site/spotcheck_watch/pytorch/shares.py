@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from spotcheck_probe import fingerprints
-from spotcheck_probe.pytorch.prints import TensorPrints
+from spotcheck_probe.pytorch.prints import TensorPrints, bytes_of
 
 
 class SharedPrints(TensorPrints):
@@ -15,6 +15,12 @@ class SharedPrints(TensorPrints):
     def __init__(self, torch: Any) -> None:
         super().__init__(torch, with_totals=False)
         self._samples_in_shard = functools.lru_cache(maxsize=4096)(self._find_samples_in_shard)
+
+    def _of_samples(self, part: str, name: str, values: Any, count: int) -> dict[str, Any]:
+        """A record keeps sums only of the gradients and of an optimizer's counts."""
+        if part == "other" or len(values) <= count:
+            return super()._of_samples(part, name, values, count)
+        return {**fingerprints.of_bytes(part, name, bytes_of(values)), "kind": "tensor", "count": count}
 
     def _extras(self, tensors: list[Any], samples: Any, is_whole: bool) -> dict[str, Any]:
         shapes = [() if self.torch.nn.parameter.is_lazy(each) else tuple(each.shape) for each in tensors]
