@@ -440,3 +440,36 @@ def test_a_damaged_record_gives_one_warning_and_stops_nothing(job, text):
     assert "FAIL" not in one_warning_in(own.start(until=14))
     assert_passes(ended := own.start(until=15))
     assert "the save at step 12" in ended.said
+
+
+OWN_OPTIMIZERS = {
+    "make": "optimizer = torch.optim.Adam(model.parameters(), 0.01, betas=(0.9, 0.99 - RANK / 10))",
+    "gather": 'parts["optimizer"] = optimizer.state_dict()',
+    "save": "pass",
+    "after_save": 'if step % 4 == 0: torch.save(state(), f"step-{step:03}" if RANK == 0 else f"own-{step:03}")',
+    "read": 'saved = torch.load(saves[-1] if RANK == 0 else saves[-1].replace("step", "own"))',
+}
+
+
+@pytest.mark.parametrize(
+    ("style", "until", "is_torn", "node"),
+    [(SHARDED, 6, False, True), (OWN_OPTIMIZERS, 6, True, True), (OWN_OPTIMIZERS, 10, False, False)],
+    ids=["shards", "its record is torn", "it differed at another save"],
+)
+def test_a_rank_whose_own_record_is_lost_is_not_held_to_another_ranks(job, style, until, is_torn, node):
+    own = job(**style)
+    own.start(until=until, ranks=2)
+    for path in own.records.rglob(f"step-{until - 2}.rank-1.*"):
+        path.write_text("{") if is_torn else path.unlink()
+    ended = own.start(until=until + 1, ranks=2, node=node)
+    assert "INCONCLUSIVE" in ended.said and ended.codes == [KILLED] * 2, ended.said
+
+
+def test_an_idle_optimizer_does_not_pair_a_restart_with_a_save_that_it_is_ahead_of(job):
+    pieces = SOUND["two optimizers"]
+    own = job(**{**pieces, "after_step": f"if step < 3: {pieces['after_step']}"})
+    own.start(until=10)
+    for path in own.records.rglob("step-10.*"):
+        path.unlink()
+    ended = own.start(until=11)
+    assert "INCONCLUSIVE" in ended.said and ended.codes == [KILLED], ended.said

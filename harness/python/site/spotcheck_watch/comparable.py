@@ -7,6 +7,7 @@ from typing import NamedTuple
 from spotcheck_probe.fingerprints import Fingerprint, digest_of
 
 from .earlier_starts import EarlierStarts, SaveId
+from .matching import differing
 from .records import Record
 
 
@@ -38,9 +39,23 @@ def pairs_of(
             pair = _resized(_shared_by_ranks(pair, "other ranks"), saved, restarts)
         elif rank not in saved:
             pair = _shared_by_ranks(pair, "another rank's save")
+            if differing(pair) and _has_state_of_its_own(earlier, save, rank, saved):
+                continue
         if pair.wanted:
             pairs[rank] = pair
     return pairs
+
+
+def _has_state_of_its_own(earlier: EarlierStarts, save: SaveId, rank: int, saved: dict[int, Record]) -> bool:
+    """Then it lacks a record because that was lost, and not because another rank saves for it."""
+    saver, record = next(iter(saved.items()))
+    if rank in earlier.ranks_with_files(save) or any(value.get("isSplit") for value in record["values"]):
+        return True
+    if not earlier.start_of(save.start, rank):
+        return True
+    moments = [earlier.of_ranks(each, "save") for each in earlier.saves if each.start == save.start]
+    both = [(each[saver]["values"], each[rank]["values"]) for each in moments if saver in each and rank in each]
+    return any(differing(Pair(*values, ([], []), [], [])) for values in both)
 
 
 def _as_at_the_save(pair: Pair, save: Record) -> Pair:

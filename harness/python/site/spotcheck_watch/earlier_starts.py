@@ -37,6 +37,10 @@ class EarlierStarts:
         names = sorted(name for name in self._of_save[save] if name.kind == kind)
         return {name.rank: record for name in names if (record := self.read(name))}
 
+    def ranks_with_files(self, save: SaveId) -> set[int]:
+        """Whether or not those can be read."""
+        return {name.rank for name in self._of_save[save]}
+
     def start_of(self, start: int, rank: int) -> Record | None:
         return self.read(Name(start, 0, rank, "start"))
 

@@ -61,11 +61,13 @@ def verdict_by_fingerprints(resume: Record, options: Options) -> Verdict:
     if lost:
         named = ", ".join(lost[part] for part in LOADED if part in lost)
         return _failing(f"These do not match the save that was loaded: {named}. {report}", options)
-    if any(value.get("role") == "trained" for each in paired for value in each["wanted"]):
+    has_weights = any(value.get("role") == "trained" for each in paired for value in each["wanted"])
+    if has_weights and len(paired) == len(resume["ranks"]) and resume["ranksSeen"] == resume["rankCount"]:
         parts = [part for part in LOADED if any(value["part"] == part for value in paired[0]["wanted"])]
         return Verdict(f"spotcheck: These match the save that was loaded: {', '.join(parts)}.", stops=False)
-    if not any(each.get("isNew") for each in resume["ranks"]):
-        return Verdict(f"spotcheck: INCONCLUSIVE No record matches what this restart has loaded. {report}", stops=False)
+    if has_weights or not any(each.get("isNew") for each in resume["ranks"]):
+        whose = "some of the ranks have" if has_weights else "this restart has"
+        return Verdict(f"spotcheck: INCONCLUSIVE No record matches what {whose} loaded. {report}", stops=False)
     if any(save["isFinished"] and "optimizer" in save.get("holds", []) for save in resume["saves"]):
         return _failing(f"The weights and the optimizer match no save, though one was finished. {report}", options)
     return Verdict("spotcheck: Started over. No save is known to have been finished.", stops=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from spotcheck_probe.fingerprints import Fingerprint
@@ -78,6 +79,8 @@ def _fit_of(pair: Pair, beginning: Record | None, restart: Record) -> Fit:
     telling = [value for value in same if not is_among(value, first)]
     trained = [value for value in pair.wanted if value.get("role") == "trained"]
     has_weights = all(value in same for value in trained) and any(value in telling for value in trained)
+    if not has_weights and _is_ahead(pair):
+        return Fit(False, 0, False, 0)
     of_optimizer = sum(value["part"] == "optimizer" and value["kind"] == "tensor" for value in telling)
     # A count of epochs, or a generator that is seldom drawn from, could as well be that of a save with no record.
     has_no_model_loaded = not _moments_in(pair.wanted) and "weights" in restart["objects"].values()
@@ -86,6 +89,12 @@ def _fit_of(pair: Pair, beginning: Record | None, restart: Record) -> Fit:
     was_only_read = bool(marks & read) and not _marks_of_weights(restart["values"]) & read
     counts = has_weights or of_optimizer or has_no_model_loaded or _is_new(restart, pair, beginning)
     return Fit(has_weights, of_optimizer, was_only_read, len(telling) if counts else 0)
+
+
+def _is_ahead(pair: Pair) -> bool:
+    """An optimizer that has counted more steps is of a later save, however much else has stood still since this one."""
+    saved = {value["name"]: steps_counted_in([value]) for value in pair.wanted}
+    return any((steps_counted_in([value]) or 0) > (saved.get(value["name"]) or math.inf) for value in pair.got)
 
 
 def _marks_of_weights(values: list[Fingerprint]) -> set[str]:

@@ -97,7 +97,8 @@ class Watch(Journal):
             os.write(2, f"{text}\n".encode(errors="replace"))
 
     def warn(self, problem: str) -> None:
-        if not self._has_warned and self.rank == 0:
+        """One rank of each machine speaks, since a mount may be at fault on that machine alone."""
+        if not self._has_warned and (self.rank == 0 or os.environ.get("LOCAL_RANK") == "0"):
             self._has_warned = True
             self.say(f"spotcheck: warning: {problem}. The job goes on.")
 
