@@ -1,6 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { readBaseline } from "../model/baseline.ts";
 import { scenarioSchema } from "../model/scenario.ts";
 import { test as base } from "../vitest/fixtures.ts";
 import { loadDataFile } from "./data-file.ts";
@@ -62,4 +63,10 @@ test.for([
   ],
 ] as const)("mistake %# is reported with its place", async ([content, message], { load }) => {
   await expect(load(content)).rejects.toThrow(message);
+});
+
+test("an unknown field gets its suggestion in a file that has several versions", async ({ scratch }) => {
+  const path = join(scratch, "known.yml");
+  await writeFile(path, "version: 3\naccepted:\n  - { id: hang after any kill, reasons: slow disk }");
+  expect(() => readBaseline(path)).toThrow('accepted.0.reasons: unknown field. Did you mean "reason"?');
 });

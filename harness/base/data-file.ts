@@ -40,7 +40,7 @@ export function loadDataFile<Schema extends z.ZodType>(
     const report = (field: PropertyKey[], message: string) =>
       [at(offsetOf(document, field)), field.join("."), message].filter(Boolean).join(": ");
     if (issue.code === "unrecognized_keys") {
-      const known = fieldsAt(schema, issue.path);
+      const known = fieldsAt(schema, issue);
       return issue.keys
         .slice(0, MOST_PROBLEMS)
         .map((key) => report([...issue.path, key], `unknown field. ${suggest(key, known)}`));

@@ -32,7 +32,7 @@ function problemOf(schema: z.ZodType, issue: z.core.$ZodIssue, spell: Spelling):
   const path = issue.path.map((part, depth) => (depth === 0 ? spell(String(part)) : part));
   if (issue.code !== "unrecognized_keys") return located({ ...issue, path });
   const keys = issue.keys.map(spell);
-  const known = fieldsAt(schema, issue.path).map(spell);
+  const known = fieldsAt(schema, issue).map(spell);
   const hints = known.length > 0 ? keys.map((key) => suggest(key, known)) : [];
   const message = `Unrecognized key${keys.length > 1 ? "s" : ""}: ${keys.map((key) => `"${key}"`).join(", ")}`;
   return [located({ ...issue, path, message }), [...new Set(hints)].join(" ")].filter(Boolean).join(". ");
