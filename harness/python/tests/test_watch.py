@@ -297,6 +297,7 @@ def test_a_restart_is_stopped_before_it_saves_over_a_good_save(job, tmp_path, ed
     good = (tmp_path / "step-004").read_bytes()
     assert_stopped(job(**edit).start(until=10), named)
     assert (tmp_path / "step-004").read_bytes() == good
+    assert "about to save" in job().report()["resumes"][0]["notes"][0]
     assert_passes(job(after_load=edit["after_load"]).start(until=10))
 
 

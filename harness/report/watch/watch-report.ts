@@ -156,6 +156,9 @@ const LIMITS: Record<PairedRank["limits"][number], string> = {
   "split otherwise": "Some tensors are split over the ranks in a way that cannot be added up, and were not compared.",
 };
 
+const CHECKED_BEFORE_A_SAVE =
+  "It was checked as it was about to save, before any update, so only its weights and optimizer were compared.";
+
 function resumeReport(judgement: WatchedJudgement, all: WatchFinding[]): ResumeReport {
   const { resume, from, lacks, isExcused } = judgement;
   const { start, at, reached, wasStopped, rankCount } = resume;
@@ -184,7 +187,9 @@ function resumeReport(judgement: WatchedJudgement, all: WatchFinding[]): ResumeR
   const isAcceptedWhole = findings.length > 0 && !from;
   const before = from ?? (lacks === "a finished save" ? { steps: 0, ms: 0 } : undefined);
   const lost = reached && before && !wasStopped ? { reached, before } : undefined;
-  const limits = paired.flatMap((rank) => rank.limits.map((limit) => LIMITS[limit]));
+  const limits = paired
+    .flatMap((rank) => rank.limits)
+    .map((limit) => (limit === "no later update" && resume.isBeforeSave ? CHECKED_BEFORE_A_SAVE : LIMITS[limit]));
   if (paired.length > 0 && limits.length === 0 && !compared.includes("data"))
     limits.push("No batch was compared, since none was seen to be given to a model, as under torch.compile.");
   return {
