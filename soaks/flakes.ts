@@ -37,8 +37,9 @@ export default async function flakes([first = "1", last = "20", ...more]: string
     const files: FileReport[] = JSON.parse(await readFile(report, "utf8")).testResults;
     const tests = files.flatMap(({ assertionResults }) => assertionResults);
     const failures = tests.filter(({ status }) => status === "failed");
+    const passed = tests.filter(({ status }) => status === "passed").length;
     conclude(
-      `seed ${seed}: ${tests.filter(({ status }) => status === "passed").length} of ${tests.length} passed in ${Math.round(durationMs / 1000)} s`,
+      `seed ${seed}: ${passed} of ${passed + failures.length} passed in ${Math.round(durationMs / 1000)} s`,
       ...failures.map(({ fullName, failureMessages }) => `${fullName}\n${failureMessages.join("\n").slice(0, 3000)}`),
       failed && failures.length === 0 && all.slice(-3000),
     );

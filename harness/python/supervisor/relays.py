@@ -6,16 +6,18 @@ import contextlib
 import glob
 import math
 import os
+import select
 import time
 from collections.abc import Callable, Collection
 
 from arguments import Call
 from held_calls import HeldCalls
+from trap import copy_descriptor
 
 SECONDS_FOR_A_RELAY, SECONDS_FOR_A_PEER = 5.0, 0.5
 # Python writes the end of a line by itself.
 WRITES_OF_A_LINE = 2
-# The kernel takes a moment to hand a terminal's output to its reader.
+# The kernel takes a moment to hand a terminal's output to its reader, and not every system lets this be hurried.
 IDLE_LOOKS, SECONDS_BETWEEN_LOOKS = 3, 0.0003
 CHANNELS = ("pipe:", "socket:", "/dev/pts/")
 
@@ -47,6 +49,8 @@ class Relays:
                 idle, writes = 0, writes - 1
             else:
                 idle = 0 if is_running else idle + 1
+                if idle == 1:
+                    flush_terminals_of(processes)
                 time.sleep(SECONDS_BETWEEN_LOOKS)
             if time.monotonic() > deadline:
                 processes.clear()
@@ -63,6 +67,19 @@ class Relays:
         for relay in (readers or launchers) - known:
             known = self._relays_of(relay, 1, known | {relay})
         return known
+
+
+def flush_terminals_of(readers: Collection[int]) -> None:
+    """On a busy machine, a terminal's reader may sleep on with output under way. A poll of its end delivers that."""
+    for reader in readers:
+        # The reader may have ended, and a default Docker container refuses the copy.
+        with contextlib.suppress(OSError):
+            for descriptor in map(int, os.listdir(f"/proc/{reader}/fd")):
+                if _target_of(reader, descriptor).endswith("/ptmx"):
+                    with open(copy_descriptor(reader, descriptor), "rb", buffering=0) as terminal:
+                        poller = select.poll()
+                        poller.register(terminal, select.POLLIN)
+                        poller.poll(0)
 
 
 def _holding(target: str, descriptor: int) -> set[int]:

@@ -99,7 +99,7 @@ ORIGINALS = {"link": (None, 0), "linkat": (0, 1), "symlink": (None, 0), "symlink
 CLONE_REQUESTS = 0x40049409, 0x4020940D
 # The column of CALLS, the audit architecture and the number of `seccomp` itself.
 MACHINES = {"x86_64": (0, 0xC000003E, 317), "aarch64": (1, 0xC00000B7, 277)}
-IO_URING_SETUP, PIDFD_OPEN = 425, 434
+IO_URING_SETUP, PIDFD_OPEN, PIDFD_GETFD = 425, 434, 438
 LOAD, JUMP_IF_EQUAL, JUMP_IF_SET, RETURN = 0x20, 0x15, 0x45, 0x06
 ALLOW, NOTIFY, NO_SUCH_CALL = 0x7FFF0000, 0x7FC00000, 0x00050000 | 38
 NEW_LISTENER, WAIT_KILLABLE = 8, 32
@@ -195,6 +195,15 @@ def _number_of(name: str) -> int:
 def watch_exit(pid: int) -> int:
     """`os.pidfd_open`, which conda-forge's Python is built without."""
     return checked(libc.syscall(PIDFD_OPEN, pid, 0))
+
+
+def copy_descriptor(pid: int, descriptor: int) -> int:
+    """The very file that another process has open. Opening it anew through /proc would make another terminal."""
+    process = watch_exit(pid)
+    try:
+        return checked(libc.syscall(PIDFD_GETFD, process, descriptor, 0))
+    finally:
+        os.close(process)
 
 
 def probe() -> None:
