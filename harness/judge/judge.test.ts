@@ -251,6 +251,20 @@ test("a last digit that flickers between undisturbed runs may do so in a restart
   expect(verdict(flickering(RESUMED, 6))).toMatch(/^diverged/);
 });
 
+test("the last bit of a float32 may flip at once, though it flipped only late where the noise was measured", () => {
+  const off = (steps: number[], at: number[], share = 2 ** -23) =>
+    printing(steps, (step) => `loss=${Math.fround(lossAt(step) * (at.includes(step) ? 1 + share : 1))}`);
+  const measured = { runs: [[], [15], [16]].map((at) => off(range(5, 16), at)) };
+  const withLateRestart = (share?: number) =>
+    verdictOf(
+      judgeOutputs(off(range(1, 16), []), [measured, { runs: [off([15, 16], [15, 16], share)] }], {
+        second: off(range(1, 16), [9, 12]),
+      }),
+    );
+  expect(withLateRestart()).toMatch(/^pass/);
+  expect(withLateRestart(1e-5)).toMatch(/^diverged/);
+});
+
 test.for([
   ["operation_id", "pass"],
   ["threadId", "pass"],

@@ -67,6 +67,8 @@ export interface Observed {
 
 /** Until a series' noise is measured, it may have as much as a GPU gives it. */
 const ASSUMED_NOISE = 1e-4;
+/** The most that the last bit of a float32 is worth, as a share of the value. */
+const LAST_BIT = 2 ** -23;
 
 /** What the series show together: that runs from the beginning have other seeds, or are not quite the same. */
 interface Program {
@@ -130,7 +132,9 @@ export function allowanceOf(trait: Trait, value: number, { tolerance }: Comparis
   if (isMeasured && !noise) return tolerated;
   const rounding = 1.5 * lastDigitOf(value, precision);
   if (!noise) return Math.max(tolerated, rounding, ASSUMED_NOISE * Math.abs(value));
-  const spread = Math.min(gapAt(noise.growth, turn), noise.relative * Math.abs(value));
+  // Noise does not grow from nothing: a last bit that flipped late in the measured runs may flip at once in another.
+  const grown = Math.max(gapAt(noise.growth, turn), LAST_BIT * Math.abs(value));
+  const spread = Math.min(grown, noise.relative * Math.abs(value));
   // A spread of one last digit may be far less noise that happened to be rounded apart.
   return Math.max(tolerated, rounding, spread <= rounding ? spread : noise.margin * spread);
 }
